@@ -1,0 +1,1 @@
+"""What every layer shares: the data, the problem, trials and the protocols."""

@@ -1,0 +1,219 @@
+"""Any array, sparse matrix or data frame, seen as columns of numbers."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from numbers import Integral
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import _safe_indexing, check_array
+
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.checks import InputError, counted, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Table:
+    """Categories are numbered in sorted order and a missing cell is NaN."""
+
+    source: Any  # As the user gave it, for the user's model.
+    numbers: Any  # A list of columns, which are views where possible, or a CSC matrix.
+    names: Sequence[Any] | None
+    categorical: Mask
+    n_rows: int
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.categorical)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.numbers))
+
+    def name(self, index: int) -> str:
+        return f"column {index if self.names is None else repr(self.names[index])}"
+
+    def stored(self, index: int) -> tuple[NDArray[np.integer], Floats]:
+        """The rows and values of a sparse column's non-zero cells."""
+        cells = slice(*self.numbers.indptr[index : index + 2])
+        return self.numbers.indices[cells], self.numbers.data[cells].astype(float)
+
+    def column(self, index: int) -> Floats:
+        if not self.is_sparse:
+            return np.array(self.numbers[index], dtype=float)
+        values = np.zeros(self.n_rows)
+        rows, values_stored = self.stored(index)
+        values[rows] = values_stored
+        return values
+
+    def take(self, rows: Indices) -> "Table":
+        numbers = self.numbers[rows] if self.is_sparse else [each[rows] for each in self.numbers]
+        source = _safe_indexing(self.source, rows)
+        return replace(self, source=source, numbers=numbers, n_rows=len(rows))
+
+    def mask(self, columns: Any, parameter: str) -> Mask:
+        """Resolve a boolean mask, or a list of indices or names."""
+        if isinstance(columns, str) or not np.iterable(columns):
+            raise InputError(
+                f"{parameter} must be a boolean mask or a list of column indices or names, "
+                f"not {columns!r}."
+            )
+        items = list(columns)
+        if items and all(isinstance(item, bool | np.bool_) for item in items):
+            if len(items) != self.n_columns:
+                raise InputError(
+                    f"{parameter} is a mask of length {len(items)}, "
+                    f"but X has {counted(self.n_columns, 'column')}."
+                )
+            return np.array(items)
+        if len(items) == self.n_columns > 2 and all(item in (0, 1) for item in items):
+            raise InputError(f"{parameter} looks like a mask of 0 and 1: convert it to booleans.")
+        places = {name: index for index, name in enumerate(self.names or ())}
+        mask = np.zeros(self.n_columns, bool)
+        for item in items:
+            if isinstance(item, Integral) and -self.n_columns <= int(item) < self.n_columns:
+                mask[int(item)] = True
+            elif isinstance(item, str) and item in places:
+                mask[places[item]] = True
+            elif isinstance(item, str):
+                hint = suggestion(item, map(str, places)) if places else " X has no column names."
+                raise InputError(f"{parameter} names {item!r}, which is not a column.{hint}")
+            else:
+                raise InputError(
+                    f"{parameter} holds {item!r}; use names, or indices below {self.n_columns}."
+                )
+        return mask
+
+    def distinct_columns(self) -> Mask:
+        """The columns that vary and are no exact copy of an earlier one."""
+        distinct, seen = np.zeros(self.n_columns, bool), set()
+        for index in range(self.n_columns):
+            rows, values = self.stored(index) if self.is_sparse else (None, self.column(index))
+            # NaN and zero each have more than one bit pattern.
+            values = np.where(np.isnan(values), np.inf, values + 0.0)
+            varies = len(values) and (len(values) < self.n_rows or (values != values[0]).any())
+            content = values.tobytes() + (b"" if rows is None else rows.tobytes())
+            digest = (blake2b(content).digest(), self.categorical[index])
+            distinct[index] = varies and digest not in seen
+            seen.add(digest)
+        return distinct
+
+
+def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
+    table = _from_frame(X) if nw.dependencies.is_into_dataframe(X) else _from_array(X)
+    from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    if not from_dtype and categorical_features is not None:
+        named = table.mask(categorical_features, "categorical_features")
+        table = replace(table, categorical=table.categorical | named)
+    return _finite(table)
+
+
+def table_of_columns(columns: dict[str, NDArray[Any]]) -> Table:
+    """For the command line, whose columns are floats or text, with None for missing text."""
+    categorical = np.array([cells.dtype == object for cells in columns.values()])
+    numbers = [
+        number_categories(cells, is_missing(cells)) if is_text else cells
+        for cells, is_text in zip(columns.values(), categorical, strict=True)
+    ]
+    source = np.array(numbers).T
+    return _finite(Table(source, list(source.T), list(columns), categorical, len(source)))
+
+
+def _finite(table: Table) -> Table:
+    for index in range(table.n_columns):
+        values = table.stored(index)[1] if table.is_sparse else table.numbers[index]
+        if n_infinite := np.count_nonzero(np.isinf(values)):
+            raise InputError(
+                f"Found {counted(int(n_infinite), 'infinite value')} in {table.name(index)}. "
+                "Replace them with NaN (a missing value) or with a finite number."
+            )
+    return table
+
+
+def is_missing(cells: NDArray[Any]) -> Mask:
+    if cells.dtype != object:
+        return np.asarray(cells != cells)
+    # pandas' NA answers a comparison with itself, not with a boolean.
+    same = (cell is not None and (cell == cell) for cell in cells)
+    return np.array([each is not True and each is not np.True_ for each in same], bool)
+
+
+def number_categories(cells: NDArray[Any], missing: Mask) -> Floats:
+    texts = [str(cell) for cell in cells[~missing]]
+    codes = {text: code for code, text in enumerate(sorted(set(texts)))}
+    numbers = np.full(len(cells), np.nan)
+    numbers[~missing] = [codes[text] for text in texts]
+    return numbers
+
+
+def _from_array(X: Any) -> Table:
+    source = check_array(
+        X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X"
+    )
+    n_rows, n_columns = source.shape
+    if sparse.issparse(source):
+        numbers = source.tocsc(copy=True)
+        numbers.sum_duplicates()
+        numbers.eliminate_zeros()
+        return Table(source, numbers, None, np.zeros(n_columns, bool), n_rows)
+    cells = np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else source
+    columns, categorical = zip(*(_encode(each, i) for i, each in enumerate(cells.T)), strict=True)
+    return Table(cells, list(columns), None, np.array(categorical), n_rows)
+
+
+def _from_frame(X: Any) -> Table:
+    frame = nw.from_native(X, eager_only=True)
+    if 0 in frame.shape:
+        raise InputError(f"X is empty: its shape is {frame.shape}.")
+    columns, categorical = zip(*map(_encode_series, frame.iter_columns()), strict=True)
+    return Table(X, list(columns), frame.columns, np.array(categorical), len(frame))
+
+
+def _encode_series(series: nw.Series[Any]) -> tuple[NDArray[Any], bool]:
+    dtype = series.dtype
+    if dtype in (nw.Categorical, nw.Enum):
+        return number_categories(series.to_numpy(), series.is_null().to_numpy()), True
+    if dtype == nw.Datetime:
+        series = series.dt.replace_time_zone(None)
+    return _encode(series.to_numpy(), series.name, is_text=dtype == nw.String)
+
+
+def _encode(cells: NDArray[Any], name: Any, is_text: bool = False) -> tuple[NDArray[Any], bool]:
+    """Return the column as numbers, and whether they stand for categories."""
+    if cells.dtype.kind in "biuf":
+        return cells, False
+    if cells.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: split column {name!r} into real ones.")
+    missing = is_missing(cells)
+    if cells.dtype.kind in "mM":
+        return np.where(missing, np.nan, cells.astype(np.int64)), False
+    present = cells[~missing]
+    if len(present) and all(hasattr(cell, "isoformat") for cell in present):
+        return number_categories(cells, missing), False  # Dates sort in order as text.
+    stray = [] if is_text and len(set(present)) <= 20 else _not_numbers(present)
+    if not stray and not is_text:
+        numbers = np.full(len(cells), np.nan)
+        numbers[~missing] = present.astype(float)
+        return numbers, False
+    if 0 < len(stray) <= len(present) / 10:
+        warnings.warn(
+            f"Column {name!r} is mostly numbers but also holds {listing(sorted(set(stray)), 3)}, "
+            "so it is treated as categories. Make those cells NaN to use it as numbers.",
+            stacklevel=2,
+        )
+    return number_categories(cells, missing), True
+
+
+def _not_numbers(cells: NDArray[Any]) -> list[str]:
+    stray = []
+    for cell in cells:
+        try:
+            float(cell)
+        except (TypeError, ValueError):
+            stray.append(str(cell))
+    return stray

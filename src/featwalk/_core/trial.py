@@ -1,0 +1,51 @@
+"""What a search asks for, and what it is told."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A subset, and how to score it."""
+
+    subset: Mask
+    stage: str = "search"  # Shown in the history.
+    effort: float = 1.0  # The share of the objective's trees to grow.
+    replicate: int = 0  # Trials of one replicate share their random draws.
+    cutoff: float | None = None  # Abandon the trial if its early score falls below this.
+    with_parts: bool = False
+    by_advisor: bool = False  # The advisor gives importances and spends no budget.
+    fold: int | None = None  # The advisor learns from this fold's training rows alone.
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Scores are higher for better, and NaN where the subset could not be scored."""
+
+    score: float
+    early_score: float = np.nan  # After a few trees or folds; given when there is a cutoff.
+    abandoned: bool = False
+    # Scores on fixed blocks of rows, which give the error of a difference between two subsets.
+    parts: Floats = field(default_factory=lambda: np.empty(0))
+    importances: Floats = field(default_factory=lambda: np.empty(0))  # Of the subset's columns.
+    failure: Exception | None = None  # For the engine; a search reads only the NaN.
+
+
+@dataclass(frozen=True, eq=False)
+class Status:
+    """A search yields this to say how far it is, and what to answer if it is stopped there."""
+
+    stage: str
+    done: float  # From 0 to 1.
+    best: Mask | None = None  # None leaves it to the engine: the cheapest subset scored.
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A search's answer."""
+
+    subset: Mask | None = None
+    reason: str = "finished"

@@ -1,0 +1,5 @@
+"""Objectives score subsets of columns. A scikit-learn estimator serves as one too."""
+
+from featwalk.objectives._forest import Forest
+
+__all__ = ["Forest"]

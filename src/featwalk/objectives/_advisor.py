@@ -1,0 +1,76 @@
+"""The forest as an advisor: it ranks columns for a search, whatever the objective."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._core.dataset import Dataset
+from featwalk._core.deadline import Deadline
+from featwalk._core.folds import Fold
+from featwalk._core.problem import Scale
+from featwalk._core.protocols import Judging, Scorer
+from featwalk._core.trial import Outcome, Trial
+from featwalk._kernels.layout import Tally
+from featwalk.objectives._forest import ForestScorer
+from featwalk.objectives._grower import NO_ROWS, Grower
+from featwalk.objectives._votes import Ballot, weighted_mean
+
+FULL_TREES = 100
+MAX_BLOCKS = 5
+
+
+def prepare_advisor(data: Dataset, judging: Judging, objective: Scorer) -> "Advisor":
+    if isinstance(objective, ForestScorer):
+        grower = objective.grower
+    else:
+        grower = Grower.of(data, judging.seed)
+    block = np.zeros(data.n_rows, np.intp)
+    if judging.folds_requested:
+        for number, fold in enumerate(judging.folds, 1):
+            block[fold.test] = number
+    return Advisor(grower, judging.folds, block)
+
+
+@dataclass(frozen=True)
+class Advisor:
+    """Its score is the share of the no-column squared loss that a subset removes.
+
+    Importance comes from rows that a tree did not learn from. Where the user asked for folds,
+    those are whole blocks of rows, because out of bag would reward a column for naming the group.
+    """
+
+    grower: Grower
+    folds: list[Fold]
+    block: Indices  # The requested fold that tests each row; all zero if none were requested.
+    scale = Scale(0.0, 1.0)
+    is_noisy = True
+    releases_gil = True
+
+    def score(self, trial: Trial, deadline: Deadline) -> Outcome:
+        everything = Fold(np.arange(len(self.block)), NO_ROWS)
+        train, test = everything if trial.fold is None else self.folds[trial.fold]
+        n_trees = round(trial.effort * FULL_TREES)
+        growth = self.grower.start(trial)
+        distinct, block = np.unique(self.block[train], return_inverse=True)
+        n_blocks = min(len(distinct), MAX_BLOCKS)
+        if n_blocks == 1:
+            growth.add_trees(n_trees, train, test, out_of_bag=True, deadline=deadline)
+        else:
+            for held_out in (block % n_blocks == each for each in range(n_blocks)):
+                rest, witnesses = train[~held_out], train[held_out]
+                share = max(2, n_trees // n_blocks)
+                growth.add_trees(share, rest, test, witnesses=witnesses, deadline=deadline)
+
+        # The training rows choose the leaf size, so that a fold's score owes nothing to its own.
+        own = self._loss_removed(growth.tally, train)
+        score = (self._loss_removed(growth.tally, test) if len(test) else own)[own.argmax()]
+        witnessed = (growth.tally.n_votes[train] * self.grower.target.weight[train]).sum() or 1.0
+        importances = growth.tally.importance / (witnessed * self.grower.null_loss)
+        return Outcome(float(score), importances=importances)
+
+    def _loss_removed(self, tally: Tally, rows: Indices) -> Floats:
+        """For each leaf size."""
+        ballot, target = Ballot.of(tally, rows, min_votes=2), self.grower.target
+        removed = self.grower.null_losses[ballot.rows] - ballot.squared_losses(target)
+        return weighted_mean(removed, target.weight[ballot.rows]) / self.grower.null_loss

@@ -1,0 +1,152 @@
+"""Any scikit-learn estimator or pipeline as an objective, cross-validated."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import ThreadpoolController
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._core.checks import InputError
+from featwalk._core.dataset import Dataset
+from featwalk._core.deadline import Deadline
+from featwalk._core.folds import Fold
+from featwalk._core.problem import Scale
+from featwalk._core.protocols import Judging
+from featwalk._core.trial import Outcome, Trial
+from featwalk.objectives._fixed_columns import FixedColumns
+from featwalk.objectives._metrics import (
+    UNKNOWN_SCALE,
+    NegativeBrier,
+    apply_metric,
+    make_metric,
+    metric_scale,
+)
+
+_thread_pools = cache(ThreadpoolController)
+
+
+@dataclass(frozen=True)
+class CrossValidated:
+    estimator: Any
+
+    def prepare(self, data: Dataset, judging: Judging) -> "EstimatorScorer":
+        model = _seeded(self.estimator, judging.seed)
+        if judging.scoring is not None:
+            metric = make_metric(judging.scoring, data)
+        elif not len(data.classes):
+            metric = make_metric("neg_mean_squared_error", data)
+        elif hasattr(model, "predict_proba"):
+            metric = NegativeBrier(len(data.classes))
+        else:
+            metric = make_metric("balanced_accuracy", data)
+        try:
+            scale = metric_scale(metric, data)
+        except Exception:  # The user's metric may look inside the user's model.
+            scale = UNKNOWN_SCALE
+        return EstimatorScorer(
+            model=model,
+            null_model=DummyClassifier() if len(data.classes) else DummyRegressor(),
+            fixed_columns=FixedColumns.of(model, data.table),
+            X=data.table.source,
+            y=data.y,
+            weights=data.sample_weight,
+            weight_parameter="" if data.sample_weight is None else _weight_parameter(model),
+            folds=judging.folds,
+            metric=metric,
+            scale=scale,
+        )
+
+
+@dataclass(frozen=True)
+class EstimatorScorer:
+    model: Any
+    null_model: Any
+    fixed_columns: FixedColumns
+    X: Any
+    y: NDArray[Any]
+    weights: Floats | None
+    weight_parameter: str
+    folds: list[Fold]
+    metric: Any
+    scale: Scale
+    is_noisy = False
+    releases_gil = False
+
+    def score(self, trial: Trial, deadline: Deadline) -> Outcome:
+        columns = np.flatnonzero(trial.subset)
+        self.fixed_columns.check(trial.subset)
+        n_early = math.ceil(len(self.folds) / 3)
+        scores: list[float] = []
+        try:
+            with _one_thread():
+                for fold in self.folds:
+                    scores.append(self._score_fold(columns, fold))
+                    early = float(np.mean(scores[:n_early]))
+                    cutoff = trial.cutoff if len(scores) == n_early else None
+                    if deadline.passed or (cutoff is not None and early < cutoff):
+                        break
+        except Exception as error:  # The engine decides whether one failure ends the run.
+            return Outcome(np.nan, failure=error)
+        abandoned = len(scores) < len(self.folds)
+        return Outcome(float(np.mean(scores)), early, abandoned, np.array(scores))
+
+    def _score_fold(self, columns: Indices, fold: Fold) -> float:
+        if len(columns):
+            model, parameter = clone(self.model), self.weight_parameter
+            X = _safe_indexing(self.X, columns, axis=1)
+        else:
+            model, parameter = clone(self.null_model), "sample_weight"
+            X = np.zeros((len(self.y), 1))
+        weights = {} if self.weights is None else {parameter: self.weights[fold.train]}
+        model.fit(_safe_indexing(X, fold.train), self.y[fold.train], **weights)
+        test_weights = None if self.weights is None else self.weights[fold.test]
+        X_test = _safe_indexing(X, fold.test)
+        return apply_metric(self.metric, model, X_test, self.y[fold.test], test_weights)
+
+
+def _one_thread() -> Any:
+    """So that sums do not depend on n_jobs, and workers do not fight for cores.
+
+    Pools that the engine has limited are left alone, or a fit that outlives the run would restore
+    that limit.
+    """
+    pools = _thread_pools()
+    wide = [pool["filepath"] for pool in pools.info() if pool["num_threads"] > 1]
+    return pools.select(filepath=wide).limit(limits=1)
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    """A copy in which no ``random_state`` is left unset."""
+    model = clone(estimator)
+    unset = [
+        name
+        for name, value in model.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return model.set_params(**dict.fromkeys(unset, seed)) if unset else model
+
+
+def _weight_parameter(model: Any) -> str:
+    if get_config()["enable_metadata_routing"]:
+        return "sample_weight"
+    if isinstance(model, Pipeline):
+        name, last_step = model.steps[-1]
+        return f"{name}__{_weight_parameter(last_step)}"
+    if has_fit_parameter(model, "sample_weight"):
+        return "sample_weight"
+    if hasattr(model, "estimator"):  # Such as GridSearchCV, which hands parameters on.
+        return _weight_parameter(model.estimator)
+    raise InputError(
+        f"sample_weight was given, but {type(model).__name__} does not accept it. "
+        "Leave it out, or use a model that does."
+    )

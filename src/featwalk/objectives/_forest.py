@@ -1,0 +1,155 @@
+"""The built-in random forest: its settings, and how it scores a subset."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._core.checks import InputError, check_count
+from featwalk._core.dataset import Dataset
+from featwalk._core.deadline import Deadline
+from featwalk._core.problem import Scale
+from featwalk._core.protocols import Judging
+from featwalk._core.trial import Outcome, Trial
+from featwalk.objectives._grower import Grower, Growth
+from featwalk.objectives._metrics import (
+    brier_factor,
+    make_metric,
+    metric_scale,
+    score_predictions,
+)
+from featwalk.objectives._votes import Ballot, weighted_mean
+
+MIN_TREES = 8  # With fewer, too many rows lack two out-of-bag votes.
+N_PARTS = 20
+
+
+@dataclass(eq=False, repr=False)
+class Forest(BaseEstimator):  # type: ignore[misc]
+    """A compiled random forest, scored out of bag, or on folds if ``cv`` or ``groups`` is given.
+
+    Parameters
+    ----------
+    n_trees : int, default=100
+        Trees for a full score, in each fold if there are folds. At least 2. A search may ask
+        for fewer while it explores.
+
+    Examples
+    --------
+    >>> from featwalk import SubsetSelector
+    >>> from featwalk.objectives import Forest
+    >>> SubsetSelector(Forest(n_trees=300))
+    SubsetSelector(objective=Forest(n_trees=300))
+    """
+
+    n_trees: int = 100
+
+    def prepare(self, data: Dataset, judging: Judging) -> "ForestScorer":
+        check_count("n_trees", self.n_trees, 2)
+        grower = Grower.of(data, judging.seed)
+        if judging.scoring is None:
+            unit = brier_factor(len(data.classes)) * grower.spread**2
+            scale = Scale(-grower.null_loss * unit, 0.0)
+            return ForestScorer(grower, data, judging, self.n_trees, None, scale)
+        metric = make_metric(judging.scoring, data)
+        try:
+            scale = metric_scale(metric, data)
+        except (AttributeError, ValueError) as error:
+            raise InputError(
+                f"scoring={judging.scoring!r} cannot score the forest's predictions of this "
+                f"target: {error}"
+            ) from error
+        return ForestScorer(grower, data, judging, self.n_trees, metric, scale)
+
+
+@dataclass(frozen=True)
+class ForestScorer:
+    grower: Grower
+    data: Dataset
+    judging: Judging
+    n_trees: int
+    metric: Any  # None for the few-tree estimate of squared loss.
+    scale: Scale
+    is_noisy = True
+    releases_gil = True
+
+    def score(self, trial: Trial, deadline: Deadline) -> Outcome:
+        if self.judging.folds_requested:
+            return self._on_folds(trial, deadline)
+        return self._out_of_bag(trial, deadline)
+
+    def _out_of_bag(self, trial: Trial, deadline: Deadline) -> Outcome:
+        n_trees, rows = self._trees_for(trial.effort), np.arange(self.data.n_rows)
+        growth = self._start(trial)
+        growth.add_trees(min(n_trees, MIN_TREES), rows, out_of_bag=True)
+        early = np.nan
+        if trial.cutoff is not None:
+            early = self._judge([self._ballot(growth, rows)])[0]
+        if trial.cutoff is None or not early < trial.cutoff:
+            growth.add_trees(n_trees - growth.n_trees, rows, out_of_bag=True, deadline=deadline)
+        score, parts = self._judge([self._ballot(growth, rows)], trial.with_parts)
+        return Outcome(score, early, growth.n_trees < n_trees, parts)
+
+    def _on_folds(self, trial: Trial, deadline: Deadline) -> Outcome:
+        # Every tree votes on a fold's test rows, so a quick look needs half as many.
+        n_trees = self._trees_for(trial.effort if trial.effort >= 1 else trial.effort / 2)
+        folds, ballots, early = self.judging.folds, [], np.nan
+        for train, test in folds:
+            growth = self._start(trial)
+            growth.add_trees(min(n_trees, 2), train, test)
+            growth.add_trees(n_trees - growth.n_trees, train, test, deadline=deadline)
+            ballots.append(self._ballot(growth, test))
+            if trial.cutoff is not None and len(ballots) == math.ceil(len(folds) / 3):
+                early = self._judge(ballots)[0]
+                if early < trial.cutoff:
+                    break
+            if deadline.passed:
+                break
+        score, parts = self._judge(ballots, trial.with_parts)
+        return Outcome(score, early, len(ballots) < len(folds) or growth.n_trees < n_trees, parts)
+
+    def _trees_for(self, effort: float) -> int:
+        return max(round(effort * self.n_trees), min(self.n_trees, MIN_TREES))
+
+    def _start(self, trial: Trial) -> Growth:
+        return self.grower.start(trial, all_leaf_sizes=self.metric is None)
+
+    def _ballot(self, growth: Growth, rows: Indices) -> Ballot:
+        return Ballot.of(growth.tally, rows, min_votes=2 if self.metric is None else 1)
+
+    def _judge(self, ballots: list[Ballot], with_parts: bool = False) -> tuple[float, Floats]:
+        """Folds are pooled, so a metric stays defined where one fold lacks a class."""
+        rows = np.concatenate([ballot.rows for ballot in ballots])
+        if not len(rows):
+            return np.nan, np.empty(0)
+        parts = self._parts(ballots, rows) if with_parts else []
+        if self.metric is None:
+            target = self.grower.target
+            losses = np.hstack([ballot.squared_losses(target) for ballot in ballots])
+            weights = target.weight[rows]
+            best = losses[weighted_mean(losses, weights).argmin()]
+            best *= self.scale.null / self.grower.null_loss
+            scores = [float(weighted_mean(best[at], weights[at])) for at in [slice(None), *parts]]
+        else:
+            predicted = self.grower.in_user_units(np.vstack([b.predictions() for b in ballots]))
+            scores = [score_predictions(self.metric, self.data, predicted, rows)]
+            scores += [self._score_part(predicted[part], rows[part]) for part in parts]
+        return float(scores[0]), np.array(scores[1:], float)
+
+    def _parts(self, ballots: list[Ballot], rows: Indices) -> list[Indices]:
+        if len(ballots) > 1:
+            ends = np.cumsum([len(ballot.rows) for ballot in ballots])
+            return np.split(np.arange(len(rows)), ends[:-1])
+        # Dealt class by class, so that every part sees a rare class if it can.
+        n_parts = N_PARTS if self.metric is None else N_PARTS // 2
+        hand = np.argsort(np.argsort(self.data.labels, kind="stable"))[rows] % n_parts
+        return [np.flatnonzero(hand == part) for part in range(n_parts)]
+
+    def _score_part(self, predicted: Floats, rows: Indices) -> float:
+        lacks_class = len(np.unique(self.data.labels[rows])) < len(self.data.classes)
+        if len(rows) < 2 or lacks_class:
+            return np.nan
+        return score_predictions(self.metric, self.data, predicted, rows)

@@ -1,0 +1,24 @@
+"""From the ``objective`` parameter to an objective."""
+
+from typing import Any
+
+from featwalk._core.checks import InputError, check_option
+from featwalk._core.protocols import Objective
+from featwalk.objectives._estimator import CrossValidated
+from featwalk.objectives._forest import Forest
+
+BY_NAME = {"forest": Forest}
+
+
+def resolve_objective(objective: Any) -> Objective:
+    if isinstance(objective, str):
+        check_option("objective (if not an estimator)", objective, BY_NAME)
+        return BY_NAME[objective]()
+    if isinstance(objective, type):
+        raise InputError(f"objective must be an instance: write {objective.__name__}().")
+    if hasattr(objective, "prepare"):
+        own: Objective = objective
+        return own
+    if hasattr(objective, "fit") and hasattr(objective, "get_params"):
+        return CrossValidated(objective)
+    raise InputError(f"objective must be a name or a scikit-learn estimator, not {objective!r}.")

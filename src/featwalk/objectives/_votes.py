@@ -1,0 +1,48 @@
+"""Turn a forest's votes into losses and predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._kernels.layout import Tally, Target
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """The votes on some rows."""
+
+    rows: Indices
+    count: Floats
+    votes: Floats  # (leaf size, row, output + 1), as in the tally
+
+    @classmethod
+    def of(cls, tally: Tally, rows: Indices, min_votes: int) -> "Ballot":
+        rows = rows[tally.n_votes[rows] >= min_votes]
+        return cls(rows, tally.n_votes[rows].astype(float), tally.votes.take(rows, axis=1))
+
+    def predictions(self) -> Floats:
+        """Of the full-depth trees."""
+        return np.asarray(self.votes[0, :, :-1] / self.count[:, None])
+
+    def squared_losses(self, target: Target) -> Floats:
+        """An unbiased estimate of an infinite forest's loss, by leaf size and row.
+
+        With m votes p_t, their sum s and the target y, it is
+        ``|y|^2 - 2 y.s / m + (|s|^2 - sum |p_t|^2) / (m (m - 1))``: pairing each vote only with
+        the others leaves out the variance that more trees would average away.
+        """
+        sums, own_squares, m = self.votes[..., :-1], self.votes[..., -1], self.count
+        if target.n_classes:
+            y_squared = np.ones(len(m))
+            y_dot_sum = sums[:, np.arange(len(m)), target.label[self.rows]]
+        else:
+            y_squared = target.value[self.rows] ** 2
+            y_dot_sum = sums[..., 0] * target.value[self.rows]
+        pairs = np.einsum("lro,lro->lr", sums, sums) - own_squares
+        return np.asarray(y_squared - 2 * y_dot_sum / m + pairs / (m * (m - 1)))
+
+
+def weighted_mean(values: Floats, weights: Floats) -> Floats:
+    """Over the last axis; NaN for no rows. It avoids BLAS, whose sums vary with its threads."""
+    return np.asarray((values * weights).sum(axis=-1) / (weights.sum() or np.nan))

@@ -1,0 +1,132 @@
+"""The advisor's part of the guided search: rank the columns, and judge each size honestly."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.problem import Problem
+from featwalk._core.protocols import Steps
+from featwalk._core.trial import Status, Trial
+
+HOPELESS = 0.1  # Smaller sizes are not tried once the loss is this far above the best.
+SMOOTHING = 0.3  # In ln(size).
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Losses are shares of the loss with no columns."""
+
+    priority: Floats  # Minus the column's rank.
+    importance: Floats
+    sizes: Indices  # Descending.
+    fold_losses: Floats  # (size, fold), on rows that did not choose the columns.
+    own_losses: Floats  # On the rows that did.
+
+    @property
+    def held_out(self) -> Floats:
+        return np.asarray(self.fold_losses.mean(axis=1))
+
+    def optimism(self, sizes: Indices) -> Floats:
+        """How much too low a loss is, if it comes from the rows that ranked the columns."""
+        gap = smooth(self.sizes, self.held_out - self.own_losses)[0]
+        return np.asarray(np.interp(sizes, self.sizes[::-1], gap[::-1]))
+
+    def sees_signal(self) -> bool:
+        """Whether some size beats no columns by two standard errors."""
+        n_folds = self.fold_losses.shape[1]
+        # A few folds give a shaky error at any one size, so take the typical one.
+        error = np.median(self.fold_losses.std(axis=1)) / max(n_folds - 1, 1) ** 0.5
+        return bool(smooth(self.sizes, self.held_out)[0].min() + 2 * error < 1)
+
+
+def smooth(sizes: Indices, losses: Floats) -> tuple[Floats, float]:
+    """Average each loss with those near it in size and in value, which keeps a cliff sharp.
+
+    Also return the noise of one loss, judged by the curve's second differences.
+    """
+    wiggles = np.abs(np.diff(losses, 2))
+    noise = float(np.clip(0.6 * np.median(wiggles), 1e-4, 0.03)) if len(wiggles) > 2 else 1e-3
+    apart = (np.log(sizes[:, None] / sizes) / SMOOTHING) ** 2
+    weights = np.exp(-0.5 * (apart + ((losses[:, None] - losses) / (4 * noise)) ** 2))
+    return (weights * losses).sum(axis=1) / weights.sum(axis=1), noise
+
+
+def best_size(problem: Problem, sizes: Indices, losses: Floats) -> int:
+    """The middle of the sizes that the curve cannot tell from the cheapest."""
+    usable = np.isfinite(losses) & (sizes <= problem.max_features)
+    if not usable.any():
+        return problem.max_features
+    smoothed, noise = smooth(sizes[usable], losses[usable])
+    costs = problem.cost(smoothed, sizes[usable])
+    chances = np.exp(-2 * (costs - costs.min()) / noise)
+    return round(math.exp(np.average(np.log(sizes[usable]), weights=chances)))
+
+
+class Path:
+    """One backward elimination, on all rows or on one fold's training rows."""
+
+    def __init__(self, candidates: Mask, fold: int | None) -> None:
+        self.fold = fold
+        self.order = np.flatnonzero(candidates)  # Best first.
+        self.importance = np.zeros(len(candidates))
+
+    def subset(self, size: int) -> Mask:
+        subset = np.zeros(len(self.importance), bool)
+        subset[self.order[:size]] = True
+        return subset
+
+    def learn(self, importances: Floats) -> None:
+        """Average with the earlier rounds, since one small forest ranks noisily."""
+        alive = np.sort(self.order[: len(importances)])
+        self.importance[alive] = (self.importance[alive] + importances) / 2
+        self.order[: len(alive)] = alive[np.argsort(-self.importance[alive], kind="stable")]
+
+
+def size_schedule(problem: Problem) -> list[int]:
+    """Drop 30% a round above 100 columns, then 15%, calling at the greatest allowed size."""
+    sizes = [int(problem.candidates.sum())]
+    while (size := sizes[-1]) > problem.min_features:
+        smaller = min(size - 1, round(size * (0.7 if size > 100 else 0.85)))
+        floor = problem.max_features if size > problem.max_features else problem.min_features
+        sizes.append(max(smaller, floor))
+    return sizes
+
+
+def consult_advisor(problem: Problem, share_of_run: float) -> Steps[Advice]:
+    """Eliminate on all rows and, in step, inside each fold."""
+    paths = [Path(problem.candidates, fold) for fold in (None, *range(problem.n_folds))]
+    sizes, losses, best = size_schedule(problem), [], None
+    effort = float(np.clip(600 / problem.data.n_rows, 0.12, 1))  # Few rows: noisy but cheap trees.
+    for step, size in enumerate(sizes):
+        yield Status("ranking", share_of_run * step / len(sizes), best)
+        outcomes = yield [
+            Trial(
+                path.subset(size),
+                effort=effort,
+                replicate=step * len(paths) + place,
+                by_advisor=True,
+                fold=path.fold,
+            )
+            for place, path in enumerate(paths)
+        ]
+        for path, outcome in zip(paths, outcomes, strict=True):
+            path.learn(outcome.importances)
+        losses.append([1 - outcome.score for outcome in outcomes])
+        advice = _pooled(paths, np.array(sizes[: step + 1]), np.nan_to_num(losses, nan=1.0))
+        best = problem.top(advice.priority, best_size(problem, advice.sizes, advice.held_out))
+        costs = problem.cost(advice.held_out, advice.sizes)[advice.sizes <= problem.max_features]
+        if len(costs) > 2 and costs[-2:].min() > costs.min() + HOPELESS:
+            break
+    return advice
+
+
+def _pooled(paths: list[Path], sizes: Indices, losses: Floats) -> Advice:
+    """The paths' mean log rank orders the columns better than any one path does."""
+    log_ranks = np.full((len(paths), len(paths[0].importance)), np.inf)
+    for path, row in zip(paths, log_ranks, strict=True):
+        row[path.order] = np.log1p(np.arange(len(path.order)))
+    ranks = 1 + np.argsort(np.argsort(log_ranks.mean(axis=0), kind="stable"))
+    importance = np.mean([path.importance for path in paths], axis=0)
+    return Advice(-ranks.astype(float), importance, sizes, losses[:, 1:], losses[:, 0])

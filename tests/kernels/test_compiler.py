@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+
+BIN_TWO_VALUES = (
+    "import numpy as np; from featwalk._stats.binning import bin_values;"
+    "print(bin_values(np.array([5.0, 1.0])))"
+)
+
+
+def run(**environment):
+    command = [sys.executable, "-c", BIN_TWO_VALUES]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.stdout == "[1 0]\n", done.stderr
+    return done.stderr
+
+
+def test_only_the_first_run_says_it_is_compiling(tmp_path):
+    assert run(NUMBA_CACHE_DIR=str(tmp_path)).count("compiling") == 1
+    assert run(NUMBA_CACHE_DIR=str(tmp_path)) == ""
+
+
+def test_kernels_run_where_no_cache_folder_is_writable(tmp_path):
+    (tmp_path / "file").touch()
+    stderr = run(
+        NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"),
+        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
+    )
+    assert "compiling" in stderr
+
+
+def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):
+    """Compiled code checks no index, so run awkward tables once with the checks on."""
+    script = """
+import numpy as np, scipy.sparse, warnings
+from featwalk import SubsetSelector
+from featwalk.searches import Guided
+warnings.simplefilter("ignore")
+rng = np.random.default_rng(0)
+for n in (2, 3, 40, 700):
+    X = rng.normal(size=(n, 6)) * (rng.random((n, 6)) < [1, 1, 0.5, 0.05, 1, 1])
+    X[:, 4:] = rng.integers([3, 300], size=(n, 2))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    for y in (np.arange(n) % 2, np.arange(n) % 7, rng.normal(size=n)):
+        for table in (X, scipy.sparse.csr_array(X)):
+            for groups in (None, np.arange(n) % 4):
+                selector = SubsetSelector(search=Guided(0), categorical_features=[4, 5])
+                try:
+                    selector.fit(table, y, groups=groups, sample_weight=rng.random(n) ** 4)
+                except ValueError as error:
+                    assert n < 40 and "could be scored" in str(error)
+"""
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()

@@ -1,0 +1,122 @@
+"""What every search owes, with every kind of objective."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.naive_bayes import GaussianNB
+from tables import kept, planted
+
+from featwalk import SubsetSelector
+from featwalk._core.trial import Status
+from featwalk.objectives import Forest
+from featwalk.searches import ESMCRFS, Guided, Random
+
+SEARCHES = [Guided(max_rounds=1), ESMCRFS(n_steps=400), Random(n_draws=80)]
+every_search = pytest.mark.parametrize("search", SEARCHES, ids=lambda each: type(each).__name__)
+every_objective = pytest.mark.parametrize("objective", [Forest(20), GaussianNB()], ids=repr)
+
+
+@every_search
+@every_objective
+def test_finds_the_signal_and_repeats_itself_for_any_n_jobs(search, objective):
+    X, y = planted()
+    one = SubsetSelector(objective, search=search, random_state=0).fit(X, y)
+    two = clone(one).set_params(n_jobs=2).fit(X, y)
+    assert {0, 1} <= set(kept(one)) < set(range(8))
+    assert (kept(one), one.score_) == (kept(two), two.score_)
+    for key, values in one.history_.items():
+        assert len(values) == one.n_evals_
+        np.testing.assert_array_equal(values, two.history_[key])
+
+
+@every_search
+@given(
+    st.integers(1, 7), st.integers(1, 7), st.integers(0, 7), st.integers(1, 50), st.integers(0, 9)
+)
+def test_keeps_to_the_sizes_and_the_budget(search, n_columns, least, slack, max_evals, seed):
+    least = min(least, n_columns)
+    selector = SubsetSelector(
+        Forest(8),
+        search=search,
+        min_features=least,
+        max_features=least + slack,
+        max_evals=max_evals,
+        random_state=seed,
+    ).fit(*planted(60, n_columns))
+    sizes = [*selector.history_["size"], selector.support_.sum()]
+    assert least <= min(sizes) <= max(sizes) <= least + slack
+    assert selector.n_evals_ <= max_evals
+    assert (selector.history_["subset"] == selector.support_).all(axis=1).any()
+    assert np.isfinite(selector.score_)
+
+
+@every_search
+def test_a_fixed_size_still_allows_a_choice(search):
+    selector = SubsetSelector(search=search, min_features=2, max_features=2, random_state=0)
+    assert kept(selector.fit(*planted(n_columns=6))) == [0, 1]
+
+
+@every_search
+def test_says_when_the_budget_cut_it_short(search):
+    selector = SubsetSelector(search=search, max_evals=10, random_state=0).fit(*planted())
+    assert selector.stop_reason_ == "max_evals"
+
+
+@every_search
+@every_objective
+def test_answers_even_with_no_time(search, objective):
+    selector = SubsetSelector(objective, search=search, max_time=0).fit(*planted())
+    assert selector.stop_reason_ == "max_time"
+    assert selector.support_.any()
+    assert np.isfinite(selector.score_)
+
+
+@every_search
+def test_never_takes_a_constant_column_or_a_later_copy(search):
+    X, y = planted(n_columns=3)
+    X = np.column_stack([np.ones(300), np.full(300, np.nan), X, X[:, 0]])
+    selector = SubsetSelector(search=search, size_penalty=0, random_state=0).fit(X, y)
+    assert {2, 3} <= set(kept(selector)) <= {2, 3, 4}
+
+
+@every_search
+@pytest.mark.parametrize("scoring", ["neg_mean_absolute_error", "r2"])
+def test_respects_the_metrics_direction(search, scoring):
+    selector = SubsetSelector(Forest(20), search=search, scoring=scoring, random_state=0)
+    assert {0, 1} <= set(kept(selector.fit(*planted(classes=False))))
+
+
+@dataclass
+class Recording:
+    search: object
+    exchanges: list = field(default_factory=list)
+
+    def propose(self, problem, rng):
+        self.problem, self.rng_state = problem, rng.bit_generator.state
+        steps, outcomes = self.search.propose(problem, rng), None
+        try:
+            while True:
+                request = steps.send(outcomes)
+                outcomes = yield request
+                self.exchanges.append((request, outcomes))
+        except StopIteration as end:
+            return end.value
+
+
+@every_search
+def test_replays_from_its_seed_and_outcomes_alone(search):
+    recording = Recording(search)
+    SubsetSelector(Forest(20), search=recording).fit(*planted())
+    rng = np.random.default_rng()
+    rng.bit_generator.state = recording.rng_state
+    steps, outcomes = search.propose(recording.problem, rng), None
+    for recorded, next_outcomes in recording.exchanges:
+        request, outcomes = steps.send(outcomes), next_outcomes
+        if not isinstance(request, Status):
+            np.testing.assert_equal([vars(t) for t in request], [vars(t) for t in recorded])
+    with pytest.raises(StopIteration):
+        steps.send(outcomes)

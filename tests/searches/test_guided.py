@@ -1,0 +1,137 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KNeighborsClassifier
+from tables import frame, kept, planted, shared_table
+
+from featwalk import SubsetSelector
+from featwalk._core.problem import Scale
+from featwalk._core.trial import Outcome
+from featwalk.searches import Guided
+from featwalk.searches._elimination import smooth
+from featwalk.searches._referee import Scored
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_returns_exactly_an_xor_pair_despite_a_near_copy(seed):
+    X = np.random.default_rng(seed).normal(size=(2000, 40))
+    X[:, 30] = 2 * X[:, 7] + 1
+    selector = SubsetSelector(random_state=seed).fit(X, X[:, 7] * X[:, 19] > 0)
+    assert kept(selector) in ([7, 19], [19, 30])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_drops_a_noise_column_of_many_categories(seed):
+    X, y = planted(2000, 5, noise=1.0, seed=seed)
+    X = frame(X).assign(level=np.random.default_rng(9).integers(1000, size=2000).astype(str))
+    assert not SubsetSelector(random_state=seed).fit(X, y).support_[-1]
+
+
+def test_keeps_a_column_equal_to_the_target_alone():
+    X, y = planted()
+    assert kept(SubsetSelector(random_state=0).fit(np.column_stack([X, y]), y)) == [8]
+
+
+@pytest.mark.parametrize("min_features", [1, 3])
+def test_keeps_min_features_when_nothing_is_relevant(min_features):
+    rng = np.random.default_rng(0)
+    selector = SubsetSelector(min_features=min_features, random_state=0)
+    selector.fit(rng.normal(size=(200, 50)), rng.integers(2, size=200))
+    assert (selector.support_.sum(), selector.stop_reason_) == (min_features, "no_signal")
+
+
+def test_keeps_the_columns_behind_a_rare_class():
+    X, score = planted(3000, classes=False, noise=1.5)
+    assert {0, 1} <= set(kept(SubsetSelector(random_state=0).fit(X, score > 3.2)))
+
+
+def test_drops_a_column_that_only_names_the_group():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(60), 10)
+    X = np.column_stack([rng.normal(size=(600, 3)), rng.random(60)[groups]])
+    y = X[:, 0] + X[:, 1] + rng.normal(size=60)[groups]
+    assert SubsetSelector(random_state=0).fit(X, y).support_[3]
+    assert not SubsetSelector(random_state=0).fit(X, y, groups=groups).support_[3]
+
+
+def test_the_users_model_has_the_last_word():
+    X = np.random.default_rng(0).normal(size=(500, 8))
+    y = X[:, 0] + X[:, 1] + 2 * np.abs(X[:, 2])
+    assert kept(SubsetSelector(random_state=0).fit(X, y)) == [0, 1, 2]
+    assert kept(SubsetSelector(Ridge(), random_state=0).fit(X, y)) == [0, 1]
+
+
+@dataclass
+class Contrary:
+    """Wants columns that the advisor ranks low, and dislikes one that it ranks high."""
+
+    wanted: np.ndarray
+    scale = Scale(0.0, 1.0)
+    is_noisy = False
+    releases_gil = True
+
+    def prepare(self, data, judging):
+        return self
+
+    def score(self, trial, deadline):
+        return Outcome(0.9 - 0.02 * np.sum(trial.subset != self.wanted))
+
+
+def test_the_agent_overrules_a_misleading_advisor():
+    X, y = planted(300, 24, 8, classes=False)
+    objective = Contrary(np.isin(np.arange(24), [1, 2, 3, 4, 5, 6, 7, 11, 15, 19]))
+    assert (SubsetSelector(objective, random_state=0).fit(X, y).support_ == objective.wanted).all()
+    without = SubsetSelector(objective, search=Guided(max_rounds=0), random_state=0).fit(X, y)
+    assert (without.support_ != objective.wanted).any()
+
+
+@pytest.mark.parametrize("objective", ["forest", KNeighborsClassifier()])
+def test_abandons_hopeless_episodes_and_stops_when_it_gains_nothing(objective):
+    history = SubsetSelector(objective, random_state=0).fit(*planted(400, 20, 3)).history_
+    assert history["abandoned"].any()
+    assert set(history["stage"][history["abandoned"]]) == {"episode"}
+    assert (history["stage"] == "episode").sum() < 8 * 96
+
+
+def test_a_higher_size_penalty_keeps_fewer():
+    X = np.random.default_rng(0).normal(size=(600, 8))
+    y = X[:, :4] @ [4, 2, 1.5, 1]
+    assert kept(SubsetSelector(size_penalty=0, random_state=0).fit(X, y))[:3] == [0, 1, 2]
+    assert kept(SubsetSelector(size_penalty=0.5, random_state=0).fit(X, y)) == [0]
+
+
+def test_smoothing_removes_noise_and_keeps_a_cliff():
+    sizes = np.arange(20, 0, -1)
+    truth = np.where(sizes > 1, 0.1, 0.9)
+    noisy = truth + np.random.default_rng(0).normal(0, 0.01, 20)
+    assert np.abs(smooth(sizes, noisy)[0] - truth).mean() < np.abs(noisy - truth).mean()
+
+
+@pytest.mark.parametrize(
+    ("columns", "gain", "spread", "replaces"),
+    [
+        ([0, 2], 0.03, 0.01, True),
+        ([0, 2], 0.01, 0.01, False),  # One standard error is no proof.
+        ([0], 0.001, 0.001, True),  # A drop needs none,
+        ([0], 0.01, 0.05, False),  # unless its harm could hide in the noise.
+        ([0], -0.001, 0.001, False),
+    ],
+)
+def test_what_it_takes_to_replace_the_advisors_subset(columns, gain, spread, replaces):
+    def scored(columns, cost, parts):
+        return Scored(np.isin(range(3), columns), cost, cost, np.array(parts), np.nan, False)
+
+    challenger = scored(columns, 0.5 - gain, [-spread, spread])
+    assert challenger.replaces(scored([0, 1], 0.5, [0, 0])) == replaces
+
+
+def test_madelon_on_unseen_rows():
+    X, X_unseen, y, y_unseen = train_test_split(*shared_table("madelon"), random_state=0)
+    selector = SubsetSelector(random_state=0, n_jobs=2).fit(X, y)
+    judge = RandomForestClassifier(random_state=0).fit(selector.transform(X), y)
+    assert selector.support_.sum() <= 25
+    assert judge.score(selector.transform(X_unseen), y_unseen) > 0.85

@@ -1,0 +1,34 @@
+"""``featwalk demo``."""
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import train_test_split
+
+from featwalk._cli.selecting import search_and_print
+from featwalk._cli.terminal import Terminal
+from featwalk._core.table import table_of_columns
+from featwalk._selectors import SubsetSelector
+
+N_NOISE = 70
+
+
+def run_demo(terminal: Terminal) -> None:
+    cancer = load_breast_cancer()
+    noise = np.random.default_rng(0).normal(size=(len(cancer.target), N_NOISE))
+    names = [*map(str, cancer.feature_names), *(f"noise {i + 1}" for i in range(N_NOISE))]
+    X, X_unseen, y, y_unseen = train_test_split(
+        np.hstack([cancer.data, noise]), cancer.target, stratify=cancer.target, random_state=0
+    )
+    terminal.note(
+        f"scikit-learn's breast cancer table: {cancer.data.shape[1]} measurements, plus "
+        f"{N_NOISE} columns of noise. Selecting on {len(y)} rows; {len(y_unseen)} are held out."
+    )
+    selector = SubsetSelector(task="classification", random_state=0, n_jobs=-1)
+    table = table_of_columns(dict(zip(names, X.T, strict=True)))
+    search_and_print(terminal, selector, selector._dataset(table, y))
+    terminal.say(f"On the {len(y_unseen)} held-out rows, scikit-learn's forest scores:")
+    for label, columns in (("kept", selector.support_), ("all", slice(None))):
+        judge = RandomForestClassifier(random_state=0).fit(X[:, columns], y)
+        accuracy = judge.score(X_unseen[:, columns], y_unseen)
+        terminal.say(f"  accuracy {accuracy:.3f} with {label} columns")

@@ -1,0 +1,62 @@
+"""Results go to standard output; progress, notices and errors to standard error."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from featwalk._core.checks import InputError
+from featwalk._core.trial import Status
+
+USER_ERROR, INTERRUPTED = 2, 130
+
+
+def printable(text: str) -> str:
+    """A column's name must not move the cursor or start a new line."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+class Terminal(ExitStack):
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        self.enter_context(warnings.catch_warnings())
+        warnings.showwarning = lambda message, *_, **__: self.note(f"Warning: {message}")
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        super().__exit__(kind, error, traceback)
+        if isinstance(error, InputError):
+            self.note(f"Error: {error}")
+            sys.exit(USER_ERROR)
+        if isinstance(error, KeyboardInterrupt):
+            sys.exit(INTERRUPTED)
+
+    def say(self, text: str = "") -> None:
+        encoding = sys.stdout.encoding or "utf-8"
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+    def note(self, text: str) -> None:
+        self._console.print(printable(text), soft_wrap=True)
+
+    @contextmanager
+    def progress(self) -> Iterator[Any]:
+        """A bar on a terminal; in a log or a pipe, a line for each stage."""
+        columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+        is_live = self._console.is_interactive
+        stages = set()
+        with Progress(*columns, console=self._console, transient=True, disable=not is_live) as bar:
+            task = bar.add_task("starting", total=1)
+
+            def show(status: Status, n_evals: int) -> None:
+                label = f"{status.stage:9} {n_evals:4} subsets scored"
+                bar.update(task, completed=status.done, description=label)
+                if not is_live and status.stage not in stages:
+                    stages.add(status.stage)
+                    self.note(f"{status.done:4.0%} {status.stage}")
+
+            yield show

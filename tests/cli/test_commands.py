@@ -1,0 +1,141 @@
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tables import SHARED, frame, planted
+from typer.testing import CliRunner
+
+from featwalk import SubsetSelector
+from featwalk._cli.commands import app
+from featwalk._engine.engine import Engine
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def featwalk(*arguments, **options):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+@pytest.fixture
+def table():
+    X, y = planted(n_columns=5)
+    return frame(X).assign(site=np.arange(300) % 6, sold=np.array(["no", "yes"])[y])
+
+
+@pytest.fixture
+def path(table, tmp_path):
+    table.to_csv(tmp_path / "table.csv", index=False)
+    return tmp_path / "table.csv"
+
+
+def test_select_prints_the_columns_and_calls_its_score_optimistic(path):
+    result = featwalk("select", path, "--target", "sold", "--seed", 0)
+    assert result.exit_code == 0
+    assert result.stdout.startswith("Kept 2 of 6 columns:\n  x0\n  x1\nSearch score: AUC 0.9")
+    assert "optimistic" in result.stdout
+    assert "Task: classification with 2 classes (inferred" in result.stderr
+
+
+def test_a_terminal_gets_a_progress_bar(path):
+    terminal = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm"}
+    assert "━" in featwalk("select", path, "--target", "sold", env=terminal).stderr
+
+
+@pytest.mark.parametrize("form", ["csv", "csv.gz", "parquet"])
+def test_every_file_form_gives_the_librarys_result(table, path, form):
+    file, out = path.with_name(f"odd [1]*.{form}"), path.with_name("result.json")
+    if form == "parquet":
+        table.set_axis(np.arange(300) ** 2).to_parquet(file)
+    else:
+        file.write_bytes((gzip.compress if "gz" in form else bytes)(path.read_bytes()))
+    featwalk("select", file, "--target", "sold", "--seed", 0, "--out", out)
+    expected = SubsetSelector(random_state=0).fit(table.drop(columns="sold"), table.sold)
+    result = json.loads(out.read_text())
+    assert result["selected"] == expected.get_feature_names_out().tolist()
+    assert result["scores"]["search_optimistic"] == expected.score_
+
+
+def test_the_result_file_keeps_every_field_of_format_1(path):
+    def fields(value):
+        return (
+            {key: fields(each) for key, each in value.items()}
+            if type(value) is dict
+            else type(value)
+        )
+
+    out = path.with_name("result.json")
+    featwalk("select", path, "--target", "sold", "--out", out)
+    result, sample = (json.loads(each.read_text()) for each in (out, SAMPLES / "result-1.json"))
+    assert result["format"] == sample["format"] == 1
+    assert fields(result) == fields(sample)
+
+
+def test_flags_reach_the_selector(table, path):
+    out = path.with_name("result.json")
+    flags = "--search random --scoring f1 --cv 3 --groups SITE --ignore x0 --max-features 2"
+    featwalk("select", path, "--target", "sold", "--seed", 1, "--out", out, *flags.split())
+    expected = SubsetSelector(search="random", scoring="f1", cv=3, max_features=2, random_state=1)
+    expected.fit(table.iloc[:, 1:5], table.sold, groups=table.site)
+    assert json.loads(out.read_text())["scores"]["search_optimistic"] == expected.score_
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.csv --target sold", "Cannot read absent.csv: No such file"),
+        ("table.csv --target soldd", "Did you mean 'sold'?"),
+        ("table.csv --target sold --task regression", "regression needs numbers"),
+        ("table.csv --target sold --scoring r2", "regression needs numbers"),
+        ("table.csv --target sold --max-features 0", "max_features must be"),
+        ("table.csv --target sold --encoding klingon", "Set --encoding"),
+        ("table.csv --target sold --out table.csv", "the table itself"),
+        ("table.csv --target sold --out absent/result.json", "folder that exists"),
+    ],
+)
+def test_a_mistake_exits_2_and_names_the_cause(path, monkeypatch, arguments, message):
+    monkeypatch.chdir(path.parent)
+    before = path.read_bytes()
+    result = featwalk("select", *arguments.split())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr.splitlines()[-1]
+    assert path.read_bytes() == before
+
+
+def test_names_stay_text(table, path):
+    table.rename(columns={"x0": "[red]:smile:", "x1": "\x1b[2J"}).to_csv(path, index=False)
+    stdout = featwalk("select", path, "--target", "sold", "--seed", 0).stdout
+    assert "\n  [red]:smile:\n  \\x1b[2J\n" in stdout
+    assert "'[red]:smile:'" in featwalk("select", path, "--target", "[red]:smile").stderr
+
+
+def test_ctrl_c_prints_and_saves_the_best_so_far(path, monkeypatch):
+    def interrupt(engine):
+        if len(engine._history) > 20:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Engine, "_report", interrupt)
+    out = path.with_name("result.json")
+    result = featwalk("select", path, "--target", "sold", "--seed", 0, "--out", out)
+    assert result.exit_code == 130
+    assert "Unfinished" in result.stdout
+    assert json.loads(out.read_text())["stop_reason"] == "interrupted"
+
+
+def test_the_demo_drops_its_noise():
+    result = featwalk("demo")
+    assert result.exit_code == 0
+    assert "held-out" in result.stdout
+    assert result.stdout.count("  noise") <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [("ames_housing", "regression"), ("colon", "classification")]
+)
+def test_public_tables_need_only_a_target(name, task):
+    if not (file := SHARED / f"{name}.csv.gz").exists():
+        pytest.skip(f"{name} is not at hand")
+    result = featwalk("select", file, "--target", "target")
+    assert result.exit_code == 0
+    assert f"Task: {task}" in result.stderr

@@ -1,0 +1,141 @@
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from featwalk._cli.reading import read_file
+from featwalk._core.checks import InputError
+
+CLEAN = "größe,kind,y\n1234.5,None,a\n,b,b\n-0.25,,a\n"
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tables") / "table.csv"
+
+    def read(content, ignore=(), groups=None):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_file(path, None, "y", groups, ignore)
+
+    return read
+
+
+def one_column(*cells):
+    return "x;y\n" + "".join(f"{cell};a\n" for cell in cells)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",y", ",Y"),
+        CLEAN.replace("1234.5", '"1,234.50"'),
+        CLEAN.replace("\n,b", "\n#N/A,b").replace(",,", ",?,"),
+        "Sales of y, by kind\n\n" + CLEAN,
+        "y,,\n" + CLEAN,
+        "sep=,\n" + CLEAN,
+        CLEAN + "9,b,\n",
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        gzip.compress(CLEAN.encode(), mtime=0),
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
+    reading = read(content)
+    assert reading.table.names == ["größe", "kind"]
+    assert reading.table.categorical.tolist() == [False, True]
+    np.testing.assert_equal(reading.table.source, [[1234.5, 0], [np.nan, 1], [-0.25, np.nan]])
+    assert reading.target.tolist() == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1.234", "1,5"], [1234, 1.5]),
+        (["1,234", "1.5"], [1234, 1.5]),
+        (["1 234", "5"], [1234, 5]),
+        (["$3", "-$4.50"], [3, -4.5]),
+        (["12%", "7.5 %"], [12, 7.5]),
+        (["1970-01-02", "1970-01-01T00:00:05"], [86400, 5]),
+        (["13/01/1970", "02/01/1970"], [12 * 86400, 86400]),
+        (["1/13/1970 0:01", "1/2/1970 0:00"], [12 * 86400 + 60, 86400]),
+        (["2 Jan 1970", "01-Feb-1970"], [86400, 31 * 86400]),
+        (["1"] * 30_000 + ["1.5"], [1] * 30_000 + [1.5]),
+    ],
+)
+def test_numbers_and_dates(read, cells, expected):
+    assert read(one_column(*cells)).table.column(0).tolist() == expected
+
+
+def test_one_column_settles_anothers_decimal_mark(read):
+    assert read("a;b;y\n1.234;0,5;x\n").table.source.tolist() == [[1234, 0.5]]
+
+
+@pytest.mark.parametrize("cells", [["1_2", "12"], ["1", "2", "3+"]])
+def test_codes_are_categories(read, cells):
+    assert read(one_column(*cells)).table.categorical.all()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("x,y\n", "no rows"),
+        ("x y\n1 2\n", "one column only"),
+        ("x,y\n1,\n", "empty in every row"),
+        ("x,x,y\n1,2,a\n", "repeats 'x'"),
+        ("x,y\n1,a\n2\n", "Line 3 has 1 cell, but the header has 2"),
+        ("x,y\n1,a\n2,5,b\n", "Line 3 has 3 cells"),
+        ('x,y\n1,a\n2,"b\n3,a\n', "Line 3.*unclosed quote"),
+        ("x,y\ninf,a\n", "1 infinite value in column 'x'"),
+        ("x,y\n1,yes\n2,Yes\n", "line 3: 'Yes' differs from 'yes' only by case"),
+        (one_column(*range(20), "tbd"), "'x', line 22: 'tbd' is not a number"),
+        (one_column("1,234", "5"), "line 2: '1,234' could have a decimal mark"),
+        (one_column("1.5", "2,5"), "line 3: '2,5' has a decimal comma"),
+        (one_column("01/02/2024", "02/01/2024"), "day or the month first"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "Cannot read"),
+        (b"PAR1 and no more", "as Parquet"),
+        (b"PK\x03\x04\x00\x00\x00\x01" * 9, "neither text nor Parquet"),
+    ],
+)
+def test_what_cannot_be_read_for_sure_is_named(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_text_that_may_be_a_slip_is_named(read):
+    with pytest.warns(UserWarning, match="line 3: 'oslo' differs from 'Oslo'"):
+        assert read(one_column("Oslo", "oslo")).table.column(0).tolist() == [0, 1]
+    with pytest.warns(UserWarning, match="line 11: 'tbd' is among dates"):
+        read(one_column(*(f"2024-01-0{day}" for day in range(1, 10)), "tbd"))
+
+
+def test_spaces_make_no_new_category(read):
+    assert read(one_column("a b", "a\xa0b", "a  b")).table.column(0).tolist() == [0, 0, 0]
+
+
+def test_groups_may_mix_numbers_and_text(read):
+    content = "g,x,y\n" + "".join(f"{group},1,a\n" for group in [*range(30), "A7"])
+    assert len(set(read(content, groups="g").groups)) == 31
+
+
+def test_what_is_left_out_is_said(read):
+    reading = read("Title\n,x,junk,y\n0,1,?!,a\n1,2,3,\n", ignore=["junk"])
+    assert reading.table.names == ["x"]
+    assert [note.split(" ")[0] for note in reading.notes] == ["Read", "Took", "Left", "Dropped"]
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.booleans())
+def test_any_float_survives_either_decimal_mark(read, values, comma):
+    cells = [repr(value).replace(".", "," if comma else ".") for value in [0.5, *values]]
+    assert read(one_column(*cells)).table.column(0).tolist() == [0.5, *values]

@@ -1,0 +1,38 @@
+"""Tables of 2000 rows whose right answer is known, over 20 seeds."""
+
+import numpy as np
+import pandas as pd
+from common import print_row, remembered
+
+from featwalk import SubsetSelector
+
+N_ROWS, N_SEEDS = 2000, 20
+XOR_WIDTHS = [40, 100, 200, 400, 800]
+
+
+def finds_xor(flags, width, copy, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N_ROWS, width))
+    first, second, twin = rng.permutation(width)[:3]
+    X[:, twin] = X[:, first] if copy == "exact" else 2 * X[:, first] + 1
+    selector = SubsetSelector(random_state=seed).fit(X, X[:, first] * X[:, second] > 0)
+    return set(selector.get_support(indices=True)) in ({first, second}, {twin, second})
+
+
+def drops_categories(flags, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(N_ROWS, 39))).add_prefix("x")
+    y = X.x0 + X.x1 + X.x2 + rng.normal(size=N_ROWS) > 0
+    X["category"] = rng.integers(1000, size=N_ROWS).astype(str)
+    return not SubsetSelector(random_state=seed).fit(X, y).support_[-1]
+
+
+def report(flags):
+    def count(label, measure, *arguments):
+        print_row(label, sum(remembered(flags, measure, *arguments, s) for s in range(N_SEEDS)))
+
+    print_row("case", f"right, of {N_SEEDS}", header=True)
+    count("a noise column of 1000 categories among 40 is dropped", drops_categories)
+    count("exactly an XOR pair among 40 columns, with a rescaled copy", finds_xor, 40, "rescaled")
+    for width in XOR_WIDTHS:
+        count(f"exactly an XOR pair among {width} columns, with a copy", finds_xor, width, "exact")

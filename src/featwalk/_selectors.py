@@ -170,6 +170,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             make_advisor = partial(prepare_advisor, data, judging, scorer)
             engine = Engine(problem, scorer, make_advisor, workers, deadline, progress)
             run = engine.run(search.propose(problem, np.random.default_rng([judging.seed, 1])))
+        self._labels = list(data.table.names or ())
         self.support_ = run.subset.copy()
         self.score_ = run.score
         self.n_evals_ = len(run.history)
@@ -185,7 +186,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if not nw.dependencies.is_into_dataframe(X):
             return super().transform(X)
         frame = nw.from_native(X, eager_only=True)
-        _check_order(frame.columns, list(getattr(self, "feature_names_in_", ())))
+        _check_order(frame.columns, self._labels)
         validate_data(self, X, reset=False, skip_check_array=True)
         # Cut first: the dropped columns' dtypes should have no say in the result's.
         kept = frame[:, np.flatnonzero(self.support_).tolist()]
@@ -247,14 +248,16 @@ def score_subsets(
     return np.array([outcome.score for outcome in outcomes])
 
 
-def _check_order(given: list[Any], fitted: list[str]) -> None:
-    """scikit-learn refuses reordered columns too, in these words, but does not say which."""
-    if given != fitted and set(given) == set(fitted):
+def _check_order(given: list[Any], fitted: list[Any]) -> None:
+    """scikit-learn does not say which columns moved, and overlooks labels that are not text."""
+    reordered = set(given) == set(fitted)
+    overlooked = len(given) == len(fitted) and not isinstance(fitted[0], str)
+    if given != fitted and (reordered or overlooked):
         moved = [name for name, expected in zip(given, fitted, strict=True) if name != expected]
         raise InputError(
             "The feature names should match those that were passed during fit.\n"
             "Feature names must be in the same order as they were in fit.\n"
-            f"Out of order: {listing(moved)}. Pass X[selector.feature_names_in_]."
+            f"Out of order: {listing(moved)}. Expected: {listing(fitted)}."
         )
 
 

@@ -1,11 +1,12 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featwalk._cli.reading import read_file
+from featwalk._cli.reading import Roles, read_file
 from featwalk._core.checks import InputError
 
 CLEAN = "größe,kind,y\n1234.5,None,a\n,b,b\n-0.25,,a\n"
@@ -15,9 +16,9 @@ CLEAN = "größe,kind,y\n1234.5,None,a\n,b,b\n-0.25,,a\n"
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "table.csv"
 
-    def read(content, ignore=(), groups=None):
+    def read(content, ignore=(), groups=None, categorical=()):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_file(path, None, "y", groups, ignore)
+        return read_file(path, None, Roles("y", groups, ignore, categorical))
 
     return read
 
@@ -70,6 +71,9 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         (["13/01/1970", "02/01/1970"], [12 * 86400, 86400]),
         (["1/13/1970 0:01", "1/2/1970 0:00"], [12 * 86400 + 60, 86400]),
         (["2 Jan 1970", "01-Feb-1970"], [86400, 31 * 86400]),
+        (["Jan 2, 1970", "Feb 1, 1970"], [86400, 31 * 86400]),
+        (["1970-02", "1970-01"], [31 * 86400, 0]),
+        (["(3.50)", "2"], [-3.5, 2]),
         (["1"] * 30_000 + ["1.5"], [1] * 30_000 + [1.5]),
     ],
 )
@@ -127,6 +131,30 @@ def test_spaces_make_no_new_category(read):
 def test_groups_may_mix_numbers_and_text(read):
     content = "g,x,y\n" + "".join(f"{group},1,a\n" for group in [*range(30), "A7"])
     assert len(set(read(content, groups="g").groups)) == 31
+
+
+def test_a_list_in_one_column_never_rescales_another(read):
+    content = 'tags,a,y\n"1,2",20.123,x\n'
+    with pytest.warns(UserWarning, match="decimal comma"), pytest.raises(InputError, match="'a'"):
+        read(content)
+    assert read(content, categorical=["tags"]).table.column(1) == 20.123
+    assert read("ip,a,y\n192.168.100.101,20.123,x\n").table.column(1) == 20.123
+
+
+def test_codes_among_numbers_can_be_declared(read):
+    assert read(one_column(*range(30), "5+"), categorical=["X"]).table.categorical.all()
+
+
+def test_a_very_long_cell_is_read(read):
+    assert read(one_column("a" * 200_000, "b")).table.n_rows == 2
+
+
+def test_parquet_names_keep_their_case(read):
+    columns = {"Y": [1, 2], "list": [[1], [2]], "y": [3, 4], "t": [5, 6], "T": [7.0, None]}
+    reading = read(pd.DataFrame(columns).to_parquet(), categorical=["T"])
+    assert reading.table.names == ["Y", "list", "t", "T"]
+    assert reading.table.categorical.tolist() == [False, True, False, True]
+    assert reading.target.tolist() == [3, 4]
 
 
 def test_what_is_left_out_is_said(read):

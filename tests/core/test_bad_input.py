@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -68,6 +69,8 @@ def with_gaps(values, gap):
         ({"X": frame(X).assign(x2=with_gaps(y, np.inf))}, "2 infinite values in column 'x2'"),
         ({"X": sparse.csr_array([[0, -np.inf]] * 60)}, "60 infinite values in column 1"),
         ({"X": frame(X).set_axis(list("abca"), axis=1)}, "'a'"),
+        ({"X": pl.DataFrame({"pair": X[:, :2]})}, "'pair' holds lists"),
+        ({"X": pl.LazyFrame(X)}, "collect"),
         ({"X": frame(X)[[]]}, "X is empty"),
         ({"y": pd.Series(with_gaps(y, np.nan), name="sold")}, "'sold' has 2 missing values"),
         ({"y": with_gaps(["a", "b"] * 30, np.nan)}, "2 missing values"),
@@ -122,3 +125,11 @@ def test_a_failed_fit_leaves_the_earlier_one_whole():
     with pytest.raises(ValueError, match="one class"):
         selector.fit(X[:, :2], 0 * y)
     assert (selector.transform(frame(X)) == before).all()
+
+
+def test_whole_number_labels_are_never_mistaken_for_positions():
+    labelled = pd.DataFrame(X, columns=[1, 2, 3, 4])
+    with pytest.raises(ValueError, match="one column's label"):
+        score_subsets(labelled, y, [[1]])
+    with pytest.raises(ValueError, match="Out of order: 4, 3"):
+        SubsetSelector().fit(labelled, y).transform(labelled[[1, 2, 4, 3]])

@@ -51,6 +51,8 @@ def test_the_task_is_inferred(y, options, task):
         (pd.Series(DAYS).dt.tz_localize("Asia/Tokyo"), False),
         (pd.Series(DAYS).dt.date, False),
         (pd.Series(DAYS) - DAYS[0], False),
+        (pd.Series(DAYS).dt.to_period("M"), False),
+        (pd.Series(["a", None, "z"], dtype=pd.CategoricalDtype(["z", "a"], ordered=True)), False),
         (pl.Series([7, None, 2]), False),
         (pl.Series([True, None, False]), False),
         (pl.Series([7, None, 2]).cast(pl.Decimal(5, 2)), False),
@@ -78,3 +80,8 @@ def test_an_object_array_is_read_column_by_column():
 def test_numbers_with_stray_text_are_not_taken_for_categories_in_silence():
     with pytest.warns(UserWarning, match=r"'age' is mostly numbers but also holds '\?'"):
         read_table(pd.DataFrame({"age": [*map(str, range(50)), "?"]}))
+
+
+def test_groups_may_be_dates():
+    days = np.datetime64("2024-01-01") + ROWS % 3
+    assert (make_dataset(read_table(ROWS[:, None]), ROWS % 2, groups=days).groups == ROWS % 3).all()

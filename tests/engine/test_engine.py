@@ -30,6 +30,7 @@ class Counting:
 
     def score(self, trial, deadline):
         if len(self.asked) == self.interrupt_at:
+            self.interrupt_at = None
             raise KeyboardInterrupt
         self.asked.append(trial)
         score = trial.subset[:2].mean()
@@ -113,8 +114,16 @@ def test_ctrl_c_keeps_the_best_so_far_and_raises():
     assert (kept(selector), selector.stop_reason_) == ([1], "interrupted")
 
 
+def test_ctrl_c_keeps_what_the_search_left_even_if_unscored():
+    requests = [[Trial(subset(2))], Status("x", 0.5, subset(0)), [Trial(subset(3))]]
+    selector = SubsetSelector(Counting(interrupt_at=1), search=Scripted(requests))
+    with pytest.raises(KeyboardInterrupt):
+        selector.fit(*planted())
+    assert (kept(selector), selector.score_) == ([0], 0.5)
+
+
 @pytest.mark.parametrize("n_jobs", [1, 2])
-@pytest.mark.filterwarnings("ignore:max_time passed")
+@pytest.mark.filterwarnings("ignore:The run was stopped")
 def test_a_fit_that_hangs_does_not_outlast_max_time(n_jobs, tmp_path):
     release, timed_out = tmp_path / "release", tmp_path / "timed out"
 
@@ -132,7 +141,7 @@ def test_a_fit_that_hangs_does_not_outlast_max_time(n_jobs, tmp_path):
     release.touch()
     assert not timed_out.exists()
     assert selector.stop_reason_ == "max_time"
-    assert selector.support_.all()
+    assert selector.support_[:2].all()
 
 
 def test_a_time_limit_that_is_not_reached_changes_nothing():

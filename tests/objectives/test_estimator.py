@@ -1,12 +1,22 @@
 import numpy as np
 import pytest
 import sklearn
-from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.compose import (
+    TransformedTargetRegressor,
+    make_column_selector,
+    make_column_transformer,
+)
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import brier_score_loss
-from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -27,6 +37,7 @@ from featwalk import SubsetSelector, score_subsets
         (Ridge(), lambda model, X, y: model.coef_.sum(), lambda model, X, y: model.coef_.sum()),
     ],
 )
+@pytest.mark.filterwarnings("ignore:scoring cannot tell")
 def test_scores_are_scikit_learns(model, scoring, same_as):
     X, y = planted()
     (score,) = score_subsets(X, y, [[0, 3]], objective=model, scoring=scoring, cv=4)
@@ -116,6 +127,40 @@ def test_a_column_transformer_with_fixed_columns_is_explained(columns, cause):
         SubsetSelector(make_pipeline(scale, LogisticRegression())).fit(frame(X), y)
 
 
+@pytest.mark.parametrize(
+    "wrap", [TransformedTargetRegressor, lambda model: make_pipeline(SimpleImputer(), model)]
+)
+def test_positions_are_caught_inside_a_model_too(wrap):
+    model = make_pipeline(make_column_transformer((StandardScaler(), [0, 1])), Ridge())
+    with pytest.raises(ValueError, match="by position"):
+        score_subsets(*planted(classes=False), [[3, 6]], objective=wrap(model))
+    after_pca = make_pipeline(PCA(), model)
+    assert np.isfinite(score_subsets(*planted(classes=False), [[3, 6]], objective=after_pca))
+
+
+def test_the_seed_governs_a_splitter_inside_the_model():
+    grid = {"n_neighbors": [1, 3, 5, 7, 9]}
+    model = GridSearchCV(KNeighborsClassifier(), grid, cv=KFold(2, shuffle=True))
+    first, *again = score_subsets(*planted(), [[0, 1, 2]] * 3, objective=model, random_state=0)
+    assert again == [first, first]
+
+
+def test_a_metric_of_unknown_range_is_pointed_out():
+    with pytest.warns(UserWarning, match="scoring cannot tell.*size_penalty"):
+        score_subsets(*planted(), [[0]], objective=Ridge(), scoring=lambda m, X, y: m.coef_[0])
+
+
+@pytest.mark.filterwarnings("ignore:.*rare classes")
+@pytest.mark.parametrize("objective", ["forest", LogisticRegression()])
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "roc_auc_ovr"])
+@pytest.mark.parametrize("groups", [None, np.arange(300) // 10])
+def test_probability_metrics_survive_a_class_of_one_row(objective, scoring, groups):
+    X, y = planted()
+    y[0] = 2
+    selector = SubsetSelector(objective, scoring=scoring, max_evals=50, random_state=0)
+    assert {0, 1} <= set(kept(selector.fit(X, y, groups=groups)))
+
+
 @pytest.mark.parametrize("search", ["guided", "es-mcrfs", "random"])
 def test_a_model_that_always_fails_raises_its_own_error_at_once(search):
     fits = []
@@ -149,7 +194,7 @@ def test_an_error_if_no_subset_can_be_scored():
 
 def test_a_nan_score_never_wins():
     def nan_if_small(model, X, y):
-        return np.nan if X.shape[1] < 4 else model.score(X, y)
+        return np.nan if getattr(model, "n_features_in_", 9) < 4 else model.score(X, y)
 
     selector = SubsetSelector(LogisticRegression(), scoring=nan_if_small, max_evals=40)
     with pytest.warns(UserWarning, match="a NaN score"):

@@ -202,6 +202,21 @@ def test_groups_keep_a_column_that_names_the_group_from_scoring():
     assert importances(X, y, groups=groups)[0] < 0.25 < importances(X, y)[0]
 
 
+def test_auc_is_not_biased_by_folds_with_other_class_shares():
+    rng = np.random.default_rng(0)
+    groups = np.arange(500) // 100
+    y = rng.random(500) < 0.1 + 0.2 * groups
+    assert score_subsets(np.eye(500, 1), y, [[]], scoring="roc_auc", groups=groups) == 0.5
+
+
+def test_poisson_deviance_takes_counts_of_zero():
+    X = np.repeat([[0.0], [1.0]], 100, axis=0)
+    options = {"scoring": "neg_mean_poisson_deviance", "random_state": 0}
+    none, informed = score_subsets(X, 4 * X[:, 0], [[], [0]], **options)
+    assert none == pytest.approx(-4 * np.log(2), rel=0.03)
+    assert informed == pytest.approx(0, abs=1e-6)
+
+
 def test_weights_decide_which_rows_count():
     X = np.random.default_rng(0).normal(size=(1000, 2))
     first_half = np.arange(1000) < 500

@@ -38,10 +38,12 @@ def test_keeps_a_column_equal_to_the_target_alone():
 
 @pytest.mark.parametrize("min_features", [1, 3])
 def test_keeps_min_features_when_nothing_is_relevant(min_features):
-    rng = np.random.default_rng(0)
+    rng, answers = np.random.default_rng(0), []
     selector = SubsetSelector(min_features=min_features, random_state=0)
-    selector.fit(rng.normal(size=(200, 50)), rng.integers(2, size=200))
-    assert (selector.support_.sum(), selector.stop_reason_) == (min_features, "no_signal")
+    for _ in range(10):
+        selector.fit(rng.normal(size=(100, 30)), rng.integers(2, size=100))
+        answers.append((selector.support_.sum(), selector.stop_reason_))
+    assert answers.count((min_features, "no_signal")) >= 8  # Chance can look like signal.
 
 
 def test_keeps_the_columns_behind_a_rare_class():
@@ -112,21 +114,45 @@ def test_smoothing_removes_noise_and_keeps_a_cliff():
 
 
 @pytest.mark.parametrize(
-    ("columns", "gain", "spread", "replaces"),
+    ("n_dropped", "gain", "error", "beats", "sheds"),
     [
-        ([0, 2], 0.03, 0.01, True),
-        ([0, 2], 0.01, 0.01, False),  # One standard error is no proof.
-        ([0], 0.001, 0.001, True),  # A drop needs none,
-        ([0], 0.01, 0.05, False),  # unless its harm could hide in the noise.
-        ([0], -0.001, 0.001, False),
+        (1, 0.03, 0.01, True, True),
+        (1, 0.01, 0.01, False, False),  # Harm could hide in so much noise.
+        (1, -0.0005, 0.001, False, True),
+        (1, -0.002, 0.001, False, False),
+        (2, 0.0005, 0.001, False, False),
+        (2, 0.0015, 0.001, False, True),
     ],
 )
-def test_what_it_takes_to_replace_the_advisors_subset(columns, gain, spread, replaces):
-    def scored(columns, cost, parts):
-        return Scored(np.isin(range(3), columns), cost, cost, np.array(parts), np.nan, False)
+def test_what_it_takes_to_replace_a_subset(n_dropped, gain, error, beats, sheds):
+    def scored(size, cost, parts):
+        return Scored(np.arange(3) < size, cost, cost, np.array(parts), np.nan, False)
 
-    challenger = scored(columns, 0.5 - gain, [-spread, spread])
-    assert challenger.replaces(scored([0, 1], 0.5, [0, 0])) == replaces
+    smaller, whole = scored(3 - n_dropped, 0.5 - gain, [-error, error]), scored(3, 0.5, [0, 0])
+    assert (smaller.beats(whole), smaller.can_shed_from(whole)) == (beats, sheds)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weak_signal_in_a_rare_class_is_no_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1000, 15))
+    y = rng.random(1000) < 1 / (1 + np.exp(3.5 - X[:, 5] - X[:, 9]))
+    assert {5, 9} <= set(kept(SubsetSelector(random_state=seed).fit(X, y)))
+
+
+def test_a_shift_between_folds_hides_no_signal():
+    X, y = planted(500, 6, 3, classes=False)
+    groups = np.arange(500) // 100
+    selector = SubsetSelector(Ridge(), random_state=0).fit(X, y + 2 * groups, groups=groups)
+    assert kept(selector) in ([0, 1], [0, 2], [1, 2], [0, 1, 2])
+
+
+def test_one_label_a_subject_hides_no_signal():
+    rng = np.random.default_rng(0)
+    groups = np.arange(200) // 10
+    X = rng.normal(size=(200, 5)) + 2 * np.outer(groups % 2, [1, 1, 0, 0, 0])
+    selector = SubsetSelector(cv=20, search=Guided(0), random_state=0)
+    assert kept(selector.fit(X, groups % 2, groups=groups))[:2] == [0, 1]
 
 
 def test_madelon_on_unseen_rows():

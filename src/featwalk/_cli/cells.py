@@ -3,9 +3,11 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,36 +25,35 @@ NUMBER_WITH = {
     ",": re.compile(_NUMBER % (".", ",", ",")),
 }
 _UNIT = re.compile(r"\s*[$€£¥%]\s*")
-_DATE = re.compile(r"(\d{1,4})[-/. ](\d\d?|[A-Za-z]{3})[-/. ](\d{1,4})(?:[ T](\d\d?:.*))?")
-DATE_ORDERS = ["%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%d %b %Y", "%d %b %y"]
-TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_DATE = re.compile(r"\d{1,4}[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d\d?:\d\d")
+DAYS = ["%Y %m %d", "%Y %m", "%m %Y", ""] + [
+    f"{day} {year}"
+    for day in ("%d %m", "%m %d", "%d %b", "%b %d", "%d %B", "%B %d", "%b", "%B")
+    for year in ("%Y", "%y")
+]
+TIMES = ["", "%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M %p", "%I:%M:%S %p"]
 
 
 def type_columns(
-    grid: Grid, wanted: list[int], target: int, groups: int | None
-) -> list[NDArray[Any]]:
+    grid: Grid, features: list[str], labels: list[str], as_text: list[str]
+) -> dict[str, NDArray[Any]]:
     """Floats for numbers and dates, objects for categories."""
-    plain = {index: _plain_numbers(grid.cells[:, index]) for index in wanted}
-    spelled = {
-        index: Counter(grid.cells[:, index].tolist()) for index in wanted if plain[index] is None
-    }
-    marks = _decimal_marks(grid, spelled, plain)
-    columns = []
-    for index in wanted:
-        numbers, cells = plain[index], grid.cells[:, index]
-        if numbers is None or (marks == {","} and _has(cells, ".")):
-            counts = spelled.get(index) or Counter(cells.tolist())
-            present = {text: n for text, n in counts.items() if text.casefold() not in MISSING}
-            column = _Column(grid, index, present)
-            if index == groups:
-                meanings = column.categories(are_labels=True)
-            else:
-                meanings = column.quantities(marks) or column.categories(index == target)
-            is_text = any(isinstance(meaning, str) for meaning in meanings.values())
-            typed = [meanings.get(text) for text in cells.tolist()]
-            numbers = np.array(typed, object if is_text else float)
-        columns.append(numbers)
-    return columns
+    places = {name: index for index, name in enumerate(grid.header)}
+    columns = {name: _Column(grid, places[name]) for name in labels + features}
+    plain = {name: _plain_numbers(each.cells) for name, each in columns.items()}
+    marks = _decimal_marks(grid, {n: c for n, c in columns.items() if n not in as_text}, plain)
+    typed = {}
+    for name, column in columns.items():
+        numbers = plain[name]
+        # Where a point may separate thousands, even 1.234 needs a second look.
+        is_sure = "." in marks.proven or "," not in marks.possible or not _has(column.cells, ".")
+        if numbers is None or name in as_text or not is_sure:
+            meanings = {} if name in as_text else column.quantities(marks.possible)
+            dtype = float if meanings or not column.counts else object
+            meanings = meanings or column.categories(name in labels)
+            numbers = np.array([meanings.get(text) for text in column.cells.tolist()], dtype)
+        typed[name] = numbers
+    return typed
 
 
 def _has(cells: NDArray[Any], mark: str) -> bool:
@@ -69,44 +70,62 @@ def _plain_numbers(cells: NDArray[Any]) -> Floats | None:
 
 
 def _bare(text: str) -> str:
-    return _UNIT.sub("", text).replace("\u2212", "-")
+    return re.sub(r"^\((.*)\)$", r"-\1", _UNIT.sub("", text)).replace("\u2212", "-")
 
 
-def _marks_that_fit(texts: list[str]) -> set[str]:
+def _marks_that_fit(texts: Collection[str]) -> set[str]:
     return {
         mark
         for mark, pattern in NUMBER_WITH.items()
-        if all(pattern.fullmatch(_bare(text)) for text in texts if text.casefold() not in MISSING)
+        if all(pattern.fullmatch(_bare(text)) for text in texts)
     }
 
 
+class _Marks(NamedTuple):
+    proven: set[str]  # Some column can only be read with each. They settle the likes of 1,234.
+    possible: set[str]
+
+
 def _decimal_marks(
-    grid: Grid, spelled: dict[int, Counter[str]], plain: dict[int, Floats | None]
-) -> set[str]:
-    """The marks that some column can only be read with. They settle the likes of 1,234."""
-    fits = [_marks_that_fit(list(counts)) for counts in spelled.values()]
-    if any("," in fit for fit in fits):
-        for index, numbers in plain.items():
-            if numbers is not None and _has(grid.cells[:, index], "."):
-                fits.append(_marks_that_fit(grid.cells[:, index].tolist()))
-    proven = {mark for fit in fits if len(fit) == 1 for mark in fit}
-    return proven or ({"."} if grid.separator == "," else set())
+    grid: Grid, columns: dict[str, "_Column"], plain: dict[str, Floats | None]
+) -> _Marks:
+    proven: set[str] = set()
+    if any(plain[name] is None and _has(each.cells, ",") for name, each in columns.items()):
+        for column in columns.values():
+            for mark in NUMBER_WITH.keys() - proven:
+                if _has(column.cells, mark) and _marks_that_fit(column.counts) == {mark}:
+                    proven.add(mark)
+    # Between commas, a quoted "1,2" is as likely a list as a number.
+    return _Marks(proven, proven | ({"."} if grid.separator == "," else set()))
 
 
 class _Column:
-    def __init__(self, grid: Grid, index: int, counts: dict[str, int]) -> None:
-        self._grid, self._index, self._counts = grid, index, counts
+    def __init__(self, grid: Grid, index: int) -> None:
+        self._grid, self._index = grid, index
+        self.cells = grid.cells[:, index]
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(self.cells.tolist())
+        return {text: n for text, n in counts.items() if text.casefold() not in MISSING}
 
     def quantities(self, marks: set[str]) -> dict[str, Any]:
         """The number that each distinct text stands for; nothing if they are categories."""
-        if fits := _marks_that_fit(list(self._counts)):
+        if fits := _marks_that_fit(self.counts):
+            if fits == {","} and self._grid.separator == ",":
+                example = next(text for text in self.counts if _marks_that_fit([text]) == fits)
+                warnings.warn(
+                    f"{self._at(example)} is read as a number with a decimal comma. If it is a "
+                    "code or a list, use --categorical.",
+                    stacklevel=1,
+                )
             return self._numbers(fits & marks or fits)
         if not (dates := self._dates()):
             self._refuse_stray_text()
         return dates
 
     def categories(self, are_labels: bool) -> dict[str, Any]:
-        tidied = {text: " ".join(text.split()) for text in self._counts}
+        tidied = {text: " ".join(text.split()) for text in self.counts}
         spellings: dict[str, str] = {}
         for text, tidy in tidied.items():
             if (other := spellings.setdefault(tidy.casefold(), tidy)) != tidy:
@@ -118,37 +137,35 @@ class _Column:
         return tidied
 
     def _at(self, text: str) -> str:
-        row = self._grid.cells[:, self._index].tolist().index(text)
+        row = self.cells.tolist().index(text)
         return f"Column {self._grid.header[self._index]!r}, line {self._grid.lines[row]}: {text!r}"
 
     def _numbers(self, marks: set[str]) -> dict[str, float]:
         first, *others = [
             {
                 text: float(re.sub(rf"[^-+\deE{mark}]", "", _bare(text)).replace(",", "."))
-                for text in self._counts
+                for text in self.counts
             }
             for mark in sorted(marks)
         ]
         if unclear := [text for other in others for text in first if first[text] != other[text]]:
             raise InputError(
                 f"{self._at(unclear[0])} could have a decimal mark or a thousands separator. "
-                "Save the file without thousands separators, with decimal points."
+                "Save numbers with decimal points only, and name any codes with --categorical."
             )
         return first
 
     def _dates(self) -> dict[str, float]:
         with suppress(ValueError):
-            if all(text[4:5] == "-" for text in self._counts):
-                return {text: _seconds(datetime.fromisoformat(text)) for text in self._counts}
-        matches = {text: _DATE.fullmatch(text) for text in self._counts}
-        spaced = {text: " ".join(filter(None, m.groups())) for text, m in matches.items() if m}
+            if all(text[4:5] == "-" for text in self.counts):
+                return {text: _seconds(datetime.fromisoformat(text)) for text in self.counts}
+        spaced = {text: re.sub(r"[-/., ]+", " ", text) for text in self.counts}
         readings = []
-        for layout in (order + time for order in DATE_ORDERS for time in TIMES):
+        for layout in (f"{day} {time}".strip() for day in DAYS for time in TIMES):
             with suppress(ValueError):
-                if len(spaced) == len(matches):
-                    readings.append(
-                        {t: _seconds(datetime.strptime(s, layout)) for t, s in spaced.items()}
-                    )
+                readings.append(
+                    {text: _seconds(datetime.strptime(s, layout)) for text, s in spaced.items()}
+                )
         # Only the order of a column's values matters to the forest.
         if len({tuple(sorted(reading, key=reading.__getitem__)) for reading in readings}) > 1:
             unclear = next(text for text in spaced if readings[0][text] != readings[-1][text])
@@ -156,8 +173,9 @@ class _Column:
                 f"{self._at(unclear)} could have the day or the month first. "
                 "Save dates as YYYY-MM-DD."
             )
-        if not readings and len(spaced) > 0.8 * len(matches):
-            odd = next((text for text in matches if text not in spaced), next(iter(spaced)))
+        unlike_dates = [text for text in spaced if not _DATE.match(text)]
+        if not readings and len(unlike_dates) < 0.2 * len(spaced):
+            odd = [*unlike_dates, *spaced][0]
             warnings.warn(
                 f"{self._at(odd)} is among dates that no one spelling fits, so the column is "
                 "treated as categories. Save dates as YYYY-MM-DD.",
@@ -166,17 +184,17 @@ class _Column:
         return readings[0] if readings else {}
 
     def _refuse_stray_text(self) -> None:
-        """Numbers with a little text are a mistake; a few codes such as 1, 2 and 3+ are not."""
-        stray = [text for text in self._counts if not _marks_that_fit([text])]
-        n_stray, n_all = sum(map(self._counts.__getitem__, stray)), sum(self._counts.values())
-        is_mostly_numbers = n_stray <= n_all / 10 or len(self._counts) > max(20, 5 * len(stray))
+        """A little text among numbers may be a slip or a code, and only the user knows."""
+        stray = [text for text in self.counts if not _marks_that_fit([text])]
+        n_stray, n_all = sum(map(self.counts.__getitem__, stray)), sum(self.counts.values())
+        is_mostly_numbers = n_stray <= n_all / 10 or len(self.counts) > max(20, 5 * len(stray))
         if not stray:
-            other = next(text for text in self._counts if _marks_that_fit([text]) == {","})
+            other = next(text for text in self.counts if _marks_that_fit([text]) == {","})
             raise InputError(f"{self._at(other)} has a decimal comma, but other cells a point.")
         if is_mostly_numbers:
             raise InputError(
                 f"{self._at(stray[0])} is not a number, though most of the column is. "
-                "Correct or empty such cells, or leave the column out with --ignore."
+                "Correct or empty such cells, or name the column with --categorical or --ignore."
             )
 
 

@@ -37,6 +37,10 @@ def select(
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out; repeatable.")
     ] = None,
+    categorical: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Its numbers are only codes; repeatable."),
+    ] = None,
     task: Annotated[str, typer.Option(help="auto, classification or regression.")] = "auto",
     search: Annotated[str, typer.Option(help="guided, es-mcrfs or random.")] = "guided",
     scoring: Annotated[
@@ -63,6 +67,7 @@ def select(
     from featwalk._cli.terminal import Terminal
 
     with Terminal() as terminal:
+        from featwalk._cli.reading import Roles
         from featwalk._cli.selecting import run_select
 
         settings = {
@@ -74,5 +79,5 @@ def select(
             "max_features": max_features,
             "max_time": max_time,
         }
-        columns = {"target": target, "groups": groups, "ignore": ignore or []}
-        run_select(terminal, table, encoding, columns, settings, seed, jobs, out)
+        roles = Roles(target, groups, ignore or [], categorical or [])
+        run_select(terminal, table, encoding, roles, settings, seed, jobs, out)

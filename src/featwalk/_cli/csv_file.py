@@ -42,6 +42,7 @@ def read_grid(content: bytes, target: str, encoding: str | None) -> Grid:
         text = content.decode(encoding).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
         raise InputError(f"Cannot read the file as {encoding} ({error}). Set --encoding.") from None
+    csv.field_size_limit(2**31 - 1)
     lines = io.StringIO(text, newline="").readlines()
     separator, start = _find_header(lines, target)
     rows = _rows(lines, start, separator)
@@ -66,10 +67,7 @@ def _find_header(lines: list[str], target: str) -> tuple[str, int]:
             reader = csv.reader(
                 lines[start : start + 5], delimiter=separator, skipinitialspace=True
             )
-            try:
-                names = [cell.strip().casefold() for cell in next(reader) if cell.strip()]
-            except csv.Error:  # Under the wrong separator a wide line is one huge cell.
-                continue
+            names = [cell.strip().casefold() for cell in next(reader) if cell.strip()]
             merit = (len(names) > 1 and target.strip().casefold() in names, len(names))
             # Data can be fuller than a header with an unnamed column, but not twice as full.
             if merit[0] > best[0] or (merit[0] == best[0] and merit[1] > best[1] + (best[1] > 2)):

@@ -11,9 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featwalk._cli.cells import type_columns
-from featwalk._cli.csv_file import read_grid
+from featwalk._cli.csv_file import Grid, read_grid
 from featwalk._core.checks import InputError, counted, listing, suggestion
 from featwalk._core.table import Table, is_missing, table_of_columns
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the flags name."""
+
+    target: str
+    groups: str | None
+    ignore: list[str]
+    categorical: list[str]
 
 
 @dataclass(frozen=True)
@@ -25,52 +35,64 @@ class Reading:
     notes: list[str]
 
 
-def read_file(
-    path: Path, encoding: str | None, target: str, groups: str | None, ignore: list[str]
-) -> Reading:
+def read_file(path: Path, encoding: str | None, roles: Roles) -> Reading:
     content, notes = _content(path), []
     if content.startswith(b"PAR1"):
         from featwalk._cli.parquet_file import read_parquet
 
-        stored = read_parquet(path)
-        header, form = list(stored), "Parquet"
+        stored, form = read_parquet(path), "Parquet"
+        roles, names = _resolve(roles, list(stored))
     else:
-        grid = read_grid(content, target, encoding)
-        header, form = grid.header, "CSV" if content.isascii() else f"CSV in {grid.encoding}"
-        if grid.header_line > 1:
-            notes.append(f"Took line {grid.header_line} as the header, and skipped what is above.")
-    if repeated := [name for name, n in Counter(header).items() if name and n > 1]:
-        raise InputError(f"The header repeats {listing(repeated)}. Give each column its own name.")
-    target = _column_named(target, header, "--target")
-    special = [target] + ([] if groups is None else [_column_named(groups, header, "--groups")])
-    left_out = {"", *special, *(_column_named(name, header, "--ignore") for name in ignore)}
-    names = [name for name in header if name not in left_out]
-    if not names:
-        raise InputError("No column is left to choose from, besides the target.")
-    if form == "Parquet":
-        columns = [stored[name] for name in special + names]
-    else:
-        places = {name: index for index, name in enumerate(header)}
-        wanted = [places[name] for name in special + names]
-        columns = type_columns(grid, wanted, wanted[0], None if groups is None else wanted[1])
-        unnamed = [i + 1 for i, name in enumerate(header) if not name and any(grid.cells[:, i])]
-        if unnamed:
-            notes.append(f"Left out column {listing(unnamed)}: no name, as with a saved row index.")
+        grid = read_grid(content, roles.target, encoding)
+        form = "CSV" if content.isascii() else f"CSV in {grid.encoding}"
+        roles, names = _resolve(roles, grid.header)
+        labels = [roles.target] if roles.groups is None else [roles.target, roles.groups]
+        stored = type_columns(grid, names, labels, as_text=[*labels[1:], *roles.categorical])
+        notes = _skipped(grid)
 
-    if (no_target := is_missing(columns[0])).all():
-        raise InputError(f"The target {target!r} is empty in every row.")
-    if no_target.any():
-        notes.append(f"Dropped {counted(int(no_target.sum()), 'row')} with no {target!r}.")
-        columns = [column[~no_target] for column in columns]
-    table = table_of_columns(dict(zip(names, columns[len(special) :], strict=True)))
+    target, groups = stored[roles.target], stored.get(roles.groups or "")
+    if not (has_target := ~is_missing(target)).any():
+        raise InputError(f"The target {roles.target!r} is empty in every row.")
+    if n_dropped := int(np.sum(~has_target)):
+        notes.append(f"Dropped {counted(n_dropped, 'row')} with no {roles.target!r}.")
+    dtypes = dict.fromkeys(roles.categorical, object)
+    table = table_of_columns(
+        {name: np.asarray(stored[name][has_target], dtypes.get(name)) for name in names}
+    )
     n_missing = sum(int(np.isnan(column).sum()) for column in table.numbers)
     summary = (
         f"Read {path.name} ({form}): {counted(table.n_rows, 'row')}, "
         f"{counted(table.n_columns, 'column')} to choose from "
         f"({table.categorical.sum()} categorical), {counted(n_missing, 'missing cell')}."
     )
-    group_values = None if groups is None else columns[1]
-    return Reading(table, target, columns[0], group_values, [summary, *notes])
+    groups = None if groups is None else groups[has_target]
+    return Reading(table, roles.target, target[has_target], groups, [summary, *notes])
+
+
+def _resolve(roles: Roles, header: list[str]) -> tuple[Roles, list[str]]:
+    """The roles in the header's own spelling, and the columns left to choose from."""
+    if repeated := [name for name, n in Counter(header).items() if name and n > 1]:
+        raise InputError(f"The header repeats {listing(repeated)}. Give each column its own name.")
+    roles = Roles(
+        _column_named(roles.target, header, "--target"),
+        None if roles.groups is None else _column_named(roles.groups, header, "--groups"),
+        [_column_named(name, header, "--ignore") for name in roles.ignore],
+        [_column_named(name, header, "--categorical") for name in roles.categorical],
+    )
+    left_out = {"", roles.target, roles.groups, *roles.ignore}
+    if not (names := [name for name in header if name not in left_out]):
+        raise InputError("No column is left to choose from, besides the target.")
+    return roles, names
+
+
+def _skipped(grid: Grid) -> list[str]:
+    notes = []
+    if grid.header_line > 1:
+        notes.append(f"Took line {grid.header_line} as the header, and skipped what is above.")
+    unnamed = [i + 1 for i, name in enumerate(grid.header) if not name and any(grid.cells[:, i])]
+    if unnamed:
+        notes.append(f"Left out column {listing(unnamed)}: no name, as with a saved row index.")
+    return notes
 
 
 def _content(path: Path) -> bytes:

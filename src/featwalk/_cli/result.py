@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from featwalk._core.checks import InputError
@@ -12,7 +13,7 @@ FORMAT = 1
 
 def check_destination(out: Path, table: Path) -> None:
     """Before the search, so that a slip costs no time."""
-    if out.is_dir() or not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
+    if out.is_dir() or not os.access(out if out.exists() else f"{out.parent}/.", os.W_OK):
         raise InputError(f"--out {out} must be a file in a folder that exists and is writable.")
     if out.exists() and table.exists() and out.samefile(table):
         raise InputError("--out names the table itself. Choose another file.")
@@ -21,15 +22,14 @@ def check_destination(out: Path, table: Path) -> None:
 def write_result(out: Path, fields: dict[str, Any]) -> None:
     """Whole or not at all."""
     text = json.dumps({"format": FORMAT, **fields}, indent=2, ensure_ascii=False, allow_nan=False)
-    out = out.resolve()
-    draft = (
-        out if out.exists() and not out.is_file() else out.with_name(f".{out.name}.{os.getpid()}")
-    )
+    text += "\n"
     try:
-        draft.write_text(text + "\n", encoding="utf-8")
-        if draft != out:
-            draft.replace(out)
+        if out.exists() and not out.is_file():  # A pipe or a device cannot be replaced.
+            out.write_text(text, encoding="utf-8")
+            return
+        with TemporaryDirectory(dir=out.resolve().parent) as folder:
+            draft = Path(folder) / out.name
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(out.resolve())
     except OSError as error:
-        if draft != out:
-            draft.unlink(missing_ok=True)
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None

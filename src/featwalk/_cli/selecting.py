@@ -5,7 +5,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from featwalk._cli.reading import read_file
+from featwalk._cli.reading import Roles, read_file
 from featwalk._cli.result import check_destination, write_result
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import counted
@@ -23,7 +23,7 @@ def run_select(
     terminal: Terminal,
     path: Path,
     encoding: str | None,
-    columns: dict[str, Any],
+    roles: Roles,
     settings: dict[str, Any],
     seed: int | None,
     jobs: int,
@@ -31,7 +31,7 @@ def run_select(
 ) -> None:
     if out:
         check_destination(out, path)
-    reading = read_file(path, encoding, **columns)
+    reading = read_file(path, encoding, roles)
     for note in reading.notes:
         terminal.note(note)
     selector = SubsetSelector(**settings, random_state=seed, n_jobs=jobs)
@@ -50,7 +50,12 @@ def run_select(
             "scores": {"metric": _metric(selector), "search_optimistic": selector.score_},
             "n_evals": selector.n_evals_,
             "stop_reason": selector.stop_reason_,
-            "settings": {**settings, "groups": columns["groups"], "ignore": columns["ignore"]},
+            "settings": {
+                **settings,
+                "groups": roles.groups,
+                "ignore": roles.ignore,
+                "categorical": roles.categorical,
+            },
             "seed": selector.seed_,
         }
         write_result(out, result)

@@ -82,7 +82,8 @@ def make_dataset(
             "Convert it, or set task to 'classification'."
         )
     if groups is not None:
-        groups = _complete(_vector(groups, "groups", n_given)[0][rows], "groups")
+        groups = _vector(groups, "groups", n_given)[0][rows]
+        _refuse_gaps(groups, "groups")
         groups = number_categories(groups, np.zeros(len(rows), bool))
     if len(rows) < n_given:
         table = table.take(rows)
@@ -117,12 +118,16 @@ def _weights(given: Any, n_rows: int) -> Floats:
     return values.astype(float)
 
 
-def _complete(values: NDArray[Any], called: str) -> NDArray[Any]:
-    """Refuse gaps, and give Python objects their natural dtype."""
+def _refuse_gaps(values: NDArray[Any], called: str) -> None:
     if n_missing := int(is_missing(values).sum()):
         raise InputError(
             f"{called} has {counted(n_missing, 'missing value')} (NaN). Drop those rows first."
         )
+
+
+def _complete(values: NDArray[Any], called: str) -> NDArray[Any]:
+    """Refuse gaps, and give Python objects their natural dtype."""
+    _refuse_gaps(values, called)
     if values.dtype == object:
         is_number = [isinstance(value, Number | np.bool_) for value in values]
         if any(is_number) and not all(is_number):

@@ -41,6 +41,13 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     return folds
 
 
+def seed_splitter(splitter: Any, seed: int) -> None:
+    """If it is a splitter that shuffles without a seed."""
+    is_unseeded = hasattr(splitter, "split") and getattr(splitter, "random_state", 0) is None
+    if is_unseeded and getattr(splitter, "shuffle", True):
+        splitter.random_state = seed
+
+
 def _dealt_folds(data: Dataset, seed: int) -> list[Fold]:
     """Shuffled and stratified. Unlike StratifiedKFold, dealing takes classes of any size."""
     shuffled = np.random.default_rng(seed).permutation(data.n_rows)
@@ -65,8 +72,7 @@ def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     if not isinstance(cv, Integral | str) and not hasattr(cv, "split"):
         return [Fold(_renumbered(data, train), _renumbered(data, test)) for train, test in cv]
     splitter = deepcopy(check_cv(cv, data.y, classifier=data.task == CLASSIFICATION))
-    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
-        splitter.random_state = seed
+    seed_splitter(splitter, seed)
     splits = splitter.split(data.table.source, data.y, data.groups)
     return [Fold(np.asarray(train), np.asarray(test)) for train, test in splits]
 

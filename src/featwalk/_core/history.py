@@ -47,6 +47,14 @@ class History:
         order = np.lexsort((table["size"], cost, table["abandoned"], np.isinf(cost)))
         return self.records[int(order[0])][0].subset
 
+    def vouches_for(self, subset: Mask) -> bool:
+        """Whether it was tried, and either scored or cut off before it could fail."""
+        return any(
+            np.array_equal(trial.subset, subset)
+            and (outcome.abandoned or not np.isnan(outcome.score))
+            for trial, outcome in self.records
+        )
+
     def score_of(self, subset: Mask) -> float:
         """Its latest score among the most thorough; NaN if it has none."""
         scored = [

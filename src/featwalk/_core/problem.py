@@ -9,7 +9,7 @@ from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError, check_count, check_number, counted
 from featwalk._core.dataset import Dataset
 
-AUTO_PENALTY_FLOOR, AUTO_PENALTY_SLOPE = 0.002, 0.008
+AUTO_PENALTY_FLOOR, AUTO_PENALTY_SLOPE = 0.001, 0.006
 
 
 class Scale(NamedTuple):

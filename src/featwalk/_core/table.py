@@ -76,6 +76,11 @@ class Table:
         places = {name: index for index, name in enumerate(self.names or ())}
         mask = np.zeros(self.n_columns, bool)
         for item in items:
+            if isinstance(item, Integral) and places.get(item, item) != item:
+                raise InputError(
+                    f"{parameter} holds {item}, which is one column's label and could be "
+                    "another's index. Pass a boolean mask, or label the columns with text."
+                )
             if isinstance(item, Integral) and -self.n_columns <= int(item) < self.n_columns:
                 mask[int(item)] = True
             elif isinstance(item, str) and item in places:
@@ -152,6 +157,8 @@ def number_categories(cells: NDArray[Any], missing: Mask) -> Floats:
 
 
 def _from_array(X: Any) -> Table:
+    if hasattr(X, "collect"):
+        raise InputError("X is a lazy frame. Pass X.collect().")
     source = check_array(
         X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X"
     )
@@ -175,7 +182,11 @@ def _from_frame(X: Any) -> Table:
 
 
 def _encode_series(series: nw.Series[Any]) -> tuple[NDArray[Any], bool]:
-    dtype = series.dtype
+    dtype, native = series.dtype, series.to_native()
+    if dtype.is_nested():
+        raise InputError(f"Column {series.name!r} holds lists or structs. Unpack it, or drop it.")
+    if nw.dependencies.is_pandas_series(native) and getattr(native.dtype, "ordered", False):
+        return np.where(native.isna(), np.nan, native.cat.codes), False
     if dtype in (nw.Categorical, nw.Enum):
         return number_categories(series.to_numpy(), series.is_null().to_numpy()), True
     if dtype == nw.Datetime:
@@ -193,8 +204,8 @@ def _encode(cells: NDArray[Any], name: Any, is_text: bool = False) -> tuple[NDAr
     if cells.dtype.kind in "mM":
         return np.where(missing, np.nan, cells.astype(np.int64)), False
     present = cells[~missing]
-    if len(present) and all(hasattr(cell, "isoformat") for cell in present):
-        return number_categories(cells, missing), False  # Dates sort in order as text.
+    if len(present) and all(hasattr(c, "isoformat") or hasattr(c, "freqstr") for c in present):
+        return number_categories(cells, missing), False  # Dates and periods sort as text.
     stray = [] if is_text and len(set(present)) <= 20 else _not_numbers(present)
     if not stray and not is_text:
         numbers = np.full(len(cells), np.nan)

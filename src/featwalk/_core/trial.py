@@ -31,6 +31,7 @@ class Outcome:
     # Scores on fixed blocks of rows, which give the error of a difference between two subsets.
     parts: Floats = field(default_factory=lambda: np.empty(0))
     importances: Floats = field(default_factory=lambda: np.empty(0))  # Of the subset's columns.
+    agreement: float = 0.0  # Of the advisor's held-out predictions with the target, as a z-score.
     failure: Exception | None = None  # For the engine; a search reads only the NaN.
 
 

@@ -69,6 +69,7 @@ class Engine:
         except KeyboardInterrupt:
             if not self._any_scored:
                 raise
+            self._deadline.end_now()
             return self._conclude(Choice(self._status.best, "interrupted"))
         finally:
             self._deadline.end_now()  # Calls back the threads that are still scoring.
@@ -163,22 +164,21 @@ class Engine:
 
     def _conclude(self, choice: Choice) -> Run:
         subset = choice.subset
-        may_score = choice.reason != "interrupted"
-        if subset is not None and may_score and np.isnan(self._history.score_of(subset)):
-            with suppress(_Stop):
+        if subset is not None and np.isnan(self._history.score_of(subset)):
+            with suppress(_Stop):  # Past the deadline this is a quick, partial score.
                 self._answer([Trial(subset, "final")])
         self._require_a_score()
         if not self._history:
             raise ValueError("The search ended without scoring or choosing any subset.")
-        if subset is None or np.isnan(self._history.score_of(subset)):
+        if subset is None or not self._history.vouches_for(subset):
             subset = self._history.cheapest(self._problem)
         self._warn_of_failures()
-        return Run(subset, self._history.score_of(subset), choice.reason, self._history)
+        if np.isnan(score := self._history.score_of(subset)):
+            warnings.warn("The run was stopped before its answer could be scored.", stacklevel=2)
+        return Run(subset, score, choice.reason, self._history)
 
     def _warn_of_failures(self) -> None:
-        if not self._any_scored:
-            warnings.warn("max_time passed before any subset was scored.", stacklevel=2)
-        elif failed := self._failed():
+        if failed := self._failed():
             cause = repr(failed[0].failure) if failed[0].failure else "a NaN score"
             warnings.warn(
                 f"{len(failed)} of {len(self._history)} subsets could not be scored and were "

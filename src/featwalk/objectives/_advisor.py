@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices
+from featwalk._core.arrays import Indices
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold
 from featwalk._core.problem import Scale
 from featwalk._core.protocols import Judging, Scorer
 from featwalk._core.trial import Outcome, Trial
-from featwalk._kernels.layout import Tally
 from featwalk.objectives._forest import ForestScorer
 from featwalk.objectives._grower import NO_ROWS, Grower
 from featwalk.objectives._votes import Ballot, weighted_mean
@@ -62,15 +61,17 @@ class Advisor:
                 share = max(2, n_trees // n_blocks)
                 growth.add_trees(share, rest, test, witnesses=witnesses, deadline=deadline)
 
+        target, null_loss = self.grower.target, self.grower.null_loss
+        witnessed = (growth.tally.n_votes[train] * target.weight[train]).sum() or 1.0
+        importances = growth.tally.importance / (witnessed * null_loss)
+        ballot = Ballot.of(growth.tally, train, min_votes=2)
         # The training rows choose the leaf size, so that a fold's score owes nothing to its own.
-        own = self._loss_removed(growth.tally, train)
-        score = (self._loss_removed(growth.tally, test) if len(test) else own)[own.argmax()]
-        witnessed = (growth.tally.n_votes[train] * self.grower.target.weight[train]).sum() or 1.0
-        importances = growth.tally.importance / (witnessed * self.grower.null_loss)
-        return Outcome(float(score), importances=importances)
-
-    def _loss_removed(self, tally: Tally, rows: Indices) -> Floats:
-        """For each leaf size."""
-        ballot, target = Ballot.of(tally, rows, min_votes=2), self.grower.target
-        removed = self.grower.null_losses[ballot.rows] - ballot.squared_losses(target)
-        return weighted_mean(removed, target.weight[ballot.rows]) / self.grower.null_loss
+        losses, null_losses = ballot.squared_losses(target), self.grower.null_losses(train)
+        leaf_size = int(weighted_mean(losses, target.weight[ballot.rows]).argmin())
+        agreement = 0.0
+        if len(test):
+            ballot = Ballot.of(growth.tally, test, min_votes=2)
+            losses, agreement = ballot.squared_losses(target), ballot.agreement(target, leaf_size)
+        removed = null_losses[ballot.rows] - losses[leaf_size]
+        score = weighted_mean(removed, target.weight[ballot.rows]) / null_loss
+        return Outcome(float(score), importances=importances, agreement=agreement)

@@ -19,17 +19,17 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
-from featwalk._core.folds import Fold
+from featwalk._core.folds import Fold, seed_splitter
 from featwalk._core.problem import Scale
 from featwalk._core.protocols import Judging
 from featwalk._core.trial import Outcome, Trial
 from featwalk.objectives._fixed_columns import FixedColumns
 from featwalk.objectives._metrics import (
-    UNKNOWN_SCALE,
     NegativeBrier,
     apply_metric,
     make_metric,
     metric_scale,
+    unknown_scale,
 )
 
 _thread_pools = cache(ThreadpoolController)
@@ -52,7 +52,7 @@ class CrossValidated:
         try:
             scale = metric_scale(metric, data)
         except Exception:  # The user's metric may look inside the user's model.
-            scale = UNKNOWN_SCALE
+            scale = unknown_scale()
         return EstimatorScorer(
             model=model,
             null_model=DummyClassifier() if len(data.classes) else DummyRegressor(),
@@ -133,6 +133,8 @@ def _seeded(estimator: Any, seed: int) -> Any:
         for name, value in model.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
+    for value in model.get_params().values():
+        seed_splitter(value, seed)
     return model.set_params(**dict.fromkeys(unset, seed)) if unset else model
 
 

@@ -1,17 +1,21 @@
 """Catch a ColumnTransformer that expects columns which a subset lacks or has moved."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.compose import ColumnTransformer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError, listing
 from featwalk._core.table import Table
 
+_COLUMN_FOR_COLUMN = (OneToOneFeatureMixin, SimpleImputer, KNNImputer)
 _REMEDY = (
     "Choose its columns with make_column_selector or another callable, "
     "or put the transformer before the selector in a Pipeline."
@@ -28,10 +32,7 @@ class FixedColumns:
         parts = [model, *model.get_params().values()]
         places = {name: index for index, name in enumerate(table.names or ())}
         keys = [key for part in parts for key in _keys(part) if isinstance(key, str)]
-        first = model
-        while isinstance(first, Pipeline):
-            first = first.steps[0][1]
-        reaches = [_reach(key, table.n_columns) for key in _keys(first)]
+        reaches = [_reach(key, table.n_columns) for part in _fed_raw(model) for key in _keys(part)]
         return cls({key: places[key] for key in keys if key in places}, max(reaches, default=0))
 
     def check(self, subset: Mask) -> None:
@@ -47,6 +48,22 @@ class FixedColumns:
                 "The objective's ColumnTransformer picks columns by position, and positions "
                 f"shift when a subset drops a column. {_REMEDY}"
             )
+
+
+def _fed_raw(part: Any) -> Iterator[Any]:
+    """The parts of a model that see the subset's columns in their own places."""
+    if isinstance(part, Pipeline):
+        for _, step in part.steps:
+            yield from _fed_raw(step)
+            if hasattr(step, "fit") and not isinstance(step, _COLUMN_FOR_COLUMN):
+                break
+    elif isinstance(part, ColumnTransformer):
+        yield part
+    elif isinstance(part, list | tuple):
+        for each in part:
+            yield from _fed_raw(each)
+    elif isinstance(part, BaseEstimator):
+        yield from _fed_raw(list(part.get_params(deep=False).values()))
 
 
 def _keys(part: Any) -> list[Any]:

@@ -24,7 +24,7 @@ from featwalk.objectives._metrics import (
 from featwalk.objectives._votes import Ballot, weighted_mean
 
 MIN_TREES = 8  # With fewer, too many rows lack two out-of-bag votes.
-N_PARTS = 20
+N_PARTS, MIN_PART_ROWS = 20, 4
 
 
 @dataclass(eq=False, repr=False)
@@ -121,7 +121,6 @@ class ForestScorer:
         return Ballot.of(growth.tally, rows, min_votes=2 if self.metric is None else 1)
 
     def _judge(self, ballots: list[Ballot], with_parts: bool = False) -> tuple[float, Floats]:
-        """Folds are pooled, so a metric stays defined where one fold lacks a class."""
         rows = np.concatenate([ballot.rows for ballot in ballots])
         if not len(rows):
             return np.nan, np.empty(0)
@@ -135,8 +134,16 @@ class ForestScorer:
             scores = [float(weighted_mean(best[at], weights[at])) for at in [slice(None), *parts]]
         else:
             predicted = self.grower.in_user_units(np.vstack([b.predictions() for b in ballots]))
-            scores = [score_predictions(self.metric, self.data, predicted, rows)]
-            scores += [self._score_part(predicted[part], rows[part]) for part in parts]
+            # Pooling biases AUC where folds differ in their class shares, so it is only for folds
+            # on which a metric may be undefined.
+            by_fold = len(ballots) > 1 and all(self._is_scorable(each.rows) for each in ballots)
+            scores = [
+                self._metric_of(predicted[at], rows[at]) if self._is_scorable(rows[at]) else np.nan
+                for at in (self._parts(ballots, rows) if by_fold else parts)
+            ]
+            scores.insert(
+                0, float(np.mean(scores)) if by_fold else self._metric_of(predicted, rows)
+            )
         return float(scores[0]), np.array(scores[1:], float)
 
     def _parts(self, ballots: list[Ballot], rows: Indices) -> list[Indices]:
@@ -148,8 +155,10 @@ class ForestScorer:
         hand = np.argsort(np.argsort(self.data.labels, kind="stable"))[rows] % n_parts
         return [np.flatnonzero(hand == part) for part in range(n_parts)]
 
-    def _score_part(self, predicted: Floats, rows: Indices) -> float:
-        lacks_class = len(np.unique(self.data.labels[rows])) < len(self.data.classes)
-        if len(rows) < 2 or lacks_class:
-            return np.nan
+    def _is_scorable(self, rows: Indices) -> bool:
+        return len(rows) >= MIN_PART_ROWS and bool(
+            (self.data.y[rows] != self.data.y[rows[0]]).any()
+        )
+
+    def _metric_of(self, predicted: Floats, rows: Indices) -> float:
         return score_predictions(self.metric, self.data, predicted, rows)

@@ -25,7 +25,6 @@ class Grower:
     target: Target
     centre: float  # Of a numeric target, which the kernel sees standardised.
     spread: float
-    null_losses: Floats  # Each row's squared loss under the mean, as the kernel sees it.
     seed: int
 
     @classmethod
@@ -33,21 +32,31 @@ class Grower:
         weights, labels = data.weights, data.labels.astype(np.uint32)
         if len(data.classes):
             target = Target(len(data.classes), labels, np.empty(0), np.empty(0), weights)
-            shares = np.bincount(data.labels, weights) / data.n_rows
-            null_losses = 1 - 2 * shares[labels] + np.sum(shares**2)
-            return cls(bin_table(data.table), target, 0.0, 1.0, null_losses, seed)
+            return cls(bin_table(data.table), target, 0.0, 1.0, seed)
         centre = float(np.average(data.y, weights=weights))
         spread = math.sqrt(np.average((data.y - centre) ** 2, weights=weights))
         values = (data.y - centre) / spread
         target = Target(0, labels, values, rankdata(values) / data.n_rows, weights)
-        return cls(bin_table(data.table), target, centre, spread, values**2, seed)
+        return cls(bin_table(data.table), target, centre, spread, seed)
+
+    def null_losses(self, train: Indices) -> Floats:
+        """Every row's squared loss under the training rows' mean, as the kernel sees it."""
+        target, weights = self.target, self.target.weight[train]
+        if not target.n_classes:
+            return np.asarray((target.value - np.average(target.value[train], None, weights)) ** 2)
+        shares = np.bincount(target.label[train], weights, target.n_classes) / weights.sum()
+        return np.asarray(1 - 2 * shares[target.label] + np.sum(shares**2))
 
     @cached_property
     def null_loss(self) -> float:
-        return float(np.average(self.null_losses, weights=self.target.weight))
+        weights = self.target.weight
+        return float(np.average(self.null_losses(np.arange(len(weights))), weights=weights))
 
     def in_user_units(self, predicted: Floats) -> Floats:
-        return self.centre + self.spread * predicted
+        if self.target.n_classes:
+            return predicted
+        # A hair towards the mean, since Poisson deviance refuses a prediction of zero.
+        return self.centre + self.spread * (1 - 1e-9) * predicted
 
     def start(self, trial: Trial, all_leaf_sizes: bool = True) -> "Growth":
         return Growth(self, trial, LEAF_SIZES if all_leaf_sizes else LEAF_SIZES[:1])

@@ -74,8 +74,19 @@ def make_metric(scoring: Any, data: Dataset) -> Any:
 
 def apply_metric(metric: Any, model: Any, X: Any, y: Any, weights: Floats | None) -> float:
     """An infinite score is as useless as none, so it becomes NaN."""
-    score = float(metric(model, X, y, **({} if weights is None else {"sample_weight": weights})))
-    return score if np.isfinite(score) else np.nan
+    options = {} if weights is None else {"sample_weight": weights}
+    try:
+        score = metric(model, X, y, **options)
+    except ValueError:
+        # Log loss and AUC want a probability for each class in y, and for no other.
+        present = np.unique(y)
+        if not hasattr(model, "predict_proba") or np.array_equal(present, model.classes_):
+            raise
+        if len(present) < 2:
+            return np.nan
+        shares = model.predict_proba(X) @ (model.classes_[:, None] == present) + 1e-12
+        score = metric(_KnownShares(present), shares / shares.sum(axis=1)[:, None], y, **options)
+    return float(score) if np.isfinite(score) else np.nan
 
 
 def score_predictions(metric: Any, data: Dataset, predicted: Floats, rows: Any) -> float:
@@ -86,16 +97,23 @@ def score_predictions(metric: Any, data: Dataset, predicted: Floats, rows: Any) 
 
 
 def metric_scale(metric: Any, data: Dataset) -> Scale:
-    """Score the prior and the truth. A metric that cannot tell them apart is taken as it comes."""
+    """Score the prior and the truth."""
     n_classes = len(data.classes)
     truth = np.eye(n_classes)[data.labels] if n_classes else data.y[:, None]
     prior = np.tile(np.average(truth, axis=0, weights=data.weights), (data.n_rows, 1))
+    truth = truth + 1e-12 * (prior - truth)  # Poisson deviance refuses a prediction of zero.
     with warnings.catch_warnings(action="ignore"):
         null, perfect = (score_predictions(metric, data, p, slice(None)) for p in (prior, truth))
-    return Scale(null, perfect) if perfect > null else UNKNOWN_SCALE
+    return Scale(null, perfect) if perfect > null else unknown_scale()
 
 
-UNKNOWN_SCALE = Scale(0.0, 1.0)
+def unknown_scale() -> Scale:
+    warnings.warn(
+        "scoring cannot tell a constant prediction from a perfect one, so a difference of 1 is "
+        "taken as its full range. Scale the metric or size_penalty to suit.",
+        stacklevel=2,
+    )
+    return Scale(0.0, 1.0)
 
 
 def brier_factor(n_classes: int) -> float:

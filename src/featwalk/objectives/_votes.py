@@ -42,6 +42,22 @@ class Ballot:
         pairs = np.einsum("lro,lro->lr", sums, sums) - own_squares
         return np.asarray(y_squared - 2 * y_dot_sum / m + pairs / (m * (m - 1)))
 
+    def agreement(self, target: Target, leaf_size: int) -> float:
+        """The covariance of prediction and target, in standard errors.
+
+        It finds a signal too weak to lower the loss, and ignores a shift in the target's level.
+        """
+        if len(self.rows) < 2:
+            return 0.0
+        predicted = self.votes[leaf_size, :, :-1] / self.count[:, None]
+        if target.n_classes:
+            truth = target.label[self.rows, None] == np.arange(target.n_classes)
+        else:
+            truth = target.value[self.rows, None]
+        products = (predicted - predicted.mean(axis=0)) * (truth - truth.mean(axis=0))
+        terms = products.sum(axis=1) * target.weight[self.rows]
+        return float(terms.sum() / (np.sqrt(np.sum(terms**2)) + 1e-9))
+
 
 def weighted_mean(values: Floats, weights: Floats) -> Floats:
     """Over the last axis; NaN for no rows. It avoids BLAS, whose sums vary with its threads."""

@@ -11,6 +11,7 @@ from featwalk._core.protocols import Steps
 from featwalk._core.trial import Status, Trial
 
 HOPELESS = 0.1  # Smaller sizes are not tried once the loss is this far above the best.
+CLEAR_AGREEMENT = 2.3  # A z-score.
 SMOOTHING = 0.3  # In ln(size).
 
 
@@ -23,6 +24,7 @@ class Advice:
     sizes: Indices  # Descending.
     fold_losses: Floats  # (size, fold), on rows that did not choose the columns.
     own_losses: Floats  # On the rows that did.
+    agreements: Floats  # At each size, pooled over the folds.
 
     @property
     def held_out(self) -> Floats:
@@ -34,11 +36,16 @@ class Advice:
         return np.asarray(np.interp(sizes, self.sizes[::-1], gap[::-1]))
 
     def sees_signal(self) -> bool:
-        """Whether some size beats no columns by two standard errors."""
+        """Whether at some size the predictions agree with held-out rows, or beat no columns.
+
+        The second test is for folds too small or too uniform for the first, such as one subject.
+        """
+        if np.convolve(self.agreements, [0.5, 0.5]).max() > CLEAR_AGREEMENT:  # Two sizes running.
+            return True
         n_folds = self.fold_losses.shape[1]
         # A few folds give a shaky error at any one size, so take the typical one.
         error = np.median(self.fold_losses.std(axis=1)) / max(n_folds - 1, 1) ** 0.5
-        return bool(smooth(self.sizes, self.held_out)[0].min() + 2 * error < 1)
+        return n_folds > 2 and bool(smooth(self.sizes, self.held_out)[0].min() + 2 * error < 1)
 
 
 def smooth(sizes: Indices, losses: Floats) -> tuple[Floats, float]:
@@ -97,7 +104,7 @@ def size_schedule(problem: Problem) -> list[int]:
 def consult_advisor(problem: Problem, share_of_run: float) -> Steps[Advice]:
     """Eliminate on all rows and, in step, inside each fold."""
     paths = [Path(problem.candidates, fold) for fold in (None, *range(problem.n_folds))]
-    sizes, losses, best = size_schedule(problem), [], None
+    sizes, losses, agreements, best = size_schedule(problem), [], [], None
     effort = float(np.clip(600 / problem.data.n_rows, 0.12, 1))  # Few rows: noisy but cheap trees.
     for step, size in enumerate(sizes):
         yield Status("ranking", share_of_run * step / len(sizes), best)
@@ -114,7 +121,9 @@ def consult_advisor(problem: Problem, share_of_run: float) -> Steps[Advice]:
         for path, outcome in zip(paths, outcomes, strict=True):
             path.learn(outcome.importances)
         losses.append([1 - outcome.score for outcome in outcomes])
-        advice = _pooled(paths, np.array(sizes[: step + 1]), np.nan_to_num(losses, nan=1.0))
+        agreements.append(sum(outcome.agreement for outcome in outcomes) / problem.n_folds**0.5)
+        curve = np.array(sizes[: step + 1]), np.nan_to_num(losses, nan=1.0), np.array(agreements)
+        advice = _pooled(paths, *curve)
         best = problem.top(advice.priority, best_size(problem, advice.sizes, advice.held_out))
         costs = problem.cost(advice.held_out, advice.sizes)[advice.sizes <= problem.max_features]
         if len(costs) > 2 and costs[-2:].min() > costs.min() + HOPELESS:
@@ -122,11 +131,11 @@ def consult_advisor(problem: Problem, share_of_run: float) -> Steps[Advice]:
     return advice
 
 
-def _pooled(paths: list[Path], sizes: Indices, losses: Floats) -> Advice:
+def _pooled(paths: list[Path], sizes: Indices, losses: Floats, agreements: Floats) -> Advice:
     """The paths' mean log rank orders the columns better than any one path does."""
     log_ranks = np.full((len(paths), len(paths[0].importance)), np.inf)
     for path, row in zip(paths, log_ranks, strict=True):
         row[path.order] = np.log1p(np.arange(len(path.order)))
     ranks = 1 + np.argsort(np.argsort(log_ranks.mean(axis=0), kind="stable"))
     importance = np.mean([path.importance for path in paths], axis=0)
-    return Advice(-ranks.astype(float), importance, sizes, losses[:, 1:], losses[:, 0])
+    return Advice(-ranks.astype(float), importance, sizes, losses[:, 1:], losses[:, 0], agreements)

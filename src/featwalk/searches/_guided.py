@@ -106,7 +106,7 @@ def _learn(
         anchor, greedy = yield from referee.compare([start, agent.greedy()], "policy")
         is_best = all(greedy.cost < earlier.cost for earlier in rounds)
         rounds.append(greedy)
-        standing = greedy.subset if is_best and greedy.replaces(anchor) else standing
+        standing = greedy.subset if is_best and greedy.beats(anchor) else standing
         n_idle = 0 if is_best and greedy.lead_over(anchor) > 1 else n_idle + 1
         if referee.ran_short or n_idle >= (2 if standing is start else 3):
             break
@@ -132,7 +132,9 @@ def _final(problem: Problem, referee: Referee, start: Mask, challengers: list[Ma
         challengers.append(trimmed)
     challengers = challengers[: referee.afford(len(challengers), reserve=1)]
     anchor, *scored = yield from referee.compare([start, *challengers], "final")
-    winners = [each for each in scored if each.replaces(anchor)]
+    winners = [each for each in scored if each.beats(anchor)] or [
+        each for each in scored if not (each.subset & ~start).any() and each.can_shed_from(anchor)
+    ]
     return min(winners, key=lambda each: each.cost, default=anchor).subset
 
 
@@ -146,7 +148,7 @@ def _prune(problem: Problem, referee: Referee, subset: Mask) -> Steps[Mask]:
         screened = yield from referee.score(drops, "prune", effort=2 * QUICK)
         likeliest = min(reversed(screened), key=lambda each: each.cost).subset
         whole, smaller = yield from referee.compare([subset, likeliest], "prune")
-        if not (smaller.replaces(whole) or smaller.ties_with(whole)):
+        if not smaller.can_shed_from(whole):
             break
         subset = likeliest
     return subset

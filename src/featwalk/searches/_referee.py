@@ -14,7 +14,7 @@ from featwalk._core.trial import Trial
 # The best of many subsets beats a fair rival by one to two standard errors on the rows that
 # chose it, and by nothing on new ones.
 CONVINCING = 2.0
-HARMLESS_ERROR = 0.005  # Of the loss with no columns.
+HARMLESS_ERROR = 0.006  # Of the loss with no columns.
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,18 @@ class Scored:
             return -math.inf if math.isinf(self.cost) else math.inf
         return (rival.cost - self.cost) / max(self._paired_error(rival), 1e-12)
 
-    def replaces(self, rival: "Scored") -> bool:
-        """Merely dropping columns needs no proof, unless the rows are too few to show its harm."""
-        lead = self.lead_over(rival)
-        if lead > 0 and not (self.subset & ~rival.subset).any():
-            doubt = self._paired_error(rival) - HARMLESS_ERROR
-            return lead > CONVINCING or rival.cost - self.cost > CONVINCING * doubt
-        return lead > CONVINCING
+    def beats(self, rival: "Scored") -> bool:
+        return self.lead_over(rival) > CONVINCING
 
-    def ties_with(self, rival: "Scored") -> bool:
-        """Within one standard error, and that a small one."""
-        return self.lead_over(rival) > -1 and self._paired_error(rival) < HARMLESS_ERROR
+    def can_shed_from(self, rival: "Scored") -> bool:
+        """Dropping columns needs less proof, unless the rows are too few to show its harm.
+
+        A single drop may trail by one standard error. Several must lead by one, because picking
+        the worst of many flatters the rest.
+        """
+        bar = -1 if rival.subset.sum() - self.subset.sum() == 1 else 1
+        is_precise = self._paired_error(rival) < HARMLESS_ERROR
+        return self.lead_over(rival) > (bar if is_precise else CONVINCING)
 
     def _paired_error(self, rival: "Scored") -> float:
         comparable = len(self.parts) == len(rival.parts)

@@ -22,6 +22,7 @@ def parse_flags(parts):
         help="a folder of NAME.csv.gz files, each with a column called target",
     )
     parser.add_argument("--tables", nargs="+", help="other tables than each part's own")
+    parser.add_argument("--first-split", type=int, default=0, help="seed of the first of five")
     parser.add_argument("--results", type=Path, default=HERE / "results")
     flags = parser.parse_args()
     if unknown := set(flags.parts) - set(parts):

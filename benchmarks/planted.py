@@ -1,4 +1,4 @@
-"""Tables of 2000 rows whose right answer is known, over 20 seeds."""
+"""Tables whose right answer is known, over 20 seeds."""
 
 import numpy as np
 import pandas as pd
@@ -27,11 +27,18 @@ def drops_categories(flags, seed):
     return not SubsetSelector(random_state=seed).fit(X, y).support_[-1]
 
 
+def calls_it_noise(flags, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(100, 1000)), rng.integers(2, size=100)
+    return SubsetSelector(random_state=seed).fit(X, y).stop_reason_ == "no_signal"
+
+
 def report(flags):
     def count(label, measure, *arguments):
         print_row(label, sum(remembered(flags, measure, *arguments, s) for s in range(N_SEEDS)))
 
     print_row("case", f"right, of {N_SEEDS}", header=True)
+    count("pure noise, 100 rows by 1000 columns, is called no signal", calls_it_noise)
     count("a noise column of 1000 categories among 40 is dropped", drops_categories)
     count("exactly an XOR pair among 40 columns, with a rescaled copy", finds_xor, 40, "rescaled")
     for width in XOR_WIDTHS:

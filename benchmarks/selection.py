@@ -44,8 +44,9 @@ def report(flags):
         "seconds",
         header=True,
     )
+    seeds = range(flags.first_split, flags.first_split + N_SPLITS)
     for name in flags.tables or TABLES:
-        runs = [remembered(flags, select_and_judge, name, seed) for seed in range(N_SPLITS)]
+        runs = [remembered(flags, select_and_judge, name, seed) for seed in seeds]
         metric, n_columns = runs[0][:2]
         sizes, kept, everything, seconds = np.array([run[2:] for run in runs]).T
         size = f"{sizes.mean():.1f} ({sizes.min():.0f} to {sizes.max():.0f})"

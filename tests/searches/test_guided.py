@@ -96,7 +96,7 @@ def test_abandons_hopeless_episodes_and_stops_when_it_gains_nothing(objective):
     history = SubsetSelector(objective, random_state=0).fit(*planted(400, 20, 3)).history_
     assert history["abandoned"].any()
     assert set(history["stage"][history["abandoned"]]) == {"episode"}
-    assert (history["stage"] == "episode").sum() < 8 * 96
+    assert (history["stage"] == "episode").sum() < Guided().max_rounds * 96
 
 
 def test_a_higher_size_penalty_keeps_fewer():

@@ -124,27 +124,34 @@ class ForestScorer:
         rows = np.concatenate([ballot.rows for ballot in ballots])
         if not len(rows):
             return np.nan, np.empty(0)
-        parts = self._parts(ballots, rows) if with_parts else []
         if self.metric is None:
-            target = self.grower.target
-            losses = np.hstack([ballot.squared_losses(target) for ballot in ballots])
-            weights = target.weight[rows]
-            best = losses[weighted_mean(losses, weights).argmin()]
-            best *= self.scale.null / self.grower.null_loss
-            scores = [float(weighted_mean(best[at], weights[at])) for at in [slice(None), *parts]]
-        else:
-            predicted = self.grower.in_user_units(np.vstack([b.predictions() for b in ballots]))
-            # Pooling biases AUC where folds differ in their class shares, so it is only for folds
-            # on which a metric may be undefined.
-            by_fold = len(ballots) > 1 and all(self._is_scorable(each.rows) for each in ballots)
-            scores = [
-                self._metric_of(predicted[at], rows[at]) if self._is_scorable(rows[at]) else np.nan
-                for at in (self._parts(ballots, rows) if by_fold else parts)
+            return self._squared_loss(ballots, rows, with_parts)
+        predicted = self.grower.in_user_units(np.vstack([each.predictions() for each in ballots]))
+        # Pooling biases AUC where folds differ in their class shares, so it is only for folds on
+        # which a metric may be undefined.
+        by_fold = len(ballots) > 1 and all(self._is_scorable(each.rows) for each in ballots)
+        parts = np.array(
+            [
+                score_predictions(self.metric, self.data, predicted[at], rows[at])
+                for at in (self._parts(ballots, rows) if by_fold or with_parts else [])
+                if self._is_scorable(rows[at])
             ]
-            scores.insert(
-                0, float(np.mean(scores)) if by_fold else self._metric_of(predicted, rows)
-            )
-        return float(scores[0]), np.array(scores[1:], float)
+        )
+        if by_fold:
+            return float(parts.mean()), parts
+        return score_predictions(self.metric, self.data, predicted, rows), parts
+
+    def _squared_loss(
+        self, ballots: list[Ballot], rows: Indices, with_parts: bool
+    ) -> tuple[float, Floats]:
+        """At the best leaf size."""
+        losses = np.hstack([ballot.squared_losses(self.grower.target) for ballot in ballots])
+        weights = self.grower.target.weight[rows]
+        best = losses[weighted_mean(losses, weights).argmin()]
+        scores = best * self.scale.null / self.grower.null_loss
+        parts = self._parts(ballots, rows) if with_parts else []
+        of_parts = np.array([weighted_mean(scores[at], weights[at]) for at in parts])
+        return float(weighted_mean(scores, weights)), of_parts
 
     def _parts(self, ballots: list[Ballot], rows: Indices) -> list[Indices]:
         if len(ballots) > 1:
@@ -156,9 +163,5 @@ class ForestScorer:
         return [np.flatnonzero(hand == part) for part in range(n_parts)]
 
     def _is_scorable(self, rows: Indices) -> bool:
-        return len(rows) >= MIN_PART_ROWS and bool(
-            (self.data.y[rows] != self.data.y[rows[0]]).any()
-        )
-
-    def _metric_of(self, predicted: Floats, rows: Indices) -> float:
-        return score_predictions(self.metric, self.data, predicted, rows)
+        y = self.data.y[rows]
+        return len(y) >= MIN_PART_ROWS and bool((y != y[0]).any())

@@ -15,9 +15,9 @@ from featwalk.searches._elimination import Advice, best_size, consult_advisor
 from featwalk.searches._random import random_subset
 from featwalk.searches._referee import Referee, Scored
 
-EPISODES, SCOUTS, BATCHES_PER_ROUND = 24, 8, 4
+EPISODES, SCOUTS, BATCHES_PER_ROUND, PATIENCE = 24, 8, 4, 2
 QUICK = 0.2  # The effort of an episode.
-MAX_SCANNED_SIZES, MAX_PRUNED_SIZE, N_FINALISTS = 12, 12, 4
+MAX_SCANNED_SIZES, MAX_PRUNED_SIZE, N_FINALISTS = 12, 12, 3
 RANKED, LEARNED = 0.35, 0.9  # How much of the progress bar is full after these stages.
 
 
@@ -30,12 +30,12 @@ class Guided(BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    max_rounds : int, default=8
+    max_rounds : int, default=6
         The most rounds of 96 episodes. The agent stops sooner once it makes no progress;
         0 leaves it out.
     """
 
-    max_rounds: int = 8
+    max_rounds: int = 6
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
         check_count("max_rounds", self.max_rounds, 0)
@@ -95,7 +95,7 @@ def _learn(
     standing, n_idle = start, 0
     for round_ in range(max_rounds):
         for batch in range(BATCHES_PER_ROUND):
-            n_episodes = referee.afford(EPISODES, reserve=N_FINALISTS + 4)
+            n_episodes = referee.afford(EPISODES, reserve=N_FINALISTS + 5)
             if n_episodes >= SCOUTS:
                 # Most runs end early, so the first rounds take most of the bar.
                 done = 1 - 0.6 ** (round_ + batch / BATCHES_PER_ROUND)
@@ -108,7 +108,7 @@ def _learn(
         rounds.append(greedy)
         standing = greedy.subset if is_best and greedy.beats(anchor) else standing
         n_idle = 0 if is_best and greedy.lead_over(anchor) > 1 else n_idle + 1
-        if referee.ran_short or n_idle >= (2 if standing is start else 3):
+        if referee.ran_short or n_idle == PATIENCE:
             break
     return [each.subset for each in sorted(rounds, key=lambda each: each.cost)]
 
@@ -127,15 +127,16 @@ def _play(agent: Agent, referee: Referee, n_episodes: int, rng: np.random.Genera
 
 def _final(problem: Problem, referee: Referee, start: Mask, challengers: list[Mask]) -> Steps[Mask]:
     """Rescore afresh. The advisor's subset stays unless a challenger's lead is convincing."""
-    challengers = challengers[: N_FINALISTS - 1]
-    if challengers and problem.allows((trimmed := start & challengers[0]).sum()):
-        challengers.append(trimmed)
-    challengers = challengers[: referee.afford(len(challengers), reserve=1)]
+    challengers = challengers[: referee.afford(min(len(challengers), N_FINALISTS), reserve=1)]
     anchor, *scored = yield from referee.compare([start, *challengers], "final")
-    winners = [each for each in scored if each.beats(anchor)] or [
-        each for each in scored if not (each.subset & ~start).any() and each.can_shed_from(anchor)
-    ]
-    return min(winners, key=lambda each: each.cost, default=anchor).subset
+    if winners := [each for each in scored if each.beats(anchor)]:
+        return min(winners, key=lambda each: each.cost).subset
+    # The agent's additions are unproven, but its drops may stand by themselves.
+    trimmed = start & challengers[0] if challengers else start
+    if (trimmed == start).all() or not problem.allows(trimmed.sum()) or not referee.afford(1):
+        return start
+    (smaller,) = yield from referee.score([trimmed], "final", afresh=False, with_parts=True)
+    return trimmed if smaller.can_shed_from(anchor) else start
 
 
 def _prune(problem: Problem, referee: Referee, subset: Mask) -> Steps[Mask]:

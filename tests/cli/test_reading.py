@@ -135,10 +135,11 @@ def test_groups_may_mix_numbers_and_text(read):
 
 def test_a_list_in_one_column_never_rescales_another(read):
     content = 'tags,a,y\n"1,2",20.123,x\n'
-    with pytest.warns(UserWarning, match="decimal comma"), pytest.raises(InputError, match="'a'"):
+    with pytest.warns(UserWarning, match="mark is a comma"), pytest.raises(InputError, match="'a'"):
         read(content)
     assert read(content, categorical=["tags"]).table.column(1) == 20.123
-    assert read("ip,a,y\n192.168.100.101,20.123,x\n").table.column(1) == 20.123
+    with pytest.warns(UserWarning, match="'ip'.*--categorical"):
+        assert read("ip,a,y\n192.168.100.101,20.123,x\n").table.column(1) == 20.123
 
 
 def test_codes_among_numbers_can_be_declared(read):

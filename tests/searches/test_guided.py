@@ -161,3 +161,9 @@ def test_madelon_on_unseen_rows():
     judge = RandomForestClassifier(random_state=0).fit(selector.transform(X), y)
     assert selector.support_.sum() <= 25
     assert judge.score(selector.transform(X_unseen), y_unseen) > 0.85
+
+
+def test_idle_columns_go_but_a_small_real_effect_stays():
+    X = np.random.default_rng(0).normal(size=(2000, 4))
+    selector = SubsetSelector(Ridge(), search=Guided(0), size_penalty=0, random_state=0)
+    assert kept(selector.fit(X, 10 * X[:, 0] + X[:, 1])) == [0, 1]

@@ -115,8 +115,8 @@ class _Column:
             if fits == {","} and self._grid.separator == ",":
                 example = next(text for text in self.counts if _marks_that_fit([text]) == fits)
                 warnings.warn(
-                    f"{self._at(example)} is read as a number with a decimal comma. If it is a "
-                    "code or a list, use --categorical.",
+                    f"{self._at(example)} is read as a number whose decimal mark is a comma. If it "
+                    "is a code or a list, use --categorical.",
                     stacklevel=1,
                 )
             return self._numbers(fits & marks or fits)

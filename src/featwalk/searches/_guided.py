@@ -9,13 +9,14 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import check_count
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
-from featwalk._core.trial import Choice, Status
+from featwalk._core.trial import Choice, Status, Trial
 from featwalk.searches._agent import Agent, robust_spread
 from featwalk.searches._elimination import Advice, best_size, consult_advisor
 from featwalk.searches._random import random_subset
 from featwalk.searches._referee import Referee, Scored
 
 EPISODES, SCOUTS, BATCHES_PER_ROUND, PATIENCE = 24, 8, 4, 2
+IDLE = 0.02  # Of a subset's importance.
 QUICK = 0.2  # The effort of an episode.
 MAX_SCANNED_SIZES, MAX_PRUNED_SIZE, N_FINALISTS = 12, 12, 3
 RANKED, LEARNED = 0.35, 0.9  # How much of the progress bar is full after these stages.
@@ -50,6 +51,7 @@ class Guided(BaseEstimator):  # type: ignore[misc]
         agent = Agent(problem, advice, int(start.sum()))
         finalists = yield from _learn(agent, referee, start, self.max_rounds, rng)
         winner = yield from _final(problem, referee, start, finalists)
+        winner = yield from _drop_idle(problem, referee, winner)
         winner = yield from _prune(problem, referee, winner)
         return Choice(winner, "max_evals" if referee.ran_short else "finished")
 
@@ -139,8 +141,26 @@ def _final(problem: Problem, referee: Referee, start: Mask, challengers: list[Ma
     return trimmed if smaller.can_shed_from(anchor) else start
 
 
+def _drop_idle(problem: Problem, referee: Referee, subset: Mask) -> Steps[Mask]:
+    """Noise can steady a small forest and so never look harmful, but it has no importance.
+
+    Such columns go unless they are convincingly missed.
+    """
+    if not problem.min_features < subset.sum() <= MAX_PRUNED_SIZE:
+        return subset
+    yield Status("pruning", LEARNED, subset)
+    (advice,) = yield [Trial(subset, by_advisor=True)]
+    importance = np.full(len(subset), -np.inf)
+    importance[subset] = advice.importances
+    busy = problem.top(importance, int(np.sum(importance > IDLE * importance[subset].sum())))
+    if (busy == subset).all() or referee.afford(2) < 2:
+        return subset
+    whole, smaller = yield from referee.compare([subset, busy], "prune")
+    return subset if whole.beats(smaller) else busy
+
+
 def _prune(problem: Problem, referee: Referee, subset: Mask) -> Steps[Mask]:
-    """In a small subset one idle column matters: drop the likeliest while a rescore agrees."""
+    """In a small subset one spare column matters: drop the likeliest while a rescore agrees."""
     while problem.min_features < (size := int(subset.sum())) <= MAX_PRUNED_SIZE:
         yield Status("pruning", LEARNED, subset)
         if referee.afford(size + 2) < size + 2:

@@ -222,7 +222,9 @@ def test_weights_decide_which_rows_count():
     first_half = np.arange(1000) < 500
     y = np.where(first_half, X[:, 0], X[:, 1]) > 0
     for weights, better in ((first_half + 0.01, 0), (~first_half + 0.01, 1)):
-        scores = score_subsets(X, y, [[0], [1]], scoring="accuracy", sample_weight=weights)
+        scores = score_subsets(
+            X, y, [[0], [1]], scoring="accuracy", sample_weight=weights, random_state=0
+        )
         assert scores[better] > 0.7 > scores[1 - better]
     assert score(X, y, sample_weight=np.full(1000, 1e-30)) == score(X, y)
 

@@ -137,7 +137,7 @@ class Engine:
             return
         self._history.records.append((trial, outcome))
         self._any_scored |= not np.isnan(outcome.score)
-        if not self._any_scored and len(self._history) >= FAILURE_LIMIT:
+        if len(self._history) >= FAILURE_LIMIT:
             self._require_a_score()
         self._report()
 
@@ -151,8 +151,7 @@ class Engine:
         return [each for each in outcomes if np.isnan(each.score) and not each.abandoned]
 
     def _require_a_score(self) -> None:
-        failed = self._failed()
-        if self._any_scored or not failed:
+        if self._any_scored or not (failed := self._failed()):
             return
         for outcome in failed:
             if outcome.failure:

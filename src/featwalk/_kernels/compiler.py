@@ -46,7 +46,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.said and started.data["dispatcher"].__module__.startswith(__package__):
             self.said = True
             logging.getLogger("featwalk").warning(
-                "featwalk is compiling its forest for this machine. Only the first run does this."
+                "featwalk is compiling a method for this machine. Only its first run does this."
             )
 
     def on_end(self, ended: Any) -> None:

@@ -1,0 +1,41 @@
+"""Discretise columns against the classes, as Weka's evaluators do."""
+
+from functools import partial
+
+import numpy as np
+
+from featwalk._core.arrays import Floats
+from featwalk._core.checks import InputError
+from featwalk._core.dataset import Dataset
+from featwalk._stats.discrete import MAX_LEVELS, Discrete, class_variable, variables
+
+MISSING_OPTIONS = ("spread", "separate")
+
+
+def by_mdl(data: Dataset, missing: str, weights: Floats | None = None) -> Discrete:
+    weights = data.weights if weights is None else weights
+    columns = variables(data, partial(find_cuts, data=data, weights=weights), MAX_LEVELS)
+    return Discrete.of(columns, class_variable(data), weights, missing == "spread")
+
+
+def find_cuts(values: Floats, data: Dataset, weights: Floats, as_published: bool = False) -> Floats:
+    """Ascending midpoints between neighbouring values. Missing cells have no say."""
+    from featwalk._kernels.mdl import mdl_cuts
+
+    known = np.flatnonzero(~np.isnan(values))
+    order = known[np.argsort(values[known])]
+    ordered, rows = values[order], np.empty(MAX_LEVELS - 1, np.int64)
+    labels, scratch = data.labels[order].astype(np.int64), np.empty((3, len(data.classes)))
+    n_cuts = mdl_cuts(ordered, labels, weights[order], as_published, scratch, rows)
+    rows = np.sort(rows[:n_cuts])
+    below, above = ordered[rows - 1], ordered[rows]
+    middles = below / 2 + above / 2
+    return np.where(middles < above, middles, below)
+
+
+def require_classes(data: Dataset, method: str, instead: str) -> None:
+    if not len(data.classes):
+        raise InputError(
+            f"{method!r} needs classes, but the target is numeric. Use {instead!r}, or cut the "
+            "target into classes."
+        )

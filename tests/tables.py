@@ -31,3 +31,20 @@ def shared_table(name):
         pytest.skip(f"{name} is not at hand")
     table = pd.read_csv(path, keep_default_na=False, na_values=[""])
     return table.drop(columns="target"), table["target"]
+
+
+def mixed(n_rows=400, *, classes=True, seed=0):
+    """A category, a column with gaps, and a count decide the target; two columns are noise."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "noise": rng.normal(size=n_rows),
+            "colour": rng.choice(["red", "green", "blue", None], n_rows),
+            "gappy": rng.normal(1e6, 1, n_rows),
+            "count": rng.poisson(0.5, n_rows),
+            "shape": rng.choice(["round", "square"], n_rows),
+        }
+    )
+    y = 2.0 * (X.colour == "green") + (X.gappy - 1e6) + 1.4 * X["count"]
+    X.loc[rng.random(n_rows) < 0.1, "gappy"] = np.nan
+    return X, (y > y.median()).to_numpy(int) if classes else y.to_numpy()

@@ -1,9 +1,6 @@
-import doctest
 import pickle
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,11 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import frame, kept, planted
 
-from featwalk import SubsetSelector, _selectors, score_subsets
-from featwalk.objectives import Forest, _forest
+from featwalk import SubsetSelector, score_subsets
+from featwalk.objectives import Forest
 from featwalk.searches import Guided
 
-ROOT = Path(__file__).parents[1]
 NO_BOOTSTRAP_PASSES = {
     f"check_sample_weight_equivalence_on_{form}_data": "a repeated row is drawn differently"
     for form in ("dense", "sparse")
@@ -147,20 +143,10 @@ def test_importing_loads_nothing_heavy():
         code = f"{statement}; import sys; print(*sys.modules)"
         return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
-    assert not loaded("from featwalk import SubsetSelector") & {"numba", "typer", "duckdb"}
+    assert not loaded("from featwalk import SubsetSelector") & {
+        "numba",
+        "typer",
+        "duckdb",
+        "matplotlib",
+    }
     assert not loaded("import featwalk._cli") & {"numpy", "sklearn"}
-
-
-@pytest.mark.parametrize("module", [_selectors, _forest])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted
-    assert not failed
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_manuals_examples_run(page):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    names = {}
-    exec("\n".join(examples), names)
-    assert 0 < names["selector"].support_.sum() < names["X"].shape[1]

@@ -4,19 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from featwalk._selectors import SubsetSelector, score_subsets
+    from featwalk._assessment.slices import select_by_slice
+    from featwalk._selectors import RankSelector, SubsetSelector, score_subsets
 
-__all__ = ["SubsetSelector", "score_subsets"]
+__all__ = ["RankSelector", "SubsetSelector", "score_subsets", "select_by_slice"]
+_MODULES = ["construction", "objectives", "rankings", "searches"]
 
 
 def __getattr__(name: str) -> Any:
     # scikit-learn takes a second to import, which `featwalk --help` should not wait for.
     if name in __all__:
-        return getattr(import_module("featwalk._selectors"), name)
-    if name in ("objectives", "searches"):
+        home = "_assessment.slices" if name == "select_by_slice" else "_selectors"
+        return getattr(import_module(f"featwalk.{home}"), name)
+    if name in _MODULES:
         return import_module(f"featwalk.{name}")
     raise AttributeError(f"module 'featwalk' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "objectives", "searches"]
+    return [*__all__, *_MODULES]

@@ -4,18 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from command_line import featwalk
 from tables import SHARED, frame, planted
-from typer.testing import CliRunner
 
 from featwalk import SubsetSelector
-from featwalk._cli.commands import app
 from featwalk._engine.engine import Engine
 
 SAMPLES = Path(__file__).parents[1] / "samples"
-
-
-def featwalk(*arguments, **options):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
 @pytest.fixture
@@ -69,6 +64,7 @@ def test_the_result_file_keeps_every_field_of_format_1(path):
     featwalk("select", path, "--target", "sold", "--out", out)
     result, sample = (json.loads(each.read_text()) for each in (out, SAMPLES / "result-1.json"))
     assert result["format"] == sample["format"] == 1
+    assert result["settings"].pop("objective") == "forest"
     assert fields(result) == fields(sample)
 
 

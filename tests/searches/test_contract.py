@@ -13,34 +13,78 @@ from tables import kept, planted
 from featwalk import SubsetSelector
 from featwalk._core.trial import Status
 from featwalk.objectives import Forest
-from featwalk.searches import ESMCRFS, Guided, Random
+from featwalk.objectives._resolve import BY_NAME as OBJECTIVE_NAMES
+from featwalk.searches import (
+    ESMCRFS,
+    MARFS,
+    MCRFS,
+    Backward,
+    BestFirst,
+    Exhaustive,
+    Forward,
+    Genetic,
+    Guided,
+    Random,
+)
+from featwalk.searches._resolve import BY_NAME as SEARCH_NAMES
 
-SEARCHES = [Guided(max_rounds=1), ESMCRFS(n_steps=400), Random(n_draws=80)]
-every_search = pytest.mark.parametrize("search", SEARCHES, ids=lambda each: type(each).__name__)
-every_objective = pytest.mark.parametrize("objective", [Forest(20), GaussianNB()], ids=repr)
+SEARCHES = [
+    Guided(max_rounds=1),
+    ESMCRFS(400),
+    MCRFS(400),
+    MARFS(120),
+    Genetic(6, population=15),
+    Forward(),
+    Forward(floating=True),
+    Backward(),
+    Backward(floating=True),
+    BestFirst(),
+    BestFirst("backward"),
+    BestFirst("both"),
+    Exhaustive(),
+    Random(n_draws=80),
+]
+OBJECTIVES = [Forest(20), GaussianNB(), "cfs", "consistency"]
+every_search = pytest.mark.parametrize("search", SEARCHES, ids=repr)
+every_objective = pytest.mark.parametrize("objective", OBJECTIVES, ids=repr)
+every_search_with_a_budget = pytest.mark.parametrize(
+    "search", [each for each in SEARCHES if not isinstance(each, Exhaustive)], ids=repr
+)
+
+
+def test_no_search_or_objective_is_left_out():
+    assert {type(each) for each in SEARCHES} == set(SEARCH_NAMES.values())
+    assert OBJECTIVE_NAMES.keys() - {"forest"} == {each for each in OBJECTIVES if type(each) is str}
 
 
 @every_search
 @every_objective
 def test_finds_the_signal_and_repeats_itself_for_any_n_jobs(search, objective):
-    X, y = planted()
+    X, y = planted(n_columns=6)
     one = SubsetSelector(objective, search=search, random_state=0).fit(X, y)
     two = clone(one).set_params(n_jobs=2).fit(X, y)
-    assert {0, 1} <= set(kept(one)) < set(range(8))
+    assert {0, 1} <= set(kept(one)) < set(range(6))
     assert (kept(one), one.score_) == (kept(two), two.score_)
     for key, values in one.history_.items():
         assert len(values) == one.n_evals_
         np.testing.assert_array_equal(values, two.history_[key])
 
 
-@every_search
+@every_search_with_a_budget
 @given(
-    st.integers(1, 7), st.integers(1, 7), st.integers(0, 7), st.integers(1, 50), st.integers(0, 9)
+    st.sampled_from([Forest(8), "cfs", "consistency"]),
+    st.integers(1, 7),
+    st.integers(1, 7),
+    st.integers(0, 7),
+    st.integers(1, 50),
+    st.integers(0, 9),
 )
-def test_keeps_to_the_sizes_and_the_budget(search, n_columns, least, slack, max_evals, seed):
+def test_keeps_to_the_sizes_and_the_budget(
+    search, objective, n_columns, least, slack, max_evals, seed
+):
     least = min(least, n_columns)
     selector = SubsetSelector(
-        Forest(8),
+        objective,
         search=search,
         min_features=least,
         max_features=least + slack,
@@ -60,7 +104,7 @@ def test_a_fixed_size_still_allows_a_choice(search):
     assert kept(selector.fit(*planted(n_columns=6))) == [0, 1]
 
 
-@every_search
+@every_search_with_a_budget
 def test_says_when_the_budget_cut_it_short(search):
     selector = SubsetSelector(search=search, max_evals=10, random_state=0).fit(*planted())
     assert selector.stop_reason_ == "max_evals"
@@ -87,7 +131,20 @@ def test_never_takes_a_constant_column_or_a_later_copy(search):
 @pytest.mark.parametrize("scoring", ["neg_mean_absolute_error", "r2"])
 def test_respects_the_metrics_direction(search, scoring):
     selector = SubsetSelector(Forest(20), search=search, scoring=scoring, random_state=0)
-    assert {0, 1} <= set(kept(selector.fit(*planted(classes=False))))
+    assert {0, 1} <= set(kept(selector.fit(*planted(n_columns=4, classes=False))))
+
+
+@every_search
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_ends_on_a_table_with_nothing_to_search(search, n_columns):
+    selector = SubsetSelector(Forest(8), search=search, random_state=0)
+    assert kept(selector.fit(*planted(n_columns=n_columns))) == list(range(n_columns))
+
+
+@every_search
+def test_cfs_takes_a_numeric_target(search):
+    selector = SubsetSelector("cfs", search=search, random_state=0)
+    assert {0, 1} <= set(kept(selector.fit(*planted(n_columns=6, classes=False))))
 
 
 @dataclass
@@ -110,7 +167,7 @@ class Recording:
 @every_search
 def test_replays_from_its_seed_and_outcomes_alone(search):
     recording = Recording(search)
-    SubsetSelector(Forest(20), search=recording).fit(*planted())
+    SubsetSelector(Forest(20), search=recording).fit(*planted(n_columns=6))
     rng = np.random.default_rng()
     rng.bit_generator.state = recording.rng_state
     steps, outcomes = search.propose(recording.problem, rng), None

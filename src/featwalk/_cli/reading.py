@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from featwalk._cli.cells import type_columns
 from featwalk._cli.csv_file import Grid, read_grid
+from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError, counted, listing, suggestion
+from featwalk._core.dataset import Dataset, make_dataset
 from featwalk._core.table import Table, is_missing, table_of_columns
 
 
@@ -24,6 +26,17 @@ class Roles:
     groups: str | None
     ignore: list[str]
     categorical: list[str]
+    by: str | None = None
+
+    def as_settings(self) -> dict[str, Any]:
+        return {"groups": self.groups, "ignore": self.ignore, "categorical": self.categorical}
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    encoding: str | None
+    roles: Roles
 
 
 @dataclass(frozen=True)
@@ -32,7 +45,29 @@ class Reading:
     target_name: str
     target: NDArray[Any]
     groups: NDArray[Any] | None
+    by: NDArray[Any] | None
     notes: list[str]
+
+
+def read_dataset(
+    terminal: Terminal, source: Source, task: str, scoring: str | None = None
+) -> tuple[Dataset, Reading]:
+    """Also say what was read."""
+    reading = read_file(source.path, source.encoding, source.roles)
+    for note in reading.notes:
+        terminal.note(note)
+    data = make_dataset(
+        reading.table,
+        reading.target,
+        task=task,
+        scoring=scoring,
+        groups=reading.groups,
+        target_name=reading.target_name,
+    )
+    classes = f" with {len(data.classes)} classes" if len(data.classes) else ""
+    inferred = " (inferred; --task overrides)" if task == "auto" else ""
+    terminal.note(f"Task: {data.task}{classes}{inferred}.")
+    return data, reading
 
 
 def read_file(path: Path, encoding: str | None, roles: Roles) -> Reading:
@@ -46,11 +81,11 @@ def read_file(path: Path, encoding: str | None, roles: Roles) -> Reading:
         grid = read_grid(content, roles.target, encoding)
         form = "CSV" if content.isascii() else f"CSV in {grid.encoding}"
         roles, names = _resolve(roles, grid.header)
-        labels = [roles.target] if roles.groups is None else [roles.target, roles.groups]
+        labels = [name for name in (roles.target, roles.groups, roles.by) if name is not None]
         stored = type_columns(grid, names, labels, as_text=[*labels[1:], *roles.categorical])
         notes = _skipped(grid)
 
-    target, groups = stored[roles.target], stored.get(roles.groups or "")
+    target = stored[roles.target]
     if not (has_target := ~is_missing(target)).any():
         raise InputError(f"The target {roles.target!r} is empty in every row.")
     if n_dropped := int(np.sum(~has_target)):
@@ -65,8 +100,8 @@ def read_file(path: Path, encoding: str | None, roles: Roles) -> Reading:
         f"{counted(table.n_columns, 'column')} to choose from "
         f"({table.categorical.sum()} categorical), {counted(n_missing, 'missing cell')}."
     )
-    groups = None if groups is None else groups[has_target]
-    return Reading(table, roles.target, target[has_target], groups, [summary, *notes])
+    groups, by = (stored[name][has_target] if name else None for name in (roles.groups, roles.by))
+    return Reading(table, roles.target, target[has_target], groups, by, [summary, *notes])
 
 
 def _resolve(roles: Roles, header: list[str]) -> tuple[Roles, list[str]]:
@@ -78,8 +113,9 @@ def _resolve(roles: Roles, header: list[str]) -> tuple[Roles, list[str]]:
         None if roles.groups is None else _column_named(roles.groups, header, "--groups"),
         [_column_named(name, header, "--ignore") for name in roles.ignore],
         [_column_named(name, header, "--categorical") for name in roles.categorical],
+        None if roles.by is None else _column_named(roles.by, header, "--by"),
     )
-    left_out = {"", roles.target, roles.groups, *roles.ignore}
+    left_out = {"", roles.target, roles.groups, roles.by, *roles.ignore}
     if not (names := [name for name in header if name not in left_out]):
         raise InputError("No column is left to choose from, besides the target.")
     return roles, names

@@ -1,12 +1,12 @@
 """``featwalk select``."""
 
-from importlib.metadata import version
+import math
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from featwalk._cli.reading import Roles, read_file
-from featwalk._cli.result import check_destination, write_result
+from featwalk._cli.output import check_destination, write_result
+from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import counted
 from featwalk._core.dataset import Dataset
@@ -16,57 +16,40 @@ from featwalk._core.trial import Trial
 from featwalk._selectors import SubsetSelector
 from featwalk.objectives import Forest
 
+FILTER_SCORES = {"cfs": "CFS merit", "consistency": "consistency"}
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
 
 
 def run_select(
     terminal: Terminal,
-    path: Path,
-    encoding: str | None,
-    roles: Roles,
+    source: Source,
     settings: dict[str, Any],
     seed: int | None,
     jobs: int,
     out: Path | None,
 ) -> None:
     if out:
-        check_destination(out, path)
-    reading = read_file(path, encoding, roles)
-    for note in reading.notes:
-        terminal.note(note)
+        check_destination(out, source.path)
     selector = SubsetSelector(**settings, random_state=seed, n_jobs=jobs)
-    data = selector._dataset(
-        reading.table, reading.target, groups=reading.groups, target_name=reading.target_name
-    )
+    data, reading = read_dataset(terminal, source, selector.task, selector.scoring)
     kept = search_and_print(terminal, selector, data)
     if out:
-        result = {
-            "featwalk": version("featwalk"),
-            "selected": kept,
-            "target": reading.target_name,
-            "task": selector.task_,
-            "n_rows": data.n_rows,
-            "n_columns": data.table.n_columns,
-            "scores": {"metric": _metric(selector), "search_optimistic": selector.score_},
-            "n_evals": selector.n_evals_,
-            "stop_reason": selector.stop_reason_,
-            "settings": {
-                **settings,
-                "groups": roles.groups,
-                "ignore": roles.ignore,
-                "categorical": roles.categorical,
-            },
-            "seed": selector.seed_,
-        }
-        write_result(out, result)
-    if selector.stop_reason_ == "interrupted":
-        raise KeyboardInterrupt
+        score = None if math.isnan(selector.score_) else selector.score_
+        write_result(
+            out,
+            kept,
+            reading.target_name,
+            data,
+            scores={"metric": _metric(selector), "search_optimistic": score},
+            n_evals=selector.n_evals_,
+            stop_reason=selector.stop_reason_,
+            settings={**settings, **source.roles.as_settings()},
+            seed=selector.seed_,
+        )
+    selector._unless_interrupted()
 
 
 def search_and_print(terminal: Terminal, selector: SubsetSelector, data: Dataset) -> list[str]:
-    classes = f" with {len(data.classes)} classes" if len(data.classes) else ""
-    inferred = " (inferred; --task overrides)" if selector.task == "auto" else ""
-    terminal.note(f"Task: {data.task}{classes}{inferred}.")
     with terminal.progress() as progress:
         selector._search(data, progress)
     names = data.table.names or ()
@@ -85,14 +68,16 @@ def search_and_print(terminal: Terminal, selector: SubsetSelector, data: Dataset
 
 
 def _metric(selector: SubsetSelector) -> str:
+    if selector.objective in FILTER_SCORES:
+        return FILTER_SCORES[selector.objective]
     default = "neg_mean_squared_error" if selector.task_ == "regression" else "neg_brier_score"
     return str(selector.scoring or default)
 
 
 def _describe_score(selector: SubsetSelector, data: Dataset) -> str:
     """Squared loss means little to most people, so a figure they know goes with it."""
-    if selector.scoring:
-        return f"{selector.scoring} {selector.score_:.4g}"
+    if selector.scoring or selector.objective in FILTER_SCORES:
+        return f"{_metric(selector)} {selector.score_:.4g}"
     if not len(data.classes):
         return f"R2 {1 + selector.score_ / data.y.var():.3f}, MSE {-selector.score_:.4g}"
     hurry = 0 if selector.stop_reason_ in UNFINISHED else None

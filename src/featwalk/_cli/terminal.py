@@ -9,15 +9,10 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from featwalk._core.checks import InputError
+from featwalk._core.checks import InputError, printable
 from featwalk._core.trial import Status
 
 USER_ERROR, INTERRUPTED = 2, 130
-
-
-def printable(text: str) -> str:
-    """A column's name must not move the cursor or start a new line."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 class Terminal(ExitStack):
@@ -42,6 +37,10 @@ class Terminal(ExitStack):
 
     def note(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)
+
+    def waiting(self, text: str) -> Any:
+        """A spinner, on a terminal only."""
+        return self._console.status(text)
 
     @contextmanager
     def progress(self) -> Iterator[Any]:

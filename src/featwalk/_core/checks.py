@@ -6,21 +6,36 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 
 class InputError(ValueError):
     """The user's mistake, as opposed to ours. The command line shows it without a traceback."""
 
 
-def check_count(name: str, value: Any, low: int = 1) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < low:
-        raise InputError(f"{name} must be a whole number of at least {low}, not {value!r}.")
+def check_count(name: str, value: Any, low: int = 1, high: float = inf) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not low <= int(value) <= high:
+        raise InputError(f"{name} must be a whole number {_span(low, high)}, not {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
 def check_number(name: str, value: Any, low: float = 0, high: float = inf) -> None:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if not is_number or not low <= value <= high or value == inf:
-        span = f"of at least {low}" if high == inf else f"from {low} to {high}"
-        raise InputError(f"{name} must be a number {span}, not {value!r}.")
+        raise InputError(f"{name} must be a number {_span(low, high)}, not {value!r}.")
+
+
+def check_half_life(value: Any) -> None:
+    if value is not None:
+        check_number("half_life (if not None)", value, 1)
+
+
+def _span(low: float, high: float) -> str:
+    return f"of at least {low}" if high == inf else f"from {low} to {high}"
 
 
 def check_option(name: str, value: Any, options: Collection[str]) -> None:
@@ -41,3 +56,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def printable(text: str) -> str:
+    """A column's name must not move the cursor or start a new line."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -1,7 +1,7 @@
 """The table with its target, weights and groups, checked once."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
 
@@ -17,6 +17,7 @@ from featwalk._core.task import CLASSIFICATION, infer_task
 
 MAX_CLASSES = 1000
 RARE_CLASS_ROWS = 5
+NO_TARGET = "Selection requires y to be passed, but the target y is None."
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Dataset:
         weights = self.sample_weight / self.sample_weight.max()
         return np.asarray(weights / weights.mean())
 
+    def take(self, rows: Indices) -> "Dataset":
+        """It keeps all the classes, though these rows may lack some."""
+        by_row = ("y", "labels", "sample_weight", "groups", "given_rows")
+        taken = {name: v[rows] for name in by_row if (v := getattr(self, name)) is not None}
+        return replace(self, table=self.table.take(rows), **taken)
+
 
 def make_dataset(
     table: Table,
@@ -58,11 +65,11 @@ def make_dataset(
     target_name: str | None = None,
 ) -> Dataset:
     if y is None:
-        raise InputError("Selection requires y to be passed, but the target y is None.")
+        raise InputError(NO_TARGET)
     name = target_name or getattr(y, "name", None)
     called = f"The target {name!r}" if name else "The target y"
     n_given = table.n_rows
-    values, labelled = _vector(y, "y", n_given)
+    values, labelled = read_vector(y, "y", n_given)
     weights = None if sample_weight is None else _weights(sample_weight, n_given)
     rows = np.arange(n_given) if weights is None else np.flatnonzero(weights)
     if len(rows) < 2:
@@ -82,7 +89,7 @@ def make_dataset(
             "Convert it, or set task to 'classification'."
         )
     if groups is not None:
-        groups = _vector(groups, "groups", n_given)[0][rows]
+        groups = read_vector(groups, "groups", n_given)[0][rows]
         _refuse_gaps(groups, "groups")
         groups = number_categories(groups, np.zeros(len(rows), bool))
     if len(rows) < n_given:
@@ -91,7 +98,22 @@ def make_dataset(
     return Dataset(table, task, values, classes, labels, weights, groups, rows, n_given)
 
 
-def _vector(given: Any, name: str, n_rows: int) -> tuple[NDArray[Any], bool]:
+def read_batch(
+    table: Table, y: Any, sample_weight: Any
+) -> tuple[Table, NDArray[Any], bool, Floats]:
+    """For rows that may be too few for a dataset. Also say whether y came typed as categories."""
+    if y is None:
+        raise InputError(NO_TARGET)
+    values, labelled = read_vector(y, "y", table.n_rows)
+    weights = (
+        np.ones(len(values)) if sample_weight is None else _weights(sample_weight, len(values))
+    )
+    rows = np.flatnonzero(weights)
+    table = table.take(rows) if len(rows) < table.n_rows else table
+    return table, _complete(values[rows], "The target y"), labelled, weights[rows]
+
+
+def read_vector(given: Any, name: str, n_rows: int) -> tuple[NDArray[Any], bool]:
     """Return one value a row, and whether they came typed as categories."""
     labelled = False
     if nw.dependencies.is_into_series(given):
@@ -110,7 +132,7 @@ def _vector(given: Any, name: str, n_rows: int) -> tuple[NDArray[Any], bool]:
 
 
 def _weights(given: Any, n_rows: int) -> Floats:
-    values = _complete(_vector(given, "sample_weight", n_rows)[0], "sample_weight")
+    values = _complete(read_vector(given, "sample_weight", n_rows)[0], "sample_weight")
     if values.dtype.kind not in "biuf" or (values < 0).any():
         raise InputError("sample_weight must hold numbers, none of them negative.")
     if not values.any():

@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import InputError, check_count
 from featwalk._core.dataset import Dataset
+from featwalk._core.seeding import seed_splitter
 from featwalk._core.task import CLASSIFICATION
 
 DEFAULT_FOLDS = 5
@@ -39,13 +40,6 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
                 "Use a splitter that keeps groups whole, such as GroupKFold, or a number of folds."
             )
     return folds
-
-
-def seed_splitter(splitter: Any, seed: int) -> None:
-    """If it is a splitter that shuffles without a seed."""
-    is_unseeded = hasattr(splitter, "split") and getattr(splitter, "random_state", 0) is None
-    if is_unseeded and getattr(splitter, "shuffle", True):
-        splitter.random_state = seed
 
 
 def _dealt_folds(data: Dataset, seed: int) -> list[Fold]:

@@ -1,65 +1,108 @@
-"""The record of the objective's trials."""
+"""The record of the objective's trials, kept small: a wide table can have a million."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
-from featwalk._core.arrays import Mask
+from featwalk._core.arrays import Indices, Mask
 from featwalk._core.problem import Problem
-from featwalk._core.trial import Outcome, Trial
 
-Columns = dict[str, NDArray[Any]]
+Columns = dict[str, Any]
+MAX_DENSE_CELLS = 100_000_000
 
 
-@dataclass
+def pack(subset: Mask) -> bytes:
+    """As indices or as bits, whichever is shorter. The length tells which."""
+    indices = subset.nonzero()[0].astype(_index_type(len(subset)))
+    return (
+        indices if indices.nbytes < math.ceil(len(subset) / 8) else np.packbits(subset)
+    ).tobytes()
+
+
+def unpack(packed: bytes, n_columns: int) -> Indices:
+    if len(packed) < math.ceil(n_columns / 8):
+        return np.frombuffer(packed, _index_type(n_columns))
+    return np.unpackbits(np.frombuffer(packed, np.uint8)).nonzero()[0]
+
+
+def _index_type(n_columns: int) -> type:
+    return np.uint16 if n_columns <= 2**16 else np.uint32
+
+
+class Record(NamedTuple):
+    packed: bytes
+    size: int
+    score: float
+    effort: float
+    abandoned: bool
+    stage: str
+
+
 class History:
-    records: list[tuple[Trial, Outcome]] = field(default_factory=list)
+    def __init__(self, n_columns: int) -> None:
+        self.records: list[Record] = []
+        self._n_columns = n_columns
 
     def __len__(self) -> int:
         return len(self.records)
 
     def as_arrays(self) -> Columns:
-        trials, outcomes = zip(*self.records, strict=True)
-        subsets = np.array([trial.subset for trial in trials])
-        return {
-            "subset": subsets,
-            "size": subsets.sum(axis=1),
-            "score": np.array([outcome.score for outcome in outcomes]),
-            "effort": np.array([trial.effort for trial in trials]),
-            "abandoned": np.array([outcome.abandoned for outcome in outcomes]),
-            "stage": np.array([trial.stage for trial in trials]),
-        }
+        return {"subset": self._subsets(self.records), **self._table()}
 
     def front(self) -> Columns:
         """The best subset of each size, among those of that size scored most thoroughly."""
-        table = self.as_arrays()
+        table = self._table()
         order = np.lexsort((-table["score"], -table["effort"], table["abandoned"], table["size"]))
         order = order[~np.isnan(table["score"][order])]
         firsts = order[np.unique(table["size"][order], return_index=True)[1]]
-        return {key: table[key][firsts] for key in ("subset", "size", "score", "effort")}
+        subsets = self._subsets([self.records[place] for place in firsts])
+        return {
+            "subset": subsets,
+            **{key: table[key][firsts] for key in ("size", "score", "effort")},
+        }
 
     def cheapest(self, problem: Problem) -> Mask:
         """Ties go to the smaller subset."""
-        table = self.as_arrays()
+        table = self._table()
         cost = problem.cost(problem.loss(table["score"]), table["size"])
         order = np.lexsort((table["size"], cost, table["abandoned"], np.isinf(cost)))
-        return self.records[int(order[0])][0].subset
+        members = unpack(self.records[int(order[0])].packed, self._n_columns)
+        return np.isin(np.arange(self._n_columns), members)
 
     def vouches_for(self, subset: Mask) -> bool:
         """Whether it was tried, and either scored or cut off before it could fail."""
-        return any(
-            np.array_equal(trial.subset, subset)
-            and (outcome.abandoned or not np.isnan(outcome.score))
-            for trial, outcome in self.records
-        )
+        return any(each.abandoned or not math.isnan(each.score) for each in self._of(subset))
 
     def score_of(self, subset: Mask) -> float:
         """Its latest score among the most thorough; NaN if it has none."""
         scored = [
-            (not outcome.abandoned, trial.effort, place, outcome.score)
-            for place, (trial, outcome) in enumerate(self.records)
-            if not np.isnan(outcome.score) and np.array_equal(trial.subset, subset)
+            (not each.abandoned, each.effort, place, each.score)
+            for place, each in enumerate(self._of(subset))
+            if not math.isnan(each.score)
         ]
         return max(scored)[-1] if scored else np.nan
+
+    def _of(self, subset: Mask) -> list[Record]:
+        packed = pack(subset)
+        return [each for each in self.records if each.packed == packed]
+
+    def _table(self) -> Columns:
+        fields = list(enumerate(Record._fields))[1:]
+        return {name: np.array([each[i] for each in self.records]) for i, name in fields}
+
+    def _subsets(self, records: list[Record]) -> Any:
+        """A row for each; sparse where dense rows would be too large, and sparse ones smaller."""
+        shape = len(records), self._n_columns
+        starts = np.cumsum([0, *(each.size for each in records)])
+        if math.prod(shape) <= max(MAX_DENSE_CELLS, 5 * starts[-1]):
+            subsets = np.zeros(shape, bool)
+            for row, record in zip(subsets, records, strict=True):
+                row[unpack(record.packed, self._n_columns)] = True
+            return subsets
+        columns = np.empty(starts[-1], np.int32)
+        for start, record in zip(starts, records, strict=False):
+            columns[start : start + record.size] = unpack(record.packed, self._n_columns)
+        starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
+        return sparse.csr_array((np.ones(len(columns), bool), columns, starts), shape)

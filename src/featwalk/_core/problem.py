@@ -25,7 +25,7 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    data: Dataset
+    rows: Dataset | None  # None under partial_fit.
     candidates: Mask  # Constant columns and exact copies are no candidates.
     min_features: int
     max_features: int
@@ -34,6 +34,15 @@ class Problem:
     max_evals: int | None
     n_folds: int
     objective_is_advisor: bool
+    relevances: Floats | None = None  # A filter's opinion of each column alone.
+
+    @property
+    def data(self) -> Dataset:
+        if self.rows is None:
+            raise InputError(
+                "partial_fit stores no rows, and this search needs them. Use search='best-first'."
+            )
+        return self.rows
 
     def loss(self, score: Any) -> Any:
         """Infinite for NaN, which therefore never wins."""
@@ -60,10 +69,10 @@ class Problem:
         return subset
 
 
-def resolve_sizes(data: Dataset, min_features: Any, max_features: Any) -> tuple[Mask, int, int]:
+def resolve_sizes(distinct: Mask, min_features: Any, max_features: Any) -> tuple[Mask, int, int]:
     """Return the candidates, and the least and greatest size of a subset."""
     check_count("min_features", min_features)
-    n_columns = data.table.n_columns
+    n_columns = len(distinct)
     if min_features > n_columns:
         raise InputError(
             f"min_features is {min_features}, but X has {counted(n_columns, 'column')}."
@@ -74,14 +83,14 @@ def resolve_sizes(data: Dataset, min_features: Any, max_features: Any) -> tuple[
             raise InputError(
                 f"max_features ({max_features}) is below min_features ({min_features})."
             )
-    candidates = data.table.distinct_columns()
+    candidates = distinct.copy()
     n_short = max(0, min_features - candidates.sum())
     candidates[np.flatnonzero(~candidates)[:n_short]] = True
     return candidates, int(min_features), int(min(max_features or n_columns, candidates.sum()))
 
 
-def resolve_size_penalty(size_penalty: Any) -> float | None:
+def resolve_size_penalty(size_penalty: Any, is_filter: bool) -> float | None:
     if isinstance(size_penalty, str) and size_penalty == "auto":
-        return None
+        return 0.0 if is_filter else None
     check_number("size_penalty (if not 'auto')", size_penalty)
     return float(size_penalty)

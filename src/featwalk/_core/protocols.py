@@ -1,11 +1,12 @@
-"""What a search and an objective must offer. Provisional: these may change between releases."""
+"""What a search, an objective and a ranking must offer. These may change between releases."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
+from featwalk._core.arrays import Floats, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold, make_folds
@@ -43,7 +44,7 @@ class Scorer(Protocol):
 
     @property
     def is_noisy(self) -> bool:
-        """Whether effort and replicate change the score."""
+        """Whether effort and replicate change the score. If not, parts are given unasked."""
 
     @property
     def releases_gil(self) -> bool:
@@ -53,6 +54,35 @@ class Scorer(Protocol):
         """Once the deadline has passed, return what there is, marked as abandoned."""
 
 
+@runtime_checkable
+class Filter(Scorer, Protocol):
+    """A scorer that fits no model, and has its own view of size. It needs no workers."""
+
+    relevances: Floats  # Of each column alone.
+
+    def score_batch(self, trials: Sequence[Trial], deadline: Deadline) -> Iterator[Outcome]: ...
+
+    def complete(self, subset: Mask, problem: Problem) -> Mask:
+        """Have the last word on the search's answer."""
+
+
 class Objective(Protocol):
     def prepare(self, data: Dataset, judging: Judging) -> Scorer:
-        """Bin or split once. The scorer must be immutable and picklable."""
+        """Bin or split once. A scorer that is no filter must be immutable and picklable."""
+
+
+@dataclass(frozen=True)
+class Aids:
+    """What a ranking is given besides the data."""
+
+    varying: Mask  # The other columns are ranked last, whatever their scores.
+    n_wanted: int | None  # How many will be kept, if that is known.
+    seed: int
+    n_threads: int
+    # The built-in forest's importances, from a subset, a number of trees and a replicate.
+    importances: Callable[[Mask, int, int], Floats]
+
+
+class Ranking(Protocol):
+    def rank(self, data: Dataset, aids: Aids) -> Floats:
+        """A finite score for each column, higher for better."""

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from hashlib import blake2b
-from numbers import Integral
+from hashlib import sha256
+from numbers import Integral, Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -51,10 +51,44 @@ class Table:
         values[rows] = values_stored
         return values
 
+    def comparable(self, index: int) -> NDArray[Any]:
+        """A column that means the same in another table: floats, or text with None for missing."""
+        values = self.column(index)
+        if self.is_sparse:
+            cells = values
+        else:
+            cells = np.asarray(_safe_indexing(self.source, [index], axis=1))[:, 0]
+        known = np.flatnonzero(~np.isnan(values))
+        if self.categorical[index]:
+            texts = np.full(self.n_rows, None)
+            texts[known] = [str(float(c) if isinstance(c, Real) else c) for c in cells[known]]
+            return texts
+        if cells.dtype == object and any(map(_is_date, cells[known])):
+            raise InputError(f"Convert the dates in {self.name(index)} to numbers first.")
+        return values
+
     def take(self, rows: Indices) -> "Table":
         numbers = self.numbers[rows] if self.is_sparse else [each[rows] for each in self.numbers]
         source = _safe_indexing(self.source, rows)
         return replace(self, source=source, numbers=numbers, n_rows=len(rows))
+
+    def keeping(self, columns: Mask) -> "Table":
+        """For a data frame."""
+        if not (kept := np.flatnonzero(columns).tolist()):
+            raise InputError("No column is left to choose from.")
+        frame = nw.from_native(self.source, eager_only=True)[:, kept]
+        numbers = [self.numbers[index] for index in kept]
+        return Table(frame.to_native(), numbers, frame.columns, self.categorical[kept], self.n_rows)
+
+    def quantities(self) -> Mask:
+        """The columns that hold numbers, and no mere order such as dates or ordered categories."""
+        if not nw.dependencies.is_into_dataframe(self.source):
+            cells = self.source.T if self.source.dtype == object else []
+            are_dates = [any(map(_is_date, column)) for column in cells]
+            return np.asarray(~(self.categorical | (are_dates or self.source.dtype.kind in "mM")))
+        dtypes = nw.from_native(self.source, eager_only=True).schema.dtypes()
+        are_numbers = [each.is_numeric() or each == nw.Boolean for each in dtypes]
+        return np.asarray(~self.categorical & are_numbers)
 
     def mask(self, columns: Any, parameter: str) -> Mask:
         """Resolve a boolean mask, or a list of indices or names."""
@@ -94,19 +128,27 @@ class Table:
                 )
         return mask
 
+    def varying_columns(self) -> Mask:
+        return np.array([self._varies(self._content(i)[1]) for i in range(self.n_columns)])
+
     def distinct_columns(self) -> Mask:
         """The columns that vary and are no exact copy of an earlier one."""
         distinct, seen = np.zeros(self.n_columns, bool), set()
         for index in range(self.n_columns):
-            rows, values = self.stored(index) if self.is_sparse else (None, self.column(index))
-            # NaN and zero each have more than one bit pattern.
-            values = np.where(np.isnan(values), np.inf, values + 0.0)
-            varies = len(values) and (len(values) < self.n_rows or (values != values[0]).any())
+            rows, values = self._content(index)
             content = values.tobytes() + (b"" if rows is None else rows.tobytes())
-            digest = (blake2b(content).digest(), self.categorical[index])
-            distinct[index] = varies and digest not in seen
+            digest = (sha256(content).digest(), self.categorical[index])
+            distinct[index] = self._varies(values) and digest not in seen
             seen.add(digest)
         return distinct
+
+    def _content(self, index: int) -> tuple[NDArray[np.integer] | None, Floats]:
+        rows, values = self.stored(index) if self.is_sparse else (None, self.column(index))
+        # NaN and zero each have more than one bit pattern.
+        return rows, np.where(np.isnan(values), np.inf, values + 0.0)
+
+    def _varies(self, stored: Floats) -> bool:
+        return bool(len(stored) and (len(stored) < self.n_rows or (stored != stored[0]).any()))
 
 
 def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
@@ -204,7 +246,7 @@ def _encode(cells: NDArray[Any], name: Any, is_text: bool = False) -> tuple[NDAr
     if cells.dtype.kind in "mM":
         return np.where(missing, np.nan, cells.astype(np.int64)), False
     present = cells[~missing]
-    if len(present) and all(hasattr(c, "isoformat") or hasattr(c, "freqstr") for c in present):
+    if len(present) and all(map(_is_date, present)):
         return number_categories(cells, missing), False  # Dates and periods sort as text.
     stray = [] if is_text and len(set(present)) <= 20 else _not_numbers(present)
     if not stray and not is_text:
@@ -218,6 +260,10 @@ def _encode(cells: NDArray[Any], name: Any, is_text: bool = False) -> tuple[NDAr
             stacklevel=2,
         )
     return number_categories(cells, missing), True
+
+
+def _is_date(cell: Any) -> bool:
+    return hasattr(cell, "isoformat") or hasattr(cell, "freqstr")
 
 
 def _not_numbers(cells: NDArray[Any]) -> list[str]:

@@ -6,6 +6,8 @@ import numpy as np
 
 from featwalk._core.arrays import Floats, Mask
 
+NOTHING: Floats = np.empty(0)
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -21,7 +23,7 @@ class Trial:
     fold: int | None = None  # The advisor learns from this fold's training rows alone.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Outcome:
     """Scores are higher for better, and NaN where the subset could not be scored."""
 
@@ -29,8 +31,8 @@ class Outcome:
     early_score: float = np.nan  # After a few trees or folds; given when there is a cutoff.
     abandoned: bool = False
     # Scores on fixed blocks of rows, which give the error of a difference between two subsets.
-    parts: Floats = field(default_factory=lambda: np.empty(0))
-    importances: Floats = field(default_factory=lambda: np.empty(0))  # Of the subset's columns.
+    parts: Floats = field(default_factory=lambda: NOTHING)
+    importances: Floats = field(default_factory=lambda: NOTHING)  # Of the subset's columns.
     agreement: float = 0.0  # Of the advisor's held-out predictions with the target, as a z-score.
     failure: Exception | None = None  # For the engine; a search reads only the NaN.
 

@@ -1,34 +1,44 @@
 """Outcomes by trial, so that no work is done twice."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
-
+from featwalk._core.history import pack
 from featwalk._core.trial import Outcome, Trial
 
 
-def trial_key(trial: Trial) -> Hashable:
+class Key(NamedTuple):
     """Everything that can change a trial's outcome, but for its cutoff."""
+
+    packed: bytes
+    how: Hashable
+
+
+def trial_key(trial: Trial) -> Key:
     how = (trial.effort, trial.replicate, trial.with_parts, trial.by_advisor, trial.fold)
-    return np.packbits(trial.subset).tobytes(), how
+    return Key(pack(trial.subset), how)
 
 
 def without_noise_settings(trial: Trial) -> Trial:
-    """For an objective that scores a subset the same every time."""
-    return replace(trial, effort=1.0, replicate=0, with_parts=True)
+    """For an objective that scores a subset the same every time, and always gives its parts."""
+    if trial.effort == 1 and not trial.replicate and not trial.with_parts:
+        return trial
+    return replace(trial, effort=1.0, replicate=0, with_parts=False)
 
 
 class Cache:
     def __init__(self) -> None:
-        self._outcomes: dict[Hashable, Outcome] = {}
+        # Nested, so that a million keys need not each hold how they were scored.
+        self._outcomes: dict[Hashable, dict[bytes, Outcome]] = defaultdict(dict)
 
-    def get(self, trial: Trial) -> Outcome | None:
-        outcome = self._outcomes.get(trial_key(trial))
+    def get(self, key: Key, cutoff: float | None) -> Outcome | None:
+        outcome = self._outcomes[key.how].get(key.packed)
         if outcome is None or not outcome.abandoned:
             return outcome
         # An abandoned outcome serves only a trial that would be abandoned too.
-        return outcome if trial.cutoff is not None and outcome.early_score < trial.cutoff else None
+        return outcome if cutoff is not None and outcome.early_score < cutoff else None
 
-    def put(self, trial: Trial, outcome: Outcome) -> None:
-        self._outcomes[trial_key(trial)] = outcome
+    def put(self, key: Key, outcome: Outcome) -> None:
+        self._outcomes[key.how][key.packed] = outcome

@@ -1,5 +1,6 @@
 """Run a search: answer its trials within the budget, and keep the record."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,14 +13,15 @@ from threadpoolctl import threadpool_limits
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
 from featwalk._core.deadline import Deadline
-from featwalk._core.history import History
+from featwalk._core.history import History, Record
 from featwalk._core.problem import Problem
-from featwalk._core.protocols import Scorer, Steps
+from featwalk._core.protocols import Filter, Scorer, Steps
 from featwalk._core.trial import Choice, Outcome, Status, Trial
-from featwalk._engine.cache import Cache, trial_key, without_noise_settings
+from featwalk._engine.cache import Cache, Key, trial_key, without_noise_settings
 from featwalk._engine.workers import Workers
 
-STALL_LIMIT = 5000  # Cache hits in a row, which cost no budget.
+# Cache hits in a row cost no budget. On a wide table a few batches of them are no stall.
+STALL_LIMIT, STALL_BATCHES = 5000, 100
 FAILURE_LIMIT = 8  # Failures before any success.
 
 Progress = Callable[[Status, int], None]  # Also told the number of evaluations so far.
@@ -56,10 +58,11 @@ class Engine:
         self._deadline = deadline
         self._progress = progress
         self._cache = Cache()
-        self._history = History()
+        self._history = History(len(problem.candidates))
+        self._failed: list[Outcome] = []
         self._status = Status("starting", 0.0)
         self._any_scored = False
-        self._hits_in_a_row = 0
+        self._hits_in_a_row = self._batches_of_hits = 0
 
     def run(self, search: Steps[Choice]) -> Run:
         try:
@@ -81,6 +84,8 @@ class Engine:
                 if isinstance(request, Status):
                     self._status = request
                     self._report()
+                    if self._history and self._deadline.passed:  # It may be busy without scoring.
+                        raise _Stop("max_time")
                     request = search.send([])
                 else:
                     request = search.send(self._answer(request))
@@ -93,33 +98,35 @@ class Engine:
     def _answer(self, requested: Sequence[Trial]) -> list[Outcome]:
         trials = [self._checked(trial) for trial in requested]
         keys = [(trial_key(trial), trial.cutoff) for trial in trials]
-        answers = {key: self._cache.get(trial) for key, trial in zip(keys, trials, strict=True)}
+        answers = {key: self._cache.get(*key) for key in keys}
         new = {key: trial for key, trial in zip(keys, trials, strict=True) if not answers[key]}
         self._hits_in_a_row = 0 if new else self._hits_in_a_row + max(len(trials), 1)
-        if self._hits_in_a_row > STALL_LIMIT:
+        self._batches_of_hits = 0 if new else self._batches_of_hits + 1
+        if self._hits_in_a_row > STALL_LIMIT and self._batches_of_hits > STALL_BATCHES:
             raise _Stop("stalled")
         for by_advisor in (True, False):
             batch = {key: trial for key, trial in new.items() if trial.by_advisor == by_advisor}
             if batch:
-                answers.update(zip(batch, self._score(list(batch.values())), strict=True))
+                outcomes = self._score([key for key, _ in batch], list(batch.values()))
+                answers.update(zip(batch, outcomes, strict=True))
         return [outcome for key in keys if (outcome := answers[key])]
 
     def _checked(self, trial: Trial) -> Trial:
         if trial.by_advisor:
             return trial
-        if not self._problem.allows(size := int(trial.subset.sum())):
+        if not self._problem.allows(size := int(np.count_nonzero(trial.subset))):
             raise ValueError(f"The search proposed {size} columns, which is not an allowed size.")
         return trial if self._objective.is_noisy else without_noise_settings(trial)
 
-    def _score(self, trials: list[Trial]) -> list[Outcome]:
+    def _score(self, keys: list[Key], trials: list[Trial]) -> list[Outcome]:
         by_advisor = trials[0].by_advisor
         scorer = self._advisor() if by_advisor else self._objective
         affordable = trials if by_advisor else trials[: self._evals_left()]
         outcomes = []
         scored = self._workers.score(scorer, affordable, self._deadline)
-        for outcome, trial in zip(scored, affordable, strict=True):
+        for outcome, key, trial in zip(scored, keys, affordable, strict=False):
             if outcome is not None:
-                self._record(trial, outcome)
+                self._record(key, trial, outcome)
                 outcomes.append(outcome)
         if self._deadline.passed:
             raise _Stop("max_time")
@@ -131,12 +138,17 @@ class Engine:
         limit = self._problem.max_evals
         return None if limit is None else limit - len(self._history)
 
-    def _record(self, trial: Trial, outcome: Outcome) -> None:
-        self._cache.put(trial, outcome)
+    def _record(self, key: Key, trial: Trial, outcome: Outcome) -> None:
+        self._cache.put(key, outcome)
         if trial.by_advisor:
             return
-        self._history.records.append((trial, outcome))
-        self._any_scored |= not np.isnan(outcome.score)
+        size = int(np.count_nonzero(trial.subset))
+        record = key.packed, size, outcome.score, trial.effort, outcome.abandoned, trial.stage
+        self._history.records.append(Record(*record))
+        if not math.isnan(outcome.score):
+            self._any_scored = True
+        elif not outcome.abandoned:  # A fit that the deadline cut off has not failed.
+            self._failed.append(outcome)
         if len(self._history) >= FAILURE_LIMIT:
             self._require_a_score()
         self._report()
@@ -145,15 +157,10 @@ class Engine:
         if self._progress:
             self._progress(self._status, len(self._history))
 
-    def _failed(self) -> list[Outcome]:
-        """A fit that the deadline cut off has not failed."""
-        outcomes = (outcome for _, outcome in self._history.records)
-        return [each for each in outcomes if np.isnan(each.score) and not each.abandoned]
-
     def _require_a_score(self) -> None:
-        if self._any_scored or not (failed := self._failed()):
+        if self._any_scored or not self._failed:
             return
-        for outcome in failed:
+        for outcome in self._failed:
             if outcome.failure:
                 raise outcome.failure
         raise InputError(
@@ -171,13 +178,25 @@ class Engine:
             raise ValueError("The search ended without scoring or choosing any subset.")
         if subset is None or not self._history.vouches_for(subset):
             subset = self._history.cheapest(self._problem)
+        subset, reason = self._completed(subset, choice.reason)
         self._warn_of_failures()
         if np.isnan(score := self._history.score_of(subset)):
             warnings.warn("The run was stopped before its answer could be scored.", stacklevel=2)
-        return Run(subset, score, choice.reason, self._history)
+        return Run(subset, score, reason, self._history)
+
+    def _completed(self, subset: Mask, reason: str) -> tuple[Mask, str]:
+        """A filter has the last word, if there is time and budget left to score it."""
+        if not isinstance(self._objective, Filter) or reason not in ("finished", "stalled"):
+            return subset, reason
+        completed = self._objective.complete(subset, self._problem)
+        try:
+            self._answer([Trial(completed, "final")])
+        except _Stop as stop:
+            return subset, str(stop)
+        return completed, reason
 
     def _warn_of_failures(self) -> None:
-        if failed := self._failed():
+        if failed := self._failed:
             cause = repr(failed[0].failure) if failed[0].failure else "a NaN score"
             warnings.warn(
                 f"{len(failed)} of {len(self._history)} subsets could not be scored and were "

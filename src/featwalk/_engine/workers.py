@@ -15,7 +15,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from featwalk._core.checks import InputError
 from featwalk._core.deadline import Deadline
-from featwalk._core.protocols import Scorer
+from featwalk._core.protocols import Filter, Scorer
 from featwalk._core.trial import Outcome, Trial
 
 GRACE_SECONDS = 1.0
@@ -29,12 +29,15 @@ class Workers(ExitStack):
         super().__init__()
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise InputError(f"n_jobs must be a count, -1 for all cores or None, not {n_jobs!r}.")
-        self._n_jobs = effective_n_jobs(n_jobs)
+        self.n_jobs = effective_n_jobs(n_jobs)
 
     def score(self, scorer: Scorer, trials: Sequence[Trial], deadline: Deadline) -> Outcomes:
         """The first trial always starts, so that even a late run has a score to show."""
+        if isinstance(scorer, Filter) and trials:
+            scored = scorer.score_batch(trials, deadline)
+            return (None if i and deadline.passed else next(scored) for i in range(len(trials)))
         score_one = partial(_score_in_time, scorer, deadline)
-        if self._n_jobs == 1 or len(trials) < 2:
+        if self.n_jobs == 1 or len(trials) < 2:
             outcomes: Outcomes = map(score_one, range(len(trials)), trials)
         elif scorer.releases_gil:
             outcomes = self._threads.map(score_one, range(len(trials)), trials)
@@ -46,14 +49,14 @@ class Workers(ExitStack):
 
     @cached_property
     def _threads(self) -> ThreadPoolExecutor:
-        pool = ThreadPoolExecutor(self._n_jobs)
+        pool = ThreadPoolExecutor(self.n_jobs)
         self.callback(pool.shutdown, cancel_futures=True)
         return pool
 
     @cached_property
     def _processes(self) -> Any:
         # One Parallel for the whole run maps large arrays into shared memory only once.
-        return self.enter_context(Parallel(self._n_jobs, return_as="generator"))
+        return self.enter_context(Parallel(self.n_jobs, return_as="generator"))
 
 
 def _score_in_time(scorer: Scorer, deadline: Deadline, place: int, trial: Trial) -> Outcome | None:

@@ -19,7 +19,7 @@ FULL_TREES = 100
 MAX_BLOCKS = 5
 
 
-def prepare_advisor(data: Dataset, judging: Judging, objective: Scorer) -> "Advisor":
+def prepare_advisor(data: Dataset, judging: Judging, objective: Scorer | None = None) -> "Advisor":
     if isinstance(objective, ForestScorer):
         grower = objective.grower
     else:

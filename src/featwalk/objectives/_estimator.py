@@ -19,9 +19,10 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
-from featwalk._core.folds import Fold, seed_splitter
+from featwalk._core.folds import Fold
 from featwalk._core.problem import Scale
 from featwalk._core.protocols import Judging
+from featwalk._core.seeding import seeded
 from featwalk._core.trial import Outcome, Trial
 from featwalk.objectives._fixed_columns import FixedColumns
 from featwalk.objectives._metrics import (
@@ -40,7 +41,7 @@ class CrossValidated:
     estimator: Any
 
     def prepare(self, data: Dataset, judging: Judging) -> "EstimatorScorer":
-        model = _seeded(self.estimator, judging.seed)
+        model = seeded(self.estimator, judging.seed)
         if judging.scoring is not None:
             metric = make_metric(judging.scoring, data)
         elif not len(data.classes):
@@ -123,19 +124,6 @@ def _one_thread() -> Any:
     pools = _thread_pools()
     wide = [pool["filepath"] for pool in pools.info() if pool["num_threads"] > 1]
     return pools.select(filepath=wide).limit(limits=1)
-
-
-def _seeded(estimator: Any, seed: int) -> Any:
-    """A copy in which no ``random_state`` is left unset."""
-    model = clone(estimator)
-    unset = [
-        name
-        for name, value in model.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    for value in model.get_params().values():
-        seed_splitter(value, seed)
-    return model.set_params(**dict.fromkeys(unset, seed)) if unset else model
 
 
 def _weight_parameter(model: Any) -> str:

@@ -1,13 +1,18 @@
 """From the ``objective`` parameter to an objective."""
 
+from collections.abc import Callable
 from typing import Any
 
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.protocols import Objective
+from featwalk.objectives import CFS, Consistency, Forest
 from featwalk.objectives._estimator import CrossValidated
-from featwalk.objectives._forest import Forest
 
-BY_NAME = {"forest": Forest}
+BY_NAME: dict[str, Callable[[], Objective]] = {
+    "forest": Forest,
+    "cfs": CFS,
+    "consistency": Consistency,
+}
 
 
 def resolve_objective(objective: Any) -> Objective:

@@ -101,11 +101,16 @@ def size_schedule(problem: Problem) -> list[int]:
     return sizes
 
 
+def effort_for(problem: Problem) -> float:
+    """With few rows, trees are noisy but cheap."""
+    return float(np.clip(600 / problem.data.n_rows, 0.12, 1))
+
+
 def consult_advisor(problem: Problem, share_of_run: float) -> Steps[Advice]:
     """Eliminate on all rows and, in step, inside each fold."""
     paths = [Path(problem.candidates, fold) for fold in (None, *range(problem.n_folds))]
     sizes, losses, agreements, best = size_schedule(problem), [], [], None
-    effort = float(np.clip(600 / problem.data.n_rows, 0.12, 1))  # Few rows: noisy but cheap trees.
+    effort = effort_for(problem)
     for step, size in enumerate(sizes):
         yield Status("ranking", share_of_run * step / len(sizes), best)
         outcomes = yield [

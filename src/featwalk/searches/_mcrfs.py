@@ -1,36 +1,35 @@
-"""Early-stopping Monte Carlo reinforced feature selection (Liu et al. 2021, Algorithm 2)."""
+"""Monte Carlo reinforced feature selection (Liu et al. 2021), with and without early stopping."""
 
-import math
-from collections import deque
-from dataclasses import dataclass
-from statistics import median
+from collections.abc import Callable, Collection
+from dataclasses import KW_ONLY, dataclass, fields
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from featwalk._core.arrays import Mask
-from featwalk._core.checks import check_count, check_number, check_option
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
-from featwalk._core.trial import Choice, Status, Trial
-from featwalk.searches._walker import MEMORY, Walker
-
-FAILURE_COST = 2.0  # For rewards: twice as bad as having no columns.
+from featwalk._core.trial import Choice
+from featwalk.searches._reinforced.settings import Learning, Walking
+from featwalk.searches._reinforced.traverse import traverse
 
 
 @dataclass(eq=False, repr=False)
 class ESMCRFS(BaseEstimator):  # type: ignore[misc]
     """One agent walks the columns and decides on each: Algorithm 2 of Liu et al. 2021.
 
-    As printed the algorithm does not learn, so this departs from it:
+    As printed the algorithm does not learn, so it has nine repairs, which ``as_printed`` undoes:
 
-    - The state also names the column being decided and says how far the walk is.
-    - A walk starts from the best subset so far; columns that it does not reach stay as they are.
-    - The reward (Eq. 4) is the fall in cost, in units of its recent median and squashed by asinh.
-    - Returns (Eq. 5) sum forward, and a stopped walk's tail is the value of its last state.
-    - The importance weight (Eq. 6, 11, 13) multiplies the loss of Eq. 7, not its target.
-    - The softmax (Eq. 8) has a temperature, and the zero in Eq. 9 is ``epsilon``.
-    - The network's units are leaky, and the final policy uses its weights averaged over time.
+    - ``"state"``: the state also has the column, its relevance, and how far the walk is.
+    - ``"start"``: a walk starts near the best subset, and columns that it does not reach stay.
+    - ``"reward"``: Eq. 4 is the change in score, in units of its recent median and squashed by
+      asinh, less a toll for each added column.
+    - ``"returns"``: Eq. 5 sums forward, and a stopped walk's tail is the value of its last state.
+    - ``"loss"``: the importance weight (Eq. 6) multiplies the loss of Eq. 7, not its target.
+    - ``"softmax"``: Eq. 8 has a temperature.
+    - ``"exploration"``: the zero in Eq. 9 is ``epsilon``.
+    - ``"stopping"``: Eq. 13 divides by the chance to walk on, not to stop.
+    - ``"network"``: the units are leaky, and the final policy uses weights averaged over time.
 
     Parameters
     ----------
@@ -44,6 +43,35 @@ class ESMCRFS(BaseEstimator):  # type: ignore[misc]
     answer : {"best", "policy"}, default="best"
         The paper has two outputs: the best subset seen, and a last pass of the greedy policy.
         "best" counts that pass as one more candidate.
+    decision_history : bool, default=True
+        Walk the least often decided columns first. Otherwise walk in table order.
+    behaviour : {"epsilon-greedy", "random"}, default="epsilon-greedy"
+    state : {"statistics", "autoencoder", "graph"}, default="statistics"
+        How a subset is shown to the agent.
+    relevance_weight, redundancy_weight : float, default=0
+        The reward follows ``score + relevance_weight * Rv - redundancy_weight * Rd``, where the
+        score is 0 for no columns and 1 for a perfect model. The answer is chosen without them.
+    update : {"monte-carlo", "one-step"}, default="monte-carlo"
+        Learn from returns (Eq. 7), or by Q-learning as in Algorithm 3.
+    advice : {"relevance", "redundancy", "relevance-redundancy"}, function or None, default=None
+        The utility of Eq. 16: Rv, -Rd, Rv - Rd, or a function from a boolean mask to a number.
+    advice_steps : int, default=500
+        Walks that begin within this many steps are advised.
+    advice_weight : float, default=1
+        The ``c`` of Eq. 16.
+    batch_size : int, default=16
+    learning_rate : float, default=0.01
+    memory : int, default=200
+        Steps kept for replay.
+    as_printed : bool or list of str, default=False
+        Leave out all the repairs, or those named.
+
+    Examples
+    --------
+    >>> from featwalk import SubsetSelector
+    >>> from featwalk.searches import ESMCRFS
+    >>> SubsetSelector(search=ESMCRFS(state="autoencoder", advice="relevance"))
+    SubsetSelector(search=ESMCRFS(advice='relevance', state='autoencoder'))
     """
 
     n_steps: int = 3000
@@ -51,45 +79,53 @@ class ESMCRFS(BaseEstimator):  # type: ignore[misc]
     epsilon: float = 0.1
     discount: float = 0.9
     answer: str = "best"
+    _: KW_ONLY
+    decision_history: bool = True
+    behaviour: str = "epsilon-greedy"
+    state: str = "statistics"
+    relevance_weight: float = 0.0
+    redundancy_weight: float = 0.0
+    update: str = "monte-carlo"
+    advice: str | Callable[[Mask], float] | None = None
+    advice_steps: int = 500
+    advice_weight: float = 1.0
+    batch_size: int = 16
+    learning_rate: float = 0.01
+    memory: int = 200
+    as_printed: bool | Collection[str] = False
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
-        self._check()
-        walker = Walker(problem, rng)
-        best = problem.top(rng.random(len(problem.candidates)), problem.max_features)
-        (best_cost,) = yield from _costs(problem, [best], "start")
-        tried, changes, n_taken = {np.packbits(best).tobytes()}, deque([0.01], MEMORY), 0
-        while n_taken < self.n_steps:
-            evals_left = (problem.max_evals or math.inf) - len(tried) - 1  # One is the policy's.
-            if evals_left <= 0:
-                break
-            yield Status("walking", n_taken / self.n_steps, best)
-            max_steps = int(min(self.n_steps - n_taken, evals_left))
-            steps, tail = walker.walk(best, max_steps, self.epsilon, self.threshold)
-            subsets = [step.subset for step in steps]
-            costs = yield from _costs(problem, subsets, "walk")
-            gains = -np.diff(np.nan_to_num([best_cost, *costs], posinf=FAILURE_COST))
-            changes.extend(np.abs(gains[gains != 0]))
-            walker.learn(steps, np.arcsinh(gains / median(changes)).tolist(), tail, self.discount)
-            if min(costs) < best_cost:
-                best, best_cost = subsets[np.argmin(costs)], min(costs)
-            tried.update(np.packbits(subset).tobytes() for subset in subsets)
-            n_taken += len(steps)
-        yield Status("walking", 1.0, best)
-        greedy = walker.greedy(best)
-        (cost,) = yield from _costs(problem, [greedy], "policy")
-        chosen = greedy if self.answer == "policy" or cost < best_cost else best
-        return Choice(chosen, "finished" if n_taken == self.n_steps else "max_evals")
-
-    def _check(self) -> None:
-        check_count("n_steps", self.n_steps)
-        check_number("threshold", self.threshold, 0, 1)
-        check_number("epsilon", self.epsilon, 0, 0.5)
-        check_number("discount", self.discount, 0, 1)
-        check_option("answer", self.answer, ("best", "policy"))
+        learning = Learning(*(getattr(self, each.name) for each in fields(Learning)))
+        walking = Walking(*(getattr(self, each.name) for each in fields(Walking)))
+        return traverse(problem, learning, walking, rng)
 
 
-def _costs(problem: Problem, subsets: list[Mask], stage: str) -> Steps[list[float]]:
-    outcomes = yield [Trial(subset, stage) for subset in subsets]
-    losses = problem.loss([outcome.score for outcome in outcomes])
-    costs: list[float] = problem.cost(losses, np.sum(subsets, axis=1)).tolist()
-    return costs
+@dataclass(eq=False, repr=False)
+class MCRFS(BaseEstimator):  # type: ignore[misc]
+    """Algorithm 1 of Liu et al. 2021: every walk decides all the columns, in table order.
+
+    It is `ESMCRFS` with ``threshold=0`` and ``decision_history=False``, and has its other
+    parameters.
+    """
+
+    n_steps: int = 3000
+    _: KW_ONLY
+    epsilon: float = 0.1
+    discount: float = 0.9
+    answer: str = "best"
+    behaviour: str = "epsilon-greedy"
+    state: str = "statistics"
+    relevance_weight: float = 0.0
+    redundancy_weight: float = 0.0
+    update: str = "monte-carlo"
+    advice: str | Callable[[Mask], float] | None = None
+    advice_steps: int = 500
+    advice_weight: float = 1.0
+    batch_size: int = 16
+    learning_rate: float = 0.01
+    memory: int = 200
+    as_printed: bool | Collection[str] = False
+
+    def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
+        search = ESMCRFS(threshold=0, decision_history=False, **self.get_params(deep=False))
+        return search.propose(problem, rng)

@@ -5,9 +5,31 @@ from typing import Any
 
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.protocols import Search
-from featwalk.searches import ESMCRFS, Guided, Random
+from featwalk.searches import (
+    ESMCRFS,
+    MARFS,
+    MCRFS,
+    Backward,
+    BestFirst,
+    Exhaustive,
+    Forward,
+    Genetic,
+    Guided,
+    Random,
+)
 
-BY_NAME: dict[str, Callable[[], Search]] = {"guided": Guided, "es-mcrfs": ESMCRFS, "random": Random}
+BY_NAME: dict[str, Callable[[], Search]] = {
+    "guided": Guided,
+    "es-mcrfs": ESMCRFS,
+    "mcrfs": MCRFS,
+    "marfs": MARFS,
+    "genetic": Genetic,
+    "forward": Forward,
+    "backward": Backward,
+    "best-first": BestFirst,
+    "exhaustive": Exhaustive,
+    "random": Random,
+}
 
 
 def resolve_search(search: Any) -> Search:

@@ -1,0 +1,1 @@
+"""Judge a selection on rows that it never saw."""

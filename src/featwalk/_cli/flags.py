@@ -1,0 +1,34 @@
+"""The arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+SEARCHES = (
+    "guided, es-mcrfs, mcrfs, marfs, genetic, forward, backward, best-first, exhaustive or random."
+)
+OBJECTIVES = "What scores a subset: forest, cfs or consistency."
+RANKINGS = (
+    "pearson, f-score, mutual-info, info-gain, gain-ratio, symmetrical-uncertainty, relieff, "
+    "mrmr, fcbf, lasso, forest or rfe."
+)
+K = "Columns to keep: a count, a share such as 0.5, auto, or positive (scores above zero)."
+
+Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV (also gzipped) or Parquet file.")]
+Target = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JSON.")]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")
+]
+Categorical = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Its numbers are only codes; repeatable.")
+]
+Task = Annotated[str, Option(help="auto, classification or regression.")]
+Cv = Annotated[int | None, Option(help="Score on this many unshuffled folds.")]
+Groups = Annotated[
+    str | None, Option(metavar="COLUMN", help="Keep rows with one value in one fold.")
+]
+Seed = Annotated[int | None, Option(help="Repeat an earlier run.")]
+Jobs = Annotated[int, Option(help="Threads; -1 uses every core.")]
+Encoding = Annotated[str | None, Option(help="The CSV file's encoding.", show_default="detected")]

@@ -1,0 +1,57 @@
+"""``featwalk rank``."""
+
+from contextlib import suppress
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featwalk._cli.output import check_destination, write_result
+from featwalk._cli.reading import Source, read_dataset
+from featwalk._cli.terminal import Terminal
+from featwalk._core.checks import counted
+from featwalk._selectors import RankSelector
+
+
+def parse_k(text: str) -> int | float | str:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
+
+
+def run_rank(
+    terminal: Terminal,
+    source: Source,
+    settings: dict[str, Any],
+    seed: int | None,
+    jobs: int,
+    out: Path | None,
+) -> None:
+    if out:
+        check_destination(out, source.path)
+    selector = RankSelector(**settings, random_state=seed, n_jobs=jobs)
+    data, reading = read_dataset(terminal, source, selector.task)
+    with terminal.waiting("ranking"):
+        selector._rank(data)
+    names, order = list(data.table.names or ()), np.argsort(selector.ranking_)
+    kept = list(compress(names, selector.support_))
+    how = ", a size chosen on held-out folds" if selector.k == "auto" else ""
+    terminal.say(f"Kept {len(kept)} of {counted(len(names), 'column')} by {selector.ranking}{how}:")
+    terminal.say(f"{'rank':>5} {'score':>11}  kept  column")
+    for column in order:
+        mark = "yes" if selector.support_[column] else ""
+        score = selector.scores_[column]
+        terminal.say(f"{selector.ranking_[column]:5} {score:11.4g}  {mark:4}  {names[column]}")
+    terminal.note(f"Ranked with seed {selector.seed_}.")
+    if out:
+        write_result(
+            out,
+            kept,
+            reading.target_name,
+            data,
+            ranking=[{"column": names[i], "score": selector.scores_[i]} for i in order],
+            settings={**settings, **source.roles.as_settings()},
+            seed=selector.seed_,
+        )

@@ -1,0 +1,55 @@
+"""The part of ``partial_fit`` that both selectors share."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from copy import deepcopy
+from typing import Any
+
+from featwalk._core.checks import InputError, check_half_life
+from featwalk._core.columns import check_columns, fitting_on
+from featwalk._core.dataset import read_batch
+from featwalk._core.table import read_table
+from featwalk._core.task import CLASSIFICATION, REGRESSION, infer_task
+from featwalk._stats.stream import Stream
+
+
+@contextmanager
+def with_batch(
+    selector: Any, X: Any, y: Any, sample_weight: Any, half_life: Any, all_pairs: bool
+) -> Iterator[tuple[Stream, str]]:
+    """Give the sums with this batch added, and the task. They are kept only if all goes well."""
+    check_half_life(half_life)
+    table, earlier = (
+        read_table(X, selector.categorical_features),
+        getattr(selector, "_stream", None),
+    )
+    if hasattr(selector, "support_"):
+        check_columns(selector, table.source)
+        if earlier is None:
+            warnings.warn(
+                "partial_fit starts afresh here, because fit keeps no running sums. "
+                "Give the earlier rows to partial_fit too.",
+                stacklevel=4,
+            )
+    stream = deepcopy(earlier) if earlier else Stream(table.n_columns, all_pairs)
+    rows, values, labelled, weights = read_batch(table, y, sample_weight)
+    is_text = values.dtype.kind not in "biuf"
+    task = infer_task(selector.task, None, None, values, labelled)
+    if task == REGRESSION and is_text:
+        raise InputError(f"The target holds text, such as {str(values[0])!r}, but needs numbers.")
+    are_classes = task == CLASSIFICATION and (selector.task != "auto" or labelled or is_text)
+    if are_classes and all_pairs:
+        raise InputError(
+            "partial_fit of 'cfs' needs a numeric target, since classes are discretised on all the "
+            "rows at once. Use RankSelector('pearson'), or fit."
+        )
+    stream.add(rows, values, are_classes, weights, half_life)
+    # The whole target so far decides, not this batch of it.
+    if are_classes or (selector.task == "auto" and stream.looks_like_classes):
+        task = CLASSIFICATION
+    else:
+        task = REGRESSION
+    with nullcontext() if earlier else fitting_on(selector, table):
+        yield stream, task
+    selector._stream = stream

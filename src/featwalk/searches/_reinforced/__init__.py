@@ -1,0 +1,1 @@
+"""The parts of the agents in Liu et al. 2021."""

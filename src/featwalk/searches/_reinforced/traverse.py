@@ -1,0 +1,77 @@
+"""The loop of Algorithms 1 to 3: walk, score, learn, and keep the best."""
+
+import math
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Mask
+from featwalk._core.problem import Problem
+from featwalk._core.protocols import Steps
+from featwalk._core.trial import Choice, Status
+from featwalk.searches._costs import costs_of
+from featwalk.searches._reinforced.information import Information
+from featwalk.searches._reinforced.rewards import Rewards
+from featwalk.searches._reinforced.settings import Learning, Walking
+from featwalk.searches._reinforced.walker import Walker
+
+# A walk starts where the last one was still within this many typical changes of the best cost.
+# That cost is partly luck, and walks that always return to it get stuck there.
+TOLERANCE = 2.0
+
+
+def traverse(
+    problem: Problem, learning: Learning, walking: Walking, rng: np.random.Generator
+) -> Steps[Choice]:
+    information = Information(problem.data)
+    walker = Walker(problem, learning, walking, information.relevances, rng)
+    rewards = Rewards(information, learning, walking)
+    starts_empty = "start" in walking.printed
+    size = 1 if starts_empty else math.ceil(problem.candidates.sum() / 2)
+    best = problem.top(rng.random(len(problem.candidates)), size)
+    (best_cost,) = yield from costs_of(problem, [best], "start")
+    start, start_cost = (np.zeros_like(best), 1.0) if starts_empty else (best, best_cost)
+    tried, n_taken = {np.packbits(best).tobytes()}, 0
+    while n_taken < learning.n_steps:
+        evals_left = (problem.max_evals or math.inf) - len(tried) - 1  # One is the policy's.
+        if evals_left <= 0:
+            break
+        yield Status("walking", n_taken / learning.n_steps, best)
+        walk = walker.walk(start, int(min(learning.n_steps - n_taken, evals_left)))
+        subsets = [start, *(step.subset for step in walk.steps)]
+        costs, is_allowed = yield from _costs_along(problem, subsets, start_cost)
+        earned = rewards.of(subsets, costs)
+        is_advised = walking.advice is not None and n_taken < walking.advice_steps
+        advice = rewards.advice(subsets, walk.stopped_in is None) if is_advised else None
+        walker.learner.learn(walk, earned, advice)
+
+        costs = np.where(is_allowed, costs, np.inf)
+        if costs.min() < best_cost:
+            best, best_cost = subsets[costs.argmin()], costs.min()
+        if not starts_empty:
+            near = np.flatnonzero(costs <= best_cost + TOLERANCE * rewards.typical_change)
+            start, start_cost = best, best_cost
+            if len(near):
+                start, start_cost = subsets[near[-1]], costs[near[-1]]
+        tried.update(np.packbits(subsets[i]).tobytes() for i in np.flatnonzero(is_allowed))
+        n_taken += len(walk.steps)
+    yield Status("walking", 1.0, best)
+    greedy = walker.greedy(start if starts_empty else best)
+    (cost,) = yield from costs_of(problem, [greedy], "policy")
+    chosen = greedy if walking.answer == "policy" or cost < best_cost else best
+    return Choice(chosen, "finished" if n_taken == learning.n_steps else "max_evals")
+
+
+def _costs_along(
+    problem: Problem, subsets: list[Mask], first_cost: float
+) -> Steps[tuple[Floats, Mask]]:
+    """Ask only where a step changed the subset. One that is too small counts as no columns."""
+    is_allowed = np.array([problem.allows(int(np.count_nonzero(each))) for each in subsets])
+    changed = [i for i in range(1, len(subsets)) if subsets[i] is not subsets[i - 1]]
+    asked = [i for i in changed if is_allowed[i]]
+    costs = np.ones(len(subsets))
+    costs[0] = first_cost
+    if asked:
+        costs[asked] = yield from costs_of(problem, [subsets[i] for i in asked], "walk")
+    latest = np.zeros(len(subsets), int)
+    latest[changed] = changed
+    return costs[np.maximum.accumulate(latest)], is_allowed

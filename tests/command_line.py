@@ -1,0 +1,7 @@
+from typer.testing import CliRunner
+
+from featwalk._cli.commands import app
+
+
+def featwalk(*arguments, **options):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)

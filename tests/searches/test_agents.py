@@ -1,0 +1,221 @@
+import zlib
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pytest
+from tables import kept, planted
+
+from featwalk import SubsetSelector
+from featwalk._core.problem import Scale
+from featwalk._core.trial import Outcome
+from featwalk.objectives import Forest
+from featwalk.searches import ESMCRFS, MARFS, MCRFS, Genetic, Random
+from featwalk.searches._reinforced import off_policy
+from featwalk.searches._reinforced.learner import Learner
+from featwalk.searches._reinforced.settings import REPAIRS
+from featwalk.searches._reinforced.team import Team
+
+
+@dataclass
+class EveryFourth:
+    """Those columns help and the others harm, which the table itself does not show."""
+
+    noise: float = 0.002
+    scale = Scale(0.0, 1.0)
+    is_noisy, releases_gil = False, True
+
+    def prepare(self, data, judging):
+        return self
+
+    def score(self, trial, deadline):
+        worth = np.where(np.arange(len(trial.subset)) % 4, -0.5, 2) / len(trial.subset)
+        luck = np.random.default_rng(zlib.crc32(trial.subset)).normal(0, self.noise)
+        return Outcome(0.4 + worth[trial.subset].sum() + luck)
+
+
+def run(search, n_columns=24, objective=None, seed=0, **options):
+    X = np.random.default_rng(0).normal(size=(40, n_columns))
+    selector = SubsetSelector(
+        objective or EveryFourth(), search=search, random_state=seed, **options
+    )
+    return selector.fit(X, np.arange(40) % 2)
+
+
+def n_wrong(subset):
+    return np.sum(subset != (np.arange(len(subset)) % 4 == 0))
+
+
+@pytest.fixture
+def walks(monkeypatch):
+    """Each walk, with its rewards and advice."""
+    seen, learn = [], Learner.learn
+    monkeypatch.setattr(
+        Learner, "learn", lambda self, *given: (seen.append(given), learn(self, *given))
+    )
+    return seen
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_greedy_policy_recovers_planted_columns_with_the_forest(seed):
+    X, y = planted(500, 20, 4, classes=bool(seed % 2), seed=seed)
+    selector = SubsetSelector(Forest(50), search=ESMCRFS(answer="policy"), random_state=seed)
+    columns = kept(selector.fit(X, y))
+    assert columns[:4] == [0, 1, 2, 3]
+    assert len(columns) <= 6
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        ESMCRFS(1500),
+        ESMCRFS(1500, state="autoencoder"),
+        ESMCRFS(1500, state="graph"),
+        ESMCRFS(1500, behaviour="random"),
+        ESMCRFS(1500, update="one-step"),
+        ESMCRFS(1500, advice="relevance-redundancy"),
+        ESMCRFS(1500, advice="redundancy", update="one-step"),
+        ESMCRFS(1500, relevance_weight=0.1, redundancy_weight=0.1),
+        MCRFS(),
+        MARFS(800),
+    ],
+    ids=repr,
+)
+def test_the_policy_learns(search):
+    history = run(search).history_
+    assert n_wrong(history["subset"][-1]) <= 3 or history["stage"][-1] != "policy"
+    assert min(map(n_wrong, history["subset"])) <= 1
+
+
+def test_without_learning_it_does_not(monkeypatch):
+    monkeypatch.setattr(Learner, "learn", lambda *given: None)
+    monkeypatch.setattr(Team, "learn", lambda *given: None)
+    assert n_wrong(run(ESMCRFS(1500, answer="policy")).support_) > 3
+    assert n_wrong(run(MARFS(800)).support_) > 1
+
+
+def test_as_printed_it_does_not_either():
+    assert n_wrong(run(ESMCRFS(1500, answer="policy", as_printed=True)).support_) > 3
+
+
+@pytest.mark.parametrize("search", [ESMCRFS(), MARFS(600), Genetic()], ids=repr)
+def test_beats_random_search_at_equal_evaluations(search):
+    selector = run(search, 80)
+    assert n_wrong(selector.support_) < n_wrong(
+        run(Random(), 80, max_evals=selector.n_evals_).support_
+    )
+
+
+@pytest.mark.parametrize("repair", REPAIRS)
+def test_each_repair_can_be_left_out(repair):
+    repaired, printed = (run(ESMCRFS(300, as_printed=each)) for each in (False, [repair]))
+    assert not np.array_equal(repaired.history_["subset"], printed.history_["subset"])
+
+
+def test_walks_from_nothing_score_only_allowed_sizes():
+    sizes = run(ESMCRFS(300, as_printed=True), min_features=3, max_features=5).history_["size"]
+    assert set(sizes) <= {3, 4, 5}
+
+
+def test_algorithm_1_walks_every_column_in_order(walks):
+    run(MCRFS(72))
+    assert [[step.situation.column for step in walk.steps] for walk, *_ in walks] == [
+        [*range(24)]
+    ] * 3
+
+
+@pytest.mark.parametrize("decision_history", [True, False])
+def test_stopped_walks_are_short_and_history_takes_them_to_the_undecided(walks, decision_history):
+    run(ESMCRFS(300, threshold=1, decision_history=decision_history), 300)
+    steps = [step for walk, *_ in walks for step in walk.steps]
+    assert len(walks) > 5
+    assert (len({step.situation.column for step in steps}) == 300) == decision_history
+    assert min(step.weight for step in steps) >= 1
+
+
+def test_a_random_behaviour_policy_tosses_a_coin(walks):
+    run(ESMCRFS(1000, behaviour="random"))
+    assert np.mean(
+        [abs(step.change) for walk, *_ in walks for step in walk.steps]
+    ) == pytest.approx(0.5, abs=0.05)
+
+
+def test_advice_is_eq_16_of_the_users_function_and_ends(walks):
+    run(
+        MCRFS(
+            96,
+            advice=lambda subset: subset.sum(),
+            advice_steps=30,
+            advice_weight=2,
+            as_printed=["reward"],
+        )
+    )
+    assert [advice is not None for *_, advice in walks] == [True, True, False, False]
+    walk, _, advice = walks[0]
+    added = np.cumsum([0, *(step.change for step in walk.steps[:-1])])
+    np.testing.assert_allclose(advice, off_policy.advice(np.append(added, 0), 2, 0.9))
+
+
+def test_good_advice_speeds_up_one_step_learning():
+    def wrong_after_300_steps(advice):
+        search = ESMCRFS(300, answer="policy", update="one-step", advice=advice)
+        runs = [run(search, objective=EveryFourth(noise=0.1), seed=seed) for seed in range(4)]
+        return sum(n_wrong(each.support_) for each in runs)
+
+    assert wrong_after_300_steps(lambda subset: -0.3 * n_wrong(subset)) < wrong_after_300_steps(
+        None
+    )
+
+
+@pytest.mark.parametrize("kind", [ESMCRFS, MARFS])
+def test_relevance_in_the_reward_steers_the_agent(kind):
+    X, y = planted(n_columns=12, n_relevant=2)
+    selector = SubsetSelector(EveryFourth(), search=kind(600, relevance_weight=100), random_state=0)
+    relevances = selector.fit(X, y).history_["subset"][:, 2:].sum(axis=1)
+    assert relevances[len(relevances) // 2 :].mean() < 2.5
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        ESMCRFS(60, state="graph"),
+        MCRFS(60, state="autoencoder"),
+        MARFS(2),
+        Genetic(1),
+    ],
+    ids=repr,
+)
+def test_5000_columns(search):
+    selector = run(search, 5000)
+    assert selector.stop_reason_ == "finished"
+    assert 0 < selector.support_.sum() < 5000
+
+
+def test_a_time_limit_ends_an_agent_that_asks_for_nothing():
+    assert run(ESMCRFS(10**12, epsilon=0, learning_rate=0), max_time=0.3).stop_reason_ == "max_time"
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(kind, field.name) for kind in (ESMCRFS, MCRFS, MARFS, Genetic) for field in fields(kind)],
+)
+@pytest.mark.parametrize("value", [-1, "nonsense", float("nan")])
+def test_a_setting_out_of_range_is_refused_by_name(kind, name, value):
+    with pytest.raises(ValueError, match=name):
+        run(kind(**{name: value}))
+
+
+@pytest.mark.parametrize(
+    ("search", "n_columns", "message"),
+    [
+        (ESMCRFS(as_printed=["return"]), 3, "as_printed.*'returns'"),
+        (ESMCRFS(advice=lambda subset: None), 3, "advice must return a number"),
+        (MARFS(batch_size=10_000), 101, "at most 100 columns, not 101"),
+    ],
+)
+def test_other_refusals(search, n_columns, message):
+    with pytest.raises(ValueError, match=message):
+        run(search, n_columns)
+
+
+def test_mcrfs_has_the_defaults_of_es_mcrfs():
+    assert MCRFS().get_params().items() < ESMCRFS().get_params().items()

@@ -12,18 +12,23 @@ import featwalk
 HERE = Path(__file__).resolve().parent
 
 
-def parse_flags(parts):
-    parser = argparse.ArgumentParser(description="Measure the figures in docs/benchmarks.md.")
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
+def flag_parser(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "--data",
         type=Path,
         default=HERE.parents[1] / "shared" / "data",
         help="a folder of NAME.csv.gz files, each with a column called target",
     )
+    parser.add_argument("--results", type=Path, default=HERE / "results")
+    return parser
+
+
+def parse_flags(parts):
+    parser = flag_parser("Measure the figures in docs/benchmarks.md.")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
     parser.add_argument("--tables", nargs="+", help="other tables than each part's own")
     parser.add_argument("--first-split", type=int, default=0, help="seed of the first of five")
-    parser.add_argument("--results", type=Path, default=HERE / "results")
     flags = parser.parse_args()
     if unknown := set(flags.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -55,11 +60,15 @@ def remembered(flags, measure, *arguments):
     name = "-".join([measure.__name__, *map(str, arguments)])
     file = flags.results / digest.hexdigest()[:12] / f"{name}.json"
     if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(".draft")
-        draft.write_text(json.dumps(measure(flags, *arguments)))
-        draft.replace(file)
+        store(file, measure(flags, *arguments))
     return json.loads(file.read_text())
+
+
+def store(file, measured):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_suffix(".draft")
+    draft.write_text(json.dumps(measured))
+    draft.replace(file)
 
 
 def print_row(*cells, header=False):

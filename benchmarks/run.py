@@ -2,6 +2,8 @@
 
 import warnings
 
+import cases
+import classical
 import command_line
 import forest_speed
 import planted
@@ -11,7 +13,14 @@ from threadpoolctl import threadpool_limits
 
 from featwalk import score_subsets
 
-PARTS = {"speed": forest_speed, "selection": selection, "planted": planted, "cli": command_line}
+PARTS = {
+    "speed": forest_speed,
+    "selection": selection,
+    "planted": planted,
+    "cli": command_line,
+    "classical": classical,
+    "cases": cases,
+}
 
 if __name__ == "__main__":
     flags = parse_flags(PARTS)

@@ -1,0 +1,31 @@
+"""Run the study of Liu et al. 2021, then write its tables and figures into docs/paper-study.md.
+
+A stopped study resumes where it was. Its runs take hours, so they outlive changes to the code:
+delete results/paper, or the runs that a change touches, to measure them again.
+"""
+
+import sys
+import warnings
+from functools import partial
+from multiprocessing import get_context
+
+import paper_plan as plan
+from common import flag_parser
+from paper_runs import measure, result_file
+from threadpoolctl import threadpool_limits
+
+from featwalk import SubsetSelector
+from featwalk.searches import ESMCRFS
+
+if __name__ == "__main__":
+    parser = flag_parser(__doc__)
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
+    flags = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*rare classes")
+    SubsetSelector(search=ESMCRFS(2)).fit([[0], [1]] * 5, [0, 1] * 5)  # Compile off the clock.
+    # A process for each run, so that its peak memory is its own.
+    with threadpool_limits(1), get_context("fork").Pool(flags.jobs, maxtasksperchild=1) as pool:
+        for stage in plan.stages():
+            waiting = [run for run in stage if not result_file(flags, run).exists()]
+            for place, run in enumerate(pool.imap_unordered(partial(measure, flags), waiting), 1):
+                print(f"{place}/{len(waiting)}", *run, file=sys.stderr)

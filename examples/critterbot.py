@@ -1,0 +1,55 @@
+"""The Critterbot experiment of Pilarski's 2010 slides: which sensors tell of a paranoid reward?
+
+    python examples/critterbot.py critterbot.csv.gz picture.png
+
+The table is a log of the University of Alberta's Critterbot, a row every 10 ms, with the behaviour
+being run in a column called ``target``.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+
+from featwalk import SubsetSelector, select_by_slice
+
+ROWS_PER_SECOND, N_SLICES, N_LEVELS = 100, 10, 5
+
+
+def paranoid_reward(log):
+    """Things ahead are bad, and things behind are good.
+
+    The slides do not say how they accumulate and discretise it. Here it is summed over the last
+    second, and cut into five equally common levels.
+    """
+    ahead = log[["IRDistance0", "IRDistance1", "IRDistance6"]].sum(axis=1)
+    accumulated = (log["IRDistance8"] - ahead).rolling(ROWS_PER_SECOND, min_periods=1).sum()
+    return pd.qcut(accumulated, N_LEVELS, labels=False)
+
+
+def main(table, picture):
+    log = pd.read_csv(table).rename(columns={"target": "optionIndex"})
+    sensors = log.drop(columns=log.filter(like="IRDistance").columns)
+    selector = SubsetSelector("cfs", search="best-first", categorical_features=["optionIndex"])
+    slices = select_by_slice(
+        selector, sensors, paranoid_reward(log), n_slices=N_SLICES, random_state=0
+    )
+    print(
+        f"This log is only {len(log) / ROWS_PER_SECOND:.0f} seconds long. The slides had a day: "
+        "35 slices, each ten times this whole log."
+    )
+    often = pd.Series(slices.frequency, slices.feature_names).nlargest(5)
+    print("Chosen most:", ", ".join(f"{name} {share:.0%}" for name, share in often.items()))
+    sizes = slices.sizes[~slices.skipped]
+    print(f"A slice keeps {sizes.min()} to {sizes.max()} of {sensors.shape[1]} columns.")
+    scores = slices.scores, slices.all_features_scores, slices.no_features_scores
+    kept, everything, nothing = np.nanmean(scores, axis=1)
+    print(f"Accuracy on the next slice: kept {kept:.2f}, all {everything:.2f}, none {nothing:.2f}.")
+    slices.plot().savefig(picture, dpi=100)
+    return slices
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    main(*sys.argv[1:])

@@ -71,7 +71,10 @@ def store(file, measured):
     draft.replace(file)
 
 
+def format_row(*cells, header=False):
+    rule = "\n| --- |" + " ---: |" * (len(cells) - 1) if header else ""
+    return f"| {' | '.join(map(str, cells))} |{rule}"
+
+
 def print_row(*cells, header=False):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-    if header:
-        print("| --- |" + " ---: |" * (len(cells) - 1))
+    print(format_row(*cells, header=header), flush=True)

@@ -8,9 +8,12 @@ import sys
 import warnings
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 
+import paper_figures
 import paper_plan as plan
-from common import flag_parser
+import paper_tables
+from common import HERE, flag_parser
 from paper_runs import measure, result_file
 from threadpoolctl import threadpool_limits
 
@@ -20,6 +23,7 @@ from featwalk.searches import ESMCRFS
 if __name__ == "__main__":
     parser = flag_parser(__doc__)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
+    parser.add_argument("--docs", type=Path, default=HERE.parent / "docs", help="where the page is")
     flags = parser.parse_args()
     warnings.filterwarnings("ignore", ".*rare classes")
     SubsetSelector(search=ESMCRFS(2)).fit([[0], [1]] * 5, [0, 1] * 5)  # Compile off the clock.
@@ -29,3 +33,5 @@ if __name__ == "__main__":
             waiting = [run for run in stage if not result_file(flags, run).exists()]
             for place, run in enumerate(pool.imap_unordered(partial(measure, flags), waiting), 1):
                 print(f"{place}/{len(waiting)}", *run, file=sys.stderr)
+    paper_tables.write(flags, flags.docs / "paper-study.md")
+    paper_figures.write(flags, flags.docs / "figures")

@@ -14,10 +14,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
-import featwalk
-from featwalk import SubsetSelector, score_subsets
+from featwalk import RankSelector, SubsetSelector, score_subsets
 from featwalk._core.trial import Status
 from featwalk.objectives import Forest
+from featwalk.rankings import Lasso
 from featwalk.searches import ESMCRFS, MARFS, MCRFS
 
 CURVE_POINTS = 21
@@ -30,6 +30,12 @@ def result_file(flags, run):
 
 def result(flags, run):
     return json.loads(result_file(flags, run).read_text())
+
+
+def values(flags, part, method, key, tables=plan.TABLES):
+    """(table, seed), and then the point if it is a curve."""
+    runs = [[plan.Run(part, method, table, seed) for seed in plan.SEEDS] for table in tables]
+    return np.array([[result(flags, run)[key] for run in row] for row in runs], float)
 
 
 def measure(flags, run):
@@ -142,10 +148,10 @@ def chosen_without_reward(method, split):
     if method in ("majority class", "all columns"):
         return np.full(split.X.shape[1], method == "all columns")
     selector = {
-        "K-Best": featwalk.RankSelector("f-score", k=0.5),
-        "LASSO": featwalk.RankSelector(featwalk.rankings.Lasso(0.15), k="positive"),
-        "mRMR": featwalk.RankSelector("mrmr", k=0.5),
-        "RFE": featwalk.RankSelector("rfe", k=0.5),
+        "K-Best": RankSelector("f-score", k=0.5),
+        "LASSO": RankSelector(Lasso(0.15), k="positive"),
+        "mRMR": RankSelector("mrmr", k=0.5),
+        "RFE": RankSelector("rfe", k=0.5),
         "guided": SubsetSelector(),
     }[method]
     return selector.set_params(random_state=split.seed).fit(split.X, split.y).support_

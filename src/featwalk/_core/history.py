@@ -15,7 +15,7 @@ MAX_DENSE_CELLS = 100_000_000
 
 def pack(subset: Mask) -> bytes:
     """As indices or as bits, whichever is shorter. The length tells which."""
-    indices = subset.nonzero()[0].astype(_index_type(len(subset)))
+    indices: Indices = subset.nonzero()[0].astype(_index_type(len(subset)))
     return (
         indices if indices.nbytes < math.ceil(len(subset) / 8) else np.packbits(subset)
     ).tobytes()

@@ -25,9 +25,8 @@ def draw_slices(
     shown = np.sort(np.argsort(-frequency, kind="stable")[:MAX_FEATURES])
     height = float(np.clip(0.16 * len(selected), 1.5, 6))
     figure = Figure((max(9, 1 + 0.17 * len(shown)), height + 6), layout="constrained")
-    above, below = map(
-        figure.add_subfigure, figure.add_gridspec(2, height_ratios=[height + 2.8, 3.2])
-    )
+    halves = figure.add_gridspec(2, height_ratios=[height + 2.8, 3.2])
+    above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     bars, grid = above.subplots(2, sharex=True, height_ratios=[1, height])
     bars.bar(np.arange(len(shown)), frequency[shown], color=KEPT)
     bars.set(ylim=(0, 1), ylabel="chosen")

@@ -82,7 +82,9 @@ def surviving_weight(weight: float, threshold: float) -> float:
 def printed_stopped_weights(rhos: Floats, threshold: float) -> Floats:
     """Eq. 13 as printed, with Eq. 14 averaged over the walk. Where it divides by 0, rho stays."""
     chances = np.array([stop_chance(rho, threshold) for rho in rhos])
-    return np.divide(chances.mean() * rhos, chances, out=rhos.copy(), where=chances > 0)
+    weights = rhos.copy()
+    np.divide(chances.mean() * rhos, chances, out=weights, where=chances > 0)
+    return weights
 
 
 def history_order(n_decisions: Floats, rng: np.random.Generator) -> list[int]:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Team:
         batch = zip(*(self._memory[place] for place in drawn), strict=True)
         states, selected, rewards, next_states = map(np.array, batch)
         ahead = self._targets.layers(next_states)[-1]
-        best_next = np.asarray(ahead[..., 0] + np.abs(ahead[..., 1]))
+        best_next: Any = ahead[..., 0] + np.abs(ahead[..., 1])
         layers, signs = self._networks.layers(states), 2.0 * selected.T - 1
         q_values = layers[-1][..., 0] + signs * layers[-1][..., 1]
         rewards = rewards - TOLL * selected.T

@@ -48,3 +48,10 @@ def mixed(n_rows=400, *, classes=True, seed=0):
     y = 2.0 * (X.colour == "green") + (X.gappy - 1e6) + 1.4 * X["count"]
     X.loc[rng.random(n_rows) < 0.1, "gappy"] = np.nan
     return X, (y > y.median()).to_numpy(int) if classes else y.to_numpy()
+
+
+def with_identifier(n_repeated, classes):
+    """A name for each row and two useful columns, with the first rows given twice."""
+    X, y = planted(n_columns=2, classes=classes)
+    rows = np.arange(300 + n_repeated) % 300
+    return pd.DataFrame({"id": rows.astype(str), "a": X[rows, 0], "b": X[rows, 1]}), y[rows]

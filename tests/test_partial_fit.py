@@ -39,7 +39,10 @@ half_lives = st.sampled_from([None, 25])
 @given(cuts, half_lives, st.sampled_from(["number", "few", "many", "text"]), st.booleans())
 def test_pearson_equals_fit_on_all_rows(cuts, half_life, kind, is_weighted):
     X, y = mixed(120, classes=False)
-    X, few = X.assign(flat=3.0, empty=np.nan), np.digitize(y, [0, 2])
+    X, few = (
+        X.assign(flat=3.0, empty=np.nan, town=(X.noise * 9).round().astype(str)),
+        np.digitize(y, [0, 2]),
+    )
     y = {"number": y, "few": few, "many": np.round(9 * y), "text": np.array([*"abc"])[few]}[kind]
     weights = np.linspace(1, 4, 120) if is_weighted else None
     whole = pearson(half_life).fit(X, y, sample_weight=weights)
@@ -85,6 +88,25 @@ def test_stores_no_rows_and_goes_on_after_pickling(make):
     assert kept(later) == [0, 1]
 
 
+def test_forgetting_recovers_from_a_sensor_stuck_far_away():
+    X, y = planted(3000, 3, classes=False)
+    X[:100, 1] = 2**32 - 1
+    whole = pearson(20).fit(X, y)
+    np.testing.assert_allclose(
+        fed(whole, X, y, range(100, 3000, 100)).scores_, whole.scores_, atol=1e-9
+    )
+
+
+def test_times_compare_whatever_their_unit_and_codes_whatever_their_dtype():
+    X = pd.DataFrame({"at": pd.date_range("2024", periods=60, tz="UTC"), "code": np.arange(60) % 3})
+    y = np.arange(60) + 20.5 * (X.code == 1).to_numpy()
+    selector = pearson().set_params(categorical_features=["code"])
+    expected = clone(selector).fit(X, y).scores_
+    selector.partial_fit(X[:30].astype({"at": "datetime64[s, UTC]", "code": "category"}), y[:30])
+    selector.partial_fit(X[30:].astype({"at": "datetime64[ns, UTC]", "code": float}), y[30:])
+    np.testing.assert_allclose(selector.scores_, expected)
+
+
 def test_only_those_two_have_it():
     assert hasattr(RankSelector("pearson"), "partial_fit")
     assert hasattr(SubsetSelector("cfs"), "partial_fit")
@@ -99,7 +121,10 @@ def test_only_those_two_have_it():
         (lambda X, y: (X.assign(x7="high"), y), "'x7' holds numbers, and in another categories"),
         (lambda X, y: (X, y * np.nan), "missing value"),
         (lambda X, y: (X, y.astype(str)), "the target holds numbers"),
-        (lambda X, y: (X.assign(x3=pd.Timestamp("2024").date()), y), "dates in column 'x3'"),
+        (
+            lambda X, y: (X.assign(x3=pd.Timestamp("2024").date()), y),
+            "dates or ordered categories in column 'x3'",
+        ),
     ],
 )
 def test_a_bad_batch_loses_nothing(spoil, message):

@@ -60,7 +60,7 @@ def test_cuts(name, key):
     X, y = table(name)
     data = make_dataset(read_table(X), y)
     for values, expected in zip(X.T, WEKA[name][key], strict=True):
-        cuts = find_cuts(values, data, data.weights, as_published=key.endswith("plain"))
+        cuts = find_cuts(values, data, as_published=key.endswith("plain"))
         assert cuts.tolist() == pytest.approx(expected, abs=1e-12, rel=0)
 
 

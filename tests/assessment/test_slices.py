@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression
 from tables import SHARED, frame, planted, shared_table
 
 from featwalk import RankSelector, SubsetSelector, select_by_slice
+from featwalk.rankings import RFE
 
 X = planted(600, 4)[0]
 Y = np.where(np.arange(600) < 400, X[:, 0], X[:, 2]) + np.sin(np.arange(600) ** 2) / 100
@@ -58,6 +59,20 @@ def test_a_column_that_cuts_is_no_feature():
     slices = select_by_slice(selector, table, Y, by="run")
     assert slices.feature_names.tolist() == ["x0", "x1", "x2", "x3", "code"]
     assert slices.sizes.tolist() == [1, 1, 1]
+
+
+def test_a_slice_that_is_too_short_for_the_selector_is_skipped():
+    selector, by = RankSelector("pearson", k=1, cv=5), np.repeat([0, 1, 2], [300, 4, 296])
+    with pytest.warns(UserWarning, match=r"In slice 1 \(4 rows\): cv=5"):
+        assert select_by_slice(selector, X, Y, by=by).sizes.tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [SubsetSelector(search="forward", scoring="r2"), RankSelector(RFE(LinearRegression()), k=1)],
+)
+def test_the_selectors_own_metric_or_model_decides_the_task(selector):
+    assert select_by_slice(selector, X, Y.round(), n_slices=2).metric == "r2"
 
 
 def test_a_slice_with_one_class_is_skipped_and_the_task_is_decided_once():

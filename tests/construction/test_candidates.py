@@ -51,6 +51,22 @@ def test_a_linear_model_learns_xor_from_it():
     assert model.fit(X, y)[:-1].get_feature_names_out().tolist() == ["x3*x8"]
 
 
+@pytest.mark.parametrize("name", ["x1/x3", "x3/x1", "log(x4-x0)"])
+def test_the_order_of_the_columns_does_not_matter(name):
+    X = frame(np.random.default_rng(0).uniform(0.1, 9, (300, 5)) + np.array([0, 0, 0, 0, 9]))
+    steps = make_pipeline(CandidateFeatures(), RankSelector("pearson", k=1))
+    assert steps.fit(X, X.eval(name)).get_feature_names_out().tolist() == [name]
+
+
+def test_numbered_categories_stay_categories_for_the_selector():
+    X = pd.DataFrame(planted(n_columns=2)[0]).astype({0: object})
+    X[2] = pd.Categorical(np.arange(300) % 3)
+    steps = make_pipeline(CandidateFeatures(), RankSelector("pearson", k=1))
+    steps.fit(X, (X[2] == 1) + X[1] / 5)
+    assert steps.get_feature_names_out().tolist() == ["x2"]
+    assert "x0*x1" in steps[0].get_feature_names_out()
+
+
 def test_without_a_target_the_cap_keeps_the_simplest():
     out = built(planted(n_columns=6)[0], max_formulas=10)
     assert out.shape[1] == 16

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from tables import kept, mixed, planted
+from tables import kept, mixed, planted, with_identifier
 
 from featwalk import SubsetSelector, score_subsets
 from featwalk._stats.discrete import Discrete
@@ -47,6 +47,12 @@ def test_a_score_does_not_depend_on_its_batch(objective, classes, subsets):
 def test_cfs_takes_categories_and_gaps(classes):
     selector = SubsetSelector(CFS(locally_predictive=False), search="best-first")
     assert kept(selector.fit(*mixed(classes=classes))) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("n_repeated", [0, 1])
+def test_numeric_cfs_leaves_an_identifier(n_repeated):
+    selector = SubsetSelector("cfs", search="best-first")
+    assert kept(selector.fit(*with_identifier(n_repeated, classes=False))) == [1, 2]
 
 
 def test_cfs_measures_only_the_columns_that_it_holds(monkeypatch):

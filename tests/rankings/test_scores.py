@@ -9,8 +9,10 @@ from scipy.stats import contingency, f_oneway
 from sklearn import feature_selection, linear_model
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.metrics import mutual_info_score, normalized_mutual_info_score
-from sklearn.preprocessing import scale
-from tables import kept, planted
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from tables import kept, planted, with_identifier
 
 from featwalk import RankSelector
 from featwalk._stats.discrete import cut, equal_cuts
@@ -68,11 +70,43 @@ def test_categories_get_anova_and_cramers_v():
     )
 
 
-@pytest.mark.parametrize("ranking", ["pearson", "f-score", "mutual-info", "mrmr", "forest"])
-def test_an_identifier_does_not_win(ranking):
-    X, y = planted(n_columns=2)
-    X = pd.DataFrame({"id": [f"row {i}" for i in range(300)], "a": X[:, 0], "b": X[:, 1]})
+@pytest.mark.parametrize(
+    "ranking", ["pearson", "f-score", "lasso", "mutual-info", "mrmr", "forest"]
+)
+@pytest.mark.parametrize("n_repeated", [0, 1, 300])
+@pytest.mark.parametrize("classes", [True, False])
+def test_an_identifier_does_not_win(ranking, n_repeated, classes):
+    X, y = with_identifier(n_repeated, classes)
     assert kept(RankSelector(ranking, k=2, random_state=0).fit(X, y)) == [1, 2]
+
+
+def test_class_weights_find_no_cuts_in_noise():
+    X, y = planted(500, 30)[0], np.arange(500) % 50 == 0
+    selector = RankSelector("info-gain", k=1).fit(X, y, sample_weight=np.where(y, 49, 1))
+    assert np.count_nonzero(selector.scores_) <= 1
+
+
+def test_relieff_sees_a_column_whose_only_news_is_being_missing():
+    X, y = planted(n_columns=3)
+    X[:, 2] = np.where(y, 7, np.nan)
+    assert scores("relieff", X, y)[2] == pytest.approx(y.mean())
+
+
+@pytest.mark.parametrize("options", [{"groups": np.arange(300) % 2}, {}])
+def test_lasso_chooses_its_penalty_inside_any_folds(options):
+    assert kept(RankSelector("lasso", cv=2, random_state=0).fit(*planted(), **options))[:2] == [
+        0,
+        1,
+    ]
+
+
+def test_rfe_orders_its_survivors_and_looks_into_a_pipeline():
+    X = planted()[0]
+    model = make_pipeline(StandardScaler(), linear_model.LinearRegression())
+    selector = RankSelector(RFE(model), k=3).fit(X, X[:, [0, 5, 7]] @ [0.3, 1, -9])
+    assert selector.ranking_[[7, 5, 0]].tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match="needs coef_"):
+        RankSelector(RFE(KNeighborsClassifier()), k=1).fit(*planted())
 
 
 def test_mutual_information_is_scikit_learns_in_bits():

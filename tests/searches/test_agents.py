@@ -132,6 +132,11 @@ def test_stopped_walks_are_short_and_history_takes_them_to_the_undecided(walks, 
     assert min(step.weight for step in steps) >= 1
 
 
+def test_a_budget_below_the_number_of_columns_does_not_keep_a_walk_to_the_first_ones(walks):
+    run(MCRFS(), 24, max_evals=20)
+    assert len(walks[0][0].steps) > 20
+
+
 def test_a_random_behaviour_policy_tosses_a_coin(walks):
     run(ESMCRFS(1000, behaviour="random"))
     assert np.mean(
@@ -215,6 +220,14 @@ def test_a_setting_out_of_range_is_refused_by_name(kind, name, value):
 def test_other_refusals(search, n_columns, message):
     with pytest.raises(ValueError, match=message):
         run(search, n_columns)
+
+
+@pytest.mark.parametrize("kind", [ESMCRFS, MARFS, Genetic])
+def test_numpys_integers_serve_as_counts(kind):
+    counts = {
+        name: np.int64(7) for name, value in kind().get_params().items() if type(value) is int
+    }
+    assert run(kind(**counts)).stop_reason_ == "finished"
 
 
 def test_mcrfs_has_the_defaults_of_es_mcrfs():

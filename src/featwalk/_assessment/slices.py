@@ -1,7 +1,8 @@
 """Selection along a log: cut ordered rows into slices, and select on each (Pilarski 2010)."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,8 @@ class Slices:
         Each slice is the rows ``start:stop``.
     selected : ndarray of bool, (slice, feature)
     skipped : ndarray of bool
-        Slices in which the target never changes. Nothing is selected there.
+        Slices in which the target never changes, or that the selector refused, as it may a short
+        one. Nothing is selected there.
     scores : ndarray
         Of a model that learned from the slice's selected columns, on the next slice. NaN for the
         last slice and for a skipped one.
@@ -109,7 +111,7 @@ def select_by_slice(
     estimator : estimator or None, default=None
         The judge. None is the selector's own model if it has one, else the built-in forest.
     scoring : str, scorer or None, default=None
-        None is accuracy for classes and R2 for numbers.
+        None is the selector's own if it has one, else accuracy for classes and R2 for numbers.
     task, random_state
         As in `SubsetSelector`. The task is decided once, on all the rows.
 
@@ -130,6 +132,7 @@ def select_by_slice(
         by, table = table.column(int(is_by.argmax())), table.keeping(~is_by)
     judge = _own_model(selector) if estimator is None else estimator
     task = getattr(selector, "task", task) if task == "auto" else task
+    scoring = scoring or getattr(selector, "scoring", None)
     data = make_dataset(table, y, task=task, estimator=judge, scoring=scoring)
     starts, seed = slice_starts(data.n_rows, n_slices, slice_size, by), resolve_seed(random_state)
     model = seeded(selector, seed)
@@ -179,41 +182,40 @@ def run_slices(
 ) -> Slices:
     stops = np.append(starts[1:], data.n_rows)
     scoring = scoring or ("accuracy" if len(data.classes) else "r2")
-    by_slice = [np.arange(start, stop) for start, stop in zip(starts, stops, strict=True)]
-    skipped = np.array([(data.y[rows] == data.y[rows[0]]).all() for rows in by_slice])
-    if skipped.all():
-        raise InputError("The target never changes within a slice. Cut the rows another way.")
-    selected, scores = (
-        np.zeros((len(starts), data.table.n_columns), bool),
-        np.full((3, len(starts)), np.nan),
-    )
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        warnings.filterwarnings("ignore", ".*rare classes")  # A short stretch nearly always has.
-        for place in np.flatnonzero(~skipped):
-            rows = by_slice[place]
+    selected = np.zeros((len(starts), data.table.n_columns), bool)
+    scores, refusals = np.full((3, len(starts)), np.nan), {}
+    with _each_warning_once():
+        for place, rows in enumerate(map(np.arange, starts, stops)):
             try:
+                if (data.y[rows] == data.y[rows[0]]).all():
+                    raise InputError("The target never changes there.")
                 selected[place] = select(rows)
-            except InputError as error:
-                raise InputError(
-                    f"In slice {place} ({counted(len(rows), 'row')}): {error}"
-                ) from None
+            except ValueError as error:
+                refusals[place] = f"In slice {place} ({counted(len(rows), 'row')}): {error}"
+                continue
             if place + 1 < len(starts):
                 both = data.take(np.arange(starts[place], stops[place + 1]))
                 scores[:, place] = _on_later_rows(
                     both, len(rows), selected[place], judge, scoring, seed
                 )
-    for warning in {str(each.message): each.message for each in caught}.values():
-        warnings.warn(warning, stacklevel=3)
-    if skipped.any():
-        warnings.warn(
-            f"Skipped slice {listing(np.flatnonzero(skipped).tolist())}: "
-            "the target never changes there.",
-            stacklevel=3,
-        )
+    if len(refusals) == len(starts):
+        raise InputError(f"No slice could be used. {refusals[int(np.argmax(stops - starts))]}")
+    if refusals:
+        warnings.warn(f"Skipped slice {listing(refusals)}. {refusals[min(refusals)]}", stacklevel=3)
+    skipped = np.isin(np.arange(len(starts)), list(refusals))
     metric = scoring if isinstance(scoring, str) else "score"
     names, (kept, everything, nothing) = _names(data.table), scores
     return Slices(names, starts, stops, selected, skipped, kept, everything, nothing, metric, seed)
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".*rare classes")  # A short stretch nearly always has.
+        yield
+    for warning in {str(each.message): each.message for each in caught}.values():
+        warnings.warn(warning, stacklevel=5)
 
 
 def _on_later_rows(
@@ -230,7 +232,8 @@ def _on_later_rows(
 
 
 def _own_model(selector: Any) -> Any:
-    models = (getattr(selector, name, None) for name in ("objective", "estimator"))
+    holders = selector, getattr(selector, "ranking", None)
+    models = (getattr(each, name, None) for each in holders for name in ("objective", "estimator"))
     return next((each for each in models if hasattr(each, "predict")), None)
 
 

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import narwhals.stable.v2 as nw
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
@@ -35,9 +34,3 @@ def check_columns(estimator: Any, X: Any) -> None:
             f"Out of order: {listing(moved)}. Expected: {listing(fitted)}."
         )
     validate_data(estimator, X, reset=False, skip_check_array=True)
-
-
-def wants_frame(transformer: Any) -> bool:
-    # scikit-learn has no public way to read what set_output was told.
-    wanted = getattr(transformer, "_sklearn_output_config", {}).get("transform")
-    return bool((wanted or get_config()["transform_output"]) != "default")

@@ -1,6 +1,7 @@
 """The record of the objective's trials, kept small: a wide table can have a million."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,9 @@ class History:
     def __len__(self) -> int:
         return len(self.records)
 
+    @cached_property
     def as_arrays(self) -> Columns:
+        """For a finished run."""
         return {"subset": self._subsets(self.records), **self._table()}
 
     def front(self) -> Columns:

@@ -77,6 +77,7 @@ class Aids:
 
     varying: Mask  # The other columns are ranked last, whatever their scores.
     n_wanted: int | None  # How many will be kept, if that is known.
+    folds_requested: bool  # If so, rows are not to be shuffled.
     seed: int
     n_threads: int
     # The built-in forest's importances, from a subset, a number of trees and a replicate.

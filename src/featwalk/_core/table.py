@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from numbers import Integral, Real
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -26,6 +26,8 @@ class Table:
     names: Sequence[Any] | None
     categorical: Mask
     n_rows: int
+    # By column: the texts that 0, 1, 2 and so on stand for, if its cells were no numbers.
+    codebooks: Sequence[list[str] | None] = ()
 
     @property
     def n_columns(self) -> int:
@@ -51,21 +53,8 @@ class Table:
         values[rows] = values_stored
         return values
 
-    def comparable(self, index: int) -> NDArray[Any]:
-        """A column that means the same in another table: floats, or text with None for missing."""
-        values = self.column(index)
-        if self.is_sparse:
-            cells = values
-        else:
-            cells = np.asarray(_safe_indexing(self.source, [index], axis=1))[:, 0]
-        known = np.flatnonzero(~np.isnan(values))
-        if self.categorical[index]:
-            texts = np.full(self.n_rows, None)
-            texts[known] = [str(float(c) if isinstance(c, Real) else c) for c in cells[known]]
-            return texts
-        if cells.dtype == object and any(map(_is_date, cells[known])):
-            raise InputError(f"Convert the dates in {self.name(index)} to numbers first.")
-        return values
+    def codebook(self, index: int) -> list[str] | None:
+        return self.codebooks[index] if self.codebooks else None
 
     def take(self, rows: Indices) -> "Table":
         numbers = self.numbers[rows] if self.is_sparse else [each[rows] for each in self.numbers]
@@ -78,17 +67,18 @@ class Table:
             raise InputError("No column is left to choose from.")
         frame = nw.from_native(self.source, eager_only=True)[:, kept]
         numbers = [self.numbers[index] for index in kept]
-        return Table(frame.to_native(), numbers, frame.columns, self.categorical[kept], self.n_rows)
+        names, books = frame.columns, [self.codebook(index) for index in kept]
+        return Table(frame.to_native(), numbers, names, self.categorical[kept], self.n_rows, books)
 
     def quantities(self) -> Mask:
         """The columns that hold numbers, and no mere order such as dates or ordered categories."""
-        if not nw.dependencies.is_into_dataframe(self.source):
-            cells = self.source.T if self.source.dtype == object else []
-            are_dates = [any(map(_is_date, column)) for column in cells]
-            return np.asarray(~(self.categorical | (are_dates or self.source.dtype.kind in "mM")))
-        dtypes = nw.from_native(self.source, eager_only=True).schema.dtypes()
-        are_numbers = [each.is_numeric() or each == nw.Boolean for each in dtypes]
-        return np.asarray(~self.categorical & are_numbers)
+        if nw.dependencies.is_into_dataframe(self.source):
+            dtypes = nw.from_native(self.source, eager_only=True).schema.dtypes()
+            are_times = np.array([each.is_temporal() for each in dtypes])
+        else:
+            are_times = np.array(self.source.dtype.kind in "mM")
+        are_codes = [self.codebook(index) is not None for index in range(self.n_columns)]
+        return np.asarray(~(self.categorical | are_times | are_codes))
 
     def mask(self, columns: Any, parameter: str) -> Mask:
         """Resolve a boolean mask, or a list of indices or names."""
@@ -190,12 +180,22 @@ def is_missing(cells: NDArray[Any]) -> Mask:
     return np.array([each is not True and each is not np.True_ for each in same], bool)
 
 
+class Encoded(NamedTuple):
+    numbers: NDArray[Any]
+    is_categorical: bool = False
+    codebook: list[str] | None = None
+
+
 def number_categories(cells: NDArray[Any], missing: Mask) -> Floats:
+    return _numbered(cells, missing, True).numbers
+
+
+def _numbered(cells: NDArray[Any], missing: Mask, is_categorical: bool) -> Encoded:
     texts = [str(cell) for cell in cells[~missing]]
     codes = {text: code for code, text in enumerate(sorted(set(texts)))}
     numbers = np.full(len(cells), np.nan)
     numbers[~missing] = [codes[text] for text in texts]
-    return numbers
+    return Encoded(numbers, is_categorical, list(codes))
 
 
 def _from_array(X: Any) -> Table:
@@ -211,59 +211,58 @@ def _from_array(X: Any) -> Table:
         numbers.eliminate_zeros()
         return Table(source, numbers, None, np.zeros(n_columns, bool), n_rows)
     cells = np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else source
-    columns, categorical = zip(*(_encode(each, i) for i, each in enumerate(cells.T)), strict=True)
-    return Table(cells, list(columns), None, np.array(categorical), n_rows)
+    columns, categorical, books = zip(
+        *(_encode(each, i) for i, each in enumerate(cells.T)), strict=True
+    )
+    return Table(cells, list(columns), None, np.array(categorical), n_rows, books)
 
 
 def _from_frame(X: Any) -> Table:
     frame = nw.from_native(X, eager_only=True)
     if 0 in frame.shape:
         raise InputError(f"X is empty: its shape is {frame.shape}.")
-    columns, categorical = zip(*map(_encode_series, frame.iter_columns()), strict=True)
-    return Table(X, list(columns), frame.columns, np.array(categorical), len(frame))
+    columns, categorical, books = zip(*map(_encode_series, frame.iter_columns()), strict=True)
+    return Table(X, list(columns), frame.columns, np.array(categorical), len(frame), books)
 
 
-def _encode_series(series: nw.Series[Any]) -> tuple[NDArray[Any], bool]:
+def _encode_series(series: nw.Series[Any]) -> Encoded:
     dtype, native = series.dtype, series.to_native()
     if dtype.is_nested():
         raise InputError(f"Column {series.name!r} holds lists or structs. Unpack it, or drop it.")
     if nw.dependencies.is_pandas_series(native) and getattr(native.dtype, "ordered", False):
-        return np.where(native.isna(), np.nan, native.cat.codes), False
+        codes = np.where(native.isna(), np.nan, native.cat.codes)
+        return Encoded(codes, False, list(map(str, native.cat.categories)))
     if dtype in (nw.Categorical, nw.Enum):
-        return number_categories(series.to_numpy(), series.is_null().to_numpy()), True
+        return _numbered(series.to_numpy(), series.is_null().to_numpy(), True)
     if dtype == nw.Datetime:
         series = series.dt.replace_time_zone(None)
     return _encode(series.to_numpy(), series.name, is_text=dtype == nw.String)
 
 
-def _encode(cells: NDArray[Any], name: Any, is_text: bool = False) -> tuple[NDArray[Any], bool]:
-    """Return the column as numbers, and whether they stand for categories."""
+def _encode(cells: NDArray[Any], name: Any, is_text: bool = False) -> Encoded:
     if cells.dtype.kind in "biuf":
-        return cells, False
+        return Encoded(cells)
     if cells.dtype.kind == "c":
         raise InputError(f"Complex data not supported: split column {name!r} into real ones.")
+    if cells.dtype.kind in "mM":  # In seconds, whatever their unit.
+        spans = cells - np.datetime64(0, "s") if cells.dtype.kind == "M" else cells
+        return Encoded(spans / np.timedelta64(1, "s"))
     missing = is_missing(cells)
-    if cells.dtype.kind in "mM":
-        return np.where(missing, np.nan, cells.astype(np.int64)), False
     present = cells[~missing]
-    if len(present) and all(map(_is_date, present)):
-        return number_categories(cells, missing), False  # Dates and periods sort as text.
+    if len(present) and all(hasattr(c, "isoformat") or hasattr(c, "freqstr") for c in present):
+        return _numbered(cells, missing, False)  # Dates and periods sort as text.
     stray = [] if is_text and len(set(present)) <= 20 else _not_numbers(present)
     if not stray and not is_text:
         numbers = np.full(len(cells), np.nan)
         numbers[~missing] = present.astype(float)
-        return numbers, False
+        return Encoded(numbers)
     if 0 < len(stray) <= len(present) / 10:
         warnings.warn(
             f"Column {name!r} is mostly numbers but also holds {listing(sorted(set(stray)), 3)}, "
             "so it is treated as categories. Make those cells NaN to use it as numbers.",
             stacklevel=2,
         )
-    return number_categories(cells, missing), True
-
-
-def _is_date(cell: Any) -> bool:
-    return hasattr(cell, "isoformat") or hasattr(cell, "freqstr")
+    return _numbered(cells, missing, True)
 
 
 def _not_numbers(cells: NDArray[Any]) -> list[str]:

@@ -18,13 +18,13 @@ def x_log_x(x: float) -> float:
 
 @step
 def count_classes(
-    labels: Integers, weights: Floats, start: int, stop: int, counts: Floats
+    labels: Integers, start: int, stop: int, counts: Floats
 ) -> tuple[float, float, int]:
-    """Return the block's weight, its entropy and how many classes it has."""
+    """Return the block's size, its entropy and how many classes it has."""
     for label in range(len(counts)):
         counts[label] = 0.0
     for row in range(start, stop):
-        counts[labels[row]] += weights[row]
+        counts[labels[row]] += 1
     total = terms = 0.0
     n_present = 0
     for count in counts:
@@ -36,7 +36,7 @@ def count_classes(
 
 @step
 def best_cut(
-    values: Floats, labels: Integers, weights: Floats, start: int, stop: int, scratch: Floats
+    values: Floats, labels: Integers, start: int, stop: int, scratch: Floats
 ) -> tuple[int, int]:
     """Return the first row above the cut that leaves the least entropy, and how many were tried.
 
@@ -51,8 +51,8 @@ def best_cut(
     least, best, n_tried = np.inf, start, 0
     for row in range(start, stop - 1):
         label = labels[row]
-        below += weights[row]
-        scratch[1, label] += weights[row]
+        below += 1
+        scratch[1, label] += 1
         if labels[row + 1] == label and values[row + 1] == values[row]:
             continue
         part = x_log_x(scratch[1, label]) + x_log_x(scratch[0, label] - scratch[1, label])
@@ -70,7 +70,6 @@ def best_cut(
 def mdl_cuts(
     values: Floats,
     labels: Integers,
-    weights: Floats,
     as_published: bool,
     scratch: Floats,
     cuts: Integers,
@@ -86,11 +85,11 @@ def mdl_cuts(
         for place in range(n_cuts):
             if start < cuts[place] < stop:
                 stop = cuts[place]
-        n, entropy, k = count_classes(labels, weights, start, stop, scratch[0])
-        middle, n_tried = best_cut(values, labels, weights, start, stop, scratch)
+        n, entropy, k = count_classes(labels, start, stop, scratch[0])
+        middle, n_tried = best_cut(values, labels, start, stop, scratch)
         if n_tried and k > 1:
-            n_low, low, k_low = count_classes(labels, weights, start, middle, scratch[0])
-            n_high, high, k_high = count_classes(labels, weights, middle, stop, scratch[0])
+            n_low, low, k_low = count_classes(labels, start, middle, scratch[0])
+            n_high, high, k_high = count_classes(labels, middle, stop, scratch[0])
             saved = n * entropy - n_low * low - n_high * high
             naming = math.log2(n - 1 if as_published else n_tried)
             class_sets = k * math.log2(3) + math.log2(1 - 2 * 3.0**-k)  # log2(3^k - 2)

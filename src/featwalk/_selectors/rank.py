@@ -165,7 +165,10 @@ class _Ranker:
 
         if fold is not None and (data.y == data.y[0]).all():
             return np.zeros(len(varying)), varying
-        aids = Aids(varying, n_wanted, self._judging.seed, self._workers.n_jobs, importances)
+        judging, n_threads = self._judging, self._workers.n_jobs
+        aids = Aids(
+            varying, n_wanted, judging.folds_requested, judging.seed, n_threads, importances
+        )
         scores = np.asarray(self._ranking.rank(data, aids), float)
         if scores.shape != varying.shape or not np.isfinite(scores).all():
             raise ValueError(f"{self._ranking!r} did not give a finite score for each column.")

@@ -17,6 +17,7 @@ from featwalk._core.checks import check_count, check_number
 from featwalk._core.columns import fitting_on
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
+from featwalk._core.history import Columns
 from featwalk._core.problem import Problem, resolve_size_penalty, resolve_sizes
 from featwalk._core.protocols import Filter, Judging, Scorer
 from featwalk._core.seeding import resolve_seed
@@ -231,8 +232,13 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.n_evals_ = len(run.history)
         self.seed_ = seed
         self.stop_reason_ = run.stop_reason
-        self.history_ = run.history.as_arrays()
+        self._history = run.history
         self.front_ = run.history.front()
+
+    @property
+    def history_(self) -> Columns:
+        """Spelled out only when it is read, since that can take far more memory."""
+        return self._history.as_arrays
 
     def transform(self, X: Any) -> Any:
         """Keep the selected columns. Under ``set_output`` a data frame keeps its dtypes."""

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from featwalk._core.arrays import Floats, Indices
+from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._stats.discrete import MAX_LEVELS, pooled
 
 DENSE_SHARE = 0.25
+MANY_LEVELS, RARE_ROWS = 20, 5
 
 
 class Terms(NamedTuple):
@@ -73,7 +75,10 @@ class Design:
     @classmethod
     def of_table(cls, data: Dataset, weights: Floats) -> "Design":
         table = data.table
-        columns = ((table.column(i), table.categorical[i]) for i in range(table.n_columns))
+        columns = (
+            (_common_levels(table.column(i)), True) if is_category else (table.column(i), False)
+            for i, is_category in enumerate(table.categorical)
+        )
         return cls.of(columns, table.n_columns, weights)
 
     @classmethod
@@ -128,8 +133,19 @@ def _standardised(values: Floats, weights: Floats) -> Iterator[Term]:
         yield rows, values[rows] / spread, mean / spread, 0.0
 
 
-def _indicators(values: Floats, weights: Floats) -> Iterator[Term]:
+def are_rare(counts: NDArray[Any]) -> Mask:
+    """Levels that count as one. Apart, those of an identifier would explain any target."""
+    return np.asarray((counts < RARE_ROWS) & (np.count_nonzero(counts) > MANY_LEVELS))
+
+
+def _common_levels(values: Floats) -> Floats:
     levels = pooled(values, MAX_LEVELS).levels
+    counts = np.bincount(levels)
+    return np.where(are_rare(counts)[levels], len(counts), levels).astype(float)
+
+
+def _indicators(values: Floats, weights: Floats) -> Iterator[Term]:
+    levels = values.astype(np.intp)
     by_level = np.split(np.argsort(levels, kind="stable"), np.cumsum(np.bincount(levels))[:-1])
     for rows in by_level:
         if 1e-12 < (share := weights[rows].sum()) < 1 - 1e-12:

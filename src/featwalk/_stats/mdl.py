@@ -12,21 +12,23 @@ from featwalk._stats.discrete import MAX_LEVELS, Discrete, class_variable, varia
 MISSING_OPTIONS = ("spread", "separate")
 
 
-def by_mdl(data: Dataset, missing: str, weights: Floats | None = None) -> Discrete:
-    weights = data.weights if weights is None else weights
-    columns = variables(data, partial(find_cuts, data=data, weights=weights), MAX_LEVELS)
-    return Discrete.of(columns, class_variable(data), weights, missing == "spread")
+def by_mdl(data: Dataset, missing: str) -> Discrete:
+    columns = variables(data, partial(find_cuts, data=data), MAX_LEVELS)
+    return Discrete.of(columns, class_variable(data), data.weights, missing == "spread")
 
 
-def find_cuts(values: Floats, data: Dataset, weights: Floats, as_published: bool = False) -> Floats:
-    """Ascending midpoints between neighbouring values. Missing cells have no say."""
+def find_cuts(values: Floats, data: Dataset, as_published: bool = False) -> Floats:
+    """Ascending midpoints between neighbouring values. Missing cells have no say.
+
+    Nor have weights: a heavy row is no more evidence than a light one, but would cut noise.
+    """
     from featwalk._kernels.mdl import mdl_cuts
 
     known = np.flatnonzero(~np.isnan(values))
     order = known[np.argsort(values[known])]
     ordered, rows = values[order], np.empty(MAX_LEVELS - 1, np.int64)
     labels, scratch = data.labels[order].astype(np.int64), np.empty((3, len(data.classes)))
-    n_cuts = mdl_cuts(ordered, labels, weights[order], as_published, scratch, rows)
+    n_cuts = mdl_cuts(ordered, labels, as_published, scratch, rows)
     rows = np.sort(rows[:n_cuts])
     below, above = ordered[rows - 1], ordered[rows]
     middles = below / 2 + above / 2

@@ -23,7 +23,7 @@ PAIRS: dict[str, tuple[Callable[[Floats, Floats], Floats], str]] = {
     "product": (np.multiply, "*"),
     "ratio": (np.divide, "/"),
 }
-# These would only add to what other formulas already give, or repeat them.
+# These would add many candidates and little else.
 NOT_NESTED = {("square", "product"), ("square", "ratio"), ("sqrt", "product"), ("sqrt", "ratio")}
 SCREENED_ROWS, SCREENED_PAIRS = 2000, 5000
 LARGEST = float(np.finfo(np.float32).max)  # scikit-learn's trees take no more.
@@ -87,10 +87,11 @@ def _formulas(
     bare = [Formula(None, None, (column,)) for column in range(len(sample))]
     for a, b in combinations(paired, 2):
         for pair in pairs:
-            formula = Formula(None, pair, (a, b))
-            if pair == "ratio" and not _is_usable(formula.of(sample)):
-                formula = Formula(None, pair, (b, a))
-            bare.append(formula)
+            # The larger comes first, so that a difference can have a logarithm.
+            is_flipped = pair == "difference" and not (sample[a] > sample[b]).any()
+            bare.append(Formula(None, pair, (b, a) if is_flipped else (a, b)))
+            if pair == "ratio":
+                bare.append(Formula(None, pair, (b, a)))
     for formula in bare:
         values = formula.of(sample)
         if not _is_usable(values):
@@ -101,7 +102,8 @@ def _formulas(
         if ((values > low) & (values < high)).any():  # A function of two values is nothing new.
             for function in functions:
                 is_idle = function == "abs" and not low < 0 < high
-                if not is_idle and (function, formula.pair) not in NOT_NESTED:
+                is_mirror = formula.pair == "ratio" and formula.columns[0] > formula.columns[1]
+                if not (is_idle or is_mirror) and (function, formula.pair) not in NOT_NESTED:
                     # Counts start at zero, where the plain logarithm does not exist.
                     yield formula._replace(
                         function="log1p" if function == "log" and low == 0 else function

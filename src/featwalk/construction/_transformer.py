@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError, check_count, check_option
-from featwalk._core.columns import check_columns, fitting_on, wants_frame
+from featwalk._core.columns import check_columns, fitting_on
 from featwalk._core.dataset import read_batch
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
@@ -116,7 +116,10 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Any:
-        """The table's own columns, then formulas, components and features of ordered rows."""
+        """The table's own columns, then formulas, components and features of ordered rows.
+
+        A data frame stays one, since an array would turn its categories into numbers.
+        """
         check_is_fitted(self, "n_features_in_")
         table = self._read(X)
         check_columns(self, table.source)
@@ -128,13 +131,15 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             own = table.source.astype(object) if table.source.dtype.kind in "US" else table.source
             return np.column_stack([own, *built])
         frame = nw.from_native(X, eager_only=True)
-        if not wants_frame(self):
-            return np.column_stack([frame.to_numpy(), *built])
-        names = self.get_feature_names_out()[table.n_columns :]
-        added = nw.from_dict(dict(zip(names, built, strict=True)), backend=frame.implementation)
-        if built and (labels := nw.maybe_get_index(frame)) is not None:
+        names = self.get_feature_names_out().tolist()
+        frame = frame.rename(dict(zip(frame.columns, names, strict=False)))
+        if not built:
+            return frame.to_native()
+        by_name = dict(zip(names[table.n_columns :], built, strict=True))
+        added = nw.from_dict(by_name, backend=frame.implementation)
+        if (labels := nw.maybe_get_index(frame)) is not None:
             added = nw.from_native(added.to_native().set_axis(labels), eager_only=True)
-        return (nw.concat([frame, added], how="horizontal") if built else frame).to_native()
+        return nw.concat([frame, added], how="horizontal").to_native()
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """In a formula, a name that is no identifier stands between backticks."""
@@ -180,7 +185,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 if method == "clusters" and len(variables)
                 else min(variables.shape)
             )
-            check_count(method, count, 0, most)
+            check_count(method, count, 0, 0 if method == "svd" and most == 1 else most)
             if count:
                 fitted[method] = count, component_model(method, count, seed).fit(variables.T)
         return fitted

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from featwalk._core.arrays import Floats, Mask
-from featwalk._core.checks import check_flag, check_half_life, check_option
+from featwalk._core.checks import InputError, check_flag, check_half_life, check_option
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.problem import Problem, Scale
@@ -45,7 +45,7 @@ class CFS(BaseEstimator):  # type: ignore[misc]
     missing : {"spread", "separate"}, default="spread"
         For classes: share missing cells among the values, or make them a value of their own.
     half_life : float or None, default=None
-        Forget: a row counts half as much once this many rows have followed it.
+        For a numeric target: a row counts half as much once this many rows have followed it.
     """
 
     locally_predictive: bool = True
@@ -55,11 +55,13 @@ class CFS(BaseEstimator):  # type: ignore[misc]
 
     def prepare(self, data: Dataset, judging: Judging) -> "Merit":
         self._check(judging.scoring)
-        faded = fading(self.half_life, data.n_rows)
         if len(data.classes):
-            discrete = by_mdl(data, self.missing, data.weights * faded)
+            if self.half_life is not None:
+                raise InputError("CFS's half_life is for a numeric target. Set task='regression'.")
+            discrete = by_mdl(data, self.missing)
             relevances = discrete.with_target().symmetrical_uncertainty
             return Merit(relevances, _Uncertainties(discrete), self.locally_predictive)
+        faded = fading(self.half_life, data.n_rows)
         design, n_rows = Design.of_table(data, data.weights * faded), faded.sum()
         target = Design.of_target(data, design.weights)
         relevances = association(design.correlations(target), design.terms, target.terms, n_rows)
@@ -149,7 +151,7 @@ class Merit:
         for column in np.flatnonzero(subset).tolist():
             np.maximum(closest, self._row(column), out=closest)
         for column in np.argsort(-self._with_target, kind="stable").tolist():
-            stands_out = closest[column] <= self._with_target[column] and not subset[column]
+            stands_out = max(closest[column], 1) <= self._with_target[column] and not subset[column]
             if stands_out and problem.candidates[column] and problem.allows(int(subset.sum()) + 1):
                 subset[column] = True
                 np.maximum(closest, self._row(column), out=closest)

@@ -23,9 +23,9 @@ def scaled(values: Floats, is_categorical: bool) -> Scaled:
     known = values[~gaps] if gaps.any() else values
     if is_categorical:
         return Scaled(values, 1 - 1 / max(len(np.unique(known)), 1), False)
-    if not len(known) or not (span := np.ptp(known)):
+    if not len(known):
         return Scaled(np.zeros(len(values)), NUMERIC, True)
-    return Scaled((values - known.min()) / span, NUMERIC, len(known) == len(values))
+    return Scaled((values - known.min()) / (np.ptp(known) or 1), NUMERIC, len(known) == len(values))
 
 
 class Distances:

@@ -5,8 +5,10 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import feature_selection
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError, check_count, check_number
@@ -74,10 +76,32 @@ class RFE(BaseEstimator):  # type: ignore[misc]
     def _by_scikit_learn(self, data: Dataset, aids: Aids) -> Floats:
         if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
             raise InputError(f"estimator must be a model or None, not {self.estimator!r}.")
-        model = seeded(self.estimator, aids.seed)
-        rfe = feature_selection.RFE(model, n_features_to_select=aids.n_wanted or 1)
-        weights = {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
-        rounds = (
-            rfe.set_params(step=self.step or 1).fit(data.table.source, data.y, **weights).ranking_
+        if data.table.n_columns == 1:
+            return np.zeros(1)
+        rfe = feature_selection.RFE(
+            seeded(self.estimator, aids.seed),
+            n_features_to_select=aids.n_wanted or 1,
+            step=self.step or 1,
+            importance_getter=_strengths,
         )
-        return np.asarray(len(rounds) - np.searchsorted(np.sort(rounds), rounds, "right"), float)
+        weights = {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
+        rfe.fit(data.table.source, data.y, **weights)
+        # scikit-learn ranks by round, so the survivors would tie.
+        strengths = np.zeros(data.table.n_columns)
+        strengths[rfe.support_] = _strengths(rfe.estimator_)
+        weakest_first = np.lexsort((-np.arange(len(strengths)), strengths, -rfe.ranking_))
+        return np.argsort(weakest_first).astype(float)
+
+
+def _strengths(model: Any) -> Floats:
+    while isinstance(model, Pipeline):
+        model = model[-1]
+    for name in ("coef_", "feature_importances_"):
+        if hasattr(model, name):
+            values = getattr(model, name)
+            values = values.toarray() if sparse.issparse(values) else np.atleast_2d(values)
+            return np.asarray(np.linalg.norm(values, axis=0))
+    raise InputError(
+        f"RFE's estimator needs coef_ or feature_importances_, and {type(model).__name__} has "
+        "neither. Leave it out, or use SubsetSelector with search='backward'."
+    )

@@ -1,7 +1,7 @@
 """Rankings that look for straight lines."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import KFold
 
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import check_half_life, check_number
 from featwalk._core.dataset import Dataset
-from featwalk._core.folds import make_folds
+from featwalk._core.folds import DEFAULT_FOLDS, Fold, make_folds
 from featwalk._core.protocols import Aids
 from featwalk._stats.correlation import Design, association, explained, fading
 
@@ -82,7 +83,7 @@ class Lasso(BaseEstimator):  # type: ignore[misc]
             return scores
         model: Any = linear_model.Lasso(self.alpha)
         if is_auto:
-            folds = make_folds(data, None, aids.seed)
+            folds = _inner_folds(data, aids)
             model = linear_model.LassoCV(alphas=20, eps=0.01, tol=1e-3, cv=folds)
         for place in range(1 if len(data.classes) == 2 else target.matrix.shape[1]):
             y = target.matrix[:, [place]]
@@ -95,6 +96,14 @@ class Lasso(BaseEstimator):  # type: ignore[misc]
             by_term = np.where(np.abs(model.coef_) > 1e-10, np.abs(model.coef_), shortfall)
             np.maximum.at(scores, design.terms.owner, by_term)
         return scores
+
+
+def _inner_folds(data: Dataset, aids: Aids) -> list[Fold]:
+    """Like the user's, which are for all the rows while these may be one fold's."""
+    if data.groups is not None and np.ptp(data.groups):
+        return make_folds(data, None, aids.seed)
+    blocks = KFold(min(DEFAULT_FOLDS, data.n_rows)) if aids.folds_requested else None
+    return make_folds(replace(data, groups=None), blocks, aids.seed)
 
 
 def _designs(data: Dataset, weights: Floats) -> tuple[Design, Design]:

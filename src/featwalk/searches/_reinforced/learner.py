@@ -68,7 +68,7 @@ class Learner:
         self._network = Network((n_inputs, *Q_HIDDEN, 2), rng, n_columns=n_columns, leak=leak)
         self._optimiser = Adam(self._network, learning.learning_rate)
         self._averaged, self._target = deepcopy(self._network), deepcopy(self._network)
-        self._memory: deque[Memory] = deque(maxlen=min(learning.memory, learning.n_steps))
+        self._memory: deque[Memory] = deque(maxlen=int(min(learning.memory, learning.n_steps)))
         self._n_updates = 0
 
     def ask(self, situation: Situation) -> tuple[float, float]:

@@ -26,7 +26,7 @@ class Team:
         self._networks = Network((n_inputs, *Q_HIDDEN, 2), rng, n_agents=n_agents)
         self._targets = deepcopy(self._networks)
         self._optimiser = Adam(self._networks, learning.learning_rate)
-        capacity = min(learning.memory, learning.n_steps)
+        capacity = int(min(learning.memory, learning.n_steps))
         self._memory: deque[tuple[Floats, Mask, float, Floats]] = deque(maxlen=capacity)
         self._recent: deque[float] = deque(maxlen=BASELINE_STEPS)
         self._n_updates = 0

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from featwalk._core.arrays import Floats, Mask
+from featwalk._core.history import pack
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
@@ -30,13 +31,14 @@ def traverse(
     best = problem.top(rng.random(len(problem.candidates)), size)
     (best_cost,) = yield from costs_of(problem, [best], "start")
     start, start_cost = (np.zeros_like(best), 1.0) if starts_empty else (best, best_cost)
-    tried, n_taken = {np.packbits(best).tobytes()}, 0
+    tried, n_taken, ran_short = {pack(best)}, 0, False
     while n_taken < learning.n_steps:
         evals_left = (problem.max_evals or math.inf) - len(tried) - 1  # One is the policy's.
         if evals_left <= 0:
             break
         yield Status("walking", n_taken / learning.n_steps, best)
-        walk = walker.walk(start, int(min(learning.n_steps - n_taken, evals_left)))
+        walk = walker.walk(start, learning.n_steps - n_taken, evals_left)
+        ran_short |= sum(abs(step.change) for step in walk.steps) == evals_left
         subsets = [start, *(step.subset for step in walk.steps)]
         costs, is_allowed = yield from _costs_along(problem, subsets, start_cost)
         earned = rewards.of(subsets, costs)
@@ -52,13 +54,13 @@ def traverse(
             start, start_cost = best, best_cost
             if len(near):
                 start, start_cost = subsets[near[-1]], costs[near[-1]]
-        tried.update(np.packbits(subsets[i]).tobytes() for i in np.flatnonzero(is_allowed))
+        tried.update(pack(subsets[i]) for i in np.flatnonzero(is_allowed))
         n_taken += len(walk.steps)
     yield Status("walking", 1.0, best)
     greedy = walker.greedy(start if starts_empty else best)
     (cost,) = yield from costs_of(problem, [greedy], "policy")
     chosen = greedy if walking.answer == "policy" or cost < best_cost else best
-    return Choice(chosen, "finished" if n_taken == learning.n_steps else "max_evals")
+    return Choice(chosen, "max_evals" if ran_short or n_taken < learning.n_steps else "finished")
 
 
 def _costs_along(

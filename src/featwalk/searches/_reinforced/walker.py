@@ -36,7 +36,7 @@ class Walker:
         self._last_gap = rng.normal(0, 1e-6, len(relevances))
         self._n_decisions = np.zeros(len(relevances))
 
-    def walk(self, subset: Mask, max_steps: int) -> Walk:
+    def walk(self, subset: Mask, max_steps: int, max_changes: float) -> Walk:
         """One episode: lines 4 to 14 of Algorithm 2."""
         printed, threshold = self._walking.printed, self._walking.threshold
         steps: list[Step] = []
@@ -50,11 +50,11 @@ class Walker:
             self._last_gap[column] = gap
             target = off_policy.target_policy(gap, temperature)
             value = staying + (target - situation.was) * gap
-            if not walks_on or len(steps) == max_steps:
+            if not walks_on or len(steps) == max_steps or max_changes <= 0:
                 return Walk(steps, situation, value)
             selected, ratio = self._decide(gap, target)
             if change := int(selected) - situation.was:
-                subset = self._flipped(subset, column)
+                subset, max_changes = self._flipped(subset, column), max_changes - 1
                 summary = self._states.of(subset)
             q_value = staying + change * gap
             steps.append(Step(situation, change, subset, q_value, value, ratio, weight))

@@ -62,7 +62,7 @@ def mrmr(flags, name):
     bins = np.column_stack([cut(x, equal_cuts(x, DEFAULT_BINS)).levels for x in X.T]).astype(int)
     own, peer = RankSelector("mrmr", k=k), fast_select.mRMR(k, backend="cpu")
     ours, fast = by_turns(lambda: own.fit(X, y), lambda: peer.fit(bins, y))
-    if np.argsort(own.ranking_)[:k].tolist() != peer.top_features_.tolist():
+    if set(own.get_support(indices=True)) != set(peer.top_features_):
         print(f"On {name}, fast-select's mRMR picks other columns.", file=sys.stderr)
     slow = seconds_of(lambda: mrmr_classif(frame, pd.Series(y), k, n_jobs=1, show_progress=False))
     return ours, {"mrmr_selection": slow, "fast-select": fast}
@@ -124,7 +124,9 @@ def report(flags):
         f"\nOn prostate_ge, CFS with best-first scores {n_evals:,} subsets in {seconds} seconds "
         f"and keeps {size} columns. The whole process peaks at {peak / 1024:.0f} MB.\n"
     )
-    print_row("on sparse basehock", "as on dense", "peak MB", "MB of a dense copy", header=True)
-    for method in ("pearson", "mutual-info", "info-gain", "relieff", "mrmr", "lasso", "cfs"):
-        is_same, peak, dense = remembered(flags, on_sparse, "basehock", method)
-        print_row(method, "yes" if is_same else "no", f"{peak:.0f}", f"{dense:.0f}")
+    methods = ["pearson", "mutual-info", "info-gain", "relieff", "mrmr", "lasso", "cfs"]
+    runs = [remembered(flags, on_sparse, "basehock", method) for method in methods]
+    are_same, peaks, dense = zip(*runs, strict=True)
+    print(f"Sparse basehock gives the result of dense ({dense[0]:.0f} MB): {all(are_same)}.\n")
+    print_row("", *methods, header=True)
+    print_row("peak MB", *(f"{peak:.0f}" for peak in peaks))

@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/featwalk demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

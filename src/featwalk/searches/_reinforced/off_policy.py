@@ -1,9 +1,9 @@
 """The arithmetic of off-policy Monte Carlo in Liu et al. 2021. Equation numbers are the paper's."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import expit
 
 from featwalk._core.arrays import Floats
@@ -33,7 +33,7 @@ def returns(
 
 def printed_returns(rewards: Floats, discount: float) -> Floats:
     """Eq. 5 as printed: the discounted sum of the rewards so far."""
-    return np.asarray(lfilter([1], [1, -discount], rewards))
+    return np.array(list(accumulate(rewards, lambda earlier, reward: reward + discount * earlier)))
 
 
 def loss_slope(q_values: Floats, gains: Floats, weights: Floats) -> Floats:

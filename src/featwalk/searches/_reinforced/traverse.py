@@ -36,7 +36,7 @@ def traverse(
         evals_left = (problem.max_evals or math.inf) - len(tried) - 1  # One is the policy's.
         if evals_left <= 0:
             break
-        yield Status("walking", n_taken / learning.n_steps, best)
+        yield Status("walking", n_taken / learning.n_steps)
         walk = walker.walk(start, learning.n_steps - n_taken, evals_left)
         ran_short |= sum(abs(step.change) for step in walk.steps) == evals_left
         subsets = [start, *(step.subset for step in walk.steps)]
@@ -56,7 +56,7 @@ def traverse(
                 start, start_cost = subsets[near[-1]], costs[near[-1]]
         tried.update(pack(subsets[i]) for i in np.flatnonzero(is_allowed))
         n_taken += len(walk.steps)
-    yield Status("walking", 1.0, best)
+    yield Status("walking", 1.0)
     greedy = walker.greedy(start if starts_empty else best)
     (cost,) = yield from costs_of(problem, [greedy], "policy")
     chosen = greedy if walking.answer == "policy" or cost < best_cost else best

@@ -57,7 +57,7 @@ def draw_curves(flags, row, part, n_steps, labels):
 
 def figure_7(flags):
     figure, grid = panels(1)
-    labels = {"ES-MCRFS": "ES-MCRFS", "MCRFS": "MCRFS"}
+    labels = {"ES-MCRFS": "ES-MCRFS", "MCRFS from half": "MCRFS, from the same start"}
     draw_curves(flags, grid[0], "main", plan.SEARCHES["MCRFS"].n_steps, labels)
     grid[0, 0].set_ylabel("best accuracy seen")
     return with_legend(figure)

@@ -19,6 +19,7 @@ SHORT_STEPS, SHORT_TREES, SHORT_ROWS = 1000, 20, 4000
 SEARCHES = {
     "ES-MCRFS": ESMCRFS(**PAPER),
     "MCRFS": MCRFS(**PAPER),
+    "MCRFS from half": MCRFS(start="half", **PAPER),
     "MARFS": MARFS(**PAPER),
     "GFS": Genetic(),
     "random search": Random(),
@@ -38,10 +39,11 @@ def at_threshold(threshold):
     return "ES-MCRFS" if threshold == ESMCRFS.threshold else f"v = {threshold}"
 
 
+# Here MCRFS starts as ES-MCRFS does, so that only the stopping and the order differ.
 ABLATIONS = {
     **{at_threshold(each): short(threshold=each) for each in THRESHOLDS},
-    "MCRFS": MCRFS(SHORT_STEPS, **PAPER),
-    "MCRFS, random": MCRFS(SHORT_STEPS, behaviour="random", **PAPER),
+    "MCRFS": MCRFS(SHORT_STEPS, start="half", **PAPER),
+    "MCRFS, random": MCRFS(SHORT_STEPS, start="half", behaviour="random", **PAPER),
     "ES-MCRFS, random": short(behaviour="random"),
     "no decision history": short(decision_history=False),
     "one-step": short(update="one-step"),
@@ -73,7 +75,7 @@ def stages():
 
     return [
         runs("main", ["ES-MCRFS"], MAIN_TABLES) + runs("ablation", ABLATIONS, TABLES),
-        runs("main", ["MARFS", "MCRFS", "GFS", "random search"], MAIN_TABLES),
+        runs("main", ["MARFS", "MCRFS", "MCRFS from half", "GFS", "random search"], MAIN_TABLES),
         runs("main", WITHOUT_REWARD, MAIN_TABLES)
         + runs("width", ["MCRFS", "MARFS"], list(map(str, WIDTHS)), [0])
         + runs("speed", ["ES-MCRFS"], ["spambase"], [0]),

@@ -70,7 +70,7 @@ def table_iii(flags):
 def overall(flags):
     of = partial(values, flags, "main", tables=plan.MAIN_TABLES)
     rows = []
-    for method in ORDER[1:]:
+    for method in [*ORDER[1:], "MCRFS from half"]:
         accuracy = of(method, "test_accuracy")
         rivals = ("all columns", "random search")
         leads = [
@@ -179,7 +179,7 @@ def leads(flags, part, method, rival):
 def claims(flags):
     both = "Rv - Rd"
     comparisons = {
-        "Early stopping helps (3000 steps)": ("main", "ES-MCRFS", "MCRFS"),
+        "Early stopping helps (3000 steps)": ("main", "ES-MCRFS", "MCRFS from half"),
         "Early stopping helps (1000 steps)": ("ablation", "ES-MCRFS", "MCRFS"),
         "Decision history helps": ("ablation", "ES-MCRFS", "no decision history"),
         "Advice helps, Monte Carlo": ("ablation", plan.advised("monte-carlo", both), "ES-MCRFS"),

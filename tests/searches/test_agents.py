@@ -116,6 +116,10 @@ def test_walks_from_nothing_score_only_allowed_sizes():
     assert set(sizes) <= {3, 4, 5}
 
 
+def test_the_first_subset():
+    assert [run(kind(1)).history_["size"][0] for kind in (ESMCRFS, MCRFS)] == [12, 24]
+
+
 def test_algorithm_1_walks_every_column_in_order(walks):
     run(MCRFS(72))
     assert [[step.situation.column for step in walk.steps] for walk, *_ in walks] == [
@@ -231,4 +235,4 @@ def test_numpys_integers_serve_as_counts(kind):
 
 
 def test_mcrfs_has_the_defaults_of_es_mcrfs():
-    assert MCRFS().get_params().items() < ESMCRFS().get_params().items()
+    assert MCRFS(start="half").get_params().items() < ESMCRFS().get_params().items()

@@ -45,6 +45,8 @@ class ESMCRFS(BaseEstimator):  # type: ignore[misc]
         "best" counts that pass as one more candidate.
     decision_history : bool, default=True
         Walk the least often decided columns first. Otherwise walk in table order.
+    start : {"half", "all"}, default="half"
+        The first walk starts from a random half of the columns, or from all.
     behaviour : {"epsilon-greedy", "random"}, default="epsilon-greedy"
     state : {"statistics", "autoencoder", "graph"}, default="statistics"
         How a subset is shown to the agent.
@@ -81,6 +83,7 @@ class ESMCRFS(BaseEstimator):  # type: ignore[misc]
     answer: str = "best"
     _: KW_ONLY
     decision_history: bool = True
+    start: str = "half"
     behaviour: str = "epsilon-greedy"
     state: str = "statistics"
     relevance_weight: float = 0.0
@@ -105,7 +108,8 @@ class MCRFS(BaseEstimator):  # type: ignore[misc]
     """Algorithm 1 of Liu et al. 2021: every walk decides all the columns, in table order.
 
     It is `ESMCRFS` with ``threshold=0`` and ``decision_history=False``, and has its other
-    parameters.
+    parameters. Its ``start`` is "all": a wide table gets too few whole walks to win back the good
+    columns that a random half lacks.
     """
 
     n_steps: int = 3000
@@ -113,6 +117,7 @@ class MCRFS(BaseEstimator):  # type: ignore[misc]
     epsilon: float = 0.1
     discount: float = 0.9
     answer: str = "best"
+    start: str = "all"
     behaviour: str = "epsilon-greedy"
     state: str = "statistics"
     relevance_weight: float = 0.0

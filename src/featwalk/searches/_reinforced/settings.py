@@ -54,6 +54,7 @@ class Walking:
     threshold: float
     answer: str
     decision_history: bool
+    start: str
     behaviour: str
     update: str
     advice: str | Utility | None
@@ -65,6 +66,7 @@ class Walking:
         check_number("threshold", self.threshold, 0, 1)
         check_option("answer", self.answer, ("best", "policy"))
         check_flag("decision_history", self.decision_history)
+        check_option("start", self.start, ("half", "all"))
         check_option("behaviour", self.behaviour, ("epsilon-greedy", "random"))
         check_option("update", self.update, ("monte-carlo", "one-step"))
         if self.advice is not None and not callable(self.advice):

@@ -27,7 +27,8 @@ def traverse(
     walker = Walker(problem, learning, walking, information.relevances, rng)
     rewards = Rewards(information, learning, walking)
     starts_empty = "start" in walking.printed
-    size = 1 if starts_empty else math.ceil(problem.candidates.sum() / 2)
+    share = 0.5 if walking.start == "half" else 1
+    size = 1 if starts_empty else math.ceil(share * problem.candidates.sum())
     best = problem.top(rng.random(len(problem.candidates)), size)
     (best_cost,) = yield from costs_of(problem, [best], "start")
     start, start_cost = (np.zeros_like(best), 1.0) if starts_empty else (best, best_cost)
@@ -47,8 +48,9 @@ def traverse(
         walker.learner.learn(walk, earned, advice)
 
         costs = np.where(is_allowed, costs, np.inf)
-        if costs.min() < best_cost:
-            best, best_cost = subsets[costs.argmin()], costs.min()
+        place = np.lexsort(([np.count_nonzero(each) for each in subsets], costs))[0]
+        if (costs[place], subsets[place].sum()) < (best_cost, best.sum()):  # A tie goes to fewer.
+            best, best_cost = subsets[place], costs[place]
         if not starts_empty:
             near = np.flatnonzero(costs <= best_cost + TOLERANCE * rewards.typical_change)
             start, start_cost = best, best_cost
@@ -59,7 +61,8 @@ def traverse(
     yield Status("walking", 1.0)
     greedy = walker.greedy(start if starts_empty else best)
     (cost,) = yield from costs_of(problem, [greedy], "policy")
-    chosen = greedy if walking.answer == "policy" or cost < best_cost else best
+    is_better = (cost, greedy.sum()) < (best_cost, best.sum())
+    chosen = greedy if walking.answer == "policy" or is_better else best
     return Choice(chosen, "max_evals" if ran_short or n_taken < learning.n_steps else "finished")
 
 

@@ -1,6 +1,6 @@
 """Errors that name the parameter or column at fault."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from math import inf
 from numbers import Integral, Real
@@ -41,6 +41,18 @@ def _span(low: float, high: float) -> str:
 def check_option(name: str, value: Any, options: Collection[str]) -> None:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be one of {listing(options, 20)}, not {value!r}.")
+
+
+def named_or_own(
+    name: str, value: Any, by_name: Mapping[str, Callable[[], Any]], method: str, example: str
+) -> Any:
+    """The settings object that a string stands for, or the user's own if it has the method."""
+    if isinstance(value, str):
+        check_option(name, value, by_name)
+        return by_name[value]()
+    if isinstance(value, type) or not hasattr(value, method):
+        raise InputError(f"{name} must be a name or an instance such as {example}, not {value!r}.")
+    return value
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:

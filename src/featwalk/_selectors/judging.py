@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from featwalk._core.dataset import Dataset, make_dataset
-from featwalk._core.protocols import Judging
+from featwalk._core.protocols import Filter, Judging, Scorer
 from featwalk._core.table import Table
 from featwalk._stats.neighbours import neighbours_are_near_copies
 from featwalk.objectives._resolve import resolve_objective
@@ -15,6 +15,13 @@ def dataset_for(
 ) -> Dataset:
     estimator = getattr(resolve_objective(objective), "estimator", None)
     return make_dataset(table, y, task=task, estimator=estimator, scoring=scoring, **extras)
+
+
+def prepare_scorer(objective: Any, data: Dataset, judging: Judging) -> Scorer:
+    scorer = resolve_objective(objective).prepare(data, judging)
+    if not isinstance(scorer, Filter):
+        warn_of_time_order(data, judging)
+    return scorer
 
 
 def warn_of_time_order(data: Dataset, judging: Judging) -> None:

@@ -7,13 +7,12 @@ import numpy as np
 
 from featwalk._core.arrays import Floats
 from featwalk._core.deadline import Deadline
-from featwalk._core.protocols import Filter, Judging
+from featwalk._core.protocols import Judging
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import read_table
 from featwalk._core.trial import Trial
 from featwalk._engine.workers import Workers
-from featwalk._selectors.judging import dataset_for, warn_of_time_order
-from featwalk.objectives._resolve import resolve_objective
+from featwalk._selectors.judging import dataset_for, prepare_scorer
 
 
 def score_subsets(
@@ -50,9 +49,7 @@ def score_subsets(
     )
     trials = [Trial(table.mask(each, f"subsets[{i}]")) for i, each in enumerate(subsets)]
     judging = Judging.of(data, scoring, cv, resolve_seed(random_state))
-    scorer = resolve_objective(objective).prepare(data, judging)
-    if not isinstance(scorer, Filter):
-        warn_of_time_order(data, judging)
+    scorer = prepare_scorer(objective, data, judging)
     with Workers(n_jobs) as workers:
         outcomes = [each for each in workers.score(scorer, trials, Deadline()) if each]
     for outcome in outcomes:

@@ -27,7 +27,7 @@ from featwalk._core.trial import Status
 from featwalk._engine.engine import Engine, Progress
 from featwalk._engine.workers import Workers
 from featwalk._selectors.contract import keep_columns, tagged
-from featwalk._selectors.judging import dataset_for, warn_of_time_order
+from featwalk._selectors.judging import dataset_for, prepare_scorer
 from featwalk._selectors.streaming import with_batch
 from featwalk.objectives import CFS, Forest
 from featwalk.objectives._advisor import prepare_advisor
@@ -185,9 +185,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def _search(self, data: Dataset, progress: Progress | None) -> None:
         deadline = self._deadline()
         judging = Judging.of(data, self.scoring, self.cv, resolve_seed(self.random_state))
-        scorer = resolve_objective(self.objective).prepare(data, judging)
-        if not isinstance(scorer, Filter):
-            warn_of_time_order(data, judging)
+        scorer = prepare_scorer(self.objective, data, judging)
         problem = self._problem(data, data.table.distinct_columns(), scorer, len(judging.folds))
         make_advisor = partial(prepare_advisor, data, judging, scorer)
         self._run(problem, scorer, make_advisor, deadline, judging.seed, progress)

@@ -16,7 +16,7 @@ from featwalk._core.deadline import Deadline
 from featwalk._core.problem import Problem, Scale
 from featwalk._core.protocols import Judging
 from featwalk._core.trial import Outcome, Trial
-from featwalk._stats.correlation import Design, association, fading
+from featwalk._stats.correlation import Design, Terms, association, fading
 from featwalk._stats.discrete import Discrete
 from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl
 from featwalk._stats.stream import Stream
@@ -72,8 +72,7 @@ class CFS(BaseEstimator):  # type: ignore[misc]
 
         def with_column(index: int) -> Floats:
             places, own = terms.of_column(index)
-            associations = association(correlations[:, places], terms, own, stream.n_rows)
-            return np.where(terms.freedom * own.freedom > 0, associations, 1)
+            return _redundancies(correlations[:, places], terms, own, stream.n_rows)
 
         return Merit(stream.with_target(as_classes=False), with_column, self.locally_predictive)
 
@@ -100,10 +99,15 @@ class _Correlations:
     n_rows: float
 
     def __call__(self, index: int) -> Floats:
-        """A constant column counts as fully redundant."""
         own, terms = self.design.column(index), self.design.terms
-        associations = association(self.design.correlations(own), terms, own.terms, self.n_rows)
-        return np.where(terms.freedom * own.terms.freedom > 0, associations, 1)
+        return _redundancies(self.design.correlations(own), terms, own.terms, self.n_rows)
+
+
+def _redundancies(correlations: Floats, terms: Terms, own: Terms, n_rows: float) -> Floats:
+    """A constant column counts as fully redundant."""
+    return np.where(
+        terms.freedom * own.freedom > 0, association(correlations, terms, own, n_rows), 1
+    )
 
 
 class Merit:

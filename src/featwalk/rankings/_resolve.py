@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from featwalk import rankings
-from featwalk._core.checks import InputError, check_option
+from featwalk._core.checks import named_or_own
 from featwalk._core.protocols import Ranking
 
 BY_NAME: dict[str, Callable[[], Ranking]] = {
@@ -24,10 +24,5 @@ BY_NAME: dict[str, Callable[[], Ranking]] = {
 
 
 def resolve_ranking(ranking: Any) -> Ranking:
-    if isinstance(ranking, str):
-        check_option("ranking", ranking, BY_NAME)
-        return BY_NAME[ranking]()
-    if isinstance(ranking, type) or not hasattr(ranking, "rank"):
-        raise InputError(f"ranking must be a name or an instance such as MRMR(), not {ranking!r}.")
-    own: Ranking = ranking
-    return own
+    resolved: Ranking = named_or_own("ranking", ranking, BY_NAME, "rank", "MRMR()")
+    return resolved

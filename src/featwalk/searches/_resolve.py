@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from featwalk._core.checks import InputError, check_option
+from featwalk._core.checks import named_or_own
 from featwalk._core.protocols import Search
 from featwalk.searches import (
     ESMCRFS,
@@ -33,10 +33,5 @@ BY_NAME: dict[str, Callable[[], Search]] = {
 
 
 def resolve_search(search: Any) -> Search:
-    if isinstance(search, str):
-        check_option("search", search, BY_NAME)
-        return BY_NAME[search]()
-    if isinstance(search, type) or not hasattr(search, "propose"):
-        raise InputError(f"search must be a name or an instance such as Guided(), not {search!r}.")
-    own: Search = search
-    return own
+    resolved: Search = named_or_own("search", search, BY_NAME, "propose", "Guided()")
+    return resolved

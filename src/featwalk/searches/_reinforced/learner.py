@@ -9,11 +9,10 @@ import numpy as np
 from featwalk._core.arrays import Floats, Mask
 from featwalk.searches._reinforced import off_policy
 from featwalk.searches._reinforced.network import LEAK, Q_HIDDEN, Adam, Network
-from featwalk.searches._reinforced.settings import Learning, Walking
+from featwalk.searches._reinforced.settings import TARGET_STEPS, Learning, Walking
 
 MAX_WEIGHT = 3.0
 AVERAGED_STEPS = 600
-TARGET_STEPS = 100  # Between copies to the network that gives one-step targets.
 
 
 class Situation(NamedTuple):
@@ -68,7 +67,7 @@ class Learner:
         self._network = Network((n_inputs, *Q_HIDDEN, 2), rng, n_columns=n_columns, leak=leak)
         self._optimiser = Adam(self._network, learning.learning_rate)
         self._averaged, self._target = deepcopy(self._network), deepcopy(self._network)
-        self._memory: deque[Memory] = deque(maxlen=int(min(learning.memory, learning.n_steps)))
+        self._memory: deque[Memory] = deque(maxlen=learning.capacity)
         self._n_updates = 0
 
     def ask(self, situation: Situation) -> tuple[float, float]:

@@ -19,6 +19,7 @@ REPAIRS = (
     "network",
 )
 MAX_BATCH = 10_000
+TARGET_STEPS = 100  # Between copies to the network that gives one-step targets.
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Learning:
         check_count("batch_size", self.batch_size, 1, MAX_BATCH)
         check_number("learning_rate", self.learning_rate, 0, 1)
         check_count("memory", self.memory)
+
+    @property
+    def capacity(self) -> int:
+        return int(min(self.memory, self.n_steps))
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ import numpy as np
 from featwalk._core.arrays import Floats, Mask
 from featwalk.searches._reinforced.network import Q_HIDDEN, Adam, Network
 from featwalk.searches._reinforced.off_policy import one_step_returns
-from featwalk.searches._reinforced.settings import Learning
+from featwalk.searches._reinforced.settings import TARGET_STEPS, Learning
 
-TARGET_STEPS = 100  # Between copies to the networks that give the targets.
 BASELINE_STEPS = 30
 TOLL = 0.15  # For selecting, in spreads of the reward. Without it, half the useless columns stay.
 
@@ -26,8 +25,7 @@ class Team:
         self._networks = Network((n_inputs, *Q_HIDDEN, 2), rng, n_agents=n_agents)
         self._targets = deepcopy(self._networks)
         self._optimiser = Adam(self._networks, learning.learning_rate)
-        capacity = int(min(learning.memory, learning.n_steps))
-        self._memory: deque[tuple[Floats, Mask, float, Floats]] = deque(maxlen=capacity)
+        self._memory: deque[tuple[Floats, Mask, float, Floats]] = deque(maxlen=learning.capacity)
         self._recent: deque[float] = deque(maxlen=BASELINE_STEPS)
         self._n_updates = 0
 

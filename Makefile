@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/featwalk demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -45,7 +45,7 @@ def test_every_file_form_gives_the_librarys_result(table, path, form):
         table.set_axis(np.arange(300) ** 2).to_parquet(file)
     else:
         file.write_bytes((gzip.compress if "gz" in form else bytes)(path.read_bytes()))
-    featwalk("select", file, "--target", "sold", "--seed", 0, "--out", out)
+    featwalk("select", file, "--target", "sold", "--seed", 0, "--out", out, "--no-assess")
     expected = SubsetSelector(random_state=0).fit(table.drop(columns="sold"), table.sold)
     result = json.loads(out.read_text())
     assert result["selected"] == expected.get_feature_names_out().tolist()
@@ -61,7 +61,7 @@ def test_the_result_file_keeps_every_field_of_format_1(path):
         )
 
     out = path.with_name("result.json")
-    featwalk("select", path, "--target", "sold", "--out", out)
+    featwalk("select", path, "--target", "sold", "--out", out, "--no-assess")
     result, sample = (json.loads(each.read_text()) for each in (out, SAMPLES / "result-1.json"))
     assert result["format"] == sample["format"] == 1
     assert result["settings"].pop("objective") == "forest"
@@ -87,6 +87,18 @@ def test_flags_reach_the_selector(table, path):
         ("table.csv --target sold --max-features 0", "max_features must be"),
         ("table.csv --target sold --encoding klingon", "Set --encoding"),
         ("table.csv --target sold --out table.csv", "the table itself"),
+        ("table.csv --target sold --report table.csv", "the table itself"),
+        ("table.csv --target sold --out a --report a", "the same file"),
+        ("table.csv --target sold --report a --no-assess", "cannot go with"),
+        ("table.csv --target sold --model oracle", "--model must be one of"),
+        ("table.csv --target sold --model knn --objective cfs", "not both"),
+        ("table.csv --target sold --time x0 --groups site", "not both"),
+        ("table.csv --target sold --sheet 2", "is for workbooks"),
+        ("table.csv --target sold --include x0 --exclude X0", "Both include and exclude"),
+        ("table.csv --target sold --include x0 --ignore x0", "cannot be kept"),
+        ("table.csv --target sold --include x0,x1 --max-features 1", "include holds 2"),
+        ("table.csv --target sold --cost x0", "COLUMN=NUMBER"),
+        ("table.csv --target sold --checkpoint table.csv", "must be a folder"),
         ("table.csv --target sold --out absent/result.json", "folder that exists"),
     ],
 )
@@ -116,6 +128,7 @@ def test_ctrl_c_prints_and_saves_the_best_so_far(path, monkeypatch):
     result = featwalk("select", path, "--target", "sold", "--seed", 0, "--out", out)
     assert result.exit_code == 130
     assert "Unfinished" in result.stdout
+    assert "--checkpoint" in result.stderr
     assert json.loads(out.read_text())["stop_reason"] == "interrupted"
 
 
@@ -132,6 +145,6 @@ def test_the_demo_drops_its_noise():
 def test_public_tables_need_only_a_target(name, task):
     if not (file := SHARED / f"{name}.csv.gz").exists():
         pytest.skip(f"{name} is not at hand")
-    result = featwalk("select", file, "--target", "target")
+    result = featwalk("select", file, "--target", "target", "--no-assess")
     assert result.exit_code == 0
     assert f"Task: {task}" in result.stderr

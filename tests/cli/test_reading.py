@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from featwalk._cli.opening import File
 from featwalk._cli.reading import Roles, read_file
 from featwalk._core.checks import InputError
 
@@ -18,7 +19,7 @@ def read(tmp_path_factory):
 
     def read(content, ignore=(), groups=None, categorical=()):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_file(path, None, Roles("y", groups, ignore, categorical))
+        return read_file(File(path), Roles("y", groups, ignore, categorical))
 
     return read
 
@@ -109,7 +110,7 @@ def test_codes_are_categories(read, cells):
         (one_column("01/02/2024", "02/01/2024"), "day or the month first"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "Cannot read"),
         (b"PAR1 and no more", "as Parquet"),
-        (b"PK\x03\x04\x00\x00\x00\x01" * 9, "neither text nor Parquet"),
+        (b"PK\x03\x04\x00\x00\x00\x01" * 9, "as a workbook"),
     ],
 )
 def test_what_cannot_be_read_for_sure_is_named(read, content, message):

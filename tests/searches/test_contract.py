@@ -1,6 +1,7 @@
 """What every search owes, with every kind of objective."""
 
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 from tables import kept, planted
 
 from featwalk import SubsetSelector
+from featwalk._core.checks import InputError
 from featwalk._core.trial import Status
 from featwalk.objectives import Forest
 from featwalk.objectives._resolve import BY_NAME as OBJECTIVE_NAMES
@@ -96,6 +98,58 @@ def test_keeps_to_the_sizes_and_the_budget(
     assert selector.n_evals_ <= max_evals
     assert (selector.history_["subset"] == selector.support_).all(axis=1).any()
     assert np.isfinite(selector.score_)
+
+
+@st.composite
+def constraints(draw, n_columns=7):
+    def some(most):
+        return draw(st.lists(st.integers(0, n_columns - 1), max_size=most, unique=True))
+
+    owners = draw(st.lists(st.integers(0, 9), min_size=n_columns, max_size=n_columns))
+    least = draw(st.integers(1, 4))
+    costs = draw(st.none() | st.lists(st.integers(0, 5), min_size=n_columns, max_size=n_columns))
+    include = some(2)
+    return {
+        "include": include,
+        "exclude": [each for each in some(2) if each not in include],
+        "feature_groups": [np.flatnonzero(np.equal(owners, each)).tolist() for each in set(owners)],
+        "min_features": least,
+        "max_features": least + draw(st.integers(0, 4)),
+        "costs": costs,
+        "max_cost": None if costs is None else draw(st.integers(3, 14)),
+    }
+
+
+def obeys(subset, rules):
+    return (
+        subset[rules["include"]].all()
+        and not subset[rules["exclude"]].any()
+        and all(len(set(subset[group])) == 1 for group in rules["feature_groups"])
+        and rules["min_features"] <= subset.sum() <= rules["max_features"]
+        and (rules["costs"] is None or subset @ rules["costs"] <= rules["max_cost"])
+    )
+
+
+@every_search
+@given(st.sampled_from([Forest(8), "cfs"]), constraints(), st.integers(0, 9))
+def test_scores_only_what_is_feasible_and_refuses_only_when_nothing_is(
+    search, objective, rules, seed
+):
+    selector = SubsetSelector(objective, search=search, random_state=seed, max_evals=130, **rules)
+    if not any(obeys(np.array(each), rules) for each in product([False, True], repeat=7)):
+        with pytest.raises(InputError, match=r"include|exclude|No subset meets"):
+            selector.fit(*planted(60, 7))
+        return
+    selector.fit(*planted(60, 7))
+    assert all(obeys(each, rules) for each in [*selector.history_["subset"], selector.support_])
+    assert np.isfinite(selector.score_)
+
+
+@every_search
+def test_finds_the_signal_under_constraints(search):
+    rules = {"include": [5], "exclude": [2], "feature_groups": [[1, 3]], "max_features": 4}
+    selector = SubsetSelector(Forest(20), search=search, random_state=0, **rules)
+    assert kept(selector.fit(*planted(n_columns=7))) == [0, 1, 3, 5]
 
 
 @every_search

@@ -1,8 +1,7 @@
 """Selection along a log: cut ordered rows into slices, and select on each (Pilarski 2010)."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
+from featwalk._assessment.selection import (
+    Caught,
+    catching_warnings,
+    check_selector,
+    own_model,
+    support_of,
+    warn_once,
+)
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError, check_count, counted, listing
 from featwalk._core.dataset import Dataset, make_dataset, read_vector
@@ -17,8 +24,9 @@ from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import Judging
 from featwalk._core.seeding import resolve_seed, seeded
-from featwalk._core.table import Table, is_missing, number_categories, read_table
+from featwalk._core.table import is_missing, number_categories, read_table
 from featwalk._core.trial import Trial
+from featwalk._engine.workers import Workers
 from featwalk.objectives._resolve import resolve_objective
 
 if TYPE_CHECKING:
@@ -124,13 +132,12 @@ def select_by_slice(
     >>> select_by_slice(RankSelector("pearson", k=1), X, y, n_slices=4).frequency
     array([0.5, 0. , 0.5])
     """
-    if isinstance(selector, type) or not hasattr(selector, "get_support"):
-        raise InputError(f"selector must be a scikit-learn selector, not {selector!r}.")
+    check_selector(selector)
     table = read_table(X, getattr(selector, "categorical_features", None))
     if isinstance(by, str):
         is_by = table.mask([by], "by")
         by, table = table.column(int(is_by.argmax())), table.keeping(~is_by)
-    judge = _own_model(selector) if estimator is None else estimator
+    judge = own_model(selector) if estimator is None else estimator
     task = getattr(selector, "task", task) if task == "auto" else task
     scoring = scoring or getattr(selector, "scoring", None)
     data = make_dataset(table, y, task=task, estimator=judge, scoring=scoring)
@@ -145,7 +152,7 @@ def select_by_slice(
 
     def select(rows: Indices) -> Mask:
         fitted = seeded(model, seed).fit(_safe_indexing(table.source, rows), data.y[rows])
-        return np.asarray(fitted.get_support())
+        return support_of(fitted, table)
 
     return run_slices(select, data, starts, judge, scoring, seed)
 
@@ -184,38 +191,52 @@ def run_slices(
     scoring = scoring or ("accuracy" if len(data.classes) else "r2")
     selected = np.zeros((len(starts), data.table.n_columns), bool)
     scores, refusals = np.full((3, len(starts)), np.nan), {}
-    with _each_warning_once():
-        for place, rows in enumerate(map(np.arange, starts, stops)):
-            try:
-                if (data.y[rows] == data.y[rows[0]]).all():
-                    raise InputError("The target never changes there.")
-                selected[place] = select(rows)
-            except ValueError as error:
-                refusals[place] = f"In slice {place} ({counted(len(rows), 'row')}): {error}"
-                continue
-            if place + 1 < len(starts):
-                both = data.take(np.arange(starts[place], stops[place + 1]))
-                scores[:, place] = _on_later_rows(
-                    both, len(rows), selected[place], judge, scoring, seed
-                )
+    caught: Caught = []
+
+    def run(place: int) -> tuple[Mask, list[float]]:
+        rows = np.arange(starts[place], stops[place])
+        try:
+            if (data.y[rows] == data.y[rows[0]]).all():
+                raise InputError("The target never changes there.")
+            subset = select(rows)
+        except ValueError as error:
+            raise _Refusal(f"In slice {place} ({counted(len(rows), 'row')}): {error}") from None
+        if place + 1 == len(starts):
+            return subset, [np.nan] * 3
+        both = data.take(np.arange(starts[place], stops[place + 1]))
+        return subset, _on_later_rows(both, len(rows), subset, judge, scoring, seed)
+
+    with Workers(None) as workers:
+        for place, (result, warned) in workers.map(_attempt, run, range(len(starts))):
+            caught += warned
+            if isinstance(result, str):
+                refusals[place] = result
+            else:
+                selected[place], scores[:, place] = result
+    warn_once(caught)
     if len(refusals) == len(starts):
         raise InputError(f"No slice could be used. {refusals[int(np.argmax(stops - starts))]}")
     if refusals:
-        warnings.warn(f"Skipped slice {listing(refusals)}. {refusals[min(refusals)]}", stacklevel=3)
+        warnings.warn(
+            f"Skipped slice {listing(sorted(refusals))}. {refusals[min(refusals)]}", stacklevel=3
+        )
     skipped = np.isin(np.arange(len(starts)), list(refusals))
     metric = scoring if isinstance(scoring, str) else "score"
-    names, (kept, everything, nothing) = _names(data.table), scores
+    names, (kept, everything, nothing) = data.table.labels(), scores
     return Slices(names, starts, stops, selected, skipped, kept, everything, nothing, metric, seed)
 
 
-@contextmanager
-def _each_warning_once() -> Iterator[None]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        warnings.filterwarnings("ignore", ".*rare classes")  # A short stretch nearly always has.
-        yield
-    for warning in {str(each.message): each.message for each in caught}.values():
-        warnings.warn(warning, stacklevel=5)
+class _Refusal(Exception):
+    """A slice that the selector cannot use."""
+
+
+def _attempt(run: Callable[[int], Any], place: int) -> tuple[Any, Caught]:
+    with catching_warnings() as caught:
+        try:
+            result = run(place)
+        except _Refusal as refusal:
+            result = str(refusal)
+    return result, caught
 
 
 def _on_later_rows(
@@ -229,15 +250,3 @@ def _on_later_rows(
     if failure := outcomes[0].failure:
         raise failure
     return [each.score for each in outcomes]
-
-
-def _own_model(selector: Any) -> Any:
-    holders = selector, getattr(selector, "ranking", None)
-    models = (getattr(each, name, None) for each in holders for name in ("objective", "estimator"))
-    return next((each for each in models if hasattr(each, "predict")), None)
-
-
-def _names(table: Table) -> NDArray[np.str_]:
-    return np.array(
-        [str(each) for each in table.names or (f"x{i}" for i in range(table.n_columns))]
-    )

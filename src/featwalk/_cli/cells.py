@@ -1,4 +1,4 @@
-"""Decide what a CSV file's columns hold: numbers, dates or categories. Never guess in silence."""
+"""Decide what a grid's columns hold: numbers, dates or categories. Never guess in silence."""
 
 import re
 import warnings
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._cli.csv_file import Grid
+from featwalk._cli.grid import Grid
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
 
@@ -35,7 +35,7 @@ TIMES = ["", "%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M %p", "%I:%M:%S %p"]
 
 
 def type_columns(
-    grid: Grid, features: list[str], labels: list[str], as_text: list[str]
+    grid: Grid, features: list[str], labels: list[str], as_text: Collection[str]
 ) -> dict[str, NDArray[Any]]:
     """Floats for numbers and dates, objects for categories."""
     places = {name: index for index, name in enumerate(grid.header)}
@@ -107,7 +107,9 @@ class _Column:
     @cached_property
     def counts(self) -> dict[str, int]:
         counts = Counter(self.cells.tolist())
-        return {text: n for text, n in counts.items() if text.casefold() not in MISSING}
+        # Where the file declares its categories, one may well be called NA.
+        missing = {""} if self._grid.declared.get(self._grid.header[self._index]) else MISSING
+        return {text: n for text, n in counts.items() if text.casefold() not in missing}
 
     def quantities(self, marks: set[str]) -> dict[str, Any]:
         """The number that each distinct text stands for; nothing if they are categories."""
@@ -126,6 +128,8 @@ class _Column:
 
     def categories(self, are_labels: bool) -> dict[str, Any]:
         tidied = {text: " ".join(text.split()) for text in self.counts}
+        if self._grid.declared:
+            return tidied
         spellings: dict[str, str] = {}
         for text, tidy in tidied.items():
             if (other := spellings.setdefault(tidy.casefold(), tidy)) != tidy:

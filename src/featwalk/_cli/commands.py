@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from featwalk._cli import flags
 
 app = typer.Typer(
-    help="Which columns should I keep?",
+    help="Which columns should I keep, and can I trust that answer?",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -33,44 +33,162 @@ def select(
     table: flags.Table,
     target: flags.Target,
     out: flags.Out = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    assess: Annotated[
+        bool | None,
+        Option(help="Rerun the selection in folds, for a verdict.", show_default="assess"),
+    ] = None,
+    folds: Annotated[int | None, Option(help="The assessment's folds.", show_default="5")] = None,
+    as_json: flags.Json = False,
     ignore: flags.Ignore = None,
+    keep: flags.Keep = None,
     categorical: flags.Categorical = None,
     task: flags.Task = "auto",
+    model: flags.Model = None,
     objective: Annotated[str, Option(help=flags.OBJECTIVES)] = "forest",
     search: Annotated[str, Option(help=flags.SEARCHES)] = "guided",
-    scoring: Annotated[
-        str | None, Option(help="A scikit-learn scoring name.", show_default="squared loss")
-    ] = None,
+    scoring: flags.Scoring = None,
     cv: flags.Cv = None,
     groups: flags.Groups = None,
+    time: flags.Time = None,
     min_features: Annotated[int, Option(help="Keep at least this many columns.")] = 1,
-    max_features: Annotated[int | None, Option(help="Keep at most this many.")] = None,
-    max_time: Annotated[
-        float | None, Option(metavar="SECONDS", help="Then keep the best so far.")
+    max_features: flags.MaxFeatures = None,
+    size_penalty: Annotated[
+        float | None, Option(help="Try 0.02 for fewer columns.", show_default="auto")
+    ] = None,
+    include: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="It is in every subset; repeatable.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="It is in no subset; repeatable.")
+    ] = None,
+    feature_group: Annotated[
+        list[str] | None, Option(metavar="A,B,...", help="They go in or out as one; repeatable.")
+    ] = None,
+    cost: Annotated[
+        list[str] | None, Option(metavar="COLUMN=NUMBER", help="Repeatable; other columns cost 1.")
+    ] = None,
+    max_cost: Annotated[float | None, Option(help="The most that a subset may cost.")] = None,
+    max_evals: Annotated[int | None, Option(help="Score at most this many subsets.")] = None,
+    max_time: flags.MaxTime = None,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Keep every score, so that a rerun resumes.")
     ] = None,
     seed: flags.Seed = None,
     jobs: flags.Jobs = -1,
+    scheduler: flags.Scheduler = None,
+    sheet: flags.Sheet = None,
     encoding: flags.Encoding = None,
 ) -> None:
-    """Find a small set of columns that predicts the target."""
+    """Find a small set of columns that predicts the target, and say how far to trust it."""
     from featwalk._cli.terminal import Terminal
 
-    with Terminal() as terminal:
+    with Terminal(as_json) as terminal:
+        from featwalk._cli.opening import File
         from featwalk._cli.reading import Roles, Source
-        from featwalk._cli.selecting import run_select
+        from featwalk._cli.selecting import Job, run_select
 
         settings = {
             "task": task,
+            "model": model,
             "objective": objective,
             "search": search,
             "scoring": scoring,
             "cv": cv,
             "min_features": min_features,
             "max_features": max_features,
+            "size_penalty": size_penalty,
+            "include": include,
+            "exclude": exclude,
+            "feature_group": feature_group,
+            "cost": cost,
+            "max_cost": max_cost,
+            "max_evals": max_evals,
             "max_time": max_time,
         }
-        source = Source(table, encoding, Roles(target, groups, ignore or [], categorical or []))
-        run_select(terminal, source, settings, seed, jobs, out)
+        roles = Roles(
+            target, groups, ignore or [], categorical or [], None, time, keep or [], include or []
+        )
+        job = Job(seed, jobs, checkpoint, scheduler, assess, folds, out, report)
+        run_select(terminal, Source(File(table, encoding, sheet), roles), settings, job)
+
+
+@app.command()
+def apply(
+    result: Annotated[
+        Path, Argument(metavar="RESULT", help="What select or rank wrote with --out.")
+    ],
+    table: flags.Table,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The smaller table.", show_default="standard output"),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Copy this column too; repeatable.")
+    ] = None,
+    as_json: flags.Json = False,
+    sheet: flags.Sheet = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Cut a table down to the selected columns, and the target if it is there."""
+    from featwalk._cli.terminal import Terminal
+
+    with Terminal(as_json) as terminal:
+        from featwalk._cli.applying import run_apply
+        from featwalk._cli.opening import File
+
+        run_apply(terminal, result, File(table, encoding, sheet), keep or [], out)
+
+
+@app.command()
+def compare(
+    table: flags.Table,
+    target: flags.Target,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            "--method",
+            "--methods",
+            metavar="NAME",
+            help="A search, a ranking, cfs or consistency; repeatable.",
+            show_default="guided,rfe,mrmr,mutual-info,lasso",
+        ),
+    ] = None,
+    folds: Annotated[int, Option(help="Each method selects and is scored in each of them.")] = 5,
+    as_json: flags.Json = False,
+    ignore: flags.Ignore = None,
+    keep: flags.Keep = None,
+    categorical: flags.Categorical = None,
+    task: flags.Task = "auto",
+    model: flags.Model = None,
+    scoring: flags.Scoring = None,
+    groups: flags.Groups = None,
+    time: flags.Time = None,
+    k: Annotated[str, Option("--k", "-k", help=f"For rankings. {flags.K}")] = "auto",
+    max_features: Annotated[
+        int | None, Option(help="For searches: keep at most this many.")
+    ] = None,
+    max_time: flags.MaxTime = None,
+    seed: flags.Seed = None,
+    jobs: flags.Jobs = -1,
+    scheduler: flags.Scheduler = None,
+    sheet: flags.Sheet = None,
+    encoding: flags.Encoding = None,
+) -> None:
+    """Run several methods on the same folds, and print each one's score, size and time."""
+    from featwalk._cli.terminal import Terminal
+
+    with Terminal(as_json) as terminal:
+        from featwalk._cli.comparing import run_compare
+        from featwalk._cli.opening import File
+        from featwalk._cli.ranking import parse_k
+        from featwalk._cli.reading import Roles, Source
+
+        settings = {"task": task, "model": model, "scoring": scoring, "folds": folds}
+        limits = {"k": parse_k(k), "max_features": max_features, "max_time": max_time}
+        roles = Roles(target, groups, ignore or [], categorical or [], None, time, keep or [])
+        source = Source(File(table, encoding, sheet), roles)
+        run_compare(terminal, source, method, settings | limits, seed, jobs, scheduler)
 
 
 @app.command()
@@ -80,25 +198,30 @@ def rank(
     ranking: Annotated[str, Option(help=flags.RANKINGS)] = "mutual-info",
     k: Annotated[str, Option("--k", "-k", help=flags.K)] = "auto",
     out: flags.Out = None,
+    as_json: flags.Json = False,
     ignore: flags.Ignore = None,
+    keep: flags.Keep = None,
     categorical: flags.Categorical = None,
     task: flags.Task = "auto",
     cv: flags.Cv = None,
     groups: flags.Groups = None,
+    time: flags.Time = None,
     seed: flags.Seed = None,
     jobs: flags.Jobs = -1,
+    sheet: flags.Sheet = None,
     encoding: flags.Encoding = None,
 ) -> None:
     """Score every column, and list them from best to worst."""
     from featwalk._cli.terminal import Terminal
 
-    with Terminal() as terminal:
+    with Terminal(as_json) as terminal:
+        from featwalk._cli.opening import File
         from featwalk._cli.ranking import parse_k, run_rank
         from featwalk._cli.reading import Roles, Source
 
         settings = {"task": task, "ranking": ranking, "k": parse_k(k), "cv": cv}
-        source = Source(table, encoding, Roles(target, groups, ignore or [], categorical or []))
-        run_rank(terminal, source, settings, seed, jobs, out)
+        roles = Roles(target, groups, ignore or [], categorical or [], None, time, keep or [])
+        run_rank(terminal, Source(File(table, encoding, sheet), roles), settings, seed, jobs, out)
 
 
 @app.command()
@@ -124,22 +247,30 @@ def slices(
     scoring: Annotated[
         str | None, Option(help="For the next slice.", show_default="accuracy or r2")
     ] = None,
+    as_json: flags.Json = False,
     ignore: flags.Ignore = None,
+    keep: flags.Keep = None,
     categorical: flags.Categorical = None,
     task: flags.Task = "auto",
     cv: flags.Cv = None,
     seed: flags.Seed = None,
     jobs: flags.Jobs = -1,
+    scheduler: flags.Scheduler = None,
+    sheet: flags.Sheet = None,
     encoding: flags.Encoding = None,
 ) -> None:
     """Select in each slice of a log, and score each choice on the next slice."""
     from featwalk._cli.terminal import Terminal
 
-    with Terminal() as terminal:
+    with Terminal(as_json) as terminal:
+        from featwalk._cli.opening import File
         from featwalk._cli.reading import Roles, Source
+        from featwalk._cli.settings import on_cluster
         from featwalk._cli.slicing import make_selector, run_slicing
 
         shared = {"task": task, "cv": cv, "random_state": seed, "n_jobs": jobs}
         selector = make_selector(objective, search, ranking, k, **shared)
-        source = Source(table, encoding, Roles(target, None, ignore or [], categorical or [], by))
-        run_slicing(terminal, source, selector, n_slices, size, scoring, plot)
+        roles = Roles(target, None, ignore or [], categorical or [], by, None, keep or [])
+        source = Source(File(table, encoding, sheet), roles)
+        with on_cluster(scheduler):
+            run_slicing(terminal, source, selector, n_slices, size, scoring, plot)

@@ -15,7 +15,9 @@ RANKINGS = (
 )
 K = "Columns to keep: a count, a share such as 0.5, auto, or positive (scores above zero)."
 
-Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV (also gzipped) or Parquet file.")]
+Table = Annotated[
+    Path, Argument(metavar="TABLE", help="A CSV, Parquet, xlsx or ARFF file; - for standard input.")
+]
 Target = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JSON.")]
 Ignore = Annotated[
@@ -32,3 +34,29 @@ Groups = Annotated[
 Seed = Annotated[int | None, Option(help="Repeat an earlier run.")]
 Jobs = Annotated[int, Option(help="Threads; -1 uses every core.")]
 Encoding = Annotated[str | None, Option(help="The CSV file's encoding.", show_default="detected")]
+Sheet = Annotated[str | None, Option(help="The workbook's sheet, by name or number.")]
+Keep = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Offer it though it looks like an identifier.")
+]
+Time = Annotated[
+    str | None, Option(metavar="COLUMN", help="Order the rows by it, and test only on later rows.")
+]
+Scoring = Annotated[
+    str | None,
+    Option(
+        "--scoring", "--metric", help="A scikit-learn scoring name.", show_default="squared loss"
+    ),
+]
+Model = Annotated[
+    str | None,
+    Option(
+        help="Select for linear, knn, svm, boosting or random-forest.",
+        show_default="the built-in forest",
+    ),
+]
+MaxFeatures = Annotated[int | None, Option(help="Keep at most this many columns.")]
+MaxTime = Annotated[
+    float | None, Option(metavar="SECONDS", help="Then a search keeps its best so far.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]

@@ -1,28 +1,48 @@
-"""Files that the commands write, whole or not at all."""
+"""The result file, and where output may go."""
 
 import json
+import math
 import os
+import sys
+from contextlib import suppress
 from importlib.metadata import version
+from itertools import combinations
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
+from featwalk._cli.opening import STANDARD_INPUT
 from featwalk._core.checks import InputError
-from featwalk._core.dataset import Dataset
+from featwalk._core.files import write_whole
 
 FORMAT = 1
 
 
-def check_destination(out: Path, table: Path, flag: str = "--out") -> None:
-    """Before the search, so that a slip costs no time."""
-    if out.is_dir() or not os.access(out if out.exists() else f"{out.parent}/.", os.W_OK):
-        raise InputError(f"{flag} {out} must be a file in a folder that exists and is writable.")
-    if out.exists() and table.exists() and out.samefile(table):
-        raise InputError(f"{flag} names the table itself. Choose another file.")
+def check_destinations(inputs: list[Path], **outputs: Path | None) -> None:
+    """Before the work, so that a slip costs no time. The keywords are the flags."""
+    given = {f"--{flag}": out for flag, out in outputs.items() if out}
+    for flag, out in given.items():
+        if out.is_dir() or not os.access(out if out.exists() else f"{out.parent}/.", os.W_OK):
+            raise InputError(
+                f"{flag} {out} must be a file in a folder that exists and is writable."
+            )
+        for place, path in enumerate(inputs):
+            if out.is_file() and _is_same(out, path):
+                which = "the result file" if place else "the table"
+                raise InputError(f"{flag} names {which} itself. Choose another file.")
+    for one, other in combinations(given, 2):
+        if given[one].resolve() == given[other].resolve():
+            raise InputError(f"{one} and {other} name the same file.")
 
 
-def write_result(out: Path, selected: list[str], target: str, data: Dataset, **fields: Any) -> None:
-    result = {
+def _is_same(out: Path, path: Path) -> bool:
+    with suppress(OSError):
+        read = os.fstat(sys.stdin.fileno()) if path == STANDARD_INPUT else path.stat()
+        return os.path.samestat(out.stat(), read)
+    return False
+
+
+def make_result(selected: list[str], target: str, data: Any, **fields: Any) -> dict[str, Any]:
+    return {
         "format": FORMAT,
         "featwalk": version("featwalk"),
         "selected": selected,
@@ -32,18 +52,43 @@ def write_result(out: Path, selected: list[str], target: str, data: Dataset, **f
         "n_columns": data.table.n_columns,
         **fields,
     }
-    text = json.dumps(result, indent=2, ensure_ascii=False, allow_nan=False)
-    write_whole(out, f"{text}\n".encode())
 
 
-def write_whole(out: Path, content: bytes) -> None:
+def as_json(result: Any, ensure_ascii: bool = True) -> str:
+    return json.dumps(_plain(result), indent=2, ensure_ascii=ensure_ascii, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has neither NaN nor NumPy's types."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_result(out: Path | None, result: dict[str, Any]) -> None:
+    if out:
+        write_whole(out, f"{as_json(result, ensure_ascii=False)}\n".encode())
+
+
+def read_result(path: Path) -> dict[str, Any]:
+    wanted = "Give the file that select or rank wrote with --out, and then the table."
     try:
-        if out.exists() and not out.is_file():  # A pipe or a device cannot be replaced.
-            out.write_bytes(content)
-            return
-        with TemporaryDirectory(dir=out.resolve().parent) as folder:
-            draft = Path(folder) / out.name
-            draft.write_bytes(content)
-            draft.replace(out.resolve())
+        result = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is not JSON. {wanted}") from None
+    if not isinstance(result, dict) or "format" not in result:
+        raise InputError(f"{path} is not a featwalk result. {wanted}")
+    if result["format"] != FORMAT:
+        raise InputError(
+            f"{path} has format {result['format']!r}, and this featwalk reads format {FORMAT}. "
+            "Upgrade featwalk."
+        )
+    names = result.get("selected")
+    if not (names and isinstance(names, list) and all(isinstance(each, str) for each in names)):
+        raise InputError(f'{path} has no list of column names under "selected". {wanted}')
+    return result

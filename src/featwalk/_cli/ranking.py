@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._cli.output import check_destination, write_result
+from featwalk._cli.output import check_destinations, make_result, write_result
 from featwalk._cli.reading import Source, read_dataset
+from featwalk._cli.settings import folds_for
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import counted
 from featwalk._selectors import RankSelector
@@ -29,9 +30,9 @@ def run_rank(
     jobs: int,
     out: Path | None,
 ) -> None:
-    if out:
-        check_destination(out, source.path)
+    check_destinations([source.file.path], out=out)
     selector = RankSelector(**settings, random_state=seed, n_jobs=jobs)
+    selector.cv = folds_for(selector.cv, source)
     data, reading = read_dataset(terminal, source, selector.task)
     with terminal.waiting("ranking"):
         selector._rank(data)
@@ -45,13 +46,13 @@ def run_rank(
         score = selector.scores_[column]
         terminal.say(f"{selector.ranking_[column]:5} {score:11.4g}  {mark:4}  {names[column]}")
     terminal.note(f"Ranked with seed {selector.seed_}.")
-    if out:
-        write_result(
-            out,
-            kept,
-            reading.target_name,
-            data,
-            ranking=[{"column": names[i], "score": selector.scores_[i]} for i in order],
-            settings={**settings, **source.roles.as_settings()},
-            seed=selector.seed_,
-        )
+    result = make_result(
+        kept,
+        reading.target_name,
+        data,
+        ranking=[{"column": names[i], "score": selector.scores_[i]} for i in order],
+        settings=settings | source.as_settings(),
+        seed=selector.seed_,
+    )
+    write_result(out, result)
+    terminal.for_scripts(result)

@@ -1,8 +1,6 @@
 """From a file and the names of its special columns to a table, a target and groups."""
 
-import gzip
-import zlib
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featwalk._cli.cells import type_columns
-from featwalk._cli.csv_file import Grid, read_grid
+from featwalk._cli.csv_file import CsvFile
+from featwalk._cli.grid import Grid, Sheet
+from featwalk._cli.names import Header
+from featwalk._cli.opening import File
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import InputError, counted, listing, suggestion
+from featwalk._core.checks import InputError, counted, listing
 from featwalk._core.dataset import Dataset, make_dataset
 from featwalk._core.table import Table, is_missing, table_of_columns
+from featwalk._core.task import CLASSIFICATION
+from featwalk._stats.identifiers import find_identifiers
+
+Stored = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -24,19 +29,54 @@ class Roles:
 
     target: str
     groups: str | None
-    ignore: list[str]
-    categorical: list[str]
+    ignore: Sequence[str]
+    categorical: Sequence[str]
     by: str | None = None
+    time: str | None = None
+    keep: Sequence[str] = ()
+    include: Sequence[str] = ()
 
     def as_settings(self) -> dict[str, Any]:
-        return {"groups": self.groups, "ignore": self.ignore, "categorical": self.categorical}
+        always = {"groups": self.groups, "ignore": self.ignore, "categorical": self.categorical}
+        return always | {name: each for name in ("time", "keep") if (each := getattr(self, name))}
+
+    def spelled_as(self, header: Header) -> "Roles":
+        def one(wanted: str | None, flag: str) -> str | None:
+            return None if wanted is None else header.one(wanted, flag)
+
+        roles = Roles(
+            header.one(self.target, "--target"),
+            one(self.groups, "--groups"),
+            header.many(self.ignore, "--ignore"),
+            header.many(self.categorical, "--categorical"),
+            one(self.by, "--by"),
+            one(self.time, "--time"),
+            header.many(self.keep, "--keep"),
+            header.many(self.include, "--include"),
+        )
+        if roles.groups is not None and roles.time is not None:
+            raise InputError("Use --groups or --time, but not both.")
+        for name in (*roles.keep, *roles.include):
+            if name in (roles.target, roles.groups, roles.time, roles.by, *roles.ignore):
+                raise InputError(f"{name!r} cannot be kept: another flag sets it aside.")
+        return roles
+
+    def features(self, header: Sequence[str], unnamed: Sequence[str] = ()) -> list[str]:
+        left_out = {self.target, self.groups, self.by, self.time, *self.ignore}
+        left_out |= set(unnamed) - {*self.keep, *self.include}
+        if not (names := [name for name in header if name not in left_out]):
+            raise InputError("No column is left to choose from, besides the target.")
+        return names
 
 
 @dataclass(frozen=True)
 class Source:
-    path: Path
-    encoding: str | None
+    file: File
     roles: Roles
+
+    def as_settings(self) -> dict[str, Any]:
+        how = {name: each for name in ("sheet", "encoding") if (each := getattr(self.file, name))}
+        return self.roles.as_settings() | how
 
 
 @dataclass(frozen=True)
@@ -44,8 +84,10 @@ class Reading:
     table: Table
     target_name: str
     target: NDArray[Any]
-    groups: NDArray[Any] | None
+    groups: NDArray[Any] | None  # Or the times, since rows of one time belong together too.
     by: NDArray[Any] | None
+    identifiers: list[str]  # Left out.
+    has_labels: bool  # Whether the file or a flag says that the target is categorical.
     notes: list[str]
 
 
@@ -53,13 +95,13 @@ def read_dataset(
     terminal: Terminal, source: Source, task: str, scoring: str | None = None
 ) -> tuple[Dataset, Reading]:
     """Also say what was read."""
-    reading = read_file(source.path, source.encoding, source.roles)
+    reading = read_file(source.file, source.roles)
     for note in reading.notes:
         terminal.note(note)
     data = make_dataset(
         reading.table,
         reading.target,
-        task=task,
+        task=CLASSIFICATION if reading.has_labels and task == "auto" else task,
         scoring=scoring,
         groups=reading.groups,
         target_name=reading.target_name,
@@ -70,82 +112,85 @@ def read_dataset(
     return data, reading
 
 
-def read_file(path: Path, encoding: str | None, roles: Roles) -> Reading:
-    content, notes = _content(path), []
-    if content.startswith(b"PAR1"):
-        from featwalk._cli.parquet_file import read_parquet
+def read_file(file: File, roles: Roles) -> Reading:
+    notes: list[str] = []
+    with file.open(roles.target) as opened:
+        if isinstance(opened, Path):
+            from featwalk._cli.parquet_file import read_parquet
 
-        stored, form = read_parquet(path), "Parquet"
-        roles, names = _resolve(roles, list(stored))
-    else:
-        grid = read_grid(content, roles.target, encoding)
-        form = "CSV" if content.isascii() else f"CSV in {grid.encoding}"
-        roles, names = _resolve(roles, grid.header)
-        labels = [name for name in (roles.target, roles.groups, roles.by) if name is not None]
-        stored = type_columns(grid, names, labels, as_text=[*labels[1:], *roles.categorical])
-        notes = _skipped(grid)
+            stored, form = read_parquet(opened), "Parquet"
+            roles = roles.spelled_as(Header(list(stored)))
+            names = roles.features(list(stored))
+        else:
+            sheet = opened.sheet() if isinstance(opened, CsvFile) else opened
+            (stored, roles, names, notes), form = _typed(sheet, roles), sheet.form
+    del opened
 
-    target = stored[roles.target]
-    if not (has_target := ~is_missing(target)).any():
+    rows = np.flatnonzero(~is_missing(stored[roles.target]))
+    if not len(rows):
         raise InputError(f"The target {roles.target!r} is empty in every row.")
-    if n_dropped := int(np.sum(~has_target)):
+    if n_dropped := len(stored[roles.target]) - len(rows):
         notes.append(f"Dropped {counted(n_dropped, 'row')} with no {roles.target!r}.")
+    if roles.time is not None:
+        rows = rows[_order_in_time(stored[roles.time][rows], roles.time)]
     dtypes = dict.fromkeys(roles.categorical, object)
-    table = table_of_columns(
-        {name: np.asarray(stored[name][has_target], dtypes.get(name)) for name in names}
-    )
+    table = table_of_columns({n: np.asarray(stored[n][rows], dtypes.get(n)) for n in names})
+    table, identifiers = _without_identifiers(table, roles)
+    if identifiers:
+        notes.append(
+            f"Left out {listing(identifiers)}: every row has its own value, as with an identifier "
+            "or a saved row index. --keep COLUMN keeps one."
+        )
     n_missing = sum(int(np.isnan(column).sum()) for column in table.numbers)
     summary = (
-        f"Read {path.name} ({form}): {counted(table.n_rows, 'row')}, "
+        f"Read {file.name} ({form}): {counted(table.n_rows, 'row')}, "
         f"{counted(table.n_columns, 'column')} to choose from "
         f"({table.categorical.sum()} categorical), {counted(n_missing, 'missing cell')}."
     )
-    groups, by = (stored[name][has_target] if name else None for name in (roles.groups, roles.by))
-    return Reading(table, roles.target, target[has_target], groups, by, [summary, *notes])
-
-
-def _resolve(roles: Roles, header: list[str]) -> tuple[Roles, list[str]]:
-    """The roles in the header's own spelling, and the columns left to choose from."""
-    if repeated := [name for name, n in Counter(header).items() if name and n > 1]:
-        raise InputError(f"The header repeats {listing(repeated)}. Give each column its own name.")
-    roles = Roles(
-        _column_named(roles.target, header, "--target"),
-        None if roles.groups is None else _column_named(roles.groups, header, "--groups"),
-        [_column_named(name, header, "--ignore") for name in roles.ignore],
-        [_column_named(name, header, "--categorical") for name in roles.categorical],
-        None if roles.by is None else _column_named(roles.by, header, "--by"),
+    groups, by = (stored[n][rows] if n else None for n in (roles.groups or roles.time, roles.by))
+    target, has_labels = stored[roles.target][rows], roles.target in roles.categorical
+    return Reading(
+        table, roles.target, target, groups, by, identifiers, has_labels, [summary, *notes]
     )
-    left_out = {"", roles.target, roles.groups, roles.by, *roles.ignore}
-    if not (names := [name for name in header if name not in left_out]):
-        raise InputError("No column is left to choose from, besides the target.")
-    return roles, names
 
 
-def _skipped(grid: Grid) -> list[str]:
-    notes = []
+def _typed(sheet: Sheet, roles: Roles) -> tuple[Stored, Roles, list[str], list[str]]:
+    grid = Grid.of(sheet)
+    roles = roles.spelled_as(Header(grid.header))
+    names, notes = roles.features(grid.header, grid.unnamed), []
+    labels = [name for name in (roles.target, roles.groups, roles.by) if name is not None]
+    declared = [name for name, is_categorical in grid.declared.items() if is_categorical]
+    as_text = {*labels[1:], *roles.categorical, *declared}
+    stored = type_columns(grid, names + ([roles.time] if roles.time else []), labels, as_text)
     if grid.header_line > 1:
         notes.append(f"Took line {grid.header_line} as the header, and skipped what is above.")
-    unnamed = [i + 1 for i, name in enumerate(grid.header) if not name and any(grid.cells[:, i])]
-    if unnamed:
-        notes.append(f"Left out column {listing(unnamed)}: no name, as with a saved row index.")
-    return notes
+    unused = set(grid.unnamed) - {*stored, *roles.ignore}
+    if lost := [n for i, n in enumerate(grid.header) if n in unused and any(grid.cells[:, i])]:
+        notes.append(
+            f"Left out {', '.join(lost[:5])}: no name, as with a saved row index. "
+            f"--keep '{lost[0]}' keeps it."
+        )
+    return stored, roles, names, notes
 
 
-def _content(path: Path) -> bytes:
-    try:
-        content = path.read_bytes()
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
+def _order_in_time(times: NDArray[Any], name: str) -> NDArray[np.intp]:
+    if times.dtype == object:
+        raise InputError(f"--time {name!r} must hold dates or numbers. Save dates as YYYY-MM-DD.")
+    if n_missing := int(np.isnan(times).sum()):
         raise InputError(
-            f"Cannot read {path}: {getattr(error, 'strerror', '') or error}."
-        ) from None
+            f"--time {name!r} is empty in {counted(n_missing, 'row')}. Drop or mend those."
+        )
+    return np.argsort(times, kind="stable")
 
 
-def _column_named(wanted: str, header: list[str], flag: str) -> str:
-    alike = [name for name in header if name and name.casefold() == wanted.strip().casefold()]
-    if wanted in alike or len(alike) == 1:
-        return wanted if wanted in alike else alike[0]
-    hint = f" It could be {listing(alike)}." if alike else suggestion(wanted, header)
-    raise InputError(
-        f"{flag} {wanted!r} is not a column.{hint or f' The columns are {listing(header)}.'}"
+def _without_identifiers(table: Table, roles: Roles) -> tuple[Table, list[str]]:
+    names = table.labels()
+    found = find_identifiers(table) & ~np.isin(
+        names, [*roles.keep, *roles.include, *roles.categorical]
     )
+    if found.all():
+        raise InputError(
+            f"Every column looks like an identifier: {listing(names.tolist())}. "
+            "--keep COLUMN keeps one."
+        )
+    return (table.keeping(~found) if found.any() else table), names[found].tolist()

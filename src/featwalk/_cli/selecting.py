@@ -1,52 +1,92 @@
 """``featwalk select``."""
 
 import math
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from featwalk._cli.output import check_destination, write_result
+import numpy as np
+
+from featwalk._assessment.assess import assess_dataset
+from featwalk._assessment.selection import catching_warnings, warn_once
+from featwalk._cli.assessing import assessment_fields, print_assessment
+from featwalk._cli.output import check_destinations, make_result, write_result
 from featwalk._cli.reading import Source, read_dataset
+from featwalk._cli.settings import (
+    blaming_the_model,
+    command_to_repeat,
+    folds_for,
+    on_cluster,
+    saved_settings,
+    selector_parameters,
+)
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import counted
+from featwalk._core.checks import InputError, check_count, counted
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
+from featwalk._core.folds import DEFAULT_FOLDS
 from featwalk._core.protocols import Judging
 from featwalk._core.trial import Trial
+from featwalk._report.assessment import Assessment
 from featwalk._selectors import SubsetSelector
 from featwalk.objectives import Forest
+from featwalk.objectives._models import NamedModel
 
-FILTER_SCORES = {"cfs": "CFS merit", "consistency": "consistency"}
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
 
 
-def run_select(
-    terminal: Terminal,
-    source: Source,
-    settings: dict[str, Any],
-    seed: int | None,
-    jobs: int,
-    out: Path | None,
-) -> None:
-    if out:
-        check_destination(out, source.path)
-    selector = SubsetSelector(**settings, random_state=seed, n_jobs=jobs)
-    data, reading = read_dataset(terminal, source, selector.task, selector.scoring)
-    kept = search_and_print(terminal, selector, data)
-    if out:
-        score = None if math.isnan(selector.score_) else selector.score_
-        write_result(
-            out,
-            kept,
-            reading.target_name,
-            data,
-            scores={"metric": _metric(selector), "search_optimistic": score},
-            n_evals=selector.n_evals_,
-            stop_reason=selector.stop_reason_,
-            settings={**settings, **source.roles.as_settings()},
-            seed=selector.seed_,
+@dataclass(frozen=True)
+class Job:
+    """The flags that are no parameters of the search."""
+
+    seed: int | None
+    jobs: int
+    checkpoint: Path | None
+    scheduler: str | None
+    assess: bool | None  # None: yes, where that is possible.
+    folds: int | None
+    out: Path | None
+    report: Path | None
+
+
+def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: Job) -> None:
+    check_destinations([source.file.path], out=job.out, report=job.report)
+    if job.report and job.assess is False:
+        raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
+    if job.folds is not None:
+        check_count("--folds", job.folds, 2)
+    with on_cluster(job.scheduler), blaming_the_model(flags["model"]):
+        data, reading = read_dataset(terminal, source, flags["task"], flags["scoring"])
+        selector = SubsetSelector(
+            **selector_parameters(flags, source, data, reading),
+            random_state=job.seed,
+            n_jobs=-1 if job.scheduler else job.jobs,
+            checkpoint=job.checkpoint,
         )
-    selector._unless_interrupted()
+        kept = search_and_print(terminal, selector, data)
+        settings = saved_settings(flags | {"folds": job.folds}, source)
+        result = make_result(kept, reading.target_name, data, **_search_fields(selector, data))
+        result |= {"settings": settings, "seed": selector.seed_}
+        result |= {"left_out": reading.identifiers} if reading.identifiers else {}
+        try:
+            if job.out and (job.out.is_file() or not job.out.exists()):
+                write_result(job.out, result)  # A crash in the assessment must not lose this.
+            selector._unless_interrupted()
+            if assessment := _assessed(terminal, selector, data, source, job):
+                print_assessment(terminal, assessment)
+                result["assessment"] = assessment_fields(assessment)
+            if assessment and job.report:
+                command = command_to_repeat(source, settings, selector.seed_)
+                _write_report(assessment, job.report, command, reading.target_name, reading.notes)
+                terminal.note(f"Wrote the report to {job.report}.")
+        except KeyboardInterrupt:
+            if selector.stop_reason_ != "interrupted":
+                terminal.note(f"Ctrl-C ended the assessment. {_way_to_resume(selector)}")
+            raise
+        finally:
+            write_result(job.out, result)
+            terminal.for_scripts(result)
 
 
 def search_and_print(terminal: Terminal, selector: SubsetSelector, data: Dataset) -> list[str]:
@@ -57,32 +97,100 @@ def search_and_print(terminal: Terminal, selector: SubsetSelector, data: Dataset
     terminal.say(f"Kept {len(kept)} of {counted(len(names), 'column')}:")
     for name in kept:
         terminal.say(f"  {name}")
+    if selector.costs:
+        terminal.say(f"Cost: {math.fsum(selector.costs.get(name, 1) for name in kept):g}.")
     terminal.say(f"Search score: {_describe_score(selector, data)}.")
     terminal.say("This is optimistic: the same rows guided the search.")
     if selector.stop_reason_ == "no_signal":
         terminal.say("No signal: no subset predicted clearly better than no columns at all.")
+    terminal.note(f"Scored {counted(selector.n_evals_, 'subset')} with seed {selector.seed_}.")
+    if selector._n_recalled:
+        terminal.note(
+            f"Resumed: {counted(selector._n_recalled, 'score')} came from the checkpoint."
+        )
     if cause := UNFINISHED.get(selector.stop_reason_):
         terminal.say(f"Unfinished: {cause} ended the search, and this is its best so far.")
-    terminal.note(f"Scored {counted(selector.n_evals_, 'subset')} with seed {selector.seed_}.")
+        terminal.note(_way_to_resume(selector))
     return kept
 
 
-def _metric(selector: SubsetSelector) -> str:
-    if selector.objective in FILTER_SCORES:
-        return FILTER_SCORES[selector.objective]
-    default = "neg_mean_squared_error" if selector.task_ == "regression" else "neg_brier_score"
-    return str(selector.scoring or default)
+def _way_to_resume(selector: SubsetSelector) -> str:
+    if selector.checkpoint:
+        return f"Run the same command again to resume from the checkpoint in {selector.checkpoint}."
+    return (
+        f"Add --seed {selector.seed_} to start over, and --checkpoint FOLDER to be able to resume."
+    )
 
 
 def _describe_score(selector: SubsetSelector, data: Dataset) -> str:
     """Squared loss means little to most people, so a figure they know goes with it."""
-    if selector.scoring or selector.objective in FILTER_SCORES:
-        return f"{_metric(selector)} {selector.score_:.4g}"
+    if selector.scoring or not selector._metric.startswith("neg_"):
+        return f"{selector._metric} {selector.score_:.4g}"
     if not len(data.classes):
         return f"R2 {1 + selector.score_ / data.y.var():.3f}, MSE {-selector.score_:.4g}"
-    hurry = 0 if selector.stop_reason_ in UNFINISHED else None
+    loss = f"Brier loss {abs(selector.score_):.4f}"
+    if selector.stop_reason_ in UNFINISHED or selector.objective != "forest":
+        return loss
     known = "roc_auc" if len(data.classes) == 2 else "accuracy"
-    scorer = Forest().prepare(data, Judging.of(data, known, selector.cv, selector.seed_))
-    figure = scorer.score(Trial(selector.support_), Deadline(hurry)).score
-    label = "AUC" if known == "roc_auc" else known
-    return f"{label} {figure:.3f}, Brier loss {abs(selector.score_):.4f}"
+    kept = replace(data, table=data.table.keeping(selector.support_))
+    scorer = Forest().prepare(kept, Judging.of(data, known, selector.cv, selector.seed_))
+    figure = scorer.score(Trial(np.ones(kept.table.n_columns, bool)), Deadline()).score
+    return f"{'AUC' if known == 'roc_auc' else known} {figure:.3f}, {loss}"
+
+
+def _search_fields(selector: SubsetSelector, data: Dataset) -> dict[str, Any]:
+    fields = {
+        "scores": {"metric": selector._metric, "search_optimistic": selector.score_},
+        "n_evals": selector.n_evals_,
+        "stop_reason": selector.stop_reason_,
+    }
+    if selector.costs:
+        front, names = selector.front_, data.table.labels()
+        fields["front"] = [
+            {"cost": cost, "search_optimistic": score, "selected": names[subset.nonzero()[-1]]}
+            for cost, score, subset in zip(
+                front["cost"], front["score"], front["subset"], strict=True
+            )
+        ]
+    return fields
+
+
+def _assessed(
+    terminal: Terminal, selector: SubsetSelector, data: Dataset, source: Source, job: Job
+) -> Assessment | None:
+    is_demanded = job.assess or job.report
+    if job.assess is False:
+        return None
+    if selector.stop_reason_ == "max_time" and not is_demanded:
+        terminal.note("Not assessed, as time is up. With --assess each fold gets the same limit.")
+        return None
+    n_folds = job.folds or DEFAULT_FOLDS
+    terminal.note("Assessing: the selection runs again in each fold (--no-assess skips this).")
+    model = selector.objective if isinstance(selector.objective, NamedModel) else None
+    try:
+        with terminal.progress() as progress, catching_warnings() as caught:
+            assessment = assess_dataset(
+                *(selector, data, model, np.zeros(data.table.n_columns, bool)),
+                cv=folds_for(n_folds, source),
+                random_state=selector.seed_,
+                scoring=selector.scoring,
+                checkpoint=job.checkpoint,
+                n_jobs=selector.n_jobs,
+                is_fitted=True,
+                progress=progress,
+            )
+    except ValueError as error:  # The selection stands, though the table is too small for folds.
+        if is_demanded or not (model or isinstance(error, InputError)):
+            raise
+        terminal.note(f"Not assessed: {error}")
+        return None
+    warn_once(caught)
+    return assessment
+
+
+def _write_report(
+    assessment: Assessment, path: Path, command: str, target: str, notes: list[str]
+) -> None:
+    settings = {"command": command, **assessment._details.settings}
+    details = replace(assessment._details, settings=settings, notes=notes)
+    replace(assessment, target=target, _details=details).to_html(path)

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._assessment.selection import select
 from featwalk._assessment.slices import Slices, run_slices, slice_starts
-from featwalk._cli.output import check_destination, write_whole
+from featwalk._cli.output import check_destinations
 from featwalk._cli.ranking import parse_k
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.terminal import Terminal
 from featwalk._core.arrays import Indices, Mask
 from featwalk._core.checks import InputError, check_option, counted
+from featwalk._core.files import write_whole
 from featwalk._core.seeding import resolve_seed
 from featwalk._selectors import RankSelector, SubsetSelector
 
@@ -42,24 +44,26 @@ def run_slicing(
 ) -> None:
     if plot:
         check_option("The ending of --plot", plot.suffix.lower(), PICTURES)
-        check_destination(plot, source.path, "--plot")
+        check_destinations([source.file.path], plot=plot)
     selector.random_state = seed = resolve_seed(selector.random_state)
     data, reading = read_dataset(terminal, source, selector.task, scoring)
     starts = slice_starts(data.n_rows, n_slices, size, reading.by)
 
-    def select(rows: Indices) -> Mask:
-        if isinstance(selector, RankSelector):
-            selector._rank(data.take(rows))
-        else:
-            selector._search(data.take(rows), None)
-            selector._unless_interrupted()
-        return selector.support_
+    def select_in(rows: Indices) -> Mask:
+        return select(selector, data.take(rows), np.zeros(data.table.n_columns, bool))[0]
 
     with terminal.waiting(f"selecting in {counted(len(starts), 'slice')}"):
-        slices = run_slices(select, data, starts, None, scoring, seed)
+        slices = run_slices(select_in, data, starts, None, scoring, seed)
     _print_features(terminal, slices)
     _print_slices(terminal, slices)
     terminal.note(f"Selected with seed {seed}.")
+    saved = ("starts", "stops", "skipped", "scores", "all_features_scores", "no_features_scores")
+    terminal.for_scripts(
+        {
+            "selected": [slices.feature_names[each] for each in slices.selected],
+            **{name: getattr(slices, name) for name in (*saved, "metric", "seed")},
+        }
+    )
     if plot:
         picture = io.BytesIO()
         slices.plot().savefig(picture, format=plot.suffix.lower()[1:], dpi=130)

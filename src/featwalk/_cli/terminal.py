@@ -2,10 +2,11 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -16,11 +17,17 @@ USER_ERROR, INTERRUPTED = 2, 130
 
 
 class Terminal(ExitStack):
+    def __init__(self, is_for_scripts: bool = False) -> None:
+        """For scripts, standard output holds one JSON object and nothing else."""
+        super().__init__()
+        self.is_for_scripts = is_for_scripts
+        self._warned: set[str] = set()
+
     def __enter__(self) -> Self:
         super().__enter__()
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
         self.enter_context(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: self.note(f"Warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: self._warn(str(message))
         return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
@@ -32,8 +39,26 @@ class Terminal(ExitStack):
             sys.exit(INTERRUPTED)
 
     def say(self, text: str = "") -> None:
+        if self.is_for_scripts:
+            return
         encoding = sys.stdout.encoding or "utf-8"
         print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+    def say_table(self, rows: Sequence[Sequence[str]]) -> None:
+        widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
+        for row in rows:
+            self.say(f"  {'  '.join(map(set_cell_size, row, widths))}".rstrip())
+
+    def for_scripts(self, result: dict[str, Any]) -> None:
+        if self.is_for_scripts:
+            from featwalk._cli.output import as_json
+
+            print(as_json(result), flush=True)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.note(f"Warning: {message}")
 
     def note(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)

@@ -40,7 +40,7 @@ def _span(low: float, high: float) -> str:
 
 def check_option(name: str, value: Any, options: Collection[str]) -> None:
     if not isinstance(value, str) or value not in options:
-        raise InputError(f"{name} must be one of {listing(options, 20)}, not {value!r}.")
+        raise InputError(f"{name} must be one of {listing(options, 30)}, not {value!r}.")
 
 
 def named_or_own(

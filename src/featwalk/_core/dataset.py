@@ -91,7 +91,10 @@ def make_dataset(
     if groups is not None:
         groups = read_vector(groups, "groups", n_given)[0][rows]
         _refuse_gaps(groups, "groups")
-        groups = number_categories(groups, np.zeros(len(rows), bool))
+        if groups.dtype.kind in "biufmM":  # Their order may be that of time.
+            groups = np.unique(groups, return_inverse=True)[1].astype(float)
+        else:
+            groups = number_categories(groups, np.zeros(len(rows), bool))
     if len(rows) < n_given:
         table = table.take(rows)
     weights = None if weights is None else weights[rows]

@@ -18,5 +18,8 @@ class Deadline:
     def seconds_left(self) -> float:
         return max(0.0, self._end - time.time())
 
+    def extend(self, seconds: float) -> None:
+        self._end += seconds
+
     def end_now(self) -> None:
         self._end = -math.inf

@@ -1,11 +1,13 @@
 """Split the rows once, so that every subset is scored on the same folds."""
 
+from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
+from sklearn.model_selection import GroupKFold, PredefinedSplit, TimeSeriesSplit, check_cv
 
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import InputError, check_count
@@ -21,9 +23,28 @@ class Fold(NamedTuple):
     test: Indices
 
 
+@dataclass(frozen=True)
+class ForwardFolds:
+    """Learn from the past and test on what follows. The groups are the times, and stay whole."""
+
+    n_splits: int | None = None
+
+    def split(self, X: Any, y: Any, groups: Any) -> Iterator[Fold]:
+        times, time = np.unique(groups, return_inverse=True)
+        if len(times) < 3:
+            raise InputError("there are under three different times.")
+        n_splits = min(self.n_splits or DEFAULT_FOLDS, len(times) - 1)
+        for sides in TimeSeriesSplit(n_splits).split(times):
+            yield Fold(*(np.flatnonzero(np.isin(time, side)) for side in sides))
+
+
+def repeatable(cv: Any) -> Any:
+    return list(cv) if isinstance(cv, Iterator) else cv
+
+
 def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     if cv is None and data.groups is None:
-        return _dealt_folds(data, seed)
+        return dealt_folds(data, DEFAULT_FOLDS, seed)
     try:
         folds = _requested_folds(data, cv, seed)
     except (ValueError, TypeError, IndexError) as error:
@@ -42,10 +63,10 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     return folds
 
 
-def _dealt_folds(data: Dataset, seed: int) -> list[Fold]:
+def dealt_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
     """Shuffled and stratified. Unlike StratifiedKFold, dealing takes classes of any size."""
     shuffled = np.random.default_rng(seed).permutation(data.n_rows)
-    n_folds = min(DEFAULT_FOLDS, data.n_rows)
+    n_folds = min(n_folds, data.n_rows)
     hand = np.empty(data.n_rows, int)
     hand[shuffled[np.argsort(data.labels[shuffled], kind="stable")]] = (
         np.arange(data.n_rows) % n_folds

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from featwalk._core.arrays import Indices, Mask
+from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
+from featwalk._core.rules import Rules
 
 Columns = dict[str, Any]
 MAX_DENSE_CELLS = 100_000_000
@@ -52,25 +53,32 @@ class History:
     @cached_property
     def as_arrays(self) -> Columns:
         """For a finished run."""
-        return {"subset": self._subsets(self.records), **self._table()}
+        return {"subset": self._subsets(self.records), **self.table()}
 
-    def front(self) -> Columns:
-        """The best subset of each size, among those of that size scored most thoroughly."""
-        table = self._table()
-        order = np.lexsort((-table["score"], -table["effort"], table["abandoned"], table["size"]))
+    def front(self, rules: Rules) -> Columns:
+        """The best subset of each size, among those of that size scored most thoroughly.
+
+        With costs it is the best of each cost, and only those that beat all the cheaper ones.
+        """
+        table, axis = self.table(), "cost" if rules.is_priced else "size"
+        if rules.is_priced:
+            table["cost"] = self._sums(rules.prices)
+        order = np.lexsort((-table["score"], -table["effort"], table["abandoned"], table[axis]))
         order = order[~np.isnan(table["score"][order])]
-        firsts = order[np.unique(table["size"][order], return_index=True)[1]]
+        firsts = order[np.unique(table[axis][order], return_index=True)[1]]
+        if rules.is_priced:
+            scores = table["score"][firsts]
+            firsts = firsts[scores > np.maximum.accumulate([-np.inf, *scores])[:-1]]
         subsets = self._subsets([self.records[place] for place in firsts])
-        return {
-            "subset": subsets,
-            **{key: table[key][firsts] for key in ("size", "score", "effort")},
-        }
+        shown = ("size", "score", "effort", axis)
+        return {"subset": subsets, **{key: table[key][firsts] for key in shown}}
 
     def cheapest(self, problem: Problem) -> Mask:
         """Ties go to the smaller subset."""
-        table = self._table()
-        cost = problem.cost(problem.loss(table["score"]), table["size"])
-        order = np.lexsort((table["size"], cost, table["abandoned"], np.isinf(cost)))
+        table, rules = self.table(), problem.rules
+        sizes = table["size"] if rules.is_plain else self._sums(rules.burdens)
+        cost = problem.cost(problem.loss(table["score"]), sizes)
+        order = np.lexsort((sizes, cost, table["abandoned"], np.isinf(cost)))
         members = unpack(self.records[int(order[0])].packed, self._n_columns)
         return np.isin(np.arange(self._n_columns), members)
 
@@ -91,7 +99,11 @@ class History:
         packed = pack(subset)
         return [each for each in self.records if each.packed == packed]
 
-    def _table(self) -> Columns:
+    def _sums(self, by_column: Floats) -> Floats:
+        members = (unpack(each.packed, self._n_columns) for each in self.records)
+        return np.array([math.fsum(by_column[each]) for each in members])
+
+    def table(self) -> Columns:
         fields = list(enumerate(Record._fields))[1:]
         return {name: np.array([each[i] for each in self.records]) for i, name in fields}
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featwalk._core.arrays import Floats, Mask
-from featwalk._core.checks import InputError, check_count, check_number, counted
+from featwalk._core.checks import InputError, check_number
 from featwalk._core.dataset import Dataset
+from featwalk._core.rules import Rules
 
 AUTO_PENALTY_FLOOR, AUTO_PENALTY_SLOPE = 0.001, 0.006
 
@@ -26,15 +27,26 @@ class Scale(NamedTuple):
 @dataclass(frozen=True)
 class Problem:
     rows: Dataset | None  # None under partial_fit.
-    candidates: Mask  # Constant columns and exact copies are no candidates.
-    min_features: int
-    max_features: int
+    rules: Rules
     size_penalty: float | None  # None is "auto".
     scale: Scale
     max_evals: int | None
     n_folds: int
     objective_is_advisor: bool
-    relevances: Floats | None = None  # A filter's opinion of each column alone.
+    relevances: Floats | None = None  # A filter's opinion of each unit alone.
+
+    @property
+    def candidates(self) -> Mask:
+        return self.rules.candidates
+
+    @property
+    def min_features(self) -> int:
+        """Like every size that a search sees, it counts a group of columns as one."""
+        return self.rules.min_units
+
+    @property
+    def max_features(self) -> int:
+        return self.rules.max_units
 
     @property
     def data(self) -> Dataset:
@@ -57,36 +69,11 @@ class Problem:
         penalty = AUTO_PENALTY_FLOOR + AUTO_PENALTY_SLOPE * share * (1 - share)
         return loss + penalty * np.log(size)
 
-    def allows(self, size: int) -> bool:
-        return self.min_features <= size <= self.max_features
+    def allows(self, subset: Mask) -> bool:
+        return self.rules.allows(subset)
 
     def top(self, priority: Floats, size: int) -> Mask:
-        """The allowed subset nearest to the ``size`` first columns. Ties go to the earlier one."""
-        candidates = np.flatnonzero(self.candidates)
-        order = candidates[np.argsort(-priority[candidates], kind="stable")]
-        subset = np.zeros_like(self.candidates)
-        subset[order[: np.clip(size, self.min_features, self.max_features)]] = True
-        return subset
-
-
-def resolve_sizes(distinct: Mask, min_features: Any, max_features: Any) -> tuple[Mask, int, int]:
-    """Return the candidates, and the least and greatest size of a subset."""
-    check_count("min_features", min_features)
-    n_columns = len(distinct)
-    if min_features > n_columns:
-        raise InputError(
-            f"min_features is {min_features}, but X has {counted(n_columns, 'column')}."
-        )
-    if max_features is not None:
-        check_count("max_features", max_features)
-        if max_features < min_features:
-            raise InputError(
-                f"max_features ({max_features}) is below min_features ({min_features})."
-            )
-    candidates = distinct.copy()
-    n_short = max(0, min_features - candidates.sum())
-    candidates[np.flatnonzero(~candidates)[:n_short]] = True
-    return candidates, int(min_features), int(min(max_features or n_columns, candidates.sum()))
+        return self.rules.top(priority, size)
 
 
 def resolve_size_penalty(size_penalty: Any, is_filter: bool) -> float | None:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import sha256
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from sklearn.utils import _safe_indexing, check_array
 
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError, counted, listing, suggestion
+
+MAX_ROWS, MAX_COLUMNS = 100_000_000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,23 @@ class Table:
         return replace(self, source=source, numbers=numbers, n_rows=len(rows))
 
     def keeping(self, columns: Mask) -> "Table":
-        """For a data frame."""
         if not (kept := np.flatnonzero(columns).tolist()):
             raise InputError("No column is left to choose from.")
-        frame = nw.from_native(self.source, eager_only=True)[:, kept]
-        numbers = [self.numbers[index] for index in kept]
-        names, books = frame.columns, [self.codebook(index) for index in kept]
-        return Table(frame.to_native(), numbers, names, self.categorical[kept], self.n_rows, books)
+        if nw.dependencies.is_into_dataframe(self.source):
+            source = nw.from_native(self.source, eager_only=True)[:, kept].to_native()
+        else:
+            source = self.source[:, kept]
+        numbers = self.numbers[:, kept] if self.is_sparse else [self.numbers[i] for i in kept]
+        names, books = self.names and [self.names[i] for i in kept], list(map(self.codebook, kept))
+        return Table(source, numbers, names, self.categorical[kept], self.n_rows, books)
+
+    def without_columns(self) -> "Table":
+        """For a scorer that has binned them, and may be sent to another machine."""
+        return Table(np.empty((self.n_rows, 0)), [], None, np.zeros(0, bool), self.n_rows)
+
+    def labels(self) -> NDArray[np.str_]:
+        """The names as text, or those that scikit-learn would make up."""
+        return np.array(list(map(str, self.names or (f"x{i}" for i in range(self.n_columns)))))
 
     def quantities(self) -> Mask:
         """The columns that hold numbers, and no mere order such as dates or ordered categories."""
@@ -81,6 +94,15 @@ class Table:
         return np.asarray(~(self.categorical | are_times | are_codes))
 
     def mask(self, columns: Any, parameter: str) -> Mask:
+        mask = np.zeros(self.n_columns, bool)
+        mask[self.indices(columns, parameter)] = True
+        return mask
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {name: index for index, name in enumerate(self.names or ())}
+
+    def indices(self, columns: Any, parameter: str) -> Indices:
         """Resolve a boolean mask, or a list of indices or names."""
         if isinstance(columns, str) or not np.iterable(columns):
             raise InputError(
@@ -94,11 +116,10 @@ class Table:
                     f"{parameter} is a mask of length {len(items)}, "
                     f"but X has {counted(self.n_columns, 'column')}."
                 )
-            return np.array(items)
+            return np.flatnonzero(items)
         if len(items) == self.n_columns > 2 and all(item in (0, 1) for item in items):
             raise InputError(f"{parameter} looks like a mask of 0 and 1: convert it to booleans.")
-        places = {name: index for index, name in enumerate(self.names or ())}
-        mask = np.zeros(self.n_columns, bool)
+        places, found = self._places, set()
         for item in items:
             if isinstance(item, Integral) and places.get(item, item) != item:
                 raise InputError(
@@ -106,9 +127,9 @@ class Table:
                     "another's index. Pass a boolean mask, or label the columns with text."
                 )
             if isinstance(item, Integral) and -self.n_columns <= int(item) < self.n_columns:
-                mask[int(item)] = True
+                found.add(int(item) % self.n_columns)
             elif isinstance(item, str) and item in places:
-                mask[places[item]] = True
+                found.add(places[item])
             elif isinstance(item, str):
                 hint = suggestion(item, map(str, places)) if places else " X has no column names."
                 raise InputError(f"{parameter} names {item!r}, which is not a column.{hint}")
@@ -116,21 +137,21 @@ class Table:
                 raise InputError(
                     f"{parameter} holds {item!r}; use names, or indices below {self.n_columns}."
                 )
-        return mask
+        return np.array(sorted(found), np.intp)
 
     def varying_columns(self) -> Mask:
         return np.array([self._varies(self._content(i)[1]) for i in range(self.n_columns)])
 
-    def distinct_columns(self) -> Mask:
-        """The columns that vary and are no exact copy of an earlier one."""
-        distinct, seen = np.zeros(self.n_columns, bool), set()
-        for index in range(self.n_columns):
+    @cached_property
+    def contents(self) -> list[bytes | None]:
+        """A digest of each column, which is equal for exact copies. None if it is constant."""
+        digests: list[bytes | None] = []
+        for index, is_categorical in enumerate(self.categorical.tolist()):
             rows, values = self._content(index)
-            content = values.tobytes() + (b"" if rows is None else rows.tobytes())
-            digest = (sha256(content).digest(), self.categorical[index])
-            distinct[index] = self._varies(values) and digest not in seen
-            seen.add(digest)
-        return distinct
+            digest = sha256(values.data)
+            digest.update(bytes([is_categorical]) + (b"" if rows is None else rows.tobytes()))
+            digests.append(digest.digest() if self._varies(values) else None)
+        return digests
 
     def _content(self, index: int) -> tuple[NDArray[np.integer] | None, Floats]:
         rows, values = self.stored(index) if self.is_sparse else (None, self.column(index))
@@ -142,12 +163,20 @@ class Table:
 
 
 def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
+    if len(shape := getattr(X, "shape", ())) == 2:
+        check_shape(*shape)
     table = _from_frame(X) if nw.dependencies.is_into_dataframe(X) else _from_array(X)
     from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     if not from_dtype and categorical_features is not None:
         named = table.mask(categorical_features, "categorical_features")
         table = replace(table, categorical=table.categorical | named)
     return _finite(table)
+
+
+def check_shape(n_rows: int, n_columns: int) -> None:
+    for count, limit, noun in ((n_rows, MAX_ROWS, "rows"), (n_columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise InputError(f"The table has {count:,} {noun}, and the limit is {limit:,}.")
 
 
 def table_of_columns(columns: dict[str, NDArray[Any]]) -> Table:

@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -18,11 +18,12 @@ from featwalk._core.problem import Problem
 from featwalk._core.protocols import Filter, Scorer, Steps
 from featwalk._core.trial import Choice, Outcome, Status, Trial
 from featwalk._engine.cache import Cache, Key, trial_key, without_noise_settings
+from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 
 # Cache hits in a row cost no budget. On a wide table a few batches of them are no stall.
 STALL_LIMIT, STALL_BATCHES = 5000, 100
-FAILURE_LIMIT = 8  # Failures before any success.
+FAILURE_LIMIT, N_PROBES = 8, 6  # Failures before any success; then a last few tries.
 
 Progress = Callable[[Status, int], None]  # Also told the number of evaluations so far.
 
@@ -40,7 +41,7 @@ class _Stop(Exception):
 
 
 class Engine:
-    """Serves one run. All outcomes pass through ``_record``, which is where a journal belongs."""
+    """Serves one run. The search speaks of units, and all the rest of columns."""
 
     def __init__(
         self,
@@ -50,8 +51,10 @@ class Engine:
         workers: Workers,
         deadline: Deadline,
         progress: Progress | None = None,
+        replay: Replay | None = None,
     ) -> None:
-        self._problem = problem
+        self._problem, self._rules = problem, problem.rules
+        self._replay = replay
         self._objective = objective
         self._advisor = cache(make_advisor)
         self._workers = workers
@@ -61,7 +64,7 @@ class Engine:
         self._history = History(len(problem.candidates))
         self._failed: list[Outcome] = []
         self._status = Status("starting", 0.0)
-        self._any_scored = False
+        self._any_scored = self._can_be_scored = False
         self._hits_in_a_row = self._batches_of_hits = 0
 
     def run(self, search: Steps[Choice]) -> Run:
@@ -109,30 +112,68 @@ class Engine:
             if batch:
                 outcomes = self._score([key for key, _ in batch], list(batch.values()))
                 answers.update(zip(batch, outcomes, strict=True))
-        return [outcome for key in keys if (outcome := answers[key])]
+        outcomes = [outcome for key in keys if (outcome := answers[key])]
+        return outcomes if self._rules.is_plain else list(map(self._by_unit, requested, outcomes))
 
     def _checked(self, trial: Trial) -> Trial:
-        if trial.by_advisor:
-            return trial
-        if not self._problem.allows(size := int(np.count_nonzero(trial.subset))):
-            raise ValueError(f"The search proposed {size} columns, which is not an allowed size.")
-        return trial if self._objective.is_noisy else without_noise_settings(trial)
+        if not trial.by_advisor and not self._rules.allows(trial.subset):
+            raise ValueError(
+                f"The search proposed {np.count_nonzero(trial.subset)} columns, which is not an "
+                "allowed size or breaks another constraint."
+            )
+        if not self._rules.is_plain:
+            trial = replace(trial, subset=self._rules.columns(trial.subset))
+        is_noisy = trial.by_advisor or self._objective.is_noisy
+        return trial if is_noisy else without_noise_settings(trial)
+
+    def _by_unit(self, trial: Trial, outcome: Outcome) -> Outcome:
+        if not len(outcome.importances):
+            return outcome
+        by_column = np.zeros(len(trial.subset))
+        by_column[self._rules.columns(trial.subset)] = outcome.importances
+        return replace(outcome, importances=self._rules.pooled(by_column)[trial.subset])
 
     def _score(self, keys: list[Key], trials: list[Trial]) -> list[Outcome]:
-        by_advisor = trials[0].by_advisor
-        scorer = self._advisor() if by_advisor else self._objective
-        affordable = trials if by_advisor else trials[: self._evals_left()]
-        outcomes = []
-        scored = self._workers.score(scorer, affordable, self._deadline)
-        for outcome, key, trial in zip(scored, keys, affordable, strict=False):
-            if outcome is not None:
-                self._record(key, trial, outcome)
-                outcomes.append(outcome)
+        """The record is in the order of asking, so it does not depend on the workers."""
+        affordable = trials if trials[0].by_advisor else trials[: self._evals_left()]
+        finished: dict[int, Outcome] = {}
+        outcomes: list[Outcome] = []
+
+        def record(place: int) -> None:
+            outcomes.append(finished.pop(place))
+            self._record(keys[place], trials[place], outcomes[-1])
+
+        try:
+            for place, outcome in self._as_finished(keys, affordable):
+                finished[place] = outcome
+                while len(outcomes) in finished:
+                    record(len(outcomes))
+        finally:
+            for place in sorted(finished):  # Those that overtook one that never finished.
+                record(place)
         if self._deadline.passed:
             raise _Stop("max_time")
         if len(outcomes) < len(trials):
             raise _Stop("max_evals")
         return outcomes
+
+    def _as_finished(self, keys: list[Key], trials: list[Trial]) -> Iterator[tuple[int, Outcome]]:
+        places = []
+        for place, trial in enumerate(trials):
+            if self._replay and (recalled := self._replay.recall(keys[place], trial)):
+                yield place, recalled
+            else:
+                places.append(place)
+        if not places:
+            return
+        scorer = self._advisor() if trials[0].by_advisor else self._objective
+        for turn, outcome in self._workers.score(
+            scorer, [trials[i] for i in places], self._deadline
+        ):
+            if outcome is not None:
+                if self._replay and not self._deadline.passed:  # Or it may have been cut short.
+                    self._replay.keep(keys[places[turn]], trials[places[turn]], outcome)
+                yield places[turn], outcome
 
     def _evals_left(self) -> int | None:
         limit = self._problem.max_evals
@@ -149,9 +190,21 @@ class Engine:
             self._any_scored = True
         elif not outcome.abandoned:  # A fit that the deadline cut off has not failed.
             self._failed.append(outcome)
-        if len(self._history) >= FAILURE_LIMIT:
-            self._require_a_score()
+        if len(self._history) >= FAILURE_LIMIT and not (self._any_scored or self._can_be_scored):
+            self._can_be_scored = len(self._history) == FAILURE_LIMIT and self._probe()
+            if not self._can_be_scored:
+                self._require_a_score()
         self._report()
+
+    def _probe(self) -> bool:
+        """Whether any of a few unlike subsets has a score. A search's first are often alike."""
+        problem, rng = self._problem, np.random.default_rng(0)
+        sizes = np.geomspace(problem.min_features, problem.max_features, N_PROBES).round()
+        subsets = [problem.top(rng.random(len(problem.candidates)), int(size)) for size in sizes]
+        trials = [self._checked(Trial(subset)) for subset in subsets[: self._evals_left()]]
+        with Workers(1) as workers:  # The others are in the middle of a batch.
+            probed = workers.score(self._objective, trials, self._deadline)
+            return any(outcome and not math.isnan(outcome.score) for _, outcome in probed)
 
     def _report(self) -> None:
         if self._progress:
@@ -169,10 +222,10 @@ class Engine:
         )
 
     def _conclude(self, choice: Choice) -> Run:
-        subset = choice.subset
+        subset = None if choice.subset is None else self._rules.columns(choice.subset)
         if subset is not None and np.isnan(self._history.score_of(subset)):
             with suppress(_Stop):  # Past the deadline this is a quick, partial score.
-                self._answer([Trial(subset, "final")])
+                self._answer([Trial(self._rules.units(subset), "final")])
         self._require_a_score()
         if not self._history:
             raise ValueError("The search ended without scoring or choosing any subset.")
@@ -190,7 +243,7 @@ class Engine:
             return subset, reason
         completed = self._objective.complete(subset, self._problem)
         try:
-            self._answer([Trial(completed, "final")])
+            self._answer([Trial(self._rules.units(completed), "final")])
         except _Stop as stop:
             return subset, str(stop)
         return completed, reason

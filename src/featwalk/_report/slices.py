@@ -7,10 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from featwalk._core.arrays import Floats, Mask
-from featwalk._core.checks import printable
+from featwalk._report.style import GREY, KEPT, ORANGE, PALE, short_label
 
-KEPT, PALE, GREY, ORANGE = "#1f5fa8", "#eef1f5", "#7b8491", "#d9822b"
-MAX_FEATURES, MAX_NAME, MAX_LABELLED = 80, 28, 40
+MAX_FEATURES, MAX_LABELLED = 80, 40
 
 
 def draw_slices(
@@ -46,8 +45,7 @@ def _draw_grid(axes: Axes, names: list[str], selected: Mask, skipped: Mask) -> N
     edges = [np.arange(length + 1) - 0.5 for length in cells.shape[::-1]]
     colours, gap = ListedColormap([PALE, KEPT, "#c9ced6"]), 0.6 * (len(cells) <= 100)
     axes.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolor="white", linewidth=gap)
-    labels = [name if len(name) <= MAX_NAME else name[: MAX_NAME - 1] + "…" for name in names]
-    labels = [printable(label) for label in labels]
+    labels = list(map(short_label, names))
     axes.set_xticks(range(len(names)), labels, rotation=90, fontsize=8, parse_math=False)
     axes.set(ylabel="slice (grey: skipped)" if skipped.any() else "slice")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))

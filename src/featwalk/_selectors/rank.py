@@ -15,9 +15,9 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError, counted
 from featwalk._core.columns import fitting_on
 from featwalk._core.dataset import Dataset, make_dataset
-from featwalk._core.deadline import Deadline
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Aids, Judging, Ranking
+from featwalk._core.rules import Rules
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
 from featwalk._core.task import CLASSIFICATION
@@ -103,7 +103,8 @@ class RankSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if self.k == "auto":
             raise InputError("k='auto' needs held-out rows, and partial_fit stores none. Set k.")
         half_life = getattr(self.ranking, "half_life", None)
-        with with_batch(self, X, y, sample_weight, half_life, all_pairs=False) as (stream, task):
+        batch = with_batch(self, X, y, sample_weight, half_life, all_pairs=False)
+        with batch as (stream, task, _):
             scores, seed = (
                 stream.with_target(task == CLASSIFICATION),
                 resolve_seed(self.random_state),
@@ -160,7 +161,7 @@ class _Ranker:
             )
             by_column = np.zeros(len(subset))
             if subset.any():
-                by_column[subset] = self._advisor().score(trial, Deadline()).importances
+                by_column[subset] = self._advisor().advise(trial).importances
             return by_column
 
         if fold is not None and (data.y == data.y[0]).all():
@@ -179,14 +180,15 @@ class _Ranker:
         ranks = [_ranks(*self.scores(None, fold)) for fold in folds]
         varying, advisor = self._data.table.varying_columns(), self._advisor()
         most = max(1, int(varying.sum()))
-        problem = Problem(self._data, varying, 1, most, None, advisor.scale, None, len(folds), True)
+        rules = Rules.plain(varying, 1, most)
+        problem = Problem(self._data, rules, None, advisor.scale, None, len(folds), True)
         sizes, effort = np.array(size_schedule(problem) if most > 1 else [1]), effort_for(problem)
         trials = [
             Trial(ranks[fold] <= size, "size", 2 * effort, fold, by_advisor=True, fold=fold)
             for size in sizes
             for fold in folds
         ]
-        scores = [each.score for each in self._workers.score(advisor, trials, Deadline()) if each]
+        scores = [each.score for each in self._workers.score_all(advisor, trials)]
         losses = 1 - np.nan_to_num(scores).reshape(len(sizes), -1).mean(axis=1)
         return best_size(problem, sizes, losses)
 

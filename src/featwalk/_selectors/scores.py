@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from featwalk._core.arrays import Floats
-from featwalk._core.deadline import Deadline
 from featwalk._core.protocols import Judging
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import read_table
@@ -51,7 +50,7 @@ def score_subsets(
     judging = Judging.of(data, scoring, cv, resolve_seed(random_state))
     scorer = prepare_scorer(objective, data, judging)
     with Workers(n_jobs) as workers:
-        outcomes = [each for each in workers.score(scorer, trials, Deadline()) if each]
+        outcomes = workers.score_all(scorer, trials)
     for outcome in outcomes:
         if outcome.failure:
             raise outcome.failure

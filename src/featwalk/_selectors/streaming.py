@@ -9,7 +9,7 @@ from typing import Any
 from featwalk._core.checks import InputError, check_half_life
 from featwalk._core.columns import check_columns, fitting_on
 from featwalk._core.dataset import read_batch
-from featwalk._core.table import read_table
+from featwalk._core.table import Table, read_table
 from featwalk._core.task import CLASSIFICATION, REGRESSION, infer_task
 from featwalk._stats.stream import Stream
 
@@ -17,8 +17,8 @@ from featwalk._stats.stream import Stream
 @contextmanager
 def with_batch(
     selector: Any, X: Any, y: Any, sample_weight: Any, half_life: Any, all_pairs: bool
-) -> Iterator[tuple[Stream, str]]:
-    """Give the sums with this batch added, and the task. They are kept only if all goes well."""
+) -> Iterator[tuple[Stream, str, Table]]:
+    """Give the sums with this batch added, the task and the batch. A failure keeps nothing."""
     check_half_life(half_life)
     table, earlier = (
         read_table(X, selector.categorical_features),
@@ -51,5 +51,5 @@ def with_batch(
     else:
         task = REGRESSION
     with nullcontext() if earlier else fitting_on(selector, table):
-        yield stream, task
+        yield stream, task, table
     selector._stream = stream

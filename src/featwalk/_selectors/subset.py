@@ -3,6 +3,9 @@
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import fields
 from functools import partial
 from typing import Any, Self
 
@@ -13,18 +16,24 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from featwalk._core.arrays import Mask
-from featwalk._core.checks import check_count, check_number
+from featwalk._core.checks import InputError, check_count, check_number
 from featwalk._core.columns import fitting_on
+from featwalk._core.constraints import Constraints
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
+from featwalk._core.folds import repeatable
 from featwalk._core.history import Columns
-from featwalk._core.problem import Problem, resolve_size_penalty, resolve_sizes
+from featwalk._core.problem import Problem, resolve_size_penalty
 from featwalk._core.protocols import Filter, Judging, Scorer
+from featwalk._core.rules import Rules
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
 from featwalk._core.task import REGRESSION
 from featwalk._core.trial import Status
 from featwalk._engine.engine import Engine, Progress
+from featwalk._engine.identity import identify
+from featwalk._engine.journal import Journal
+from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._selectors.contract import keep_columns, tagged
 from featwalk._selectors.judging import dataset_for, prepare_scorer
@@ -69,12 +78,22 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         "consistency", "auto" is 0.
     min_features, max_features : int, default=1 and None
         No subset outside these sizes is scored by the objective.
+    include, exclude : mask, list of indices or names, or None, default=None
+        Columns that are in every subset, and in none.
+    feature_groups : list or dict of lists of columns, or None, default=None
+        Each group goes in or out as one. The size limits still count its columns.
+    costs : a number for each column, a dict from column to number, or None, default=None
+        A column that the dict leaves out costs 1. The size penalty then falls on cost.
+    max_cost : float or None, default=None
     max_evals : int or None, default=None
         The most subsets that the objective may score.
     max_time : float or None, default=None
         Seconds after which the best subset so far is kept.
+    checkpoint : path or None, default=None
+        A folder in which to keep every score. The same call then resumes where it was stopped.
     n_jobs : int or None, default=None
-        Workers; -1 uses every core. The result does not depend on it.
+        Workers; -1 uses every core. Under ``joblib.parallel_config(backend="dask")`` anything but
+        1 uses the cluster. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
     verbose : int, default=0
         Above 0, print progress to standard error.
@@ -94,7 +113,8 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         A row for each evaluation: ``subset``, ``size``, ``score``, ``effort``, ``abandoned`` and
         ``stage``. Past 100 million cells, ``subset`` may be a sparse array.
     front_ : dict of arrays
-        The best subset of each size tried: ``subset``, ``size``, ``score`` and ``effort``.
+        The best subset of each size tried: ``subset``, ``size``, ``score`` and ``effort``. With
+        ``costs`` it has ``cost`` too, and holds the subsets that beat all the cheaper ones.
 
     Examples
     --------
@@ -118,8 +138,14 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         size_penalty: float | str = "auto",
         min_features: int = 1,
         max_features: int | None = None,
+        include: Any = None,
+        exclude: Any = None,
+        feature_groups: Any = None,
+        costs: Any = None,
+        max_cost: float | None = None,
         max_evals: int | None = None,
         max_time: float | None = None,
+        checkpoint: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -133,8 +159,14 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.size_penalty = size_penalty
         self.min_features = min_features
         self.max_features = max_features
+        self.include = include
+        self.exclude = exclude
+        self.feature_groups = feature_groups
+        self.costs = costs
+        self.max_cost = max_cost
         self.max_evals = max_evals
         self.max_time = max_time
+        self.checkpoint = checkpoint
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -160,7 +192,11 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         """
         cfs = CFS() if self.objective == "cfs" else self.objective
         cfs._check(self.scoring)
-        with with_batch(self, X, y, sample_weight, cfs.half_life, all_pairs=True) as (stream, task):
+        if self.checkpoint is not None:
+            raise InputError("partial_fit keeps no checkpoint. Leave it out, or use fit.")
+        batch = with_batch(self, X, y, sample_weight, cfs.half_life, all_pairs=True)
+        with batch as (stream, task, table):
+            rules = self._constraints().resolve(table, stream.contents())
             if task != REGRESSION and stream.n_rows > ROWS_TO_TELL_CLASSES:
                 warnings.warn(
                     "partial_fit takes the target as a number, though fit would take its few whole "
@@ -168,7 +204,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                     stacklevel=2,
                 )
             merit, seed = cfs._prepare_stream(stream), resolve_seed(self.random_state)
-            problem = self._problem(None, stream.varying() & stream.first_copies(), merit, 0)
+            problem = self._problem(None, rules, merit, 0)
             progress = _StagePrinter() if self.verbose else None
             self._run(problem, merit, lambda: merit, self._deadline(), seed, progress)
             self.task_ = REGRESSION
@@ -182,13 +218,25 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def _dataset(self, table: Table, y: Any, **extras: Any) -> Dataset:
         return dataset_for(self.objective, table, y, self.scoring, self.task, **extras)
 
-    def _search(self, data: Dataset, progress: Progress | None) -> None:
+    def _constraints(self) -> Constraints:
+        return Constraints(*(getattr(self, each.name) for each in fields(Constraints)))
+
+    def _search(self, data: Dataset, progress: Progress | None, barred: Mask | None = None) -> None:
         deadline = self._deadline()
-        judging = Judging.of(data, self.scoring, self.cv, resolve_seed(self.random_state))
-        scorer = prepare_scorer(self.objective, data, judging)
-        problem = self._problem(data, data.table.distinct_columns(), scorer, len(judging.folds))
-        make_advisor = partial(prepare_advisor, data, judging, scorer)
-        self._run(problem, scorer, make_advisor, deadline, judging.seed, progress)
+        rules = self._constraints().resolve(data.table, data.table.contents, barred)
+        cv, seed = repeatable(self.cv), resolve_seed(self.random_state)
+        with ExitStack() as stack:
+            journal = None
+            if self.checkpoint is not None:
+                given = None if self.random_state is None else seed
+                settings = copy(self).set_params(cv=cv, random_state=given), rules.candidates
+                journal = Journal(self.checkpoint, identify(data, settings), seed)
+                seed = stack.enter_context(journal).seed
+            judging = Judging.of(data, self.scoring, cv, seed)
+            scorer = prepare_scorer(self.objective, data, judging)
+            problem = self._problem(data, rules, scorer, len(judging.folds))
+            make_advisor = partial(prepare_advisor, data, judging, scorer)
+            self._run(problem, scorer, make_advisor, deadline, seed, progress, journal)
         self.task_ = data.task
 
     def _deadline(self) -> Deadline:
@@ -196,21 +244,19 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             check_number("max_time", self.max_time)
         return Deadline(self.max_time)
 
-    def _problem(
-        self, data: Dataset | None, distinct: Mask, scorer: Scorer, n_folds: int
-    ) -> Problem:
+    def _problem(self, data: Dataset | None, rules: Rules, scorer: Scorer, n_folds: int) -> Problem:
         if self.max_evals is not None:
             check_count("max_evals", self.max_evals)
         is_forest = isinstance(resolve_objective(self.objective), Forest)
         return Problem(
             data,
-            *resolve_sizes(distinct, self.min_features, self.max_features),
+            rules,
             size_penalty=resolve_size_penalty(self.size_penalty, isinstance(scorer, Filter)),
             scale=scorer.scale,
             max_evals=self.max_evals,
             n_folds=n_folds,
             objective_is_advisor=is_forest and self.scoring is None,
-            relevances=scorer.relevances if isinstance(scorer, Filter) else None,
+            relevances=rules.pooled(scorer.relevances) if isinstance(scorer, Filter) else None,
         )
 
     def _run(
@@ -221,17 +267,21 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         deadline: Deadline,
         seed: int,
         progress: Progress | None,
+        journal: Journal | None = None,
     ) -> None:
         steps = resolve_search(self.search).propose(problem, np.random.default_rng([seed, 1]))
         with Workers(self.n_jobs) as workers:
-            run = Engine(problem, scorer, make_advisor, workers, deadline, progress).run(steps)
+            replay = Replay(journal) if journal else None
+            engine = Engine(problem, scorer, make_advisor, workers, deadline, progress, replay)
+            run = engine.run(steps)
+        self._n_recalled = journal.n_recalled if journal else 0
         self.support_ = run.subset.copy()
         self.score_ = run.score
         self.n_evals_ = len(run.history)
         self.seed_ = seed
         self.stop_reason_ = run.stop_reason
-        self._history = run.history
-        self.front_ = run.history.front()
+        self._history, self._metric = run.history, getattr(scorer, "metric_name", "score")
+        self.front_ = run.history.front(problem.rules)
 
     @property
     def history_(self) -> Columns:

@@ -61,9 +61,10 @@ class Stream:
     def varying(self) -> Mask:
         return self._columns.standardiser()[2].freedom > 0
 
-    def first_copies(self) -> Mask:
-        firsts = np.unique(np.array(self._columns.digests), return_index=True)[1]
-        return np.isin(np.arange(len(self._columns.digests)), firsts)
+    def contents(self) -> list[bytes | None]:
+        """As `Table.contents`."""
+        pairs = zip(self._columns.digests, self.varying(), strict=True)
+        return [digest if varies else None for digest, varies in pairs]
 
     def with_target(self, as_classes: bool) -> Floats:
         left, means, terms = self._columns.standardiser()

@@ -13,6 +13,7 @@ from featwalk._core.protocols import Judging, Scorer
 from featwalk._core.trial import Outcome, Trial
 from featwalk.objectives._forest import ForestScorer
 from featwalk.objectives._grower import NO_ROWS, Grower
+from featwalk.objectives._sample import sample_for
 from featwalk.objectives._votes import Ballot, weighted_mean
 
 FULL_TREES = 100
@@ -20,10 +21,7 @@ MAX_BLOCKS = 5
 
 
 def prepare_advisor(data: Dataset, judging: Judging, objective: Scorer | None = None) -> "Advisor":
-    if isinstance(objective, ForestScorer):
-        grower = objective.grower
-    else:
-        grower = Grower.of(data, judging.seed)
+    grower = objective.grower if isinstance(objective, ForestScorer) else Grower.of(data, judging)
     block = np.zeros(data.n_rows, np.intp)
     if judging.folds_requested:
         for number, fold in enumerate(judging.folds, 1):
@@ -46,12 +44,17 @@ class Advisor:
     is_noisy = True
     releases_gil = True
 
+    def advise(self, trial: Trial) -> Outcome:
+        return self.score(trial, Deadline())
+
     def score(self, trial: Trial, deadline: Deadline) -> Outcome:
         everything = Fold(np.arange(len(self.block)), NO_ROWS)
-        train, test = everything if trial.fold is None else self.folds[trial.fold]
+        fold = everything if trial.fold is None else self.folds[trial.fold]
+        sample = sample_for(self.grower, trial, fold)
+        grower, (train, test) = sample.grower, sample.fold
         n_trees = round(trial.effort * FULL_TREES)
-        growth = self.grower.start(trial)
-        distinct, block = np.unique(self.block[train], return_inverse=True)
+        growth = grower.start(trial)
+        distinct, block = np.unique(self.block[sample.in_table(train)], return_inverse=True)
         n_blocks = min(len(distinct), MAX_BLOCKS)
         if n_blocks == 1:
             growth.add_trees(n_trees, train, test, out_of_bag=True, deadline=deadline)
@@ -61,12 +64,12 @@ class Advisor:
                 share = max(2, n_trees // n_blocks)
                 growth.add_trees(share, rest, test, witnesses=witnesses, deadline=deadline)
 
-        target, null_loss = self.grower.target, self.grower.null_loss
+        target, null_loss = grower.target, self.grower.null_loss
         witnessed = (growth.tally.n_votes[train] * target.weight[train]).sum() or 1.0
         importances = growth.tally.importance / (witnessed * null_loss)
         ballot = Ballot.of(growth.tally, train, min_votes=2)
         # The training rows choose the leaf size, so that a fold's score owes nothing to its own.
-        losses, null_losses = ballot.squared_losses(target), self.grower.null_losses(train)
+        losses, null_losses = ballot.squared_losses(target), grower.null_losses(train)
         leaf_size = int(weighted_mean(losses, target.weight[ballot.rows]).argmin())
         agreement = 0.0
         if len(test):

@@ -114,6 +114,7 @@ class Merit:
     """A column's correlations with the others are measured only once a subset holds it."""
 
     scale = Scale(0.0, 1.0)
+    metric_name = "CFS merit"
     is_noisy = False
     releases_gil = True
 
@@ -150,15 +151,19 @@ class Merit:
     def complete(self, subset: Mask, problem: Problem) -> Mask:
         if not self._locally_predictive:
             return subset
-        subset = subset.copy()
+        subset, rules = subset.copy(), problem.rules
         closest = np.zeros(len(subset), np.int32)
         for column in np.flatnonzero(subset).tolist():
             np.maximum(closest, self._row(column), out=closest)
         for column in np.argsort(-self._with_target, kind="stable").tolist():
             stands_out = max(closest[column], 1) <= self._with_target[column] and not subset[column]
-            if stands_out and problem.candidates[column] and problem.allows(int(subset.sum()) + 1):
-                subset[column] = True
-                np.maximum(closest, self._row(column), out=closest)
+            if not stands_out or not rules.candidates[rules.leader[column]]:
+                continue
+            unit = rules.leader == rules.leader[column]
+            if rules.allows(rules.units(subset | unit)):
+                subset |= unit
+                for member in np.flatnonzero(unit).tolist():
+                    np.maximum(closest, self._row(member), out=closest)
         return subset
 
     def _totals(

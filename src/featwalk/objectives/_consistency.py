@@ -38,6 +38,7 @@ class Consistency(BaseEstimator):  # type: ignore[misc]
 class ConsistencyScorer:
     """A row's values are known by the XOR of random numbers, so a column is quick to toggle."""
 
+    metric_name = "consistency"
     is_noisy = False
     releases_gil = True
 

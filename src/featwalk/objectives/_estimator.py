@@ -15,7 +15,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
-from featwalk._core.arrays import Floats, Indices
+from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
@@ -26,12 +26,14 @@ from featwalk._core.seeding import seeded
 from featwalk._core.trial import Outcome, Trial
 from featwalk.objectives._fixed_columns import FixedColumns
 from featwalk.objectives._metrics import (
-    NegativeBrier,
     apply_metric,
     make_metric,
+    metric_name,
     metric_scale,
+    squared_loss,
     unknown_scale,
 )
+from featwalk.objectives._models import NamedModel
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -41,21 +43,21 @@ class CrossValidated:
     estimator: Any
 
     def prepare(self, data: Dataset, judging: Judging) -> "EstimatorScorer":
-        model = seeded(self.estimator, judging.seed)
-        if judging.scoring is not None:
-            metric = make_metric(judging.scoring, data)
-        elif not len(data.classes):
-            metric = make_metric("neg_mean_squared_error", data)
-        elif hasattr(model, "predict_proba"):
-            metric = NegativeBrier(len(data.classes))
-        else:
-            metric = make_metric("balanced_accuracy", data)
+        categorical, is_named = data.table.categorical, isinstance(self.estimator, NamedModel)
+        built = self.estimator.for_columns(categorical[:0]) if is_named else self.estimator
+        model = seeded(built, judging.seed)
+        scoring = judging.scoring
+        if scoring is None and len(data.classes) and not hasattr(model, "predict_proba"):
+            scoring = "balanced_accuracy"
+        metric = squared_loss(data) if scoring is None else make_metric(scoring, data)
         try:
             scale = metric_scale(metric, data)
         except Exception:  # The user's metric may look inside the user's model.
             scale = unknown_scale()
         return EstimatorScorer(
-            model=model,
+            model=self.estimator if is_named else model,
+            categorical=categorical,
+            seed=judging.seed,
             null_model=DummyClassifier() if len(data.classes) else DummyRegressor(),
             fixed_columns=FixedColumns.of(model, data.table),
             X=data.table.source,
@@ -64,6 +66,7 @@ class CrossValidated:
             weight_parameter="" if data.sample_weight is None else _weight_parameter(model),
             folds=judging.folds,
             metric=metric,
+            metric_name=metric_name(scoring, data),
             scale=scale,
         )
 
@@ -71,6 +74,8 @@ class CrossValidated:
 @dataclass(frozen=True)
 class EstimatorScorer:
     model: Any
+    categorical: Mask
+    seed: int
     null_model: Any
     fixed_columns: FixedColumns
     X: Any
@@ -79,6 +84,7 @@ class EstimatorScorer:
     weight_parameter: str
     folds: list[Fold]
     metric: Any
+    metric_name: str
     scale: Scale
     is_noisy = False
     releases_gil = False
@@ -89,7 +95,7 @@ class EstimatorScorer:
         n_early = math.ceil(len(self.folds) / 3)
         scores: list[float] = []
         try:
-            with _one_thread():
+            with one_thread():
                 for fold in self.folds:
                     scores.append(self._score_fold(columns, fold))
                     early = float(np.mean(scores[:n_early]))
@@ -101,21 +107,30 @@ class EstimatorScorer:
         abandoned = len(scores) < len(self.folds)
         return Outcome(float(np.mean(scores)), early, abandoned, np.array(scores))
 
-    def _score_fold(self, columns: Indices, fold: Fold) -> float:
+    def fit_fold(self, columns: Indices, fold: Fold) -> tuple[Any, Any]:
+        """Return the fitted model, and the test rows as it takes them."""
         if len(columns):
-            model, parameter = clone(self.model), self.weight_parameter
+            model, parameter = self._unfitted(columns), self.weight_parameter
             X = _safe_indexing(self.X, columns, axis=1)
         else:
             model, parameter = clone(self.null_model), "sample_weight"
             X = np.zeros((len(self.y), 1))
         weights = {} if self.weights is None else {parameter: self.weights[fold.train]}
         model.fit(_safe_indexing(X, fold.train), self.y[fold.train], **weights)
+        return model, _safe_indexing(X, fold.test)
+
+    def _unfitted(self, columns: Indices) -> Any:
+        if isinstance(self.model, NamedModel):
+            return seeded(self.model.for_columns(self.categorical[columns]), self.seed)
+        return clone(self.model)
+
+    def _score_fold(self, columns: Indices, fold: Fold) -> float:
+        model, X_test = self.fit_fold(columns, fold)
         test_weights = None if self.weights is None else self.weights[fold.test]
-        X_test = _safe_indexing(X, fold.test)
         return apply_metric(self.metric, model, X_test, self.y[fold.test], test_weights)
 
 
-def _one_thread() -> Any:
+def one_thread() -> Any:
     """So that sums do not depend on n_jobs, and workers do not fight for cores.
 
     Pools that the engine has limited are left alone, or a fit that outlives the run would restore

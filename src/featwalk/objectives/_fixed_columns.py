@@ -17,7 +17,7 @@ from featwalk._core.table import Table
 
 _COLUMN_FOR_COLUMN = (OneToOneFeatureMixin, SimpleImputer, KNNImputer)
 _REMEDY = (
-    "Choose its columns with make_column_selector or another callable, "
+    "Choose its columns with make_column_selector or another callable, include them, "
     "or put the transformer before the selector in a Pipeline."
 )
 

@@ -10,12 +10,14 @@ from scipy.stats import rankdata
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
+from featwalk._core.protocols import Judging
 from featwalk._core.trial import Trial
 from featwalk._kernels.layout import Columns, Plan, Tally, Target, Workspace
 from featwalk._stats.binning import bin_table
 
 NO_ROWS: Indices = np.empty(0, np.intp)
 LEAF_SIZES = np.array([0.0, 6.0, 24.0, 96.0])
+MAX_ROWS = 30_000
 WORK_PER_CALL = 2_000_000  # Rows times drawn columns: about a tenth of a second.
 
 
@@ -26,18 +28,21 @@ class Grower:
     centre: float  # Of a numeric target, which the kernel sees standardised.
     spread: float
     seed: int
+    max_rows: int | None
+    favours_rare: bool  # In a sample. That takes weights, which a user's metric may refuse.
 
     @classmethod
-    def of(cls, data: Dataset, seed: int) -> "Grower":
+    def of(cls, data: Dataset, judging: Judging, max_rows: int | None = MAX_ROWS) -> "Grower":
         weights, labels = data.weights, data.labels.astype(np.uint32)
+        how = judging.seed, max_rows, not callable(judging.scoring)
         if len(data.classes):
             target = Target(len(data.classes), labels, np.empty(0), np.empty(0), weights)
-            return cls(bin_table(data.table), target, 0.0, 1.0, seed)
+            return cls(bin_table(data.table), target, 0.0, 1.0, *how)
         centre = float(np.average(data.y, weights=weights))
         spread = math.sqrt(np.average((data.y - centre) ** 2, weights=weights))
         values = (data.y - centre) / spread
         target = Target(0, labels, values, rankdata(values) / data.n_rows, weights)
-        return cls(bin_table(data.table), target, centre, spread, seed)
+        return cls(bin_table(data.table), target, centre, spread, *how)
 
     def null_losses(self, train: Indices) -> Floats:
         """Every row's squared loss under the training rows' mean, as the kernel sees it."""
@@ -90,6 +95,7 @@ class Growth:
         witnesses: Indices = NO_ROWS,
         out_of_bag: bool = False,
         deadline: Deadline | None = None,
+        at_least: int = 0,
     ) -> None:
         """Importance is measured on the witnesses and out of bag, never on the test rows."""
         from featwalk._kernels.forest import grow_trees
@@ -108,7 +114,9 @@ class Growth:
         )
         trees_per_call = max(1, int(WORK_PER_CALL / (len(train) * plan.n_candidates)))
         end = self.n_trees + n_trees
-        while self.n_trees < end and not (deadline and deadline.passed):
+        while self.n_trees < end and (
+            self.n_trees < at_least or not (deadline and deadline.passed)
+        ):
             last = min(end, self.n_trees + trees_per_call)
             grow_trees(columns, target, plan, self.tally, self._work, self.n_trees, last)
             self.n_trees = last

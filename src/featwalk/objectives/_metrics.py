@@ -72,6 +72,17 @@ def make_metric(scoring: Any, data: Dataset) -> Any:
     return metrics.get_scorer(scoring)
 
 
+def squared_loss(data: Dataset) -> Any:
+    n_classes = len(data.classes)
+    return NegativeBrier(n_classes) if n_classes else make_metric(metric_name(None, data), data)
+
+
+def metric_name(scoring: Any, data: Dataset) -> str:
+    if scoring is None:
+        return "neg_brier_score" if len(data.classes) else "neg_mean_squared_error"
+    return scoring if isinstance(scoring, str) else "score"
+
+
 def apply_metric(metric: Any, model: Any, X: Any, y: Any, weights: Floats | None) -> float:
     """An infinite score is as useless as none, so it becomes NaN."""
     options = {} if weights is None else {"sample_weight": weights}
@@ -89,11 +100,18 @@ def apply_metric(metric: Any, model: Any, X: Any, y: Any, weights: Floats | None
     return float(score) if np.isfinite(score) else np.nan
 
 
-def score_predictions(metric: Any, data: Dataset, predicted: Floats, rows: Any) -> float:
+def echo_model(data: Dataset) -> Any:
+    """It takes predictions in the place of X."""
+    return _KnownShares(data.classes) if len(data.classes) else _KnownValues()
+
+
+def score_predictions(
+    metric: Any, data: Dataset, predicted: Floats, rows: Any, weights: Floats | None = None
+) -> float:
     """``predicted`` holds, for each of the rows, class probabilities or one number."""
-    model = _KnownShares(data.classes) if len(data.classes) else _KnownValues()
-    weights = None if data.sample_weight is None else data.sample_weight[rows]
-    return apply_metric(metric, model, predicted, data.y[rows], weights)
+    if weights is None and data.sample_weight is not None:
+        weights = data.sample_weight[rows]
+    return apply_metric(metric, echo_model(data), predicted, data.y[rows], weights)
 
 
 def metric_scale(metric: Any, data: Dataset) -> Scale:

@@ -7,6 +7,7 @@ from featwalk._core.checks import InputError, check_option
 from featwalk._core.protocols import Objective
 from featwalk.objectives import CFS, Consistency, Forest
 from featwalk.objectives._estimator import CrossValidated
+from featwalk.objectives._models import NamedModel
 
 BY_NAME: dict[str, Callable[[], Objective]] = {
     "forest": Forest,
@@ -24,6 +25,7 @@ def resolve_objective(objective: Any) -> Objective:
     if hasattr(objective, "prepare"):
         own: Objective = objective
         return own
-    if hasattr(objective, "fit") and hasattr(objective, "get_params"):
+    is_model = hasattr(objective, "fit") and hasattr(objective, "get_params")
+    if is_model or isinstance(objective, NamedModel):
         return CrossValidated(objective)
     raise InputError(f"objective must be a name or a scikit-learn estimator, not {objective!r}.")

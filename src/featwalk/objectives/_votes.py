@@ -1,11 +1,12 @@
 """Turn a forest's votes into losses and predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._kernels.layout import Tally, Target
+from featwalk.objectives._sample import Sample
 
 
 @dataclass(frozen=True)
@@ -15,15 +16,22 @@ class Ballot:
     rows: Indices
     count: Floats
     votes: Floats  # (leaf size, row, output + 1), as in the tally
+    boosts: Floats | None = None  # How many rows each stands for, in an uneven sample.
 
     @classmethod
     def of(cls, tally: Tally, rows: Indices, min_votes: int) -> "Ballot":
         rows = rows[tally.n_votes[rows] >= min_votes]
         return cls(rows, tally.n_votes[rows].astype(float), tally.votes.take(rows, axis=1))
 
-    def predictions(self) -> Floats:
-        """Of the full-depth trees."""
-        return np.asarray(self.votes[0, :, :-1] / self.count[:, None])
+    def in_table(self, sample: Sample) -> "Ballot":
+        boosts = None if sample.boosts is None else sample.boosts[self.rows]
+        return replace(self, rows=sample.in_table(self.rows), boosts=boosts)
+
+    def weights(self, target: Target) -> Floats:
+        return target.weight[self.rows] * (1.0 if self.boosts is None else self.boosts)
+
+    def predictions(self, leaf_size: int = 0) -> Floats:
+        return np.asarray(self.votes[leaf_size, :, :-1] / self.count[:, None])
 
     def squared_losses(self, target: Target) -> Floats:
         """An unbiased estimate of an infinite forest's loss, by leaf size and row.
@@ -42,6 +50,9 @@ class Ballot:
         pairs = np.einsum("lro,lro->lr", sums, sums) - own_squares
         return np.asarray(y_squared - 2 * y_dot_sum / m + pairs / (m * (m - 1)))
 
+    def best_leaf_size(self, target: Target) -> int:
+        return int(weighted_mean(self.squared_losses(target), self.weights(target)).argmin())
+
     def agreement(self, target: Target, leaf_size: int) -> float:
         """The covariance of prediction and target, in standard errors.
 
@@ -49,7 +60,7 @@ class Ballot:
         """
         if len(self.rows) < 2:
             return 0.0
-        predicted = self.votes[leaf_size, :, :-1] / self.count[:, None]
+        predicted = self.predictions(leaf_size)
         if target.n_classes:
             truth = target.label[self.rows, None] == np.arange(target.n_classes)
         else:

@@ -9,7 +9,7 @@ from featwalk._core.checks import check_count, check_option
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._moves import costs_of_flips, flipped, movable, starting_point
+from featwalk.searches._moves import costs_of_flips, flipped, starting_point
 
 LEAST_GAIN = 1e-5  # For an added column.
 DIRECTIONS = {"forward": (True,), "backward": (False,), "both": (True, False)}
@@ -41,7 +41,7 @@ class BestFirst(BaseEstimator):  # type: ignore[misc]
             yield Status("expanding", n_idle / self.patience)
             parent, earlier_best = waiting.pop(0)[1], best
             for adding in DIRECTIONS[self.direction]:
-                columns = movable(problem, parent, adding)
+                columns = problem.rules.movable(parent, adding)
                 costs = yield from costs_of_flips(problem, parent, columns, "expand")
                 for place in np.flatnonzero(costs <= least):
                     child, cost = flipped(parent, columns[place]), costs[place]

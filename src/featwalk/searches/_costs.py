@@ -1,4 +1,4 @@
-"""Ask for the cost of subsets."""
+"""Ask for the cost of subsets, and the importance of their units."""
 
 import numpy as np
 
@@ -12,4 +12,12 @@ def costs_of(problem: Problem, subsets: list[Mask], stage: str) -> Steps[Floats]
     """Infinite for a subset that failed."""
     outcomes = yield [Trial(subset, stage) for subset in subsets]
     losses = problem.loss([outcome.score for outcome in outcomes])
-    return np.asarray(problem.cost(losses, [np.count_nonzero(subset) for subset in subsets]))
+    return np.asarray(problem.cost(losses, list(map(problem.rules.size, subsets))))
+
+
+def importances_in(subset: Mask) -> Steps[Floats]:
+    """The advisor's, with minus infinity outside the subset."""
+    (advice,) = yield [Trial(subset, by_advisor=True)]
+    importances = np.full(len(subset), -np.inf)
+    importances[subset] = advice.importances
+    return importances

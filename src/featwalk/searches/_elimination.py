@@ -8,6 +8,7 @@ import numpy as np
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
+from featwalk._core.rules import Rules
 from featwalk._core.trial import Status, Trial
 
 HOPELESS = 0.1  # Smaller sizes are not tried once the loss is this far above the best.
@@ -74,10 +75,10 @@ def best_size(problem: Problem, sizes: Indices, losses: Floats) -> int:
 class Path:
     """One backward elimination, on all rows or on one fold's training rows."""
 
-    def __init__(self, candidates: Mask, fold: int | None) -> None:
-        self.fold = fold
-        self.order = np.flatnonzero(candidates)  # Best first.
-        self.importance = np.zeros(len(candidates))
+    def __init__(self, rules: Rules, fold: int | None) -> None:
+        self.fold, self._rules = fold, rules
+        self.order = np.flatnonzero(rules.candidates)  # Best first.
+        self.importance = np.zeros(len(rules.candidates))
 
     def subset(self, size: int) -> Mask:
         subset = np.zeros(len(self.importance), bool)
@@ -88,7 +89,8 @@ class Path:
         """Average with the earlier rounds, since one small forest ranks noisily."""
         alive = np.sort(self.order[: len(importances)])
         self.importance[alive] = (self.importance[alive] + importances) / 2
-        self.order[: len(alive)] = alive[np.argsort(-self.importance[alive], kind="stable")]
+        merit = self.importance[alive] / self._rules.burdens[alive]
+        self.order[: len(alive)] = alive[np.lexsort((-merit, ~self._rules.required[alive]))]
 
 
 def size_schedule(problem: Problem) -> list[int]:
@@ -108,7 +110,7 @@ def effort_for(problem: Problem) -> float:
 
 def consult_advisor(problem: Problem, share_of_run: float) -> Steps[Advice]:
     """Eliminate on all rows and, in step, inside each fold."""
-    paths = [Path(problem.candidates, fold) for fold in (None, *range(problem.n_folds))]
+    paths = [Path(problem.rules, fold) for fold in (None, *range(problem.n_folds))]
     sizes, losses, agreements, best = size_schedule(problem), [], [], None
     effort = effort_for(problem)
     for step, size in enumerate(sizes):

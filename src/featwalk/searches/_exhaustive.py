@@ -29,8 +29,10 @@ class Exhaustive(BaseEstimator):  # type: ignore[misc]
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
         check_count("max_subsets", self.max_subsets)
-        columns = np.flatnonzero(problem.candidates).tolist()
-        sizes = range(problem.min_features, problem.max_features + 1)
+        required = problem.rules.required
+        columns = np.flatnonzero(problem.candidates & ~required).tolist()
+        n_given = int(required.sum())
+        sizes = range(problem.min_features - n_given, problem.max_features - n_given + 1)
         n_subsets = count_subsets(len(columns), sizes)
         for name, limit in (("max_subsets", self.max_subsets), ("max_evals", problem.max_evals)):
             if limit and n_subsets > limit:
@@ -42,10 +44,11 @@ class Exhaustive(BaseEstimator):  # type: ignore[misc]
         waiting = chain.from_iterable(combinations(columns, size) for size in sizes)
         for n_done in range(0, n_subsets, BATCH):
             yield Status("enumerating", n_done / n_subsets)
-            subsets = np.zeros((min(BATCH, n_subsets - n_done), len(problem.candidates)), bool)
+            subsets = np.tile(required, (min(BATCH, n_subsets - n_done), 1))
             for subset, members in zip(subsets, islice(waiting, BATCH), strict=True):
                 subset[list(members)] = True
-            yield [Trial(subset, "exhaustive") for subset in subsets]
+            if allowed := list(filter(problem.allows, subsets)):
+                yield [Trial(subset, "exhaustive") for subset in allowed]
         return Choice()
 
 

@@ -9,9 +9,11 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import check_count
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
-from featwalk._core.trial import Choice, Status, Trial
+from featwalk._core.trial import Choice, Status
 from featwalk.searches._agent import Agent, robust_spread
+from featwalk.searches._costs import importances_in
 from featwalk.searches._elimination import Advice, best_size, consult_advisor
+from featwalk.searches._moves import flipped
 from featwalk.searches._random import random_subset
 from featwalk.searches._referee import Referee, Scored
 
@@ -41,7 +43,7 @@ class Guided(BaseEstimator):  # type: ignore[misc]
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
         check_count("max_rounds", self.max_rounds, 0)
         if problem.min_features == problem.candidates.sum():
-            return Choice(problem.candidates)
+            return Choice(problem.rules.fallback)
         referee = Referee(problem)
         objective_sees_signal = yield from _open(problem, referee, rng)
         advice = yield from consult_advisor(problem, RANKED)
@@ -135,7 +137,7 @@ def _final(problem: Problem, referee: Referee, start: Mask, challengers: list[Ma
         return min(winners, key=lambda each: each.cost).subset
     # The agent's additions are unproven, but its drops may stand by themselves.
     trimmed = start & challengers[0] if challengers else start
-    if (trimmed == start).all() or not problem.allows(trimmed.sum()) or not referee.afford(1):
+    if (trimmed == start).all() or not problem.allows(trimmed) or not referee.afford(1):
         return start
     (smaller,) = yield from referee.score([trimmed], "final", afresh=False, with_parts=True)
     return trimmed if smaller.can_shed_from(anchor) else start
@@ -149,9 +151,7 @@ def _drop_idle(problem: Problem, referee: Referee, subset: Mask) -> Steps[Mask]:
     if not problem.min_features < subset.sum() <= MAX_PRUNED_SIZE:
         return subset
     yield Status("pruning", LEARNED, subset)
-    (advice,) = yield [Trial(subset, by_advisor=True)]
-    importance = np.full(len(subset), -np.inf)
-    importance[subset] = advice.importances
+    importance = yield from importances_in(subset)
     busy = problem.top(importance, int(np.sum(importance > IDLE * importance[subset].sum())))
     if (busy == subset).all() or referee.afford(2) < 2:
         return subset
@@ -161,11 +161,11 @@ def _drop_idle(problem: Problem, referee: Referee, subset: Mask) -> Steps[Mask]:
 
 def _prune(problem: Problem, referee: Referee, subset: Mask) -> Steps[Mask]:
     """In a small subset one spare column matters: drop the likeliest while a rescore agrees."""
-    while problem.min_features < (size := int(subset.sum())) <= MAX_PRUNED_SIZE:
+    while problem.min_features < subset.sum() <= MAX_PRUNED_SIZE:
         yield Status("pruning", LEARNED, subset)
-        if referee.afford(size + 2) < size + 2:
+        drops = [flipped(subset, unit) for unit in problem.rules.movable(subset, adding=False)]
+        if not drops or referee.afford(len(drops) + 2) < len(drops) + 2:
             break
-        drops = [subset & (np.arange(len(subset)) != column) for column in np.flatnonzero(subset)]
         screened = yield from referee.score(drops, "prune", effort=2 * QUICK)
         likeliest = min(reversed(screened), key=lambda each: each.cost).subset
         whole, smaller = yield from referee.compare([subset, likeliest], "prune")

@@ -68,7 +68,8 @@ class MARFS(BaseEstimator):  # type: ignore[misc]
                 subsets.append(_subset(problem, team.gaps(seen[-1]) * np.where(errs, -1, 1)))
                 seen.append(states.of(subsets[-1]))
             costs = yield from costs_of(problem, subsets, "step")
-            values = evaluations(subsets, costs, information, learning)
+            in_columns = list(map(problem.rules.columns, subsets))
+            values = evaluations(in_columns, costs, information, learning)
             for subset, value, (before, after) in zip(subsets, values, pairwise(seen), strict=True):
                 team.learn(before, subset[problem.candidates], value, after)
         yield from costs_of(problem, [_subset(problem, team.gaps(seen[-1]))], "policy")

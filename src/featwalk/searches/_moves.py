@@ -5,8 +5,8 @@ import numpy as np
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
-from featwalk._core.trial import Status, Trial
-from featwalk.searches._costs import costs_of
+from featwalk._core.trial import Status
+from featwalk.searches._costs import costs_of, importances_in
 
 CELLS_PER_BATCH = 2_000_000  # So that a wide table's masks are not all held at once.
 
@@ -15,13 +15,6 @@ def flipped(subset: Mask, column: int) -> Mask:
     changed = subset.copy()
     changed[column] = not subset[column]
     return changed
-
-
-def movable(problem: Problem, subset: Mask, adding: bool) -> Indices:
-    """The columns that may be added, or dropped."""
-    if not problem.allows(int(subset.sum()) + (1 if adding else -1)):
-        return np.empty(0, np.intp)
-    return np.flatnonzero(problem.candidates & ~subset if adding else subset)
 
 
 def costs_of_flips(problem: Problem, subset: Mask, columns: Indices, stage: str) -> Steps[Floats]:
@@ -38,28 +31,23 @@ def starting_point(problem: Problem, forward: bool) -> Steps[tuple[Mask, float]]
     No subset outside the size limits may be scored. So where a limit rules that end out, start at
     the limit: from the most important columns, improved by swaps.
     """
-    if forward and problem.min_features == 1:
+    rules = problem.rules
+    if forward and rules.min_columns == 1 and not rules.required.any():
         return np.zeros_like(problem.candidates), np.inf
-    size = problem.min_features if forward else problem.max_features
-    subset, is_forced = problem.candidates, size < problem.candidates.sum()
-    if is_forced:
-        subset = problem.top((yield from _importances(problem)), size)
+    subset = rules.required if forward else problem.candidates
+    if is_forced := not problem.allows(subset):
+        priority = problem.relevances
+        if priority is None:
+            priority = yield from importances_in(problem.candidates)
+        subset = problem.top(priority, problem.min_features if forward else problem.max_features)
     (cost,) = yield from costs_of(problem, [subset], "start")
     while is_forced:
         yield Status("swapping", 0.0)
         is_forced = False
-        for column in np.flatnonzero(subset).tolist():
-            others, rest = np.flatnonzero(problem.candidates & ~subset), flipped(subset, column)
+        for column in np.flatnonzero(subset & ~rules.required).tolist():
+            rest = flipped(subset, column)
+            others = np.setdiff1d(rules.movable(rest, adding=True), [column])
             costs = yield from costs_of_flips(problem, rest, others, "swap")
-            if costs.min() < cost:
+            if costs.min(initial=np.inf) < cost:
                 subset, cost, is_forced = flipped(rest, others[costs.argmin()]), costs.min(), True
     return subset, cost
-
-
-def _importances(problem: Problem) -> Steps[Floats]:
-    if problem.relevances is not None:
-        return problem.relevances
-    (advice,) = yield [Trial(problem.candidates, by_advisor=True)]
-    importances = np.zeros(len(problem.candidates))
-    importances[problem.candidates] = advice.importances
-    return importances

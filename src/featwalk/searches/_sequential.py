@@ -11,7 +11,7 @@ from featwalk._core.checks import check_count, check_flag
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._moves import costs_of_flips, flipped, movable, starting_point
+from featwalk.searches._moves import costs_of_flips, flipped, starting_point
 
 
 @dataclass(eq=False, repr=False)
@@ -62,13 +62,13 @@ def _step_by_step(
     subset, cost = yield from starting_point(problem, forward)
     least_by_size = np.full(problem.max_features + 2, np.inf)
     least_by_size[subset.sum()], n_idle = cost, 0
-    while n_idle < (patience or math.inf) and len(movable(problem, subset, forward)):
+    while n_idle < (patience or math.inf) and len(problem.rules.movable(subset, forward)):
         share = subset.sum() / problem.max_features
         yield Status("adding" if forward else "dropping", share if forward else 1 - share**2)
         best = least_by_size.min()
         subset, cost = yield from _best_move(problem, subset, forward)
         least_by_size[subset.sum()] = min(cost, least_by_size[subset.sum()])
-        while floating and len(movable(problem, subset, not forward)):
+        while floating and len(problem.rules.movable(subset, not forward)):
             back, back_cost = yield from _best_move(problem, subset, not forward)
             if not back_cost < least_by_size[back.sum()]:
                 break
@@ -82,6 +82,6 @@ def _step_by_step(
 
 def _best_move(problem: Problem, subset: Mask, adding: bool) -> Steps[tuple[Mask, float]]:
     """A tie favours the earlier column: it is added first, and dropped last."""
-    columns = movable(problem, subset, adding)[:: 1 if adding else -1]
+    columns = problem.rules.movable(subset, adding)[:: 1 if adding else -1]
     costs = yield from costs_of_flips(problem, subset, columns, "add" if adding else "drop")
     return flipped(subset, columns[costs.argmin()]), costs.min()

@@ -24,7 +24,7 @@ def traverse(
     problem: Problem, learning: Learning, walking: Walking, rng: np.random.Generator
 ) -> Steps[Choice]:
     information = Information(problem.data)
-    walker = Walker(problem, learning, walking, information.relevances, rng)
+    walker = Walker(problem, learning, walking, problem.rules.pooled(information.relevances), rng)
     rewards = Rewards(information, learning, walking)
     starts_empty = "start" in walking.printed
     share = 0.5 if walking.start == "half" else 1
@@ -42,9 +42,10 @@ def traverse(
         ran_short |= sum(abs(step.change) for step in walk.steps) == evals_left
         subsets = [start, *(step.subset for step in walk.steps)]
         costs, is_allowed = yield from _costs_along(problem, subsets, start_cost)
-        earned = rewards.of(subsets, costs)
+        in_columns = list(map(problem.rules.columns, subsets))
+        earned = rewards.of(in_columns, costs)
         is_advised = walking.advice is not None and n_taken < walking.advice_steps
-        advice = rewards.advice(subsets, walk.stopped_in is None) if is_advised else None
+        advice = rewards.advice(in_columns, walk.stopped_in is None) if is_advised else None
         walker.learner.learn(walk, earned, advice)
 
         costs = np.where(is_allowed, costs, np.inf)
@@ -70,7 +71,7 @@ def _costs_along(
     problem: Problem, subsets: list[Mask], first_cost: float
 ) -> Steps[tuple[Floats, Mask]]:
     """Ask only where a step changed the subset. One that is too small counts as no columns."""
-    is_allowed = np.array([problem.allows(int(np.count_nonzero(each))) for each in subsets])
+    is_allowed = np.array([problem.allows(each) for each in subsets])
     changed = [i for i in range(1, len(subsets)) if subsets[i] is not subsets[i - 1]]
     asked = [i for i in changed if is_allowed[i]]
     costs = np.ones(len(subsets))

@@ -103,7 +103,7 @@ class Walker:
         flipped[column] = not subset[column]
         size = int(flipped.sum())
         is_growing = flipped[column] and size < self._problem.min_features
-        if self._problem.allows(size) or is_growing:
+        if self._problem.allows(flipped) or is_growing:
             return flipped
         priority = np.tanh(self._last_gap) + 3 * flipped
         priority[column] = 9 if flipped[column] else -9

@@ -1,0 +1,119 @@
+import csv
+import gzip
+import io
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from command_line import featwalk
+from hypothesis import given
+from hypothesis import strategies as st
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+@pytest.fixture(scope="module")
+def apply(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("apply")
+
+    def apply(content, *flags, out="out.csv", selected=("a", "c")):
+        (folder / "r.json").write_text(
+            json.dumps({"format": 1, "selected": selected, "target": "y"})
+        )
+        (folder / "in").write_bytes(content)
+        (folder / out).write_bytes(b"earlier")
+        result = featwalk("apply", folder / "r.json", folder / "in", "--out", folder / out, *flags)
+        if result.exit_code:
+            assert (result.exit_code, (folder / out).read_bytes()) == (2, b"earlier")
+            return result.stderr
+        return (folder / out).read_bytes()
+
+    return apply
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        (
+            b'a,b,c\n007,x,1.50\n NA ,y, "p,""q"""\n=1+1,z,\n',
+            b'a,c\n007,1.50\n NA , "p,""q"""\n=1+1,\n',
+        ),
+        (b'Title\r\n\r\nC;y;b;A\r\n1,5;no;2;"x\r\ny"\r\n', b'C;y;A\r\n1,5;no;"x\r\ny"\r\n'),
+        (b"a\tb\tc\n1,5\t2\t3\n", b'a,c\n"1,5",3\n'),
+        (b"a,b,c\n,2,\n", b"a,c\n,\n"),
+        ("a,b,c\nä,2,3\n".encode("utf-8-sig"), "a,c\nä,3\n".encode("utf-8-sig")),
+        (
+            b"@relation r\n@attribute a real\n@attribute b real\n"
+            b"@attribute c {'x y'}\n@data\n1.0,2,'x y'\n",
+            b"a,c\n1.0,x y\n",
+        ),
+    ],
+)
+def test_cells_stay_exactly_as_they_were(apply, table, expected):
+    assert apply(table) == expected
+
+
+@given(st.lists(st.lists(st.text('a1 ,;"\n', max_size=4), min_size=2, max_size=2), min_size=1))
+def test_any_cell_survives(apply, rows):
+    csv.writer(text := io.StringIO()).writerows([["a", "b", "c"], *([a, "x", c] for a, c in rows)])
+    cut = csv.reader(io.StringIO(apply(text.getvalue().encode()).decode(), newline=""))
+    assert list(cut) == [["a", "c"], *rows]
+
+
+def test_a_lone_empty_cell_keeps_its_row(apply):
+    assert apply(b"a,b\n,1\n2,3\n", selected=["a"]) == b'a\n""\n2\n'
+
+
+def test_the_ending_chooses_the_form(apply):
+    assert (
+        gzip.decompress(apply(b"a,b,c\n1,2,3\n", "--keep", "b", out="o.tsv.gz"))
+        == b"a\tb\tc\n1\t2\t3\n"
+    )
+
+
+def test_parquet_keeps_its_types_and_its_names_stay_text(apply):
+    odd = 'c" FROM x; --'
+    table = pd.DataFrame({"a": [2**60 + 1, 2], "b": 0, odd: ["007", None]})
+    cut = apply(table.to_parquet(), out="o.parquet", selected=["a", odd])
+    pd.testing.assert_frame_equal(pd.read_parquet(io.BytesIO(cut)), table[["a", odd]])
+    assert apply(table.to_parquet(), selected=["a"]) == b"a\n1152921504606846977\n2\n"
+
+
+@pytest.mark.parametrize(
+    ("table", "out", "message"),
+    [
+        (b"a,b,cc\n1,2,3\n", "out.csv", "lacks 'c', which the result selects. Did you mean 'cc'?"),
+        (b"a,b,c\n1,2,3\n1,2\n", "out.csv", "Line 3 has 2 cells"),
+        (b"a,c,c\n1,2,3\n", "out.csv", "repeats 'c'"),
+        (b"a,b,c\n1,2,3\n", "out.xlsx", "does not write"),
+    ],
+)
+def test_a_mistake_is_named_and_spoils_no_file(apply, table, out, message):
+    assert message in apply(table, out=out)
+
+
+@pytest.mark.parametrize(
+    "sample", sorted(SAMPLES.glob("result-*.json")), ids=lambda each: each.name
+)
+def test_every_stored_result_still_applies(sample):
+    header = ",".join(json.loads(sample.read_text())["selected"])
+    row = ",".join("1" * (header.count(",") + 1))
+    assert (
+        featwalk("apply", sample, "-", input=f"z,{header}\n0,{row}\n").stdout
+        == f"{header}\n{row}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b", "is not JSON"),
+        ("[]", "not a featwalk result"),
+        ('{"format": 2}', "format 2"),
+        ('{"format": 1}', "no list"),
+    ],
+)
+def test_a_file_that_is_no_result_is_named(tmp_path, content, message):
+    (tmp_path / "r.json").write_text(content)
+    assert message in featwalk("apply", tmp_path / "r.json", "-", input="a,b\n1,2\n").stderr

@@ -1,0 +1,121 @@
+import json
+import shlex
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command_line import featwalk
+from sklearn.model_selection import TimeSeriesSplit
+from tables import frame, mixed, planted
+
+from featwalk import SubsetSelector, assess
+from featwalk.objectives._models import MODELS
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def select(table, *flags, command="select"):
+    table.to_csv("t.csv", index=False)
+    return featwalk(command, "t.csv", "--target", "y", "--seed", 0, *flags)
+
+
+def as_json(table, *flags, **options):
+    return json.loads(select(table, "--json", *flags, **options).stdout)
+
+
+X, y = planted(200, 5)
+TABLE = frame(X).assign(y=y)
+
+
+def test_the_verdict_follows_the_selection_and_is_the_librarys():
+    expected = assess(SubsetSelector(), X, y, random_state=0)
+    stdout = select(TABLE, "--out", "r.json").stdout
+    assert stdout.startswith("Kept 2 of 5")
+    assert stdout.endswith(f"{expected.summary}\n")
+    saved = json.loads(Path("r.json").read_text())["assessment"]
+    assert (saved["verdict"], saved["interval"]) == (expected.verdict, list(expected.interval))
+    assert "unseen" not in select(TABLE, "--no-assess").stdout
+
+
+def test_the_reports_command_repeats_the_run(tmp_path):
+    table = TABLE.rename(columns={"x3": "it's; $(odd)", "x2": "[red]", "x0": "=1+1"})
+    flags = ["--include", "it's; $(odd)", "--feature-group", "x1,[red]", "--cost", "=1+1=3"]
+    first = as_json(table, *flags, "--max-cost", 6, "--folds", 2, "--report", "r.html")
+    command = (tmp_path / "r.html").read_text().split("<dt>command</dt><dd><code>")[1].split("<")[0]
+    assert json.loads(featwalk(*shlex.split(unescape(command))[1:], "--json").stdout) == first
+    assert first["selected"] == first["front"][-1]["selected"] == list(table.columns[:4])
+
+
+def test_identifiers_are_left_out_with_a_way_to_keep_them():
+    table = TABLE.sort_values("y").assign(ID=range(200), name=[f"p{i}" for i in range(200)])
+    result = select(table, "--no-assess")
+    assert "Left out 'ID', 'name'" in result.stderr
+    assert result.stdout.startswith("Kept 2 of 5")
+    assert "Check 'ID'. Possible leak" in select(table, "--keep", "id").stdout
+
+
+def test_a_time_column_orders_the_rows_and_the_folds():
+    table = TABLE.assign(day=np.datetime64("2020-01-01") + np.arange(200)).sample(
+        frac=1, random_state=0
+    )
+    selector = SubsetSelector(cv=TimeSeriesSplit(), max_evals=10)
+    expected = assess(selector, X, y, cv=TimeSeriesSplit(2), random_state=0, evidence=False)
+    found = as_json(table, "--time", "day", "--folds", 2, "--max-evals", 10)["assessment"]
+    assert found["fold_scores"] == expected.fold_scores.tolist()
+
+
+@pytest.mark.parametrize("classes", [True, False])
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_takes_categories_and_gaps(model, classes):
+    table, target = mixed(120, classes=classes)
+    flags = "--include", "colour,gappy,count", "--max-features", 3, "--cv", 2, "--jobs", 1
+    result = as_json(table.assign(y=target), "--model", model, *flags, "--no-assess")
+    chance = -target.var() if result["scores"]["metric"].startswith("neg_") else 0.5
+    assert result["scores"]["search_optimistic"] > chance + abs(chance) / 4
+
+
+def test_a_named_model_is_the_judge_too():
+    assessment = as_json(TABLE, "--model", "svm", "--folds", 2, "--max-evals", 8, "--jobs", 1)[
+        "assessment"
+    ]
+    assert assessment["metric"] == assessment["evidence_metric"] == "balanced_accuracy"
+
+
+def test_a_table_too_small_for_folds_still_gets_its_selection():
+    result = select(TABLE.assign(site=np.arange(200) % 2), "--groups", "site")
+    assert (result.exit_code, result.stdout[:4]) == (0, "Kept")
+    assert "Not assessed" in result.stderr
+
+
+def test_the_same_command_resumes_from_its_checkpoint():
+    TABLE.to_csv("t.csv", index=False)
+    arguments = "select", "t.csv", "--target", "y", "--checkpoint", "c", "--json", "--folds", 2
+    stopped = featwalk(*arguments, "--max-time", 0)
+    assert "Run the same command again" in stopped.stderr
+    first, second = featwalk(*arguments), featwalk(*arguments)
+    assert json.loads(first.stdout)["seed"] == json.loads(stopped.stdout)["seed"]
+    assert "Resumed" in second.stderr
+    assert first.stdout == second.stdout
+
+
+def test_compare_judges_all_methods_on_the_folds_of_assess():
+    flags = "--method", "guided,pearson", "--method", "cfs", "--k", 1, "--folds", 3
+    result = as_json(TABLE, *flags, command="compare")
+    guided, pearson, _ = result["methods"]
+    expected = assess(SubsetSelector(), X, y, cv=3, random_state=0, evidence=False)
+    assert (guided["score"], result["baselines"][0]["score"]) == (
+        expected.score,
+        expected.all_features_score,
+    )
+    assert (pearson["size"], pearson["score"] < guided["score"]) == (1, True)
+    lines = select(TABLE, "--method", "pearson", command="compare").stdout.splitlines()
+    assert lines[1].split()[-3:] == ["columns", "seconds", "stability"]
+
+
+@pytest.mark.parametrize(("command", "key"), [("rank", "ranking"), ("slices", "scores")])
+def test_the_other_commands_serve_scripts(command, key):
+    assert len(as_json(TABLE, command=command)[key]) in (5, 10)

@@ -1,0 +1,134 @@
+import gzip
+import io
+from datetime import date
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from command_line import featwalk
+
+from featwalk._cli.opening import File
+from featwalk._cli.reading import Roles, read_file
+from featwalk._core.checks import InputError
+
+CLEAN = b"size,kind,day,y\n1.234,None,2024-01-31,a\n,b c,2024-02-01,b\n0,None,2024-03-01,a\n"
+ROWS = [
+    ["size", "kind", "day", "y"],
+    [1.234, "None", date(2024, 1, 31), "a"],
+    ["#N/A", " b c", date(2024, 2, 1), "b"],
+    [0, "None", date(2024, 3, 1), "a"],
+]
+ARFF = """% A comment, with y in it
+@RELATION 'a table'
+@attribute size NUMERIC
+@attribute 'kind' {None, 'b c'}
+@attribute day date "yyyy-MM-dd"
+@attribute y{a,b}
+
+@data
+1.234, None, 2024-01-31, a % The first
+?,'b c',"2024-02-01",b
+{2 2024-03-01}
+"""
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, sheet=None, **roles):
+        (tmp_path / "table").write_bytes(content)
+        return read_file(File(tmp_path / "table", None, sheet), Roles("y", None, [], [], **roles))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("content", "sheet"),
+    [
+        (workbook(data=ROWS), None),
+        (workbook(notes=[["About"], ["this", "book"]], data=[[], ["Title"], *ROWS, []]), None),
+        (workbook(old=ROWS[:2], new=ROWS), "NEW"),
+        (workbook(old=ROWS[:2], new=ROWS), "3"),
+        (ARFF.encode(), None),
+        (gzip.compress(ARFF.encode("utf-16")), None),
+    ],
+    ids=range(6),
+)
+def test_each_format_reads_as_the_clean_file(read, content, sheet):
+    found, clean = read(content, sheet), read(CLEAN)
+    assert found.table.names == clean.table.names
+    np.testing.assert_equal(found.table.source, clean.table.source)
+    assert found.table.categorical.tolist() == [False, True, False]
+    assert found.target.tolist() == ["a", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("content", "sheet", "message"),
+    [
+        (workbook(old=ROWS, new=ROWS), None, "Several sheets have a column 'y'.*--sheet"),
+        (workbook(data=ROWS), "dta", "Did you mean 'data'"),
+        (
+            workbook(data=[[], ["x", "y"], *([i, 1] for i in range(20)), ["oops", 0]]),
+            None,
+            "line 23",
+        ),
+        (b"PK\x03\x04 and no more", None, "as a workbook"),
+        (ARFF.replace("'b c',\"", 'c,"').encode(), None, "'kind', line 10: 'c' is not among"),
+        (ARFF.replace(", a %", " %").encode(), None, "Line 9 has 3 cells"),
+        (ARFF.replace(", a %", ", a, {2} %").encode(), None, "row weight"),
+        (ARFF.replace("{2 ", "{9 ").encode(), None, "Line 11"),
+        (ARFF.replace("NUMERIC", "relational").encode(), None, "not supported"),
+    ],
+    ids=range(9),
+)
+def test_a_fault_is_named(read, content, sheet, message):
+    with pytest.raises(InputError, match=message):
+        read(content, sheet)
+
+
+def test_arff_says_what_is_a_category(read):
+    found = read(b"@relation r\n@attribute x {1,2,NA}\n@attribute y real\n@data\n1,1\nNA,2\n?,3\n")
+    assert found.table.categorical.all()
+    np.testing.assert_equal(found.table.column(0), [0, 1, np.nan])
+
+
+def test_a_column_without_a_name_can_be_kept(read):
+    content = b",x,y\n5,1,a\n3,2,b\n"
+    assert "--keep 'column 1'" in read(content).notes[1]
+    assert read(content, keep=["column 1"]).table.names == ["column 1", "x"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [CLEAN, gzip.compress(CLEAN), workbook(data=ROWS), pd.read_csv(io.BytesIO(CLEAN)).to_parquet()],
+    ids=["csv", "gzip", "xlsx", "parquet"],
+)
+def test_standard_input_takes_every_format(content):
+    result = featwalk("rank", "-", "--target", "y", "--k", 1, input=content)
+    assert result.exit_code == 0
+    assert "3 rows, 3 columns" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(b"x,y\n" + b"1" * 2_000_000), "once unpacked"),
+        (workbook(data=[[f"{i}" * 20_000] for i in range(90)]), "once unpacked"),
+        (b"x,y\n" + b"1,2\n" * 100_000, "cells, which is the limit"),
+    ],
+    ids=["gzip", "xlsx", "cells"],
+)
+def test_a_file_too_large_for_memory_is_refused(read, monkeypatch, content, message):
+    monkeypatch.setattr("featwalk._cli.grid.max_bytes", lambda: 1_000_000)
+    with pytest.raises(InputError, match=message):
+        read(content)

@@ -1,0 +1,119 @@
+"""A real cluster of processes, on this machine's loopback address."""
+
+import json
+import os
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command_line import featwalk
+from joblib import parallel_config
+from kills import are_equal
+from sklearn.base import clone
+from sklearn.naive_bayes import GaussianNB
+from tables import frame, planted
+
+from featwalk import RankSelector, SubsetSelector, assess, select_by_slice
+from featwalk._core.problem import Scale
+from featwalk._core.trial import Outcome
+from featwalk.searches import Guided, Random
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.xdist_group("cluster")
+X, y = planted(200, 6)
+
+
+@pytest.fixture(scope="module")
+def client():
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_port": 0}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def n_tasks(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+@pytest.mark.parametrize("objective", ["forest", GaussianNB()], ids=str)
+def test_a_search_gives_the_local_result(client, objective):
+    local = SubsetSelector(objective, search=Guided(1), random_state=0).fit(X, y)
+    before = n_tasks(client)
+    with parallel_config(backend="dask"):
+        remote = clone(local).fit(X, y)
+    assert are_equal(remote, local)
+    assert n_tasks(client) - before >= local.n_evals_
+
+
+def test_folds_and_slices_give_the_local_result(client):
+    def run():
+        assessment = assess(SubsetSelector(search=Guided(0)), X, y, cv=3, random_state=0)
+        slices = select_by_slice(RankSelector("pearson", k=2), X, y, n_slices=4, random_state=0)
+        return assessment.fold_scores, assessment.columns["removal_loss"], slices.scores
+
+    local = run()
+    with parallel_config(backend="dask"), distributed.get_task_stream() as stream:
+        np.testing.assert_equal(run(), local)
+    assert len(stream.data) >= 3 + 4
+
+
+def test_the_data_travels_once_to_a_worker_and_a_killed_worker_changes_nothing(client, tmp_path):
+    class Noting:
+        """It notes each process that it arrives in, and kills the first to meet three columns."""
+
+        scale, is_noisy, releases_gil = Scale(0.0, 1.0), False, True
+
+        def __init__(self, folder):
+            self.folder, self.home = folder, os.getpid()
+
+        def __setstate__(self, state):
+            vars(self).update(state)
+            with Path(self.folder, "arrivals").open("a") as file:
+                file.write(f"{os.getpid()}\n")
+
+        def prepare(self, data, judging):
+            return self
+
+        def score(self, trial, deadline):
+            if trial.subset.sum() == 3 and os.getpid() != self.home:
+                try:
+                    Path(self.folder, "killed").touch(exist_ok=False)
+                    os.kill(os.getpid(), 9)
+                except FileExistsError:
+                    pass
+            return Outcome(trial.subset[:2].mean())
+
+    def run():
+        return SubsetSelector(Noting(tmp_path), search=Random(100), random_state=0).fit(X, y)
+
+    with parallel_config(backend="dask"):
+        remote = run()
+    assert (tmp_path / "killed").exists()
+    arrivals = (tmp_path / "arrivals").read_text().split()
+    assert 2 <= len(arrivals) == len(set(arrivals))
+    assert are_equal(remote, run())
+    plugins = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
+    assert not [name for name in plugins if name.startswith("featwalk")]
+    client.wait_for_workers(2)
+
+
+def test_the_command_line_takes_a_scheduler(client, tmp_path):
+    frame(X).assign(y=y).to_csv(path := tmp_path / "table.csv", index=False)
+    arguments = "select", path, "--target", "y", "--seed", 0, "--json", "--max-evals", 20
+    before = n_tasks(client)
+    remote = featwalk(*arguments, "--scheduler", client.scheduler.address)
+    assert n_tasks(client) > before
+    assert json.loads(remote.stdout) == json.loads(featwalk(*arguments).stdout)
+
+
+def test_a_scheduler_that_is_not_there_is_a_plain_error(tmp_path, monkeypatch):
+    monkeypatch.setattr("featwalk._engine.cluster.CONNECT_SECONDS", 1)
+    with socket.socket() as ours:  # Bound, so that nothing else can be listening there.
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        result = featwalk("select", tmp_path / "t.csv", "--target", "y", "--scheduler", address)
+    assert result.exit_code == 2
+    assert f"No Dask scheduler answers at {address}" in result.stderr

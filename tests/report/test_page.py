@@ -1,0 +1,119 @@
+import base64
+import re
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from tables import frame, planted
+
+from featwalk import RankSelector, SubsetSelector, assess
+
+NAMES = ["<script>document.title=1</script>", "=1+1", "$x$", "[red]", "$\\frac{$", "日本\x00語"]
+pytestmark = pytest.mark.xdist_group("browser")
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    X, y = planted(n_columns=6, n_relevant=6)
+    table = frame(X).set_axis(NAMES, axis=1).assign(twin=X[:, 0] * 2, y=y)
+    selector = SubsetSelector(include=NAMES, max_features=6)
+    return assess(selector, table.drop(columns="y"), table.y.rename("</title><b>"), random_state=0)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    X, y = planted(80, 5000, classes=False)
+    return assess(RankSelector("pearson", k=3), X, y, cv=2, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def visit():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    troubles = []
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium)
+
+        def visit(html, width=1100, **options):
+            page = browser.new_page(
+                viewport={"width": width, "height": 800}, offline=True, **options
+            )
+            page.on("pageerror", lambda error: troubles.append(error))
+            page.on("console", lambda message: troubles.append(message.text))
+            page.on("request", lambda request: troubles.append(request.url))
+            page.set_content(html)
+            assert not troubles
+            return page
+
+        yield visit
+
+
+def test_names_stay_text_in_the_page(visit, hostile):
+    page = visit(hostile.to_html())
+    assert set(page.locator("#kept li").all_inner_texts()) == {*NAMES[:-1], "日本\\x00語"}
+    assert page.title() == "Which columns to keep for </title><b>"
+    assert page.locator("script").count() == 1
+
+
+def test_names_stay_text_in_the_charts(hostile):
+    drawings = re.findall(r'base64,([^"]+)', hostile.to_html())
+    texts = {
+        text
+        for each in drawings
+        for text in ElementTree.fromstring(base64.b64decode(each)).itertext()
+    }
+    assert {*NAMES[1:-1], NAMES[0][:27] + "…"} <= texts
+
+
+@pytest.mark.parametrize("width", [360, 1100])
+def test_the_verdict_comes_first_and_everything_fits(visit, hostile, width):
+    page = visit(hostile.to_html(), width)
+    assert page.inner_text("#verdict") == hostile.summary
+    tops = [page.locator(each).bounding_box()["y"] for each in ("#verdict", "#kept", "#columns")]
+    assert tops == sorted(tops)
+    assert tops[1] < 800
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 4
+
+
+def test_five_thousand_columns_can_be_searched(visit, wide):
+    page = visit(wide.to_html())
+    names = page.locator("#columns tbody td:first-child")
+    assert page.inner_text("#count") == "30 of 5000 shown"
+    page.click("#more")
+    assert names.count() == 330
+    page.fill("#search", "X499")
+    assert names.all_inner_texts()[0] == "x499"
+    assert names.count() >= 11
+    page.fill("#search", "")
+    page.select_option("#status", "kept")
+    assert sorted(names.all_inner_texts()) == sorted(wide.selected)
+
+
+def test_it_reads_without_scripts(visit, hostile):
+    assert (
+        visit(hostile.to_html(), java_script_enabled=False).locator("#columns tbody tr").count()
+        == 7
+    )
+
+
+def test_two_reports_share_a_notebook(visit, hostile, wide):
+    page = visit(f"<h1>Notebook</h1>{hostile._repr_html_()}{wide._repr_html_()}")
+    counts = [page.frame_locator(f"iframe >> nth={i}").locator("#count") for i in range(2)]
+    assert [each.inner_text() for each in counts] == ["7 of 7 shown", "30 of 5000 shown"]
+
+
+def test_it_is_written_to_a_path(hostile, tmp_path):
+    assert hostile.to_html(tmp_path / "r.html") == (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_each_chart_draws_its_figures_on_given_axes(hostile):
+    scores, sizes, stability, progress = Figure().subplots(4)
+    assert hostile.plot_scores(scores).lines[0].get_xdata()[0] == -hostile.score
+    assert hostile.plot_sizes(sizes).lines[0].get_xdata()[[0, -1]].tolist() == [1, 7]
+    assert [bar.get_width() for bar in hostile.plot_stability(stability).patches] == [5] * 6
+    assert "optimistic" in hostile.plot_progress(progress).get_ylabel()
+    assert np.isfinite(progress.lines[0].get_ydata()).all()

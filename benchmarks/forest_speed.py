@@ -1,45 +1,82 @@
-"""The forest against scikit-learn's: 100 trees on a random half of the columns, out of bag."""
+"""The forest against others: 100 trees on a random half of the columns, out of bag."""
 
 import time
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 from common import as_numbers, load_table, print_row, remembered
-from sklearn.ensemble import RandomForestClassifier
+from contest_peers import REGRESSIONS, filled
+from scipy.stats import gmean
 
 from featwalk import score_subsets
+from featwalk.objectives._grower import n_candidates
 
-TABLES = ["forest_cover", "spambase", "insurance", "arrhythmia", "madelon"]
-N_HALVES = 10
+TABLES = ["forest_cover", "spambase", "insurance", "arrhythmia", "madelon", "communities_crime"]
+N_HALVES = 5
 
 
-def race(flags, name, seed):
-    X, y = load_table(flags, name)
-    half = np.sort(np.random.default_rng(seed).permutation(X.shape[1])[: X.shape[1] // 2])
-    X = as_numbers(X)[:, half]
-    start = time.process_time()
-    (ours,) = score_subsets(X, y, [range(len(half))], scoring="accuracy", random_state=seed)
-    middle = time.process_time()
-    theirs = RandomForestClassifier(100, oob_score=True, random_state=seed).fit(X, y).oob_score_
-    return [middle - start, time.process_time() - middle, ours, theirs]
+def _like_scikit_learn(package, X, y, is_regression, n_tries, seed):
+    kind = "RandomForestRegressor" if is_regression else "RandomForestClassifier"
+    forest = getattr(import_module(f"{package}.ensemble"), kind)
+    return (
+        forest(100, max_features=n_tries, oob_score=True, n_jobs=1, random_state=seed)
+        .fit(X, y)
+        .oob_score_
+    )
+
+
+def _pyfru(package, X, y, is_regression, n_tries, seed):
+    import pandas as pd
+    import pyfru
+
+    forest = pyfru.RandomForestRegressor if is_regression else pyfru.RandomForestClassifier
+    target = pd.Series(y, dtype=float if is_regression else str)
+    target = target if is_regression else target.astype("category")
+    forest(trees=100, tries=n_tries, oob=True, threads=1, seed=seed).fit(
+        pd.DataFrame(X).rename(columns=str), target
+    )
+
+
+RIVALS = {"sklearn": _like_scikit_learn, "sklearnex": _like_scikit_learn, "pyfru": _pyfru}
+PRESENT = [package for package in RIVALS if find_spec(package)]
+
+
+def race(flags, name, seed, *packages):
+    """Our seconds and score, then each rival's. scikit-learn alone takes missing cells."""
+    table, y = load_table(flags, name)
+    half = np.sort(np.random.default_rng(seed).permutation(table.shape[1])[: table.shape[1] // 2])
+    X, is_regression = as_numbers(table)[:, half], name in REGRESSIONS
+    options = {"scoring": "r2" if is_regression else "accuracy", "random_state": seed}
+    started = time.process_time()
+    (score,) = score_subsets(X, y, [range(len(half))], **options)
+    results = [[time.process_time() - started, score]]
+    n_tries = round(n_candidates(len(half), not is_regression))
+    for package in packages:
+        import_module(package)
+        cells = X if package == "sklearn" else filled(table)[:, half]
+        started = time.process_time()
+        score = RIVALS[package](package, cells, y, is_regression, n_tries, seed)
+        results.append([time.process_time() - started, np.nan if score is None else score])
+    return results
 
 
 def report(flags):
-    print_row(
-        "table",
-        "seconds",
-        "scikit-learn's",
-        "times as fast",
-        "accuracy",
-        "scikit-learn's",
-        header=True,
-    )
-    ratios, accuracies = [], []
-    for name in flags.tables or TABLES:
-        runs = [remembered(flags, race, name, seed) for seed in range(N_HALVES)]
-        ours, theirs, *accuracy = np.mean(runs, axis=0)
-        ratios.append(theirs / ours)
-        accuracies.append(accuracy)
-        cells = [f"{each:.4f}" for each in accuracy]
-        print_row(name, f"{ours:.3f}", f"{theirs:.2f}", f"{ratios[-1]:.1f}", *cells)
-    means = [f"{each:.4f}" for each in np.mean(accuracies, axis=0)]
-    print_row("mean (geometric for speed)", "", "", f"{np.exp(np.log(ratios).mean()):.1f}", *means)
+    speeds = [f"times as fast as {package}" for package in PRESENT]
+    print_row("table", "seconds", *speeds, "accuracy or R2", "scikit-learn's", header=True)
+    rows = {}
+    for name in flags.tables or [*TABLES, "basehock"]:
+        runs = [remembered(flags, race, name, seed, *PRESENT) for seed in range(N_HALVES)]
+        seconds, scores = np.mean(runs, axis=0).T
+        rows[name] = seconds[1:] / seconds[0], scores[:2]
+        print_row(name, f"{seconds[0]:.3f}", *_cells(*rows[name]))
+    ratios, scores = zip(*(row for name, row in rows.items() if name != "basehock"), strict=True)
+    print_row("mean, without basehock", "", *_cells(gmean(ratios), np.mean(scores, axis=0)))
+    if len(PRESENT) > 1:
+        print(
+            f"\nAgainst the faster rival on each table: {gmean(np.min(ratios, axis=1)):.1f} times."
+        )
+
+
+def _cells(ratios, scores):
+    return *(f"{each:.1f}" for each in ratios), *(f"{each:.4f}" for each in scores)

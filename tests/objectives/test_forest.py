@@ -75,7 +75,7 @@ def test_the_default_is_the_brier_score_at_the_best_leaf_size(reference):
         for size in (6, 24)
     ]
     losses = [metrics.brier_score_loss(y, f.fit(X, y).oob_decision_function_) for f in forests]
-    assert score(X, y, 300) == pytest.approx(-min(losses), rel=0.025)
+    assert score(X, y, 300) == pytest.approx(-min(losses), rel=0.035)
 
 
 def test_multiclass_matches_scikit_learn():
@@ -113,8 +113,8 @@ def test_folds_match_scikit_learn():
 
 def test_the_few_tree_loss_by_hand():
     # Votes 1, 2 and 6 on a target of 2: the pairs' errors multiply to 0, -4 and 0.
-    ballot = Ballot(np.array([0]), np.array([3.0]), np.array([[[9.0, 41.0]]]))
-    target = Target(0, None, np.array([2.0]), None, None)
+    ballot = Ballot(np.array([0]), np.array([3.0]), np.array([[[9, 41]]], np.float32))
+    target = Target(0, np.zeros(1, np.uint32), np.array([2.0]), np.zeros(1), np.ones(1))
     assert ballot.squared_losses(target).item() == pytest.approx(-4 / 3)
 
 

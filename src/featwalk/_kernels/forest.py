@@ -15,8 +15,10 @@ from featwalk._kernels.compiler import kernel, step, view
 from featwalk._kernels.layout import (
     DENSE,
     FEW_LEVELS,
+    LANE,
     MANY_LEVELS,
     MISSING,
+    NO_BIN,
     SPARSE,
     Columns,
     Plan,
@@ -28,6 +30,8 @@ from featwalk._kernels.layout import (
 Rows = NDArray[np.uint32]
 Bins = NDArray[np.uint8]
 Cut = tuple[float, int, int]  # Gain, the last bin that goes left, the side that missing takes.
+Summary = tuple[int, int, float]  # A node's weight, lanes (0 if it is pure) and greatest gain.
+Node = tuple[int, int, int, int]  # Where its rows start and end, and where its riders do.
 
 # An unsigned index spares numba's check for a negative one.
 unsigned: Any = np.uint64
@@ -37,6 +41,7 @@ LOW_HALF = 2**32 - 1
 NO_GAIN = -1.0
 RIGHT, LEFT, UNSEEN = range(3)
 PRIOR_ROWS = 2.0
+MARKED_ROWS = 40  # For each lane. With more, it is quicker to look over the whole histogram.
 
 
 @step
@@ -64,12 +69,12 @@ def bootstrap(target: Target, plan: Plan, work: Workspace) -> tuple[int, int, fl
     for row in plan.train:
         drawn = work.draws[row] > 0
         work.weight[row] = max(1, int(work.draws[row] * target.weight[row] * scale))
-        work.bag[unsigned(n_bag)] = work.riders[unsigned(n_riders)] = row
+        work.bag[0, unsigned(n_bag)] = work.riders[0, unsigned(n_riders)] = row
         n_bag += drawn
         n_riders += plan.out_of_bag & (not drawn)
     for i, row in enumerate(plan.test):
         work.draws[row] = 0 if i < plan.n_witnesses else -1
-        work.riders[n_riders] = row
+        work.riders[0, n_riders] = row
         n_riders += 1
     return n_bag, n_riders, drawn_weight * scale / len(plan.train)
 
@@ -107,12 +112,12 @@ def recode_categories(
         place = random_below(work, label + 1)
         work.class_tone[label] = work.class_tone[place]
         work.class_tone[place] = label / (target.n_classes - 1)
-    shuffled, prior = work.spill[:n_bag], 0.0
+    shuffled, prior = work.bag[1, :n_bag], 0.0
     for i in range(n_bag):
         place = random_below(work, i + 1)
         shuffled[i] = shuffled[place]
-        shuffled[place] = work.bag[i]
-        prior += tone(target, work, work.bag[i]) / n_bag
+        shuffled[place] = work.bag[0, i]
+        prior += tone(target, work, work.bag[0, i]) / n_bag
     for column in plan.subset:
         if columns.kind[column] < FEW_LEVELS:
             continue
@@ -127,47 +132,53 @@ def recode_categories(
             sums[levels[row], 0] += target.weight[row]
             sums[levels[row], 1] += target.weight[row] * tone(target, work, row)
         if many:
-            for row in work.riders[:n_riders]:
+            for row in work.riders[0, :n_riders]:
                 bins[row] = (MISSING - 1) * sums[levels[row], 1] / sums[levels[row], 0]
         else:
             rank_levels(levels, sums, prior, bins)
 
 
 @step
-def summarise_classes(target: Target, work: Workspace, rows: Rows) -> tuple[int, int, float]:
-    """Set the node's mean and payloads. Return its weight, lanes (0 if pure) and greatest gain.
+def weigh_classes(target: Target, work: Workspace, rows: Rows, sums: NDArray[np.int64]) -> None:
+    for label in range(target.n_classes):
+        sums[label] = 0
+    for row in rows:
+        sums[target.label[row]] += work.weight[row]
+
+
+@step
+def summarise_classes(target: Target, work: Workspace, top: int, rows: Rows) -> Summary:
+    """Set the node's mean and payloads.
 
     Each class present gets a lane of the histogram. Two classes share one: the low half of the
     word sums the weight and the high half the second class's weight.
     """
+    weight = n_present = 0
     for label in range(target.n_classes):
-        work.class_weight[label] = 0
-    weight = 0
-    for row in rows:
-        work.class_weight[target.label[row]] += work.weight[row]
-        weight += work.weight[row]
-    n_present, share = 0, 1.0 / weight
+        class_weight = work.class_weight[label] = work.stacked_weight[top, label]
+        work.class_lane[label], work.total[unsigned(n_present)] = n_present, class_weight
+        n_present += class_weight > 0
+        weight += class_weight
+    share = 1.0 / weight
     for label in range(target.n_classes):
         work.mean[label] = work.class_weight[label] * share
-        work.class_lane[label] = n_present
-        work.total[unsigned(n_present)] = work.class_weight[label]
-        n_present += work.class_weight[label] > 0
     if n_present == 1:
         return weight, 0, 0.0
     if n_present > 2:
-        for i, row in enumerate(rows):
-            work.lane[i], work.payload[i] = work.class_lane[target.label[row]], work.weight[row]
+        for i in range(len(rows)):
+            work.lane[i] = work.class_lane[target.label[rows[i]]] * LANE
+            work.payload[i] = work.weight[rows[i]]
         return weight, n_present, np.inf
-    for i, row in enumerate(rows):
-        second = signed(work.class_lane[target.label[row]])
-        work.payload[i] = work.weight[row] * (1 + (second << 32))
+    for i in range(len(rows)):
+        second = signed(work.class_lane[target.label[rows[i]]])
+        work.payload[i] = work.weight[rows[i]] * (1 + (second << 32))
     perfect_gain = float(work.total[0]) * float(work.total[1])
     work.total[0] = weight + (work.total[1] << 32)
     return weight, 1, perfect_gain * (1 - 1e-12)
 
 
 @step
-def summarise_values(target: Target, work: Workspace, rows: Rows) -> tuple[int, int, float]:
+def summarise_values(target: Target, work: Workspace, rows: Rows) -> Summary:
     """As ``summarise_classes``; the high half of the word sums weighted deviations."""
     weight, weighted_sum, low, high = 0, 0.0, np.inf, -np.inf
     for row in rows:
@@ -193,26 +204,85 @@ def mark(work: Workspace, bin_: int) -> None:
 
 
 @step
-def fill_dense(bins: Bins, work: Workspace, rows: Rows, lanes: int) -> None:
-    if lanes == 1:
-        for i in range(len(rows)):
-            bin_ = bins[rows[i]]
-            work.histogram[bin_] += work.payload[i]
-            mark(work, bin_)
-    else:
-        for i in range(len(rows)):
-            bin_ = bins[rows[i]]
-            work.histogram[bin_ * unsigned(lanes) + work.lane[i]] += work.payload[i]
-            mark(work, bin_)
+def survey(work: Workspace, lanes: int) -> None:
+    """Mark the bins that hold anything. The compiler makes vector instructions of this."""
+    for lane in range(lanes):
+        for word in range(4):
+            bits, first = unsigned(0), unsigned(lane * LANE + 64 * word)
+            for bit in range(64):
+                bits |= unsigned(work.histogram[first + unsigned(bit)] != 0) << unsigned(bit)
+            work.occupied[word] |= bits
 
 
 @step
-def look_up_sparse(columns: Columns, slot: int, work: Workspace, rows: Rows) -> None:
+def fill_from_rows(bins: Bins, work: Workspace, rows: Rows, lanes: int) -> None:
+    if len(rows) <= MARKED_ROWS * lanes:
+        for i in range(len(rows)):
+            bin_ = bins[rows[i]]
+            work.histogram[(work.lane[i] if lanes > 1 else unsigned(0)) + bin_] += work.payload[i]
+            mark(work, bin_)
+        return
+    for i in range(len(rows)):
+        lane = work.lane[i] if lanes > 1 else unsigned(0)
+        work.histogram[lane + bins[rows[i]]] += work.payload[i]
+    survey(work, lanes)
+
+
+@step
+def fill_from_hits(common: int, work: Workspace, n_hits: int, n_rows: int, lanes: int) -> None:
+    """The common bin takes what the hits leave of the node."""
+    for lane in range(lanes):
+        work.histogram[unsigned(lane * LANE + common)] = work.total[lane]
+    taken = 0
+    for hit in work.hits[:n_hits]:
+        place, bin_ = unsigned(hit >> 8), unsigned(hit & 255)
+        if lanes == 1:
+            work.histogram[bin_] += work.payload[place]
+            taken += work.payload[place]
+        else:
+            work.histogram[work.lane[place] + bin_] += work.payload[place]
+            work.histogram[work.lane[place] + unsigned(common)] -= work.payload[place]
+        mark(work, bin_)
+    work.histogram[unsigned(common)] -= taken
+    if n_hits < n_rows:
+        mark(work, common)
+
+
+@step
+def hits_among_rows(bins: Bins, common: int, work: Workspace, rows: Rows) -> int:
+    """Without a branch, and without adding to one bin again and again, which stalls."""
+    n_hits = 0
+    for i in range(len(rows)):
+        bin_ = signed(bins[rows[i]])
+        work.hits[unsigned(n_hits)] = (i << 8) + bin_
+        n_hits += bin_ != common
+    return n_hits
+
+
+@step
+def hits_in_list(columns: Columns, column: int, work: Workspace, rows: Rows) -> int:
+    if work.first_position[0] < 0:
+        first = work.first_position[0] = work.first_position[1]
+        work.first_position[1] += len(rows)
+        for i in range(len(rows)):
+            work.position[rows[i]] = first + i
+    n_hits, first = 0, work.first_position[0]
+    for entry in range(
+        unsigned(columns.list_start[column]), unsigned(columns.list_start[column + 1])
+    ):
+        place = work.position[columns.list_rows[entry]] - first
+        work.hits[unsigned(n_hits)] = (place << 8) + columns.list_bins[entry]
+        n_hits += place >= 0
+    return n_hits
+
+
+@step
+def look_up_sparse(columns: Columns, column: int, work: Workspace, rows: Rows) -> None:
     """Write a sparse column's bins at these rows into ``work.line``."""
-    start, end = columns.sparse_start[slot], columns.sparse_start[slot + 1]
-    stored, bins = columns.sparse_rows[start:end], columns.sparse_bins[start:end]
+    start, end = columns.list_start[column], columns.list_start[column + 1]
+    stored, bins = columns.list_rows[start:end], columns.list_bins[start:end]
     for row in rows:
-        work.line[row] = columns.zero_bin[slot]
+        work.line[row] = columns.common_bin[column]
     if len(stored) <= 16 * len(rows):
         for entry in range(len(stored)):
             work.line[stored[entry]] = bins[entry]
@@ -227,46 +297,33 @@ def look_up_sparse(columns: Columns, slot: int, work: Workspace, rows: Rows) -> 
             work.line[row] = bins[entry]
 
 
-@step
-def fill_sparse(columns: Columns, slot: int, work: Workspace, n_rows: int, lanes: int) -> None:
-    """Visit the stored cells only; the zero bin takes what they leave of the node."""
-    zero = signed(columns.zero_bin[slot])
-    for lane in range(lanes):
-        work.histogram[zero * lanes + lane] = work.total[lane]
-    n_stored = 0
-    for entry in range(columns.sparse_start[slot], columns.sparse_start[slot + 1]):
-        place = work.position[columns.sparse_rows[unsigned(entry)]]
-        if place:
-            bin_ = signed(columns.sparse_bins[entry])
-            lane = signed(work.lane[place - 1]) if lanes > 1 else 0
-            work.histogram[bin_ * lanes + lane] += work.payload[place - 1]
-            work.histogram[zero * lanes + lane] -= work.payload[place - 1]
-            mark(work, bin_)
-            n_stored += 1
-    if n_stored < n_rows:
-        mark(work, zero)
-
-
 @view
 def bins_at(columns: Columns, column: int, work: Workspace, rows: Rows) -> Bins:
     """The column's bins by row number, valid at least at these rows."""
     slot = columns.slot[column]
     if columns.kind[column] == SPARSE:
-        look_up_sparse(columns, slot, work, rows)
+        look_up_sparse(columns, column, work, rows)
         return work.line
     bins: Bins = columns.dense[slot] if columns.kind[column] == DENSE else work.recoded[slot]
     return bins
 
 
 @step
-def fill_histogram(columns: Columns, column: int, work: Workspace, rows: Rows, lanes: int) -> None:
-    slot = columns.slot[column]
-    if columns.kind[column] == SPARSE:
-        n_stored = columns.sparse_start[slot + 1] - columns.sparse_start[slot]
-        if n_stored <= 16 * len(rows):
-            fill_sparse(columns, slot, work, len(rows), lanes)
-            return
-    fill_dense(bins_at(columns, column, work, rows), work, rows, lanes)
+def fill_histogram(columns: Columns, column: int, work: Workspace, rows: Rows, lanes: int) -> bool:
+    """False, with nothing filled, if the column is seen at once to be constant here."""
+    common = signed(columns.common_bin[column])
+    n_listed = columns.list_start[column + 1] - columns.list_start[column]
+    if 0 < n_listed <= (16 * len(rows) if columns.kind[column] == SPARSE else len(rows) >> 1):
+        n_hits = hits_in_list(columns, column, work, rows)
+    else:
+        bins = bins_at(columns, column, work, rows)
+        if common == NO_BIN:
+            fill_from_rows(bins, work, rows, lanes)
+            return True
+        n_hits = hits_among_rows(bins, common, work, rows)
+    if n_hits:
+        fill_from_hits(common, work, n_hits, len(rows), lanes)
+    return n_hits > 0
 
 
 @step
@@ -275,57 +332,66 @@ def midway(below: int, above: int) -> int:
 
 
 @step
-def packed_gain(left: int, total: int) -> float:
-    """The squared error that a cut removes, times the node's weight."""
+def packed_gain(left: int, total: int, to_beat: float) -> float:
+    """The squared error that a cut removes, times the node's weight, if that is the best yet."""
     weight, left_weight = float(total & LOW_HALF), float(left & LOW_HALF)
     gap = float(left >> 32) * weight - float(total >> 32) * left_weight
-    return gap * gap / (left_weight * (weight - left_weight))
+    balance = left_weight * (weight - left_weight)
+    return gap * gap / balance if gap * gap > to_beat * balance else NO_GAIN
 
 
 @step
-def best_packed_cut(work: Workspace) -> Cut:
-    """Scan the occupied bins of a one-lane histogram, clearing them on the way."""
+def best_packed_cut(work: Workspace, best: float) -> tuple[Cut, bool]:
+    """Scan the occupied bins of a one-lane histogram, clearing them on the way.
+
+    The cut means something only if its gain is above ``best``. Also say whether the column varies.
+    """
     total, missing = work.total[0], work.histogram[MISSING]
-    best, below, above, side = NO_GAIN, 0, 0, RIGHT
-    left = previous = 0
+    below, above, side = 0, 0, RIGHT
+    left = previous = n_bins = 0
     for word in range(4):
         bits, work.occupied[word] = work.occupied[word], 0
         while bits:
             bin_ = 64 * word + signed(trailing_zeros(bits))
             bits &= bits - unsigned(1)
-            if left:
-                gain = packed_gain(left, total)
+            gain = packed_gain(left, total, best)
+            if gain > best:
+                best, below, above, side = gain, previous, bin_, RIGHT
+            if missing and left and bin_ != MISSING:
+                gain = packed_gain(left + missing, total, best)
                 if gain > best:
-                    best, below, above, side = gain, previous, bin_, RIGHT
-                if missing and bin_ != MISSING:
-                    gain = packed_gain(left + missing, total)
-                    if gain > best:
-                        best, below, above, side = gain, previous, bin_, LEFT
+                    best, below, above, side = gain, previous, bin_, LEFT
             left += work.histogram[unsigned(bin_)]
             work.histogram[unsigned(bin_)] = 0
             previous = bin_
-    return best, midway(below, above), side if missing else UNSEEN
+            n_bins += 1
+    return (best, midway(below, above), side if missing else UNSEEN), n_bins > 1
 
 
 @step
-def gini_gain(work: Workspace, lanes: int, weight: int, with_missing: bool) -> float:
+def gini_gain(left_weight: int, left_squares: int, right_squares: int, weight: int) -> float:
     """The Gini impurity that a cut removes, plus a constant of the node."""
+    on_left, on_right = float(left_weight), float(weight - left_weight)
+    return (left_squares * on_right + right_squares * on_left) / (on_left * on_right)
+
+
+@step
+def gini_gain_with_missing(work: Workspace, lanes: int, weight: int) -> float:
     left_weight = left_squares = right_squares = 0
     for lane in range(lanes):
-        left = work.left[lane]
-        if with_missing:
-            left += work.histogram[unsigned(MISSING * lanes + lane)]
+        left = work.left[lane] + work.histogram[unsigned(lane * LANE + MISSING)]
         left_weight += left
         left_squares += left * left
         right_squares += (work.total[lane] - left) * (work.total[lane] - left)
-    return left_squares / left_weight + right_squares / (weight - left_weight)
+    return gini_gain(left_weight, left_squares, right_squares, weight)
 
 
 @step
-def best_gini_cut(work: Workspace, lanes: int, weight: int) -> Cut:
+def best_gini_cut(work: Workspace, lanes: int, weight: int, best: float) -> tuple[Cut, bool]:
     """As ``best_packed_cut``, for three classes or more."""
     missing = work.occupied[3] >> unsigned(63)
-    best, below, above, side, previous = NO_GAIN, 0, 0, RIGHT, -1
+    below, above, side = 0, 0, RIGHT
+    left_weight = left_squares = right_squares = previous = n_bins = 0
     for lane in range(lanes):
         work.left[lane] = 0
     for word in range(4):
@@ -333,19 +399,23 @@ def best_gini_cut(work: Workspace, lanes: int, weight: int) -> Cut:
         while bits:
             bin_ = 64 * word + signed(trailing_zeros(bits))
             bits &= bits - unsigned(1)
-            if previous >= 0:
-                gain = gini_gain(work, lanes, weight, False)
+            gain = gini_gain(left_weight, left_squares, right_squares, weight)  # NaN at first.
+            if gain > best:
+                best, below, above, side = gain, previous, bin_, RIGHT
+            if missing and n_bins and bin_ != MISSING:
+                gain = gini_gain_with_missing(work, lanes, weight)
                 if gain > best:
-                    best, below, above, side = gain, previous, bin_, RIGHT
-                if missing and bin_ != MISSING:
-                    gain = gini_gain(work, lanes, weight, True)
-                    if gain > best:
-                        best, below, above, side = gain, previous, bin_, LEFT
+                    best, below, above, side = gain, previous, bin_, LEFT
+            left_weight = left_squares = right_squares = 0
             for lane in range(lanes):
-                work.left[lane] += work.histogram[unsigned(bin_ * lanes + lane)]
-                work.histogram[unsigned(bin_ * lanes + lane)] = 0
+                left = work.left[lane] + work.histogram[unsigned(lane * LANE + bin_)]
+                work.left[lane], work.histogram[unsigned(lane * LANE + bin_)] = left, 0
+                left_weight += left
+                left_squares += left * left
+                right_squares += (work.total[lane] - left) * (work.total[lane] - left)
             previous = bin_
-    return best, midway(below, above), side if missing else UNSEEN
+            n_bins += 1
+    return (best, midway(below, above), side if missing else UNSEEN), n_bins > 1
 
 
 @step
@@ -354,7 +424,7 @@ def best_split(
     plan: Plan,
     work: Workspace,
     rows: Rows,
-    summary: tuple[int, int, float],
+    summary: Summary,
     n_constant: int,
 ) -> tuple[int, Cut, int]:
     """Return the best drawn column's place in the subset, its cut, and the count of constants.
@@ -362,10 +432,7 @@ def best_split(
     As in scikit-learn, a constant column uses up a draw, and drawing goes on until one varies.
     """
     weight, lanes, perfect_gain = summary
-    any_sparse = len(columns.zero_bin) > 0
-    if any_sparse:
-        for i, row in enumerate(rows):
-            work.position[row] = i + 1
+    work.first_position[0] = -1
     n_wanted = int(plan.n_candidates + random_below(work, 256) / 256)
     chosen, best = -1, (NO_GAIN, 0, RIGHT)
     n_drawn, undrawn_constants, end = 0, n_constant, len(plan.subset)
@@ -380,9 +447,13 @@ def best_split(
             undrawn_constants -= 1
             continue
         place = work.order[unsigned(pick)]
-        fill_histogram(columns, plan.subset[place], work, rows, lanes)
-        cut = best_packed_cut(work) if lanes == 1 else best_gini_cut(work, lanes, weight)
-        if cut[0] == NO_GAIN:
+        cut, varies = best, False
+        if fill_histogram(columns, plan.subset[place], work, rows, lanes):
+            if lanes == 1:
+                cut, varies = best_packed_cut(work, best[0])
+            else:
+                cut, varies = best_gini_cut(work, lanes, weight, best[0])
+        if not varies:
             shelf = n_constant
             n_constant += 1
         else:
@@ -390,48 +461,54 @@ def best_split(
         work.order[unsigned(pick)], work.order[unsigned(shelf)] = work.order[unsigned(shelf)], place
         if cut[0] > best[0]:
             chosen, best = signed(place), cut
-    if any_sparse:
-        for row in rows:
-            work.position[row] = 0
     return chosen, best, n_constant
 
 
 @step
-def partition(bins: Bins, last_left: int, missing_left: bool, work: Workspace, rows: Rows) -> int:
-    """Move the rows that go left to the front, in order and without a branch. Count them."""
-    n_left = n_right = 0
+def partition(bins: Bins, last_left: int, missing_left: bool, rows: Rows, moved: Rows) -> int:
+    """Copy the rows that go left to the front and the others to the back, without a branch."""
+    front, back = 0, len(rows) - 1
     for row in rows:
         # Adding one wraps the missing bin round to the front.
         goes_left = (bins[row] + missing_left) & 255 <= last_left + missing_left
-        rows[unsigned(n_left)] = work.spill[unsigned(n_right)] = row
-        n_left += goes_left
-        n_right += not goes_left
-    for i in range(n_right):
-        rows[unsigned(n_left + i)] = work.spill[i]
-    return n_left
+        moved[unsigned(front)] = moved[unsigned(back)] = row
+        front += goes_left
+        back += goes_left - 1
+    return front
 
 
 @step
 def divide(
-    columns: Columns, column: int, cut: Cut, work: Workspace, rows: Rows, riders: Rows
-) -> tuple[int, int]:
-    """Partition a node. If none of its rows lacks the value, a rider that does joins the most."""
-    _, last_left, side = cut
-    n_left = partition(bins_at(columns, column, work, rows), last_left, side == LEFT, work, rows)
-    missing_left = side == LEFT or (side == UNSEEN and 2 * n_left > len(rows))
-    bins = bins_at(columns, column, work, riders)
-    return n_left, partition(bins, last_left, missing_left, work, riders)
+    columns: Columns, column: int, cut: Cut, work: Workspace, side: int, node: Node
+) -> tuple[Node, Node]:
+    """Return the smaller child and the larger, whose rows are on the other side.
+
+    If none of the node's rows lacks the value, a rider that does joins the most.
+    """
+    (start, end, first, last), (_, last_left, missing_side) = node, cut
+    rows, riders = work.bag[side, start:end], work.riders[side, first:last]
+    bins, moved = bins_at(columns, column, work, rows), work.bag[1 - side, start:end]
+    middle = start + partition(bins, last_left, missing_side == LEFT, rows, moved)
+    is_left_larger = middle - start > end - middle
+    missing_left = missing_side == LEFT or (missing_side == UNSEEN and is_left_larger)
+    bins, moved = bins_at(columns, column, work, riders), work.riders[1 - side, first:last]
+    border = first + partition(bins, last_left, missing_left, riders, moved)
+    left, right = (start, middle, first, border), (middle, end, border, last)
+    return (right, left) if is_left_larger else (left, right)
 
 
 @step
 def vote(tally: Tally, size: int, mean: NDArray[np.float64], riders: Rows) -> None:
-    votes, norm = tally.votes[size], 0.0
-    for share in mean:
+    """One output at a time: most are zero, and many short loops are slow."""
+    norm = 0.0
+    for output in range(len(mean)):
+        share = mean[output]
         norm += share * share
+        if share:
+            for row in riders:
+                tally.votes[row, unsigned(size), unsigned(output)] += np.float32(share)
     for row in riders:
-        for output in range(len(mean)):
-            votes[row, output] += mean[output]
-        votes[row, len(mean)] += norm
+        tally.votes[row, unsigned(size), unsigned(len(mean))] += np.float32(norm)
 
 
 @step
@@ -456,15 +533,35 @@ def witnessed_gain(
 
 
 @step
-def push(work: Workspace, top: int, node: tuple[int, int, int, int, int, int, int]) -> int:
-    """Stack a node, unless it has no riders."""
-    if node[2] == node[3]:
-        return top
-    for field in range(7):
-        work.stack[top, field] = node[field]
+def push(work: Workspace, top: int, node: Node, inherited: tuple[int, int, int, int]) -> None:
+    for field in range(4):
+        work.stack[top, field], work.stack[top, 4 + field] = node[field], inherited[field]
     for output in range(len(work.mean)):
         work.parent_mean[top, output] = work.mean[output]
-    return top + 1
+
+
+@step
+def push_children(
+    target: Target,
+    work: Workspace,
+    top: int,
+    children: tuple[Node, Node],
+    inherited: tuple[int, int, int, int],
+) -> int:
+    """Stack those that have riders, the smaller on top. The larger weighs what that leaves."""
+    smaller, larger = children
+    above = top + (larger[2] < larger[3])
+    if target.n_classes:
+        rows = work.bag[inherited[0], smaller[0] : smaller[1]]
+        weigh_classes(target, work, rows, work.stacked_weight[above])
+    if above > top:
+        push(work, top, larger, inherited)
+        for label in range(target.n_classes):
+            work.stacked_weight[top, label] = (
+                work.class_weight[label] - work.stacked_weight[above, label]
+            )
+    push(work, above, smaller, inherited)
+    return above + (smaller[2] < smaller[3])
 
 
 @step
@@ -472,26 +569,29 @@ def grow_tree(columns: Columns, target: Target, plan: Plan, tally: Tally, work: 
     n_bag, n_riders, row_weight = bootstrap(target, plan, work)
     if len(columns.n_levels):
         recode_categories(columns, target, plan, work, n_bag, n_riders)
-    for row in work.riders[:n_riders]:
+    for row in work.riders[0, :n_riders]:
         tally.n_votes[row] += 1
     for place in range(len(plan.subset)):
         work.order[place] = place
-    top = push(work, 0, (0, n_bag, 0, n_riders, 0, -1, 0))
+    if target.n_classes:
+        weigh_classes(target, work, work.bag[0, :n_bag], work.stacked_weight[0])
+    push(work, 0, (0, n_bag, 0, n_riders), (0, 0, -1, 0))
+    top = signed(n_riders > 0)
     while top:
         top -= 1
-        node, parent = work.stack[top], work.parent_mean[top]
-        start, end, first, last = node[0], node[1], node[2], node[3]
-        n_constant, parent_place, parent_weight = node[4], node[5], node[6]
-        rows, riders = work.bag[start:end], work.riders[first:last]
+        entry, parent = work.stack[top], work.parent_mean[top]
+        node = entry[0], entry[1], entry[2], entry[3]
+        side, n_constant, parent_place, parent_weight = entry[4], entry[5], entry[6], entry[7]
+        rows, riders = work.bag[side, node[0] : node[1]], work.riders[side, node[2] : node[3]]
         if target.n_classes:
-            summary = summarise_classes(target, work, rows)
+            summary = summarise_classes(target, work, top, rows)
         else:
             summary = summarise_values(target, work, rows)
         weight, lanes, _ = summary
         if len(tally.importance) and parent_place >= 0:
             tally.importance[parent_place] += witnessed_gain(target, work, parent, riders)
         place, cut = -1, (NO_GAIN, 0, RIGHT)
-        if lanes:
+        if lanes and weight > plan.leaf_sizes[0] * row_weight:
             place, cut, n_constant = best_split(columns, plan, work, rows, summary, n_constant)
         # For each leaf size, the last node on a rider's way that is at least so large votes.
         for size, leaf_size in enumerate(plan.leaf_sizes):
@@ -499,15 +599,9 @@ def grow_tree(columns: Columns, target: Target, plan: Plan, tally: Tally, work: 
                 vote(tally, size, parent, riders)
             elif place < 0 and (weight >= leaf_size * row_weight):
                 vote(tally, size, work.mean, riders)
-        if place < 0:
-            continue
-        n_left, n_riders_left = divide(columns, plan.subset[place], cut, work, rows, riders)
-        middle, border = start + n_left, first + n_riders_left
-        smaller = (start, middle, first, border, n_constant, place, weight)
-        larger = (middle, end, border, last, n_constant, place, weight)
-        if middle - start > end - middle:
-            smaller, larger = larger, smaller
-        top = push(work, push(work, top, larger), smaller)
+        if place >= 0:
+            children = divide(columns, plan.subset[place], cut, work, side, node)
+            top = push_children(target, work, top, children, (1 - side, n_constant, place, weight))
 
 
 @kernel
@@ -524,3 +618,28 @@ def grow_trees(
     for tree in range(first, last):
         work.random[0] = plan.seed + unsigned(tree) * unsigned(0xD1342543DE82EF95)
         grow_tree(columns, target, plan, tally, work)
+
+
+@kernel
+def infinite_forest_losses(
+    target: Target,
+    rows: NDArray[np.intp],
+    counts: NDArray[np.float64],
+    votes: NDArray[np.float32],
+    losses: NDArray[np.float64],
+) -> None:
+    """An unbiased estimate of an infinite forest's squared loss, by leaf size and row.
+
+    With m votes p_t, their sum s and the target y, it is
+    ``|y|^2 - 2 y.s / m + (|s|^2 - sum |p_t|^2) / (m (m - 1))``: pairing each vote only with the
+    others leaves out the variance that more trees would average away.
+    """
+    n_outputs = votes.shape[2] - 1
+    for i, row in enumerate(rows):
+        y, output = (1.0, target.label[row]) if target.n_classes else (target.value[row], 0)
+        m = counts[i]
+        for size in range(votes.shape[1]):
+            pairs = -np.float64(votes[i, size, n_outputs])
+            for each in range(n_outputs):
+                pairs += np.float64(votes[i, size, each]) ** 2
+            losses[size, i] = y * (y - 2 * votes[i, size, output] / m) + pairs / (m * (m - 1))

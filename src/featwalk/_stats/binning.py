@@ -10,6 +10,7 @@ from featwalk._core.table import Table
 from featwalk._kernels import layout
 
 ROWS_PER_FEW_LEVEL = 10
+COMMON_SHARE, LISTED_SHARE = 0.6, 0.85  # Of the rows, in one bin.
 
 
 def bin_values(values: Floats, n_more_zeros: int = 0) -> NDArray[np.uint8]:
@@ -36,25 +37,34 @@ def bin_table(table: Table) -> layout.Columns:
 
     kind[numeric] = layout.SPARSE if table.is_sparse else layout.DENSE
     dense = np.empty((0 if table.is_sparse else len(numeric), table.n_rows), np.uint8)
-    rows, bins, zero_bin = [], [], []
+    common_bin = np.full(table.n_columns, layout.NO_BIN, np.int16)
+    rows, bins, lengths = [], [], np.zeros(table.n_columns + 1, np.int64)
     for index in numeric:
         if table.is_sparse:
-            stored_rows, values = table.stored(index)
+            listed, values = table.stored(index)
             n_zeros = table.n_rows - len(values)
             binned = bin_values(np.append(values, [0.0][:n_zeros]), n_zeros - 1)
-            rows.append(stored_rows)
-            bins.append(binned[: len(values)])
-            zero_bin.append(binned[-1])
+            common_bin[index], binned = binned[-1], binned[: len(values)]
         else:
-            dense[slot[index]] = bin_values(table.column(index))
+            binned = dense[slot[index]] = bin_values(table.column(index))
+            counts = np.bincount(binned)
+            if (share := counts[commonest := counts.argmax()] / table.n_rows) >= COMMON_SHARE:
+                common_bin[index] = commonest
+            if share < LISTED_SHARE:
+                continue
+            listed = np.flatnonzero(binned != np.uint8(commonest)).astype(np.uint32)
+            binned = binned[listed]
+        rows.append(listed)
+        bins.append(binned)
+        lengths[index + 1] = len(listed)
     return layout.Columns(
         kind=kind,
         slot=slot,
         dense=dense,
-        sparse_start=np.cumsum([0, *map(len, rows)], dtype=np.int64),
-        sparse_rows=_joined(rows, np.uint32),
-        sparse_bins=_joined(bins, np.uint8),
-        zero_bin=np.array(zero_bin, np.uint8),
+        common_bin=common_bin,
+        list_start=np.cumsum(lengths),
+        list_rows=_joined(rows, np.uint32),
+        list_bins=_joined(bins, np.uint8),
         levels=levels,
         n_levels=n_levels,
     )

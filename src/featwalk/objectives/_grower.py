@@ -82,7 +82,7 @@ class Growth:
         self.n_trees = 0
         self.tally = Tally(
             n_votes=np.zeros(n_rows, np.int32),
-            votes=np.zeros((len(leaf_sizes), n_rows, n_outputs + 1)),
+            votes=np.zeros((n_rows, len(leaf_sizes), n_outputs + 1), np.float32),
             importance=np.zeros(len(self._subset) if trial.by_advisor else 0),
         )
 

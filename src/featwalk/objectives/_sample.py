@@ -59,29 +59,23 @@ def _draw(grower: Grower, rows: Indices, entropy: list[int]) -> tuple[Indices, F
 def _cut_down(columns: Columns, subset: Indices, rows: Indices, n_rows: int) -> Columns:
     """Only the subset's columns are copied, but they keep their numbers."""
     slot, kinds = columns.slot.copy(), columns.kind[subset]
-    slots = []
-    for members in (subset[kinds == DENSE], subset[kinds == SPARSE], subset[kinds >= FEW_LEVELS]):
-        slots.append(columns.slot[members].astype(np.intp))
-        slot[members] = np.arange(len(members))
-    dense, sparse, categories = slots
-    start, stored_rows, stored_bins = columns.sparse_start, columns.sparse_rows, columns.sparse_bins
-    if len(start) > 1:
-        place = np.full(n_rows, -1)
+    dense, categories = subset[kinds == DENSE], subset[kinds >= FEW_LEVELS]
+    slot[dense], slot[categories] = np.arange(len(dense)), np.arange(len(categories))
+    # A dense column can do without its list.
+    listed, lengths = subset[kinds == SPARSE], np.zeros(len(slot), np.int64)
+    lengths[listed] = np.diff(columns.list_start)[listed]
+    starts = np.append(0, np.cumsum(lengths))
+    cells = np.arange(starts[-1]) + np.repeat((columns.list_start - starts)[:-1], lengths)
+    place = np.full(n_rows if len(cells) else 0, -1)
+    if len(cells):
         place[rows] = np.arange(len(rows))
-        lengths = start[sparse + 1] - start[sparse]
-        ends = np.cumsum([0, *lengths.tolist()])
-        cells = np.arange(ends[-1]) + np.repeat(start[sparse] - ends[:-1], lengths)
-        is_kept = place[stored_rows[cells]] >= 0
-        start, cells = np.append(0, np.cumsum(is_kept))[ends], cells[is_kept]
-        stored_rows, stored_bins = place[stored_rows[cells]].astype(np.uint32), stored_bins[cells]
-    return Columns(
-        kind=columns.kind,
+    is_kept = place[columns.list_rows[cells]] >= 0
+    return columns._replace(
         slot=slot,
-        dense=columns.dense[np.ix_(dense, rows)],
-        sparse_start=start,
-        sparse_rows=stored_rows,
-        sparse_bins=stored_bins,
-        zero_bin=columns.zero_bin[sparse],
-        levels=columns.levels[np.ix_(categories, rows)],
-        n_levels=columns.n_levels[categories],
+        dense=columns.dense[np.ix_(columns.slot[dense], rows)],
+        list_start=np.append(0, np.cumsum(is_kept))[starts],
+        list_rows=place[columns.list_rows[cells[is_kept]]].astype(np.uint32),
+        list_bins=columns.list_bins[cells[is_kept]],
+        levels=columns.levels[np.ix_(columns.slot[categories], rows)],
+        n_levels=columns.n_levels[columns.slot[categories]],
     )

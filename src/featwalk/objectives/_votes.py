@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._kernels.layout import Tally, Target
@@ -15,13 +16,13 @@ class Ballot:
 
     rows: Indices
     count: Floats
-    votes: Floats  # (leaf size, row, output + 1), as in the tally
+    votes: NDArray[np.float32]  # (row, leaf size, output + 1), as in the tally
     boosts: Floats | None = None  # How many rows each stands for, in an uneven sample.
 
     @classmethod
     def of(cls, tally: Tally, rows: Indices, min_votes: int) -> "Ballot":
         rows = rows[tally.n_votes[rows] >= min_votes]
-        return cls(rows, tally.n_votes[rows].astype(float), tally.votes.take(rows, axis=1))
+        return cls(rows, tally.n_votes[rows].astype(float), tally.votes.take(rows, axis=0))
 
     def in_table(self, sample: Sample) -> "Ballot":
         boosts = None if sample.boosts is None else sample.boosts[self.rows]
@@ -31,24 +32,17 @@ class Ballot:
         return target.weight[self.rows] * (1.0 if self.boosts is None else self.boosts)
 
     def predictions(self, leaf_size: int = 0) -> Floats:
-        return np.asarray(self.votes[leaf_size, :, :-1] / self.count[:, None])
+        sums = self.votes[:, leaf_size, :-1].astype(float)
+        # Shares must add up to one more closely than the tally's precision has them.
+        return np.asarray(sums / (sums.sum(axis=1) if sums.shape[1] > 1 else self.count)[:, None])
 
     def squared_losses(self, target: Target) -> Floats:
-        """An unbiased estimate of an infinite forest's loss, by leaf size and row.
+        """By leaf size and row."""
+        from featwalk._kernels.forest import infinite_forest_losses
 
-        With m votes p_t, their sum s and the target y, it is
-        ``|y|^2 - 2 y.s / m + (|s|^2 - sum |p_t|^2) / (m (m - 1))``: pairing each vote only with
-        the others leaves out the variance that more trees would average away.
-        """
-        sums, own_squares, m = self.votes[..., :-1], self.votes[..., -1], self.count
-        if target.n_classes:
-            y_squared = np.ones(len(m))
-            y_dot_sum = sums[:, np.arange(len(m)), target.label[self.rows]]
-        else:
-            y_squared = target.value[self.rows] ** 2
-            y_dot_sum = sums[..., 0] * target.value[self.rows]
-        pairs = np.einsum("lro,lro->lr", sums, sums) - own_squares
-        return np.asarray(y_squared - 2 * y_dot_sum / m + pairs / (m * (m - 1)))
+        losses = np.empty(self.votes.shape[1::-1])
+        infinite_forest_losses(target, self.rows, self.count, self.votes, losses)
+        return losses
 
     def best_leaf_size(self, target: Target) -> int:
         return int(weighted_mean(self.squared_losses(target), self.weights(target)).argmin())

@@ -32,7 +32,13 @@ def report(flags):
         tiny.write_text("x,y\n" + "0,a\n1,b\n" * 10)
         short_runs = {
             "`--help`": ["-m", "featwalk", "--help"],
-            "`select` on 20 rows, from start to exit": [*SELECT, tiny, "--target", "y"],
+            "`select --no-assess` on 20 rows, from start to exit": [
+                *SELECT,
+                tiny,
+                "--target",
+                "y",
+                "--no-assess",
+            ],
             "only importing scikit-learn, for scale": ["-c", "import sklearn.feature_selection"],
         }
         for label, arguments in short_runs.items():

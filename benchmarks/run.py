@@ -4,10 +4,16 @@ import warnings
 
 import cases
 import classical
+import cluster_model
 import command_line
+import contest
+import contest_neighbours
 import forest_speed
+import learning
 import planted
+import scale
 import selection
+import trust
 from common import parse_flags
 from threadpoolctl import threadpool_limits
 
@@ -15,7 +21,13 @@ from featwalk import score_subsets
 
 PARTS = {
     "speed": forest_speed,
+    "contest": contest,
+    "neighbours": contest_neighbours,
+    "learning": learning,
     "selection": selection,
+    "trust": trust,
+    "scale": scale,
+    "cluster": cluster_model,
     "planted": planted,
     "cli": command_line,
     "classical": classical,

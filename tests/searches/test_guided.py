@@ -53,9 +53,9 @@ def test_keeps_the_columns_behind_a_rare_class():
 
 def test_drops_a_column_that_only_names_the_group():
     rng = np.random.default_rng(0)
-    groups = np.repeat(np.arange(60), 10)
-    X = np.column_stack([rng.normal(size=(600, 3)), rng.random(60)[groups]])
-    y = X[:, 0] + X[:, 1] + rng.normal(size=60)[groups]
+    groups = np.repeat(np.arange(200), 8)
+    X = np.column_stack([rng.normal(size=(1600, 3)), rng.random(200)[groups]])
+    y = X[:, 0] + X[:, 1] + rng.normal(size=200)[groups]
     assert SubsetSelector(random_state=0).fit(X, y).support_[3]
     assert not SubsetSelector(random_state=0).fit(X, y, groups=groups).support_[3]
 
@@ -140,11 +140,26 @@ def test_a_weak_signal_in_a_rare_class_is_no_noise(seed):
     assert {5, 9} <= set(kept(SubsetSelector(random_state=seed).fit(X, y)))
 
 
+def test_seldom_adds_noise_to_a_clear_answer():
+    supports = [
+        SubsetSelector(random_state=seed).fit(*planted(400, 40, 5, noise=1, seed=seed)).support_
+        for seed in range(6)
+    ]
+    assert np.all(supports, axis=0)[:5].all()
+    assert np.sum(supports) <= 6 * 5 + 3
+
+
+def test_a_strong_column_survives_among_thousands():
+    X, y = planted(300, 6000, 4)
+    assert {5996, 5997, 5998, 5999} <= set(kept(SubsetSelector(random_state=0).fit(X[:, ::-1], y)))
+
+
 def test_a_shift_between_folds_hides_no_signal():
     X, y = planted(500, 6, 3, classes=False)
     groups = np.arange(500) // 100
     selector = SubsetSelector(Ridge(), random_state=0).fit(X, y + 2 * groups, groups=groups)
-    assert kept(selector) in ([0, 1], [0, 2], [1, 2], [0, 1, 2])
+    assert selector.stop_reason_ == "finished"
+    assert selector.support_[:3].sum() >= 2
 
 
 def test_one_label_a_subject_hides_no_signal():

@@ -27,7 +27,6 @@ from featwalk.objectives._sample import sample_for
 from featwalk.objectives._votes import Ballot, weighted_mean
 
 BY_POINTS = ("neg_brier_score", "neg_mean_squared_error", "r2")
-QUICK_ROW_TREES, QUICK_TREES = 20_000, (16, 60)  # With few rows, trees are noisy but cheap.
 
 
 class Forecast(NamedTuple):
@@ -94,7 +93,9 @@ class Judge:
         with warnings.catch_warnings(action="ignore"):  # A metric may be undefined on a few rows.
             return jackknife(score_on, part[rows])
 
-    def quick_scores(self, subset: Mask, fold: Fold, part: Indices, leaf_size: int) -> Floats:
+    def quick_scores(
+        self, fold: Fold, part: Indices, leaf_size: int, subset: Mask, n_trees: int
+    ) -> Floats:
         """For the many refits of the evidence. A model that fails on the subset scores NaN."""
         if not isinstance(scorer := self.scorer, ForestScorer):
             try:
@@ -103,9 +104,7 @@ class Judge:
                 return np.full(len(np.unique(part[fold.test])), np.nan)
         sample = sample_for(scorer.grower, Trial(subset), fold)
         growth = sample.grower.start(Trial(subset))
-        growth.add_trees(
-            int(np.clip(QUICK_ROW_TREES / len(fold.train), *QUICK_TREES)), *sample.fold
-        )
+        growth.add_trees(n_trees, *sample.fold)
         ballot = Ballot.of(growth.tally, sample.fold.test, 2).in_table(sample)
         losses = ballot.squared_losses(scorer.grower.target)[leaf_size] * scorer.loss_unit
         weights = ballot.weights(scorer.grower.target)

@@ -25,6 +25,7 @@ from featwalk._stats.likeness import relevances
 from featwalk.objectives._advisor import Advisor, prepare_advisor
 
 RIVALS = ("selection", "all", "ranking", "none")
+REFIT_ROW_TREES, REFIT_TREES = 2_000_000, (600, 1500)  # In each fold.
 
 # By "rival:figure", "removed:column" and so on. All are arrays of floats, which a journal can keep.
 Measured = dict[str, Floats]
@@ -144,11 +145,20 @@ def _run_fold(
         if study.refits:
             order = [*study.by_importance(support, number), *ranked[~support[ranked]]]
             wanted = _subsets_to_refit(study.refits, support, order, data)
-            refit = partial(
-                study.judge.quick_scores, fold=fold, part=part, leaf_size=forecasts[0].leaf_size
-            )
-            measured.update(zip(wanted, each_of(refit, list(wanted.values())), strict=True))
+            n_trees = _trees_per_refit(len(wanted), len(fold.train))
+            # Every removal is compared with the whole, so that gets more trees.
+            jobs = [
+                (each, n_trees * (3 if name == "chosen" else 1)) for name, each in wanted.items()
+            ]
+            refit = partial(study.judge.quick_scores, fold, part, forecasts[0].leaf_size)
+            measured.update(zip(wanted, each_of(lambda job: refit(*job), jobs), strict=True))
     return measured, getattr(fitted, "stop_reason_", None) != "max_time", caught
+
+
+def _trees_per_refit(n_refits: int, n_rows: int) -> int:
+    """With few rows, trees are noisy but cheap."""
+    in_all = np.clip(REFIT_ROW_TREES / n_rows, *REFIT_TREES)
+    return int(np.clip(in_all / n_refits, 12, 100))
 
 
 def _scores(judge: Judge, forecast: Any, part: Indices, is_needed: bool) -> Floats:

@@ -250,6 +250,12 @@ def _from_frame(X: Any) -> Table:
     frame = nw.from_native(X, eager_only=True)
     if 0 in frame.shape:
         raise InputError(f"X is empty: its shape is {frame.shape}.")
+    dtypes = set(X.dtypes) if nw.dependencies.is_pandas_dataframe(X) else {None}
+    are_numbers = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in dtypes)
+    if are_numbers and (len(dtypes) == 1 or len(frame) < frame.shape[1]):
+        # A wide frame is slow to take apart column by column.
+        numbers = X.to_numpy(None if len(dtypes) == 1 else float).T
+        return Table(X, list(numbers), frame.columns, np.zeros(len(numbers), bool), len(frame))
     columns, categorical, books = zip(*map(_encode_series, frame.iter_columns()), strict=True)
     return Table(X, list(columns), frame.columns, np.array(categorical), len(frame), books)
 

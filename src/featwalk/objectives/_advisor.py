@@ -13,6 +13,7 @@ from featwalk._core.protocols import Judging, Scorer
 from featwalk._core.trial import Outcome, Trial
 from featwalk.objectives._forest import ForestScorer
 from featwalk.objectives._grower import NO_ROWS, Grower
+from featwalk.objectives._marginal import squared_correlations
 from featwalk.objectives._sample import sample_for
 from featwalk.objectives._votes import Ballot, weighted_mean
 
@@ -35,6 +36,7 @@ class Advisor:
 
     Importance comes from rows that a tree did not learn from. Where the user asked for folds,
     those are whole blocks of rows, because out of bag would reward a column for naming the group.
+    At no effort it grows no trees, and gives each column's squared correlation with the target.
     """
 
     grower: Grower
@@ -52,6 +54,10 @@ class Advisor:
         fold = everything if trial.fold is None else self.folds[trial.fold]
         sample = sample_for(self.grower, trial, fold)
         grower, (train, test) = sample.grower, sample.fold
+        if not trial.effort:
+            subset = np.flatnonzero(trial.subset)
+            alone = squared_correlations(grower.columns, grower.target, subset, train)
+            return Outcome(0.0, importances=alone)
         n_trees = round(trial.effort * FULL_TREES)
         growth = grower.start(trial)
         distinct, block = np.unique(self.block[sample.in_table(train)], return_inverse=True)

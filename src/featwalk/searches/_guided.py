@@ -15,11 +15,15 @@ from featwalk.searches._costs import importances_in
 from featwalk.searches._elimination import Advice, best_size, consult_advisor
 from featwalk.searches._moves import flipped
 from featwalk.searches._random import random_subset
-from featwalk.searches._referee import Referee, Scored
+from featwalk.searches._referee import Referee
 
-EPISODES, SCOUTS, BATCHES_PER_ROUND, PATIENCE = 24, 8, 4, 2
+EPISODES, SCOUTS, BATCHES_PER_ROUND = 24, 8, 4
+AUDITION = 2  # Batches, for an agent that has only the advisor's own score to learn from.
+PROMISING, PROVEN = 1.5, 4.0  # Leads, in standard errors. A proven agent may idle for a round.
+PROGRESS = 1.03  # A round must save this many times as much as the best before it.
 IDLE = 0.02  # Of a subset's importance.
-QUICK = 0.2  # The effort of an episode.
+QUICK, QUICKEST = 0.16, 0.1  # The effort of an episode, which needs fewer trees on many rows.
+MANY_ROWS = 8000
 MAX_SCANNED_SIZES, MAX_PRUNED_SIZE, N_FINALISTS = 12, 12, 3
 RANKED, LEARNED = 0.35, 0.9  # How much of the progress bar is full after these stages.
 
@@ -34,7 +38,7 @@ class Guided(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     max_rounds : int, default=6
-        The most rounds of 96 episodes. The agent stops sooner once it makes no progress;
+        The most rounds of up to 96 episodes. The agent stops sooner once it makes no progress;
         0 leaves it out.
     """
 
@@ -51,7 +55,7 @@ class Guided(BaseEstimator):  # type: ignore[misc]
             return Choice(problem.top(advice.priority, problem.min_features), "no_signal")
         start = yield from _choose_start(problem, referee, advice)
         agent = Agent(problem, advice, int(start.sum()))
-        finalists = yield from _learn(agent, referee, start, self.max_rounds, rng)
+        finalists = yield from _learn(problem, agent, referee, start, self.max_rounds, rng)
         winner = yield from _final(problem, referee, start, finalists)
         winner = yield from _drop_idle(problem, referee, winner)
         winner = yield from _prune(problem, referee, winner)
@@ -67,7 +71,7 @@ def _open(problem: Problem, referee: Referee, rng: np.random.Generator) -> Steps
         return True
     yield Status("starting", 0.0)
     widest = problem.top(np.zeros(len(problem.candidates)), problem.max_features)
-    (scored,) = yield from referee.compare([widest], "start")
+    (scored,) = yield from referee.score([widest], "start", effort=3 * QUICK, with_parts=True)
     if np.isinf(scored.loss):
         others = [random_subset(problem, rng) for _ in range(referee.afford(SCOUTS, reserve=1))]
         yield from referee.score(others, "start", effort=QUICK)
@@ -77,10 +81,12 @@ def _open(problem: Problem, referee: Referee, rng: np.random.Generator) -> Steps
 
 def _choose_start(problem: Problem, referee: Referee, advice: Advice) -> Steps[Mask]:
     """The top of the ranking, cut where the objective likes it best."""
-    size = best_size(problem, advice.sizes, advice.held_out)
+    size = advice.best_size(problem)
     yield Status("sizing", RANKED, problem.top(advice.priority, size))
     n_sizes = referee.afford(2 * MAX_SCANNED_SIZES, reserve=1) // 2
-    spaced = np.geomspace(problem.max_features, problem.min_features, n_sizes)
+    # Where the advisor's curve decides, this scan only fills the front near the answer.
+    most = min(problem.max_features, 8 * size if problem.objective_is_advisor else np.inf)
+    spaced = np.geomspace(most, problem.min_features, n_sizes)
     sizes = np.unique(spaced.round().astype(np.intp))[::-1]
     subsets = [problem.top(advice.priority, each) for each in sizes]
     effort = QUICK if problem.objective_is_advisor else 1.0
@@ -92,39 +98,56 @@ def _choose_start(problem: Problem, referee: Referee, advice: Advice) -> Steps[M
 
 
 def _learn(
-    agent: Agent, referee: Referee, start: Mask, max_rounds: int, rng: np.random.Generator
+    problem: Problem,
+    agent: Agent,
+    referee: Referee,
+    start: Mask,
+    max_rounds: int,
+    rng: np.random.Generator,
 ) -> Steps[list[Mask]]:
-    """Return the greedy subsets of the best rounds."""
-    rounds: list[Scored] = []
-    standing, n_idle = start, 0
+    """Return the greedy subsets of the best rounds.
+
+    The agent goes on only while it beats the start. On most tables the forest's ranking is already
+    right about the forest, so there its first round is short.
+    """
+    rounds: list[tuple[float, Mask]] = []
+    standing, patience = start, 0
     for round_ in range(max_rounds):
-        for batch in range(BATCHES_PER_ROUND):
+        n_batches = AUDITION if problem.objective_is_advisor and not round_ else BATCHES_PER_ROUND
+        for batch in range(n_batches):
             n_episodes = referee.afford(EPISODES, reserve=N_FINALISTS + 5)
             if n_episodes >= SCOUTS:
                 # Most runs end early, so the first rounds take most of the bar.
-                done = 1 - 0.6 ** (round_ + batch / BATCHES_PER_ROUND)
+                done = 1 - 0.6 ** (round_ + batch / n_batches)
                 yield Status("learning", RANKED + (LEARNED - RANKED) * done, standing)
-                yield from _play(agent, referee, n_episodes, rng)
+                yield from _play(problem, agent, referee, n_episodes, rng)
         if referee.afford(2, reserve=2) < 2:
             break
         anchor, greedy = yield from referee.compare([start, agent.greedy()], "policy")
-        is_best = all(greedy.cost < earlier.cost for earlier in rounds)
-        rounds.append(greedy)
+        saving, lead = anchor.cost - greedy.cost, greedy.lead_over(anchor)
+        is_best = all(saving > PROGRESS * earlier for earlier, _ in rounds)
+        rounds += [(saving, greedy.subset)] if lead > 0 else []
         standing = greedy.subset if is_best and greedy.beats(anchor) else standing
-        n_idle = 0 if is_best and greedy.lead_over(anchor) > 1 else n_idle + 1
-        if referee.ran_short or n_idle == PATIENCE:
+        if is_best and lead > PROMISING:
+            patience = int(lead > PROVEN)
+        else:
+            patience -= 1
+        if referee.ran_short or patience < 0:
             break
-    return [each.subset for each in sorted(rounds, key=lambda each: each.cost)]
+    return [subset for _, subset in sorted(rounds, key=lambda each: -each[0])]
 
 
-def _play(agent: Agent, referee: Referee, n_episodes: int, rng: np.random.Generator) -> Steps[None]:
+def _play(
+    problem: Problem, agent: Agent, referee: Referee, n_episodes: int, rng: np.random.Generator
+) -> Steps[None]:
     """One batch. The scouts run in full, and set the mark under which the rest are abandoned."""
+    effort = QUICK if problem.data.n_rows < MANY_ROWS else QUICKEST
     subsets = [agent.explore(rng) for _ in range(n_episodes)]
-    scored = yield from referee.score(subsets[:SCOUTS], "episode", effort=QUICK, cutoff=-np.inf)
+    scored = yield from referee.score(subsets[:SCOUTS], "episode", effort=effort, cutoff=-np.inf)
     early = np.array([each.early_score for each in scored if not np.isnan(each.early_score)])
     cutoff = float(np.median(early) - 3 * robust_spread(early)) if len(early) else None
     scored += yield from referee.score(
-        subsets[SCOUTS:], "episode", afresh=False, effort=QUICK, cutoff=cutoff
+        subsets[SCOUTS:], "episode", afresh=False, effort=effort, cutoff=cutoff
     )
     agent.learn(subsets, np.array([np.inf if each.abandoned else each.cost for each in scored]))
 
@@ -132,11 +155,13 @@ def _play(agent: Agent, referee: Referee, n_episodes: int, rng: np.random.Genera
 def _final(problem: Problem, referee: Referee, start: Mask, challengers: list[Mask]) -> Steps[Mask]:
     """Rescore afresh. The advisor's subset stays unless a challenger's lead is convincing."""
     challengers = challengers[: referee.afford(min(len(challengers), N_FINALISTS), reserve=1)]
+    if not challengers:
+        return start
     anchor, *scored = yield from referee.compare([start, *challengers], "final")
     if winners := [each for each in scored if each.beats(anchor)]:
         return min(winners, key=lambda each: each.cost).subset
     # The agent's additions are unproven, but its drops may stand by themselves.
-    trimmed = start & challengers[0] if challengers else start
+    trimmed = start & challengers[0]
     if (trimmed == start).all() or not problem.allows(trimmed) or not referee.afford(1):
         return start
     (smaller,) = yield from referee.score([trimmed], "final", afresh=False, with_parts=True)

@@ -1,0 +1,123 @@
+"""Large tables with ten planted columns, two threads, the journal's cost, and kills."""
+
+import multiprocessing
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from unittest.mock import patch
+
+import numpy as np
+from common import load_table, print_row, remembered
+from kills import SEARCHES, resumes_exactly
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+
+from featwalk import SubsetSelector, score_subsets
+from featwalk._engine import replay
+from featwalk._engine.identity import identify
+
+N_PLANTED, DENSITY, N_KILLS = 10, 0.005, 30
+SHAPES = [
+    (100_000, 100, False),
+    (1_000_000, 100, False),
+    (500, 5000, False),
+    (500, 50_000, False),
+    (20_000, 5000, True),
+    (20_000, 50_000, True),
+]
+
+
+def planted_table(n_rows, n_columns, is_sparse):
+    """The class is the sign of the planted columns' sum, plus noise. Sparse cells are counts."""
+    rng = np.random.default_rng(0)
+    planted = rng.choice(n_columns, N_PLANTED, replace=False)
+    if not is_sparse:
+        X = rng.standard_normal((n_rows, n_columns))
+        return X, X[:, planted].sum(axis=1) + 0.5 * rng.standard_normal(n_rows) > 0, planted
+    n_cells = round(DENSITY * n_rows * n_columns)
+    cells = rng.integers(n_rows, size=n_cells), rng.integers(n_columns, size=n_cells)
+    X = sparse.csr_array((1.0 + rng.poisson(1, n_cells), cells), (n_rows, n_columns))
+    return X, X[:, planted].sum(axis=1) + 0.5 * rng.standard_normal(n_rows) > 0.75, planted
+
+
+def _select(n_rows, n_columns, is_sparse):
+    X, y, planted = planted_table(n_rows, n_columns, is_sparse)
+    score_subsets([[0], [1]] * 5, [0, 1] * 5, [[0]])
+    started = time.process_time()
+    support = SubsetSelector(random_state=0).fit(X, y).support_
+    seconds, n_found = time.process_time() - started, int(support[planted].sum())
+    n_bytes = X.data.nbytes + X.indices.nbytes if is_sparse else X.nbytes
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return [seconds, n_bytes / 1e6, peak / 1e6, n_found, int(support.sum()) - n_found]
+
+
+def large(flags, *shape):
+    """In a new process, so that the peak memory is this table's alone."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        return process.submit(_select, *shape).result()
+
+
+def their_forest(flags):
+    X, y, _ = planted_table(*SHAPES[1])
+    started = time.process_time()
+    RandomForestClassifier(2, random_state=0).fit(X, y)
+    return 50 * (time.process_time() - started)
+
+
+def threads(flags):
+    X, y = load_table(flags, "forest_cover")
+    seconds = []
+    for n_jobs in (1, 2):
+        started = time.perf_counter()
+        SubsetSelector(n_jobs=n_jobs, random_state=0).fit(X, y)
+        seconds.append(time.perf_counter() - started)
+    return seconds
+
+
+def journal_share(flags, name):
+    """The journal's own calls are timed, since two whole runs differ by more than they cost."""
+    X, y = load_table(flags, name)
+    spent, keep, recall = [], replay.Replay.keep, replay.Replay.recall
+
+    def timed(function):
+        def call(*arguments):
+            started = time.perf_counter()
+            result = function(*arguments)
+            spent.append(time.perf_counter() - started)
+            return result
+
+        return call
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.multiple(replay.Replay, keep=timed(keep), recall=timed(recall)),
+        patch("featwalk._selectors.subset.identify", timed(identify)),
+    ):
+        started = time.perf_counter()
+        SubsetSelector(checkpoint=folder, random_state=0).fit(X, y)
+        return sum(spent) / (time.perf_counter() - started)
+
+
+def kill(flags, seed):
+    return [int(each) for each in resumes_exactly(SEARCHES[seed % len(SEARCHES)], seed)]
+
+
+def report(flags):
+    theirs = remembered(flags, their_forest)
+    names = "seconds", "share of scikit-learn's fit", "input MB", "peak MB", "planted kept", "false"
+    print_row("table", *names, header=True)
+    for shape in SHAPES:
+        seconds, size, peak, *counts = remembered(flags, large, *shape)
+        name = f"{shape[0]:,} x {shape[1]:,}{', sparse' * shape[2]}"
+        print_row(
+            name, f"{seconds:.1f}", f"{seconds / theirs:.2%}", f"{size:.0f}", f"{peak:.0f}", *counts
+        )
+    print(f"\nscikit-learn's 100 trees on the million rows: {theirs:.0f} s, scaled up from two.")
+    for name in ("spambase", "forest_cover"):
+        print(f"The journal on {name}: {remembered(flags, journal_share, name):.1%} of the run.")
+    n_left, n_whole, is_exact = np.transpose([remembered(flags, kill, i) for i in range(N_KILLS)])
+    n_midway = sum(n_left < n_whole)
+    print(f"{is_exact.sum()} of {N_KILLS} kills resumed exactly; {n_midway} fell mid-run.")
+    one, two = remembered(flags, threads)
+    print(f"forest_cover: {one:.1f} s in one thread, {two:.1f} s in two: {one / two:.2f} times.")

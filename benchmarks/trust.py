@@ -1,0 +1,86 @@
+"""Whether assess can be believed, and what it costs."""
+
+import time
+
+import numpy as np
+from common import load_table, print_row, remembered
+
+from featwalk import SubsetSelector, assess
+from featwalk._assessment.judge import Judge
+from featwalk._core.dataset import make_dataset
+from featwalk._core.folds import Fold
+from featwalk._core.protocols import Judging
+from featwalk._core.table import read_table
+
+N_SEEDS, N_TABLES, N_FRESH = 20, 200, 4000
+METRICS = ["accuracy", "neg_brier_score", "roc_auc", "neg_mean_squared_error"]
+COSTED = ["spambase", "madelon", "ames_housing"]
+
+
+def _verdict(X, y, seed):
+    found = assess(SubsetSelector(), X, y, scoring="accuracy", evidence=False, random_state=seed)
+    return [found.score, found.verdict == "no_signal"]
+
+
+def on_noise(flags, seed):
+    rng = np.random.default_rng(seed)
+    return _verdict(rng.normal(size=(100, 1000)), rng.integers(2, size=100), seed)
+
+
+def on_signal(flags, seed):
+    """The noise is as strong as the three columns together, so the best accuracy is 0.75."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(500, 50))
+    return _verdict(X, X[:, :3].sum(axis=1) + 3**0.5 * rng.normal(size=500) > 0, seed)
+
+
+def interval_and_truth(flags, seed):
+    rng, metric = np.random.default_rng(seed), METRICS[seed % len(METRICS)]
+    n_rows, n_columns = rng.choice([60, 100, 200]), rng.choice([6, 12, 24])
+    X = rng.normal(size=(n_rows + N_FRESH, n_columns))
+    signal = X[:, :3] @ rng.uniform(0, 1, 3) + rng.choice([0, 0.7]) * X[:, 3] * X[:, 4]
+    y = signal + rng.uniform(0.3, 1.5) * rng.normal(size=len(X))
+    y = y / y.std() if metric == METRICS[-1] else y > rng.uniform(0, 0.5)
+    options = {"scoring": metric, "evidence": False, "random_state": seed}
+    found = assess(SubsetSelector(), X[:n_rows], y[:n_rows], **options)
+    data, fold = make_dataset(read_table(X), y), Fold(np.arange(n_rows), np.arange(n_rows, len(X)))
+    judge = Judge.of("forest", data, Judging(metric, [fold], False, seed))
+    (fresh,) = judge.scores(judge.forecast(found.support, fold), np.zeros(len(X), int))
+    return [found.score, *found.interval, fresh]
+
+
+def costs(flags, name):
+    X, y = load_table(flags, name)
+
+    def seconds(run):
+        started = time.process_time()
+        return run(), time.process_time() - started
+
+    # One selection's time varies with how long its agent goes on, so take a mean.
+    fits = [SubsetSelector(random_state=seed) for seed in range(3)]
+    one = np.mean([seconds(lambda each=each: each.fit(X, y))[1] for each in fits])
+    _, bare = seconds(lambda: assess(fits[0], X, y, evidence=False, random_state=0))
+    found, whole = seconds(lambda: assess(fits[0], X, y, random_state=0))
+    return [one, bare / one, (whole - bare) / one, int(np.sum(found.columns["flag"] != ""))]
+
+
+def report(flags):
+    print_row("table", "mean assessed accuracy", f"called no signal, of {N_SEEDS}", header=True)
+    for label, measure in (("pure noise", on_noise), ("planted signal", on_signal)):
+        scores, verdicts = np.transpose([remembered(flags, measure, i) for i in range(N_SEEDS)])
+        print_row(label, f"{scores.mean():.3f}", int(verdicts.sum()))
+    print()
+    runs = np.array([remembered(flags, interval_and_truth, seed) for seed in range(N_TABLES)])
+    print_row("metric", "tables", "covered", "width, over what the errors need", header=True)
+    groups = {name: runs[i :: len(METRICS)] for i, name in enumerate(METRICS)} | {"all": runs}
+    for name, (score, low, high, fresh) in ((name, each.T) for name, each in groups.items()):
+        needed = 2 * 1.96 * np.sqrt(np.mean((score - fresh) ** 2))
+        covered = np.mean((low <= fresh) & (fresh <= high))
+        print_row(name, len(score), f"{covered:.1%}", f"{np.mean(high - low) / needed:.2f}")
+    print()
+    print_row(
+        "table", "one selection, seconds", "assess", "evidence", "columns flagged", header=True
+    )
+    for name in flags.tables or COSTED:
+        one, *shares, n_flagged = remembered(flags, costs, name)
+        print_row(name, f"{one:.1f}", *(f"{each:.1f} times" for each in shares), n_flagged)

@@ -1,5 +1,7 @@
 import json
 import shlex
+import subprocess
+import sys
 from html import unescape
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from tables import frame, mixed, planted
 
 from featwalk import SubsetSelector, assess
 from featwalk.objectives._models import MODELS
+
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @pytest.fixture(autouse=True)
@@ -119,3 +123,32 @@ def test_compare_judges_all_methods_on_the_folds_of_assess():
 @pytest.mark.parametrize(("command", "key"), [("rank", "ranking"), ("slices", "scores")])
 def test_the_other_commands_serve_scripts(command, key):
     assert len(as_json(TABLE, command=command)[key]) in (5, 10)
+
+
+def test_a_metric_that_the_model_cannot_serve_is_named():
+    result = select(TABLE, "--model", "svm", "--metric", "neg_log_loss")
+    assert result.exit_code == 2
+    assert "no probabilities" in result.stderr
+
+
+def test_files_are_written_though_no_one_reads_the_output():
+    TABLE.to_csv("t.csv", index=False)
+    Path("r.json").touch(0o600)
+    command = [sys.executable, "-m", "featwalk", "select", "t.csv", "--target", "y"]
+    with subprocess.Popen([*command, "--out", "r.json"], stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert "assessment" in json.loads(Path("r.json").read_text())
+    assert Path("r.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_result_keeps_every_field_of_the_sample():
+    sample = json.loads((SAMPLES / "result-1-assessed.json").read_text())
+    result = as_json(TABLE, "--cost", "x0=2")
+    assert result.keys() >= sample.keys()
+    for field in (
+        lambda each: each["assessment"],
+        lambda each: each["assessment"]["columns"][0],
+        lambda each: each["front"][0],
+    ):
+        assert field(result).keys() >= field(sample).keys()
+    assert featwalk("apply", SAMPLES / "result-1-assessed.json", "t.csv").stdout[:8] == "x0,x1,y\n"

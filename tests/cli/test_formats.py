@@ -88,8 +88,9 @@ def test_each_format_reads_as_the_clean_file(read, content, sheet):
         (ARFF.replace(", a %", ", a, {2} %").encode(), None, "row weight"),
         (ARFF.replace("{2 ", "{9 ").encode(), None, "Line 11"),
         (ARFF.replace("NUMERIC", "relational").encode(), None, "not supported"),
+        (ARFF.replace("?,'b", "x,'b").encode(), None, "line 10: 'x' is not a number"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_fault_is_named(read, content, sheet, message):
     with pytest.raises(InputError, match=message):

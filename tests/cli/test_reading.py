@@ -46,6 +46,9 @@ def one_column(*cells):
         "y,,\n" + CLEAN,
         "sep=,\n" + CLEAN,
         CLEAN + "9,b,\n",
+        CLEAN + "Source: a survey,,\n",
+        CLEAN.replace("y\n", "y\nkg,,\n"),
+        CLEAN.replace("None", '"None" ').replace("kind", ' "kind"  '),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
@@ -84,9 +87,11 @@ def test_numbers_and_dates(read, cells, expected):
 
 def test_one_column_settles_anothers_decimal_mark(read):
     assert read("a;b;y\n1.234;0,5;x\n").table.source.tolist() == [[1234, 0.5]]
+    assert read("a;b;y\n1.200;1.000.000;x\n").table.source.tolist() == [[1200, 1e6]]
+    assert read("a;b;y\n1.200;0.5;x\n9;1;x\n").table.column(0).tolist() == [1.2, 9]
 
 
-@pytest.mark.parametrize("cells", [["1_2", "12"], ["1", "2", "3+"]])
+@pytest.mark.parametrize("cells", [["1_2", "12"], ["1", "2+", "3+"]])
 def test_codes_are_categories(read, cells):
     assert read(one_column(*cells)).table.categorical.all()
 
@@ -106,6 +111,9 @@ def test_codes_are_categories(read, cells):
         ("x,y\n1,yes\n2,Yes\n", "line 3: 'Yes' differs from 'yes' only by case"),
         (one_column(*range(20), "tbd"), "'x', line 22: 'tbd' is not a number"),
         (one_column("1,234", "5"), "line 2: '1,234' could have a decimal mark"),
+        (one_column("950", "1.200"), "line 3: '1.200' could have a decimal mark"),
+        ("kind,y\np,a\nkind,y\nq,b\n", "Lines 1 and 3 both look like the header"),
+        ("# columns: a, b, y\na,b,y\n1,2,0\n", "Lines 1 and 2 both"),
         (one_column("1.5", "2,5"), "line 3: '2,5' has a decimal comma"),
         (one_column("01/02/2024", "02/01/2024"), "day or the month first"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "Cannot read"),
@@ -123,6 +131,10 @@ def test_text_that_may_be_a_slip_is_named(read):
         assert read(one_column("Oslo", "oslo")).table.column(0).tolist() == [0, 1]
     with pytest.warns(UserWarning, match="line 11: 'tbd' is among dates"):
         read(one_column(*(f"2024-01-0{day}" for day in range(1, 10)), "tbd"))
+    with pytest.warns(UserWarning, match="line 8: '-' is not a number"):
+        assert read(one_column(*[*range(6), "-"] * 9)).table.categorical.all()
+    with pytest.warns(UserWarning, match="Quotes join lines 2 to 3"):
+        read('x\ty\n"\ta\n"\tb\np\ta\n')
 
 
 def test_spaces_make_no_new_category(read):
@@ -157,6 +169,21 @@ def test_parquet_names_keep_their_case(read):
     assert reading.table.names == ["Y", "list", "t", "T"]
     assert reading.table.categorical.tolist() == [False, True, False, True]
     assert reading.target.tolist() == [3, 4]
+
+
+def test_parquets_text_is_checked_as_a_csv_files_is(read):
+    columns = {
+        "g": [2**60 + i % 8 for i in range(24)],
+        "amount": [f"{i}.5" for i in range(24)],
+        "code": ["01", "02"] * 12,
+        "y": ["a", "a ", "b", "NA"] * 6,
+    }
+    reading = read(pd.DataFrame(columns).to_parquet(), groups="g")
+    assert reading.table.categorical.tolist() == [False, True]
+    assert reading.target.tolist() == ["a", "a", "b"] * 6
+    assert len(set(reading.groups)) == 6
+    with pytest.raises(InputError, match="only by case"):
+        read(pd.DataFrame({"x": [1, 2], "y": ["Yes", "yes"]}).to_parquet())
 
 
 def test_what_is_left_out_is_said(read):

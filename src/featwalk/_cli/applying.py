@@ -29,6 +29,8 @@ def run_apply(
     result, ending = read_result(result_path), _ending(out)
     if ending in UNWRITABLE:
         raise InputError(f"apply does not write {ending} files. End --out in .csv or .tsv.")
+    if out and ending in PARQUET_ENDINGS and out.suffix.lower() == ".gz":
+        raise InputError("Parquet is compressed already. End --out in .parquet.")
     with file.open(result["selected"][0]) as opened:
         if isinstance(opened, Path):
             names, n_rows = _from_parquet(opened, result, keep, out)

@@ -34,6 +34,12 @@ DAYS = ["%Y %m %d", "%Y %m", "%m %Y", ""] + [
 TIMES = ["", "%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M %p", "%I:%M:%S %p"]
 
 
+def blank_rows_without(target: str, grid: Grid) -> None:
+    """They will be dropped, so a footer or a row of units must have no say in the types."""
+    column = _Column(grid, grid.header.index(target))
+    grid.cells[[text not in column.counts for text in column.cells.tolist()]] = ""
+
+
 def type_columns(
     grid: Grid, features: list[str], labels: list[str], as_text: Collection[str]
 ) -> dict[str, NDArray[Any]]:
@@ -46,7 +52,8 @@ def type_columns(
     for name, column in columns.items():
         numbers = plain[name]
         # Where a point may separate thousands, even 1.234 needs a second look.
-        is_sure = "." in marks.proven or "," not in marks.possible or not _has(column.cells, ".")
+        is_suspect = "," in marks.possible or (grid.separator == ";" and column.has_plain_integer())
+        is_sure = "." in marks.proven or not is_suspect or not _has(column.cells, ".")
         if numbers is None or name in as_text or not is_sure:
             meanings = {} if name in as_text else column.quantities(marks.possible)
             dtype = float if meanings or not column.counts else object
@@ -90,10 +97,15 @@ def _decimal_marks(
     grid: Grid, columns: dict[str, "_Column"], plain: dict[str, Floats | None]
 ) -> _Marks:
     proven: set[str] = set()
-    if any(plain[name] is None and _has(each.cells, ",") for name, each in columns.items()):
-        for column in columns.values():
+    has_comma = (plain[name] is None and _has(each.cells, ",") for name, each in columns.items())
+    if grid.separator == ";" or any(has_comma):
+        for name, column in columns.items():
             for mark in NUMBER_WITH.keys() - proven:
-                if _has(column.cells, mark) and _marks_that_fit(column.counts) == {mark}:
+                # 1.000.000 proves a decimal comma without showing one.
+                may_prove = _has(column.cells, mark) or (
+                    plain[name] is None and grid.separator != ","
+                )
+                if may_prove and _marks_that_fit(column.counts) == {mark}:
                     proven.add(mark)
     # Between commas, a quoted "1,2" is as likely a list as a number.
     return _Marks(proven, proven | ({"."} if grid.separator == "," else set()))
@@ -110,6 +122,10 @@ class _Column:
         # Where the file declares its categories, one may well be called NA.
         missing = {""} if self._grid.declared.get(self._grid.header[self._index]) else MISSING
         return {text: n for text, n in counts.items() if text.casefold() not in missing}
+
+    def has_plain_integer(self) -> bool:
+        """Without one, taking 1.200 for 1200 would only rescale the column."""
+        return bool(np.strings.isdigit(np.strings.lstrip(self.cells, "-0")).any())
 
     def quantities(self, marks: set[str]) -> dict[str, Any]:
         """The number that each distinct text stands for; nothing if they are categories."""
@@ -195,10 +211,17 @@ class _Column:
         if not stray:
             other = next(text for text in self.counts if _marks_that_fit([text]) == {","})
             raise InputError(f"{self._at(other)} has a decimal comma, but other cells a point.")
-        if is_mostly_numbers:
+        is_declared_numeric = self._grid.declared.get(self._grid.header[self._index]) is False
+        if is_mostly_numbers or (is_declared_numeric and n_stray < n_all):
             raise InputError(
                 f"{self._at(stray[0])} is not a number, though most of the column is. "
                 "Correct or empty such cells, or name the column with --categorical or --ignore."
+            )
+        if n_stray < n_all / 2:
+            warnings.warn(
+                f"{self._at(stray[0])} is not a number, so the column is treated as categories, "
+                "though most of it is numbers. If that means missing, empty such cells.",
+                stacklevel=1,
             )
 
 

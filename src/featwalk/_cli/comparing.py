@@ -45,13 +45,17 @@ def run_compare(
         for name in dict.fromkeys(names):
             selector = _selector(name, objective, flags, shared)
             try:
-                with terminal.waiting(f"selecting by {name}"):
+                with terminal.waiting(f"selecting by {name}"), blaming_the_model(flags["model"]):
                     row, baselines = _measure(name, replace(study, selector=selector), jobs)
                 rows.append(row)
             except InputError as error:
                 if len(names) == 1:
                     raise
                 terminal.note(f"Skipped {name}: {error}")
+            except KeyboardInterrupt:
+                if rows:
+                    _print(terminal, study, [*rows, *baselines])
+                raise
     if not rows:
         raise InputError("None of the methods could be run on this table.")
     _print(terminal, study, [*rows, *baselines])

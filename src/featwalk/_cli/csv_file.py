@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import chardet
 
@@ -21,7 +23,9 @@ def decode(content: bytes, encoding: str | None) -> tuple[list[str], str]:
         content, max_bytes=len(content), prefer_superset=True, include_encodings=ENCODINGS
     ).get("encoding")
     if not encoding:
-        raise InputError("The file is not text, Parquet or a workbook. Save it as one of those.")
+        raise InputError(
+            "The file is not text, Parquet or a workbook. Save it as one, or set --encoding."
+        )
     try:
         lines = io.TextIOWrapper(io.BytesIO(content), encoding, newline="").readlines() or [""]
     except (LookupError, UnicodeError) as error:
@@ -58,22 +62,26 @@ class CsvFile:
     def verbatim_rows(self) -> Rows:
         """With the quotes and spaces that the csv module takes off."""
         mark = re.escape(self.separator)
-        cell = re.compile(rf'( *"[^"]*(?:""[^"]*)*"|[^{mark}]*){mark}')
+        cell = re.compile(rf'( *"[^"]*(?:""[^"]*)*" *|[^{mark}]*){mark}')
         for first, end, _ in self._records():
             text = "".join(self._lines[first:end]).rstrip("\r\n")
             yield first + 1, cell.findall(text + self.separator)
 
     def _row_at(self, start: int, separator: str) -> list[str]:
-        lines = self._lines[start : start + 5]
-        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])
+        try:
+            return list(next(_reader(self._lines[start : start + 5], separator, strict=True), []))
+        except csv.Error:  # Under the wrong separator, a quote would gather several lines' cells.
+            return list(next(_reader([self._lines[start]], separator), []))
 
     def _records(self) -> Iterator[tuple[int, int, list[str]]]:
         """Each row with its span of lines. Strict, or an unclosed quote would swallow the rest."""
         first, lines = self._start, self._lines[self._start :]
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        reader = _reader(lines, self.separator, strict=True)
         try:
             for row in reader:
                 end = self._start + reader.line_num
+                if end > first + 1:
+                    self._warn_if_rows_merged(first, end)
                 if any(map(str.strip, row)):
                     yield first, end, row
                 first = end
@@ -82,7 +90,22 @@ class CsvFile:
                 f"Line {first + 1} cannot be read ({error}). Look for a stray or unclosed quote."
             ) from None
 
+    def _warn_if_rows_merged(self, first: int, end: int) -> None:
+        if {line.count(self.separator) + 1 for line in self._lines[first:end]} == {self.width}:
+            warnings.warn(
+                f"Quotes join lines {first + 1} to {end} into one row, though each looks like a "
+                "row of its own. If they are, remove the lone quotes.",
+                stacklevel=1,
+            )
+
+
+def _reader(lines: list[str], separator: str, strict: bool = False) -> Any:
+    """The csv module allows spaces before an opening quote, but none after a closing one."""
+    padded = re.compile(rf'(?<!")((?:"")*") +(?=[{separator}\r\n]|$)')
+    tight = (padded.sub(r"\1", line) if '" ' in line else line for line in lines)
+    return csv.reader(tight, delimiter=separator, skipinitialspace=True, strict=strict)
+
 
 def unquoted(cell: str) -> str:
-    bare = cell.lstrip(" ")
+    bare = cell.strip(" ")
     return bare[1:-1].replace('""', '"') if bare.startswith('"') else cell

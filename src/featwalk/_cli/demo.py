@@ -5,7 +5,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
-from featwalk._cli.selecting import search_and_print
+from featwalk._cli.selecting import print_selection, search
 from featwalk._cli.terminal import Terminal
 from featwalk._core.table import table_of_columns
 from featwalk._selectors import SubsetSelector
@@ -26,7 +26,8 @@ def run_demo(terminal: Terminal) -> None:
     )
     selector = SubsetSelector(task="classification", random_state=0, n_jobs=-1)
     table = table_of_columns(dict(zip(names, X.T, strict=True)))
-    search_and_print(terminal, selector, selector._dataset(table, y))
+    data = selector._dataset(table, y)
+    print_selection(terminal, selector, data, search(terminal, selector, data))
     terminal.say(f"On the {len(y_unseen)} held-out rows, scikit-learn's forest scores:")
     for label, columns in (("kept", selector.support_), ("all", slice(None))):
         judge = RandomForestClassifier(random_state=0).fit(X[:, columns], y)

@@ -1,7 +1,7 @@
 """A table as cells of text, from a CSV file, a workbook or an ARFF file."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
@@ -35,10 +35,16 @@ class Grid:
     header: list[str]
     unnamed: list[str]  # The names that were made up for columns without one.
     cells: NDArray[Any]  # (row, column), stripped of spaces.
-    lines: list[int]
+    lines: Sequence[int]
     header_line: int
     separator: str
     declared: dict[str, bool]
+
+    @classmethod
+    def of_texts(cls, columns: dict[str, NDArray[Any]]) -> "Grid":
+        """From objects, with None for a missing cell. A row's number stands for its line."""
+        cells = np.array([[each or "" for each in texts] for texts in columns.values()], TEXT).T
+        return cls(list(columns), [], np.strings.strip(cells), range(1, len(cells) + 1), 0, ",", {})
 
     @classmethod
     def of(cls, sheet: Sheet) -> "Grid":
@@ -48,6 +54,7 @@ class Grid:
         while chunk := list(islice(sheet.rows, max(1, CELLS_PER_CHUNK // len(given)))):
             for line, row in chunk:
                 check_width(row, len(given), line)
+                _refuse_second_header(row, line, given, header_line)
                 lines.append(line)
             check_cells(len(lines) * len(given))
             chunks.append(np.strings.strip(np.array([row for _, row in chunk], TEXT)))
@@ -56,6 +63,15 @@ class Grid:
         cells, names = np.concatenate(chunks), header_names(given)
         unnamed = [name for name, own in zip(names, given, strict=True) if not own.strip()]
         return cls(names, unnamed, cells, lines, header_line, sheet.separator, sheet.declared)
+
+
+def _refuse_second_header(row: list[str], line: int, header: list[str], header_line: int) -> None:
+    """As in joined files, or under a comment that lists the columns after some words of its own."""
+    if row[-1].strip() == header[-1].strip() and row[0].strip() and len(row) > 1:
+        own, names = ([cell.strip() for cell in each] for each in (row, header))
+        has_words = any(name[:1].isalpha() for name in own)
+        if has_words and own[1:] == names[1:] and names[0].endswith(own[0]):
+            raise InputError(f"Lines {header_line} and {line} both look like the header. Keep one.")
 
 
 def header_names(cells: list[str]) -> list[str]:

@@ -21,7 +21,10 @@ def check_destinations(inputs: list[Path], **outputs: Path | None) -> None:
     """Before the work, so that a slip costs no time. The keywords are the flags."""
     given = {f"--{flag}": out for flag, out in outputs.items() if out}
     for flag, out in given.items():
-        if out.is_dir() or not os.access(out if out.exists() else f"{out.parent}/.", os.W_OK):
+        places = [out] if out.exists() else []
+        if out.is_file() or not places:  # It is drafted in its folder.
+            places.append(out.resolve().parent)
+        if out.is_dir() or out.parent.is_file() or not all(os.access(p, os.W_OK) for p in places):
             raise InputError(
                 f"{flag} {out} must be a file in a folder that exists and is writable."
             )

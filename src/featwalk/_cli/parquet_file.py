@@ -18,7 +18,7 @@ NUMBERS_PER_TEXT_CELL = 2  # In the memory that they take.
 
 
 def read_parquet(path: Path) -> dict[str, NDArray[Any]]:
-    """Floats for numbers and dates, objects for the rest, as for a CSV file."""
+    """Floats for numbers and dates, text for the rest."""
     with opened_parquet(path) as (relation, names):
         check_shape(*relation.shape)
         check_cells(len(relation) * len(names) // NUMBERS_PER_TEXT_CELL)
@@ -66,7 +66,8 @@ def _top_level(schema: list[tuple[str, int | None]]) -> list[str]:
 
 def _filled(cells: Any) -> NDArray[Any]:
     missing = np.ma.getmaskarray(cells)
-    if cells.dtype.kind in "iufmM":
+    is_long = cells.dtype.kind in "iu" and (np.abs(cells.data[~missing]) > 2**53).any()
+    if cells.dtype.kind in "iufmM" and not is_long:  # Floats would merge long identifiers.
         return np.where(missing, np.nan, cells.data.astype(float))
     texts = [None if gap else str(cell) for cell, gap in zip(cells.data, missing, strict=True)]
     return np.array(texts, object)

@@ -1,6 +1,6 @@
 """From a file and the names of its special columns to a table, a target and groups."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._cli.cells import type_columns
+from featwalk._cli.cells import blank_rows_without, type_columns
 from featwalk._cli.csv_file import CsvFile
 from featwalk._cli.grid import Grid, Sheet
 from featwalk._cli.names import Header
@@ -19,6 +19,8 @@ from featwalk._core.dataset import Dataset, make_dataset
 from featwalk._core.table import Table, is_missing, table_of_columns
 from featwalk._core.task import CLASSIFICATION
 from featwalk._stats.identifiers import find_identifiers
+
+FEW_CODES = 20
 
 Stored = dict[str, NDArray[Any]]
 
@@ -60,6 +62,20 @@ class Roles:
             if name in (roles.target, roles.groups, roles.time, roles.by, *roles.ignore):
                 raise InputError(f"{name!r} cannot be kept: another flag sets it aside.")
         return roles
+
+    @property
+    def labels(self) -> list[str]:
+        return [name for name in (self.target, self.groups, self.by) if name is not None]
+
+    def typed(self, grid: Grid, features: list[str], as_text: Collection[str]) -> Stored:
+        """Those of the wanted columns that the grid has."""
+        wanted, present = [*features, self.time], set(grid.header)
+        return type_columns(
+            grid,
+            [name for name in wanted if name is not None and name in present],
+            [name for name in self.labels if name in present],
+            {*self.labels[1:], *self.categorical, *as_text},
+        )
 
     def features(self, header: Sequence[str], unnamed: Sequence[str] = ()) -> list[str]:
         left_out = {self.target, self.groups, self.by, self.time, *self.ignore}
@@ -121,6 +137,7 @@ def read_file(file: File, roles: Roles) -> Reading:
             stored, form = read_parquet(opened), "Parquet"
             roles = roles.spelled_as(Header(list(stored)))
             names = roles.features(list(stored))
+            stored |= _typed_texts(stored, roles, names)
         else:
             sheet = opened.sheet() if isinstance(opened, CsvFile) else opened
             (stored, roles, names, notes), form = _typed(sheet, roles), sheet.form
@@ -158,10 +175,9 @@ def _typed(sheet: Sheet, roles: Roles) -> tuple[Stored, Roles, list[str], list[s
     grid = Grid.of(sheet)
     roles = roles.spelled_as(Header(grid.header))
     names, notes = roles.features(grid.header, grid.unnamed), []
-    labels = [name for name in (roles.target, roles.groups, roles.by) if name is not None]
     declared = [name for name, is_categorical in grid.declared.items() if is_categorical]
-    as_text = {*labels[1:], *roles.categorical, *declared}
-    stored = type_columns(grid, names + ([roles.time] if roles.time else []), labels, as_text)
+    blank_rows_without(roles.target, grid)
+    stored = roles.typed(grid, names, declared)
     if grid.header_line > 1:
         notes.append(f"Took line {grid.header_line} as the header, and skipped what is above.")
     unused = set(grid.unnamed) - {*stored, *roles.ignore}
@@ -171,6 +187,14 @@ def _typed(sheet: Sheet, roles: Roles) -> tuple[Stored, Roles, list[str], list[s
             f"--keep '{lost[0]}' keeps it."
         )
     return stored, roles, names, notes
+
+
+def _typed_texts(stored: Stored, roles: Roles, names: list[str]) -> Stored:
+    """Parquet's text gets a CSV file's checks. A few numerals that were saved as text are codes."""
+    if not (texts := {name: cells for name, cells in stored.items() if cells.dtype == object}):
+        return {}
+    codes = {name for name, cells in texts.items() if len(set(cells)) <= FEW_CODES}
+    return roles.typed(Grid.of_texts(texts), names, codes - {roles.time})
 
 
 def _order_in_time(times: NDArray[Any], name: str) -> NDArray[np.intp]:

@@ -64,7 +64,7 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
             n_jobs=-1 if job.scheduler else job.jobs,
             checkpoint=job.checkpoint,
         )
-        kept = search_and_print(terminal, selector, data)
+        kept = search(terminal, selector, data)
         settings = saved_settings(flags | {"folds": job.folds}, source)
         result = make_result(kept, reading.target_name, data, **_search_fields(selector, data))
         result |= {"settings": settings, "seed": selector.seed_}
@@ -72,6 +72,7 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
         try:
             if job.out and (job.out.is_file() or not job.out.exists()):
                 write_result(job.out, result)  # A crash in the assessment must not lose this.
+            print_selection(terminal, selector, data, kept)
             selector._unless_interrupted()
             if assessment := _assessed(terminal, selector, data, source, job):
                 print_assessment(terminal, assessment)
@@ -89,12 +90,16 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
             terminal.for_scripts(result)
 
 
-def search_and_print(terminal: Terminal, selector: SubsetSelector, data: Dataset) -> list[str]:
+def search(terminal: Terminal, selector: SubsetSelector, data: Dataset) -> list[str]:
     with terminal.progress() as progress:
         selector._search(data, progress)
-    names = data.table.names or ()
-    kept = list(compress(names, selector.support_))
-    terminal.say(f"Kept {len(kept)} of {counted(len(names), 'column')}:")
+    return list(compress(data.table.names or (), selector.support_))
+
+
+def print_selection(
+    terminal: Terminal, selector: SubsetSelector, data: Dataset, kept: list[str]
+) -> None:
+    terminal.say(f"Kept {len(kept)} of {counted(data.table.n_columns, 'column')}:")
     for name in kept:
         terminal.say(f"  {name}")
     if selector.costs:
@@ -111,7 +116,6 @@ def search_and_print(terminal: Terminal, selector: SubsetSelector, data: Dataset
     if cause := UNFINISHED.get(selector.stop_reason_):
         terminal.say(f"Unfinished: {cause} ended the search, and this is its best so far.")
         terminal.note(_way_to_resume(selector))
-    return kept
 
 
 def _way_to_resume(selector: SubsetSelector) -> str:

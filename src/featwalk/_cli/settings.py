@@ -95,6 +95,10 @@ def blaming_the_model(name: str | None) -> Iterator[None]:
     """A model's complaint about the table is no fault of ours, and needs no traceback."""
     try:
         yield
+    except AttributeError as error:
+        if name is None or "predict_proba" not in str(error):
+            raise
+        raise InputError(f"--model {name} gives no probabilities. Use another --metric.") from None
     except ValueError as error:
         if name is None or isinstance(error, InputError):
             raise

@@ -1,5 +1,6 @@
 """Results go to standard output; progress, notices and errors to standard error."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -42,7 +43,10 @@ class Terminal(ExitStack):
         if self.is_for_scripts:
             return
         encoding = sys.stdout.encoding or "utf-8"
-        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        try:
+            print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        except BrokenPipeError:  # As after "| head". The files are still wanted.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def say_table(self, rows: Sequence[Sequence[str]]) -> None:
         widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]

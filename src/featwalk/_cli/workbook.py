@@ -69,4 +69,4 @@ def _as_text(cell: Any) -> str:
         return str(cell).upper()
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

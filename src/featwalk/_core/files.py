@@ -1,5 +1,6 @@
 """Write a file whole or not at all."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ def drafting(out: Path) -> Iterator[Path]:
         with TemporaryDirectory(dir=out.resolve().parent) as folder:
             draft = Path(folder) / out.name
             yield draft
+            if out.exists():
+                shutil.copymode(out, draft)
             draft.replace(out.resolve())
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None

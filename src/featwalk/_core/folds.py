@@ -32,7 +32,7 @@ class ForwardFolds:
     def split(self, X: Any, y: Any, groups: Any) -> Iterator[Fold]:
         times, time = np.unique(groups, return_inverse=True)
         if len(times) < 3:
-            raise InputError("there are under three different times.")
+            raise InputError("Folds in time order need more different times than these rows hold.")
         n_splits = min(self.n_splits or DEFAULT_FOLDS, len(times) - 1)
         for sides in TimeSeriesSplit(n_splits).split(times):
             yield Fold(*(np.flatnonzero(np.isin(time, side)) for side in sides))
@@ -48,6 +48,8 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     try:
         folds = _requested_folds(data, cv, seed)
     except (ValueError, TypeError, IndexError) as error:
+        if isinstance(cv, ForwardFolds):  # The user gave no cv by that name.
+            raise
         raise InputError(f"cv={cv!r:.80} cannot split these rows: {error}") from error
     folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
     if not folds:

@@ -4,6 +4,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import RFECV, SelectFromModel, SelectKBest, SelectorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import (
@@ -116,6 +117,35 @@ def test_in_time_order_the_selector_sees_only_the_past(monkeypatch):
     assert [max(each) for each in shown[1:]] == [29.5, 59.5, 89.5]
 
 
+def test_a_selector_in_time_order_is_assessed_so():
+    selector = RankSelector("f-score", k=2, cv=TimeSeriesSplit(2))
+    assert "3 folds in time order" in assess(selector, *planted(), cv=3, evidence=False).to_html()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_drifting_target_is_no_signal(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(200, 5)), rng.random(200) < np.linspace(0.1, 0.6, 200)
+    options = {"estimator": LogisticRegression(class_weight="balanced"), "evidence": False}
+    assert assess(Fixed(), X, y, cv=TimeSeriesSplit(), **options).verdict == "no_signal"
+    X[:, 0] += 2 * y
+    assert assess(Fixed(), X, y, cv=TimeSeriesSplit(), **options).verdict != "no_signal"
+
+
+def test_repeated_rows_draw_a_warning_unless_they_are_natural(recwarn):
+    X, y = planted(60)
+    twice = np.random.default_rng(0).permutation(120) % 60
+    assess(Fixed(), X[twice] > 0, y[twice], evidence=False)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="exact copies"):
+        assess(Fixed(), X[twice], y[twice], evidence=False)
+
+
+@pytest.mark.filterwarnings("ignore:The run was stopped")
+def test_an_unfinished_search_is_called_so():
+    assert "unfinished" in assess(SubsetSelector(max_time=0), *planted(), evidence=False).summary
+
+
 def test_repeating_the_folds_does_not_narrow_the_interval():
     def width(cv):
         options = {"estimator": LogisticRegression(), "evidence": False, "random_state": 0}
@@ -211,6 +241,8 @@ def test_our_selector_resumes_inside_the_folds_too(tmp_path):
     [
         (LogisticRegression(), {}, "must be a scikit-learn selector"),
         (PolynomialFeatures(), {}, "makes new columns"),
+        (FrozenEstimator(Fixed().fit(*planted(24, 2))), {}, "frozen or prefit"),
+        (SelectFromModel(LogisticRegression(), prefit=True), {}, "frozen or prefit"),
         (Fixed(), {"cv": 1}, "cv must be"),
         (Fixed(), {"estimator": "cfs"}, "estimator must be"),
         (Fixed(), {"cv": LeaveOneOut(), "scoring": "roc_auc", "evidence": False}, "undefined"),

@@ -3,10 +3,12 @@
 import warnings
 from contextlib import ExitStack
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import TimeSeriesSplit
 
 from featwalk._assessment.conclusion import conclude
 from featwalk._assessment.evidence import Inquiry
@@ -20,7 +22,7 @@ from featwalk._assessment.selection import (
     warn_once,
 )
 from featwalk._core.arrays import Mask
-from featwalk._core.checks import InputError, check_flag, listing
+from featwalk._core.checks import InputError, check_count, check_flag, listing
 from featwalk._core.dataset import Dataset, make_dataset
 from featwalk._core.folds import repeatable
 from featwalk._core.seeding import resolve_seed, seeded
@@ -32,7 +34,7 @@ from featwalk._engine.workers import Workers
 from featwalk._report.assessment import Assessment
 from featwalk._selectors import SubsetSelector
 from featwalk._stats.identifiers import find_identifiers
-from featwalk._stats.neighbours import neighbours_are_near_copies
+from featwalk._stats.neighbours import neighbours_are_near_copies, rows_are_repeated
 from featwalk.objectives import Forest
 
 
@@ -67,7 +69,7 @@ def assess(
         The judge. None is the selector's own model if it has one, else the built-in forest.
     cv : int, splitter or list of splits, default=5
         A number gives shuffled, stratified folds, or whole groups. For rows in time order pass
-        ``TimeSeriesSplit()``.
+        ``TimeSeriesSplit()``; a number means that too if it is the selector's own ``cv``.
     scoring : str, scorer or None, default=None
         None is the selector's own if it has one, else negative squared loss.
     task, checkpoint, n_jobs, random_state
@@ -107,7 +109,10 @@ def assess(
     scoring = getattr(selector, "scoring", None) if scoring is None else scoring
     extras = {"scoring": scoring, "groups": groups, "sample_weight": sample_weight}
     data = make_dataset(read_table(X, named), y, task=task, estimator=model, **extras)
-    barred = _left_out(selector, data, keep_identifiers)
+    barred, inner = _left_out(selector, data, keep_identifiers), getattr(selector, "cv", None)
+    if isinstance(cv, Integral) and isinstance(inner, TimeSeriesSplit):
+        check_count("cv", cv, 2)
+        cv = TimeSeriesSplit(cv, gap=inner.gap)
     how = {"scoring": scoring, "checkpoint": checkpoint, "n_jobs": n_jobs, "evidence": evidence}
     with catching_warnings() as caught:
         found = assess_dataset(selector, data, model, barred, repeatable(cv), random_state, **how)
@@ -162,8 +167,7 @@ def assess_dataset(
 def _left_out(selector: Any, data: Dataset, keep_identifiers: bool) -> Mask:
     barred = find_identifiers(data.table) & (not keep_identifiers)
     if type(selector) is SubsetSelector:
-        included, excluded = selector._constraints().forced(data.table)
-        barred &= ~included & ~excluded
+        barred &= selector._constraints().unmentioned(data.table)
     if barred.all():
         raise InputError("Every column looks like an identifier. Pass keep_identifiers=True.")
     if barred.any():
@@ -195,6 +199,12 @@ def _study(
         warnings.warn(
             "Neighbouring rows are near copies, as in a time series, so shuffled folds flatter the "
             "assessment. Pass a splitter such as TimeSeriesSplit as cv, or --time or --groups.",
+            stacklevel=2,
+        )
+    if study.outer.are_shuffled and rows_are_repeated(data):
+        warnings.warn(
+            "Many rows are exact copies, as after a join or oversampling, so shuffled folds "
+            "flatter the assessment. Drop the copies, or keep them together with groups.",
             stacklevel=2,
         )
     return replace(study, barred=barred, usable=usable)

@@ -11,6 +11,7 @@ from featwalk._assessment.estimates import nogueira_stability
 from featwalk._assessment.evidence import Inquiry, find_leaks, no_findings
 from featwalk._assessment.figures import familiar_names
 from featwalk._assessment.nested import RIVALS, Measured, Study, across, chosen_in
+from featwalk._assessment.selection import is_unfinished
 from featwalk._assessment.verdict import decide, summarise
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
@@ -33,9 +34,12 @@ def conclude(
     )
     flag = np.select([leaks, find_identifiers(data.table)], ["leak", "identifier"], "")
     verdict, main = decide(study, folds, support), scores[study.judge.metric_name]
+    summary = summarise(verdict, study, folds, support, names[leaks].tolist())
+    if is_unfinished(fitted) or across(folds, "unfinished"):
+        summary = f"{summary[:-1]}; the search was unfinished at its time limit."
     return Assessment(
         verdict=verdict,
-        summary=summarise(verdict, study, folds, support, names[leaks].tolist()),
+        summary=summary,
         selected=names[support].tolist(),
         support=support,
         metric=study.judge.metric_name,

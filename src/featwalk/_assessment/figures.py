@@ -17,7 +17,9 @@ def familiar_names(data: Dataset) -> list[str]:
     return {0: ["R2"], 2: ["AUC", "accuracy"]}.get(len(data.classes), ["accuracy"])
 
 
-def figures(data: Dataset, forecast: Forecast, fold: Fold, part: Indices) -> dict[str, Floats]:
+def figures(
+    data: Dataset, forecast: Forecast, fold: Fold, part: Indices, drifts: bool
+) -> dict[str, Floats]:
     """The familiar figures, and the agreement: how far prediction and truth move together.
 
     Agreement averages zero without a signal, and shows one that is too weak to win on accuracy.
@@ -28,8 +30,11 @@ def figures(data: Dataset, forecast: Forecast, fold: Fold, part: Indices) -> dic
         truth = (data.labels[rows, None] == np.arange(len(data.classes))).astype(float)
     else:
         truth = data.y[rows, None]
-    centre = prior(data, fold.train)
-    by_row = {"agreement": ((points - centre) * (truth - centre)).sum(axis=1)}
+    predicted_level = true_level = prior(data, fold.train)
+    # Where the target drifts, a model's constant offset would pass for foresight.
+    if drifts and np.ptp(truth, axis=0).any():
+        predicted_level, true_level = (weighted_mean(each.T, weights) for each in (points, truth))
+    by_row = {"agreement": ((points - predicted_level) * (truth - true_level)).sum(axis=1)}
     if has_classes:
         by_row["accuracy"] = (points.argmax(axis=1) == data.labels[rows]).astype(float)
     else:

@@ -13,7 +13,14 @@ from featwalk._assessment.estimates import Estimate
 from featwalk._assessment.figures import figures
 from featwalk._assessment.judge import Judge
 from featwalk._assessment.outer import OuterFolds
-from featwalk._assessment.selection import Caught, catching_warnings, is_ours, select, warn_once
+from featwalk._assessment.selection import (
+    Caught,
+    catching_warnings,
+    is_ours,
+    is_unfinished,
+    select,
+    warn_once,
+)
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import Judging
@@ -96,20 +103,17 @@ def run_folds(
         run = partial(_run_fold, progress=report if is_local else None)
         report(Status("assessing", 0.0), 0)
         for place, result in workers.map(run, study, waiting, None if is_local else "processes"):
-            measured, is_whole, warned = result
+            measured, warned = result
             done[waiting[place]] = measured
             caught += warned
-            if journal and is_whole:
+            if journal and "unfinished" not in measured:
                 entry = {name: to_text(values) for name, values in measured.items()}
                 journal.write(f"fold {waiting[place]} {asked}", entry)
     warn_once(caught)
     return [done[fold] for fold in range(n_folds)]
 
 
-def _run_fold(
-    study: Study, number: int, progress: Progress | None
-) -> tuple[Measured, bool, Caught]:
-    """Also say whether the selection ran to its end, and what was warned of."""
+def _run_fold(study: Study, number: int, progress: Progress | None) -> tuple[Measured, Caught]:
     data, fold = study.data, study.outer.folds[number]
     with catching_warnings() as caught, Workers(study.n_threads) as workers:
         train, started = data.take(fold.train), time.perf_counter()
@@ -139,7 +143,7 @@ def _run_fold(
         forecasts = each_of(forecast_with, list(range(len(RIVALS))))
         for rival, forecast in zip(RIVALS, forecasts, strict=True):
             if forecast is not None:
-                found = figures(data, forecast, fold, part)
+                found = figures(data, forecast, fold, part, study.outer.is_ordered)
                 found["score"] = _scores(study.judge, forecast, part, rival == RIVALS[0])
                 measured |= {f"{rival}:{name}": values for name, values in found.items()}
         if study.refits:
@@ -152,7 +156,7 @@ def _run_fold(
             ]
             refit = partial(study.judge.quick_scores, fold, part, forecasts[0].leaf_size)
             measured.update(zip(wanted, each_of(lambda job: refit(*job), jobs), strict=True))
-    return measured, getattr(fitted, "stop_reason_", None) != "max_time", caught
+    return measured | ({"unfinished": np.ones(1)} if is_unfinished(fitted) else {}), caught
 
 
 def _trees_per_refit(n_refits: int, n_rows: int) -> int:

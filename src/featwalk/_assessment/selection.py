@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.feature_selection import RFECV
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from featwalk._core.arrays import Mask
@@ -25,6 +26,16 @@ def check_selector(selector: Any) -> None:
     is_selector = hasattr(selector, "get_support") or hasattr(selector, "transform")
     if isinstance(selector, type) or not is_selector:
         raise InputError(f"selector must be a scikit-learn selector, not {selector!r}.")
+    parts = [selector, *(selector.get_params().values() if hasattr(selector, "get_params") else ())]
+    if any(isinstance(each, FrozenEstimator) or getattr(each, "prefit", False) for each in parts):
+        raise InputError(
+            "The selector is frozen or prefit, so it has seen the rows that would judge it. "
+            "Pass one that can be fitted again in each fold."
+        )
+
+
+def is_unfinished(fitted: Any) -> bool:
+    return getattr(fitted, "stop_reason_", None) == "max_time"
 
 
 def is_ours(selector: Any) -> bool:

@@ -65,6 +65,11 @@ class Constraints:
         """The columns that are in every subset, and those that are in none."""
         return self._units(table)[1:]
 
+    def unmentioned(self, table: Table) -> Mask:
+        """The columns that are neither included, excluded nor in a group."""
+        leader, is_required, is_excluded = self._units(table)
+        return np.asarray((np.bincount(leader)[leader] == 1) & ~is_required & ~is_excluded)
+
     def _sizes(self, n_columns: int) -> tuple[int, int]:
         least, most = self.min_features, self.max_features
         check_count("min_features", least)

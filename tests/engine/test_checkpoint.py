@@ -124,6 +124,16 @@ def test_other_settings_never_reuse_a_score(tmp_path, first, second):
     assert quick(tmp_path, **first).fit(X, y)._n_recalled
 
 
+PRICES = {"miss": 1}
+
+
+def test_a_global_that_the_scorer_reads_is_a_setting(tmp_path, monkeypatch):
+    scoring = make_scorer(lambda truth, guess: -PRICES["miss"] * np.mean(truth != guess))
+    quick(tmp_path, scoring=scoring).fit(X, y)
+    monkeypatch.setitem(PRICES, "miss", 20)
+    assert not quick(tmp_path, scoring=scoring).fit(X, y)._n_recalled
+
+
 def test_other_data_never_reuses_a_score(tmp_path):
     changed = X.copy()
     changed[77, 3] += 1e-9

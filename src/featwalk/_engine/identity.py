@@ -8,9 +8,10 @@ import inspect
 import json
 import sys
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from hashlib import sha256
 from numbers import Number
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from featwalk._core.dataset import Dataset
 # These change how a run goes, but not where it ends.
 PACE = {"n_jobs", "verbose"}
 OWN_PACE = {*PACE, "max_time", "checkpoint"}
-_CONSTANTS = (Number, str, tuple, np.ndarray, FunctionType)
+_SETTINGS = (Number, str, tuple, list, set, Mapping, SimpleNamespace, FunctionType)
 
 
 def identify(data: Dataset, settings: Any) -> str:
@@ -106,6 +107,11 @@ def _code(definition: Any) -> Any:
         methods = vars(definition).values()
         return definition.__bases__, [each.__code__ for each in methods if inspect.isfunction(each)]
     seen = inspect.getclosurevars(definition)
-    constants = {name: each for name, each in seen.globals.items() if isinstance(each, _CONSTANTS)}
+    constants = {name: each for name, each in seen.globals.items() if _is_setting(each)}
     defaults = definition.__defaults__, definition.__kwdefaults__
     return definition.__code__, defaults, dict(seen.nonlocals), constants
+
+
+def _is_setting(value: Any) -> bool:
+    """Among a function's globals. A logger or a progress bar would differ in every try."""
+    return isinstance(value, _SETTINGS) or is_dataclass(value) or hasattr(type(value), "__array__")

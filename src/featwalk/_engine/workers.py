@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
+from itertools import takewhile
 from numbers import Integral
 from pickle import PicklingError
 from threading import Thread
@@ -44,6 +45,7 @@ class Workers(ExitStack):
         self.n_jobs = 1 if client or is_nested else effective_n_jobs(n_jobs)
         self._is_stuck = False  # Whether a fit was given up, and still holds its worker.
         self._takes_process: bool | None = None
+        self._is_closing = False
 
     @property
     def on_cluster(self) -> bool:
@@ -107,7 +109,9 @@ class Workers(ExitStack):
     def _in_processes(self, tasks: Sequence[Callable[[], Any]]) -> Iterator[Any]:
         pool = self._processes
         batches = [tasks] if self.n_jobs > 1 else [[task] for task in tasks]
-        return (result for batch in batches for result in pool(delayed(task)() for task in batch))
+        # A batch begun while the pool closes would call off the killing of a hung fit.
+        wanted = takewhile(lambda _: not self._is_closing, batches)
+        return (result for batch in wanted for result in pool(delayed(task)() for task in batch))
 
     def _needs_process(self, scorer: Scorer, deadline: Deadline) -> bool:
         """Only in another process can a fit be ended. Starting one is not charged to max_time."""
@@ -151,7 +155,9 @@ class Workers(ExitStack):
         # One Parallel for the whole run maps large arrays into shared memory only once. Asked for
         # one job, it would start no process.
         pool = Parallel(max(self.n_jobs, 2), return_as="generator_unordered", batch_size=1)
-        return self.enter_context(pool)
+        self.enter_context(pool)
+        self.callback(setattr, self, "_is_closing", True)
+        return pool
 
     @cached_property
     def _cluster(self) -> "Cluster":

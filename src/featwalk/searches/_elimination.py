@@ -15,7 +15,7 @@ HOPELESS = 0.1  # Smaller sizes are not tried once the loss is this far above th
 CLEAR_AGREEMENT = 2.3  # A z-score.
 DOUBT = 2.5  # Sizes within about this many standard errors of the best are as good.
 LEAST_EFFORT = 0.12
-THRIFT = 0.025
+THRIFT, GAINED = 0.025, 1.5  # A share of the loss; standard errors.
 SHELTERED, SHELTER_STEP = 60, 2  # The n-th most correlated stays among the first 60 + 2n.
 SURVIVORS = ((2000, 0.5), (100, 0.7), (16, 0.8), (0, 0.87))  # Of a round, above each size.
 WIDE = 200
@@ -42,10 +42,14 @@ class Advice:
         """Unless the user has set the price of a column, the start is thrifty.
 
         The ranking's tail is its least certain part, and the agent can win a column back. So to be
-        e times as large, a subset must gain a standard error and a share of the loss.
+        e times as large, a subset must gain a share of the loss. If selecting has gained on all the
+        columns, there is room to ask for a standard error more.
         """
         loss = float(np.clip(self.held_out.min(), 0, 1))
-        thrift = self.error + THRIFT * loss * (1 - loss) if problem.size_penalty is None else 0
+        smoothed = smooth(self.sizes, self.held_out)[0]
+        has_gained = smoothed[0] - smoothed.min() > GAINED * self.error
+        thrift = THRIFT * loss * (1 - loss) + has_gained * self.error
+        thrift *= problem.size_penalty is None
         # Doubt is for a ranking that changes with the rows. Otherwise it would only add noise.
         plain = best_size(problem, self.sizes, self.held_out, 0, thrift)
         gaps = np.abs(np.log(self.unanimous / plain))

@@ -42,6 +42,10 @@ def summarise(
     known = [name for name in familiar_names(study.data) if not math.isnan(mean("selection", name))]
     figure, label = (known[0],) * 2 if is_squared else ("score", study.judge.metric_name)
     text = figure_text if label.startswith("neg_") else share_text
+    lead = mean("selection", figure) - mean("all", figure)
+    if is_squared and lead * {"better": 1, "keep_everything": -1}.get(verdict, 0) < 0:
+        # The familiar figure would seem to deny the verdict, which rests on the loss.
+        figure, label, text = "score", SQUARED_LOSSES[study.judge.metric_name], _loss_text
     own, of_all, of_none = (text(mean(each, figure)) for each in ("selection", "all", "none"))
     n_all, n_kept = int(study.usable.sum()), int(support.sum())
     keep, against = f"Keep {n_kept:,} of {counted(n_all, 'column')}", f"{own} against {of_all}"
@@ -72,3 +76,7 @@ def summarise(
         which = f"{listing(leaks, 3)} {'each ' if len(leaks) > 1 else ''}alone"
         sentence += f", but {which} nearly determines the target and may be a leak"
     return f"{sentence}."
+
+
+def _loss_text(score: float) -> str:
+    return figure_text(-score)

@@ -51,7 +51,7 @@ def draw_sizes(assessment: Assessment, axes: Axes) -> None:
     axes.set_xticks([tick for tick in ticks if tick <= curve.sizes[-1]])
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.0f}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.legend(frameon=False)
+    axes.legend(edgecolor="none", framealpha=1)
     _tidy(axes)
 
 

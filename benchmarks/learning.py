@@ -52,6 +52,7 @@ class Rival:
         for _ in range(-(-self.n_episodes // _guided.EPISODES)):
             yield from _guided._play(problem, agent, referee, _guided.EPISODES, rng)
         subset = yield from _guided._final(problem, referee, subset, agent.ranked)
+        subset = yield from _guided._grow(problem, referee, advice, subset)
         subset = yield from _guided._drop_idle(problem, referee, subset)
         return Choice((yield from _guided._prune(problem, referee, subset)))
 

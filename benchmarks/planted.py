@@ -33,6 +33,13 @@ def calls_it_noise(flags, seed):
     return SubsetSelector(random_state=seed).fit(X, y).stop_reason_ == "no_signal"
 
 
+def finds_weak_columns(flags, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(500, 5000))
+    y = X[:, :10].sum(axis=1) + 0.5 * rng.normal(size=500) > 0
+    return bool(SubsetSelector(random_state=seed).fit(X, y).support_[:10].all())
+
+
 def report(flags):
     def count(label, measure, *arguments):
         print_row(label, sum(remembered(flags, measure, *arguments, s) for s in range(N_SEEDS)))
@@ -40,6 +47,7 @@ def report(flags):
     print_row("case", f"right, of {N_SEEDS}", header=True)
     count("pure noise, 100 rows by 1000 columns, is called no signal", calls_it_noise)
     count("a noise column of 1000 categories among 40 is dropped", drops_categories)
+    count("all ten equal columns among 5000 are kept, with 500 rows", finds_weak_columns)
     count("exactly an XOR pair among 40 columns, with a rescaled copy", finds_xor, 40, "rescaled")
     for width in XOR_WIDTHS:
         count(f"exactly an XOR pair among {width} columns, with a copy", finds_xor, width, "exact")

@@ -12,19 +12,19 @@ from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
 from featwalk.searches._agent import Agent, robust_spread
 from featwalk.searches._costs import importances_in
-from featwalk.searches._elimination import Advice, best_size, consult_advisor
+from featwalk.searches._elimination import WIDE, Advice, best_size, consult_advisor
 from featwalk.searches._moves import flipped
 from featwalk.searches._random import random_subset
 from featwalk.searches._referee import Referee
 
 EPISODES, SCOUTS, BATCHES_PER_ROUND = 24, 8, 4
 AUDITION = 2  # Batches, for an agent that has only the advisor's own score to learn from.
-PROMISING, PROVEN = 1.5, 4.0  # Leads, in standard errors. A proven agent may idle for a round.
+HOPEFUL, PROMISING, PROVEN = 0.3, 1.5, 4.0  # Leads, in standard errors. A proven agent may idle.
 PROGRESS = 1.03  # A round must save this many times as much as the best before it.
 IDLE = 0.02  # Of a subset's importance.
 QUICK, QUICKEST = 0.16, 0.1  # The effort of an episode, which needs fewer trees on many rows.
 MANY_ROWS = 8000
-MAX_SCANNED_SIZES, MAX_PRUNED_SIZE, N_FINALISTS = 12, 12, 3
+MAX_SCANNED_SIZES, MAX_PRUNED_SIZE, N_FINALISTS, N_TRIED_NEXT = 12, 12, 3, 4
 RANKED, LEARNED = 0.35, 0.9  # How much of the progress bar is full after these stages.
 
 
@@ -57,6 +57,7 @@ class Guided(BaseEstimator):  # type: ignore[misc]
         agent = Agent(problem, advice, int(start.sum()))
         finalists = yield from _learn(problem, agent, referee, start, self.max_rounds, rng)
         winner = yield from _final(problem, referee, start, finalists)
+        winner = yield from _grow(problem, referee, advice, winner)
         winner = yield from _drop_idle(problem, referee, winner)
         winner = yield from _prune(problem, referee, winner)
         return Choice(winner, "max_evals" if referee.ran_short else "finished")
@@ -166,6 +167,29 @@ def _final(problem: Problem, referee: Referee, start: Mask, challengers: list[Ma
         return start
     (smaller,) = yield from referee.score([trimmed], "final", afresh=False, with_parts=True)
     return trimmed if smaller.can_shed_from(anchor) else start
+
+
+def _grow(problem: Problem, referee: Referee, advice: Advice, subset: Mask) -> Steps[Mask]:
+    """Among many columns, lucky noise ranks beside a weak real one, and blurs the best size.
+
+    Next to the columns that are already kept, only the real one helps.
+    """
+    while problem.candidates.sum() > WIDE and subset.sum() <= MAX_PRUNED_SIZE:
+        others = problem.rules.movable(subset, adding=True)
+        nearest = others[np.argsort(-advice.priority[others])[:N_TRIED_NEXT]]
+        if not len(nearest) or referee.afford(len(nearest) + 3) < len(nearest) + 3:
+            break
+        yield Status("growing", LEARNED, subset)
+        tries = [flipped(subset, unit) for unit in nearest]
+        whole, *screened = yield from referee.score([subset, *tries], "grow")
+        likeliest = min(screened, key=lambda each: each.cost)
+        if likeliest.cost >= whole.cost:
+            break
+        whole, larger = yield from referee.compare([subset, likeliest.subset], "grow")
+        if larger.lead_over(whole) < HOPEFUL:
+            break
+        subset = larger.subset
+    return subset
 
 
 def _drop_idle(problem: Problem, referee: Referee, subset: Mask) -> Steps[Mask]:

@@ -21,7 +21,7 @@ def timed(*arguments):
 
 
 def select(flags, name):
-    seconds, printed = timed(*SELECT, table_path(flags, name), "--target", "target")
+    seconds, printed = timed(*SELECT, table_path(flags, name), "--target", "target", "--no-assess")
     return [re.match(r"Kept (.*) columns", printed)[1], seconds]
 
 
@@ -45,4 +45,4 @@ def report(flags):
             print_row(label, "", f"{min(timed(*arguments)[0] for _ in range(5)):.1f}")
     for name in flags.tables or TABLES:
         kept, seconds = remembered(flags, select, name)
-        print_row(f"`select {name}.csv.gz --target target`", kept, f"{seconds:.0f}")
+        print_row(f"`select {name}.csv.gz --target target --no-assess`", kept, f"{seconds:.0f}")

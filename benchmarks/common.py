@@ -28,7 +28,6 @@ def parse_flags(parts):
     parser = flag_parser("Measure the figures in docs/benchmarks.md.")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
     parser.add_argument("--tables", nargs="+", help="other tables than each part's own")
-    parser.add_argument("--first-split", type=int, default=0, help="seed of the first of five")
     flags = parser.parse_args()
     if unknown := set(flags.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")

@@ -43,14 +43,21 @@ PRESENT = [package for package in RIVALS if find_spec(package)]
 
 
 def race(flags, name, seed, *packages):
-    """Our seconds and score, then each rival's. scikit-learn alone takes missing cells."""
+    """Our seconds and score, each rival's, and last our seconds to check and bin the table.
+
+    scikit-learn alone takes missing cells.
+    """
     table, y = load_table(flags, name)
     half = np.sort(np.random.default_rng(seed).permutation(table.shape[1])[: table.shape[1] // 2])
     X, is_regression = as_numbers(table)[:, half], name in REGRESSIONS
-    options = {"scoring": "r2" if is_regression else "accuracy", "random_state": seed}
-    started = time.process_time()
-    (score,) = score_subsets(X, y, [range(len(half))], **options)
-    results = [[time.process_time() - started, score]]
+
+    def ours(subsets):
+        started = time.process_time()
+        scoring = "r2" if is_regression else "accuracy"
+        scores = score_subsets(X, y, subsets, scoring=scoring, random_state=seed)
+        return [time.process_time() - started, scores.sum()]
+
+    results = [ours([range(len(half))])]
     n_tries = round(n_candidates(len(half), not is_regression))
     for package in packages:
         import_module(package)
@@ -58,24 +65,22 @@ def race(flags, name, seed, *packages):
         started = time.process_time()
         score = RIVALS[package](package, cells, y, is_regression, n_tries, seed)
         results.append([time.process_time() - started, np.nan if score is None else score])
-    return results
+    return [*results, ours([])]
 
 
 def report(flags):
-    speeds = [f"times as fast as {package}" for package in PRESENT]
-    print_row("table", "seconds", *speeds, "accuracy or R2", "scikit-learn's", header=True)
+    names = "seconds", *PRESENT, "sklearn, once binned", "accuracy or R2", "scikit-learn's"
+    print_row("table", *names, header=True)
     rows = {}
     for name in flags.tables or [*TABLES, "basehock"]:
         runs = [remembered(flags, race, name, seed, *PRESENT) for seed in range(N_HALVES)]
-        seconds, scores = np.mean(runs, axis=0).T
-        rows[name] = seconds[1:] / seconds[0], scores[:2]
-        print_row(name, f"{seconds[0]:.3f}", *_cells(*rows[name]))
+        (ours, *theirs, binning), scores = np.mean(runs, axis=0).T
+        rows[name] = [*(theirs / ours), theirs[0] / (ours - binning)], scores[:2]
+        print_row(name, f"{ours:.3f}", *_cells(*rows[name]))
     ratios, scores = zip(*(row for name, row in rows.items() if name != "basehock"), strict=True)
     print_row("mean, without basehock", "", *_cells(gmean(ratios), np.mean(scores, axis=0)))
-    if len(PRESENT) > 1:
-        print(
-            f"\nAgainst the faster rival on each table: {gmean(np.min(ratios, axis=1)):.1f} times."
-        )
+    fastest = gmean(np.min(np.array(ratios)[:, :-1], axis=1))
+    print(f"\nAgainst the fastest rival on each table: {fastest:.1f} times.")
 
 
 def _cells(ratios, scores):

@@ -12,7 +12,6 @@ import forest_speed
 import learning
 import planted
 import scale
-import selection
 import trust
 from common import parse_flags
 from threadpoolctl import threadpool_limits
@@ -24,7 +23,6 @@ PARTS = {
     "contest": contest,
     "neighbours": contest_neighbours,
     "learning": learning,
-    "selection": selection,
     "trust": trust,
     "scale": scale,
     "cluster": cluster_model,

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +11,11 @@ from tables import frame, kept, planted, shared_table
 
 from featwalk import SubsetSelector
 from featwalk._core.problem import Scale
-from featwalk._core.trial import Outcome
+from featwalk._core.trial import Choice, Outcome
 from featwalk.searches import Guided
 from featwalk.searches._elimination import smooth
-from featwalk.searches._referee import Scored
+from featwalk.searches._guided import _grow
+from featwalk.searches._referee import Referee, Scored
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -182,3 +184,19 @@ def test_idle_columns_go_but_a_small_real_effect_stays():
     X = np.random.default_rng(0).normal(size=(2000, 4))
     selector = SubsetSelector(Ridge(), search=Guided(0), size_penalty=0, random_state=0)
     assert kept(selector.fit(X, 10 * X[:, 0] + X[:, 1])) == [0, 1]
+
+
+class OnlyGrows:
+    """It starts from the first two columns, and ranks the rest in their order."""
+
+    def propose(self, problem, rng):
+        advice = SimpleNamespace(priority=-np.arange(len(problem.candidates), dtype=float))
+        start = problem.top(advice.priority, 2)
+        return Choice((yield from _grow(problem, Referee(problem), advice, start)))
+
+
+@pytest.mark.parametrize(("max_features", "expected"), [(None, [0, 1, 4]), (2, [0, 1])])
+def test_a_small_subset_reaches_past_noise_for_a_real_column(max_features, expected):
+    X = np.random.default_rng(0).normal(size=(600, 300))
+    selector = SubsetSelector(search=OnlyGrows(), max_features=max_features, random_state=0)
+    assert kept(selector.fit(X, X[:, [0, 1, 4]].sum(axis=1) > 0)) == expected

@@ -136,7 +136,7 @@ def _summary(flags, tables):
         size = gmean([ours.sizes / theirs.sizes for ours, theirs in both.values()], axis=None)
         speeds = [gmean(theirs.yardsticks / ours.yardsticks) for ours, theirs in both.values()]
         speed = (
-            ["", ""] if rival == ALL else [f"{each:.2g}" for each in (gmean(speeds), min(speeds))]
+            ["", ""] if rival == ALL else [f"{each:.1f}" for each in (gmean(speeds), min(speeds))]
         )
         wins = ", ".join(name for name, ratio in loss_ratios("forest").items() if ratio > 1)
         print_row(rival, len(both), *losses, f"{size:.2f}", *speed, wins or "none")

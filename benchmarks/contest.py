@@ -16,6 +16,7 @@ OURS, ALL = "featwalk", "all columns"
 PEERS = ["SelectKBest", "mRMR", "RFECV", "Boruta", "genetic"]
 CHART = HERE.parent / "docs" / "figures" / "loss-against-time.png"
 N_INSURANCE_FOLDS = 20
+CLOCK_TICK = 0.004  # A quicker run reads as no time at all, which has no logarithm.
 
 
 class Entry(NamedTuple):
@@ -44,7 +45,7 @@ def entries(flags, name):
     found = {ALL: Entry([np.ones(n_columns, bool)] * N_SPLITS, np.full(N_SPLITS, np.nan))}
     for method, own in runs.items():
         if all(own) and all(support_of(run, n_columns).any() for run in own):
-            times = np.array([run["seconds"] / run["yardstick"] for run in own])
+            times = np.array([max(run["seconds"], CLOCK_TICK) / run["yardstick"] for run in own])
             found[method] = Entry([support_of(run, n_columns) for run in own], times)
     return found
 
@@ -136,7 +137,7 @@ def _summary(flags, tables):
         size = gmean([ours.sizes / theirs.sizes for ours, theirs in both.values()], axis=None)
         speeds = [gmean(theirs.yardsticks / ours.yardsticks) for ours, theirs in both.values()]
         speed = (
-            ["", ""] if rival == ALL else [f"{each:.1f}" for each in (gmean(speeds), min(speeds))]
+            ["", ""] if rival == ALL else [f"{each:.3g}" for each in (gmean(speeds), min(speeds))]
         )
         wins = ", ".join(name for name, ratio in loss_ratios("forest").items() if ratio > 1)
         print_row(rival, len(both), *losses, f"{size:.2f}", *speed, wins or "none")
@@ -163,10 +164,13 @@ def _draw(flags, tables, unit):
         )
         axes.plot(*spot, "o", color=colour)
         label = f"{method}\n{size:.0f} columns"
-        axes.annotate(label, spot, (7, -9), textcoords="offset points", color=colour, fontsize=9)
+        is_above = method in ("RFECV", "genetic")  # Clear of Boruta and of the dotted line.
+        placing = {"ha": "center", "va": "bottom" if is_above else "top"}
+        offset = (0, 5 if is_above else -6)
+        axes.annotate(label, spot, offset, textcoords="offset points", color=colour, **placing)
     axes.axhline(1, color="#b9c1cc", linestyle=":")
     axes.set(xscale="log", xlabel="CPU seconds", ylabel="loss, as a share of all columns'")
     axes.set_title(f"Geometric means over {len(tables)} tables", loc="left")
-    axes.margins(0.2, 0.12)
+    axes.margins(0.12, 0.2)
     axes.spines[["top", "right"]].set_visible(False)
     axes.figure.savefig(CHART, dpi=120)

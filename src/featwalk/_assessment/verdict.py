@@ -78,5 +78,5 @@ def summarise(
     return f"{sentence}."
 
 
-def _loss_text(score: float) -> str:
-    return figure_text(-score)
+def _loss_text(value: float) -> str:
+    return figure_text(-value)

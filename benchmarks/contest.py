@@ -83,7 +83,13 @@ def report(flags):
     unit = np.median([run["yardstick"] for run in own])
     _by_table(flags, tables, unit)
     _summary(flags, tables)
-    _draw(flags, tables, unit)
+    if not flags.tables:  # The chart belongs to the manual.
+        _draw(flags, tables, unit)
+    if "insurance" in tables:
+        _insurance(flags)
+
+
+def _insurance(flags):
     sizes, kept, everything = np.transpose(
         [remembered(flags, insurance_fold, i) for i in range(N_INSURANCE_FOLDS)]
     )

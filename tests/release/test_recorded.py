@@ -1,0 +1,15 @@
+"""Seeded results stay as they were recorded."""
+
+import json
+
+import pytest
+from release.recorded_cases import CASES, RECORDED, run
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_seeded_run_gives_the_recorded_result(name):
+    recorded = json.loads(RECORDED.read_text())[name]
+    result = run(name)
+    assert result.keys() == recorded.keys()
+    for field, value in recorded.items():
+        assert result[field] == pytest.approx(value, rel=1e-6, abs=1e-9), field

@@ -12,7 +12,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from tables import frame, mixed, planted
 
 from featwalk import SubsetSelector, assess
-from featwalk.objectives._models import MODELS
+from featwalk._cli.named_models import MODELS
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

@@ -30,7 +30,7 @@ from featwalk.objectives import Forest
 )
 def test_a_clash_is_named_before_any_work(rules, message):
     class Untouchable:
-        def prepare(self, data, judging):
+        def prepare(self, data, config):
             pytest.fail("The objective was prepared.")
 
     X, y = planted()

@@ -21,7 +21,7 @@ from featwalk import SubsetSelector
 from featwalk._engine import journal
 from featwalk._engine.engine import Engine
 from featwalk.objectives import Forest
-from featwalk.objectives._forest import ForestScorer
+from featwalk.objectives._scorer import ModelScorer
 from featwalk.searches import Random
 
 X, y = planted(120, 5)
@@ -198,7 +198,7 @@ def test_failures_resume_too_unless_everything_failed(tmp_path, monkeypatch):
 def test_a_checkpoint_of_format_1_opens_whole(tmp_path, monkeypatch):
     rows = np.arange(60)
     table = np.column_stack([rows % 2, rows % 7, rows % 3])
-    monkeypatch.setattr(ForestScorer, "score", None)
+    monkeypatch.setattr(ModelScorer, "score", None)
     selector = SubsetSelector(
         search="exhaustive", checkpoint=shutil.copytree(SAMPLE, tmp_path / "c")
     )

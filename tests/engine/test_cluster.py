@@ -74,7 +74,7 @@ def test_the_data_travels_once_to_a_worker_and_a_killed_worker_changes_nothing(c
             with Path(self.folder, "arrivals").open("a") as file:
                 file.write(f"{os.getpid()}\n")
 
-        def prepare(self, data, judging):
+        def prepare(self, data, config):
             return self
 
         def score(self, trial, deadline):

@@ -25,7 +25,7 @@ class Counting:
     scale = Scale(0.0, 1.0)
     releases_gil = True
 
-    def prepare(self, data, judging):
+    def prepare(self, data, config):
         return self
 
     def score(self, trial, deadline):

@@ -11,13 +11,14 @@ from tables import frame, planted
 from featwalk import score_subsets
 from featwalk._core.dataset import make_dataset
 from featwalk._core.deadline import Deadline
-from featwalk._core.protocols import Judging
+from featwalk._core.protocols import ScoringConfig
 from featwalk._core.table import read_table
-from featwalk._core.trial import Trial
-from featwalk._kernels.layout import Target
+from featwalk._core.trial import ImportanceRequest, Trial
+from featwalk._kernels.layout import EncodedTarget
+from featwalk._models.forest.binned import BinnedData
+from featwalk._models.forest.votes import Votes
 from featwalk.objectives import Forest
-from featwalk.objectives._advisor import prepare_advisor
-from featwalk.objectives._votes import Ballot
+from featwalk.objectives._advisor import Advisors
 
 
 def score(X, y, n_trees=100, random_state=0, **options):
@@ -30,13 +31,13 @@ def score(X, y, n_trees=100, random_state=0, **options):
 
 def prepared(X, y, cv=None, groups=None):
     data = make_dataset(read_table(X), y, groups=groups)
-    judging = Judging.of(data, None, cv, 0)
-    scorer = Forest().prepare(data, judging)
-    return scorer, prepare_advisor(data, judging, scorer)
+    config = ScoringConfig.of(data, None, cv, 0)
+    scorer = Forest().prepare(data, config)
+    return scorer, Advisors(data, config, scorer).forest
 
 
 def importances(X, y, fold=None, **options):
-    trial = Trial(np.ones(X.shape[1], bool), by_advisor=True, fold=fold)
+    trial = ImportanceRequest(np.ones(X.shape[1], bool), fold=fold)
     return prepared(X, y, **options)[1].score(trial, Deadline()).importances
 
 
@@ -113,9 +114,17 @@ def test_folds_match_scikit_learn():
 
 def test_the_few_tree_loss_by_hand():
     # Votes 1, 2 and 6 on a target of 2: the pairs' errors multiply to 0, -4 and 0.
-    ballot = Ballot(np.array([0]), np.array([3.0]), np.array([[[9, 41]]], np.float32))
-    target = Target(0, np.zeros(1, np.uint32), np.array([2.0]), np.zeros(1), np.ones(1))
-    assert ballot.squared_losses(target).item() == pytest.approx(-4 / 3)
+    target = EncodedTarget(0, np.zeros(1, np.uint32), np.array([2.0]), np.zeros(1), np.ones(1))
+    votes = Votes(
+        target=None,
+        rows=np.array([0]),
+        weights=np.ones(1),
+        is_resampled=False,
+        data=BinnedData(None, target),
+        counts=np.array([3.0]),
+        sums=np.array([[[9, 41]]], np.float32),
+    )
+    assert votes.losses().item() == pytest.approx(-4 / 3)
 
 
 @pytest.mark.parametrize("classes", [True, False])

@@ -141,9 +141,9 @@ def test_auto_finds_the_size(classes):
 class Spy:
     seen: list = field(default_factory=list)
 
-    def rank(self, data, aids):
+    def rank(self, data, context):
         self.seen.append(set(data.groups))
-        return Pearson().rank(data, aids)
+        return Pearson().rank(data, context)
 
 
 def test_auto_ranks_afresh_in_each_fold_and_keeps_groups_whole():

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from release.recorded_cases import CASES, RECORDED, run
 
@@ -12,4 +13,7 @@ def test_a_seeded_run_gives_the_recorded_result(name):
     result = run(name)
     assert result.keys() == recorded.keys()
     for field, value in recorded.items():
-        assert result[field] == pytest.approx(value, rel=1e-6, abs=1e-9), field
+        if np.asarray(value).dtype.kind == "f":
+            assert result[field] == pytest.approx(value, rel=1e-6, abs=1e-9), field
+        else:
+            assert result[field] == value, field

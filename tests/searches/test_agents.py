@@ -24,7 +24,7 @@ class EveryFourth:
     scale = Scale(0.0, 1.0)
     is_noisy, releases_gil = False, True
 
-    def prepare(self, data, judging):
+    def prepare(self, data, config):
         return self
 
     def score(self, trial, deadline):

@@ -21,7 +21,7 @@ class Listed:
     scale = Scale(0.0, 1.0)
     is_noisy, releases_gil = False, True
 
-    def prepare(self, data, judging):
+    def prepare(self, data, config):
         return self
 
     def score(self, trial, deadline):

@@ -78,7 +78,7 @@ class Contrary:
     is_noisy = False
     releases_gil = True
 
-    def prepare(self, data, judging):
+    def prepare(self, data, config):
         return self
 
     def score(self, trial, deadline):

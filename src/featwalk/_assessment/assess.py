@@ -24,7 +24,7 @@ from featwalk._assessment.selection import (
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError, check_count, check_flag, listing
 from featwalk._core.dataset import Dataset, make_dataset
-from featwalk._core.folds import repeatable
+from featwalk._core.folds import reusable_cv
 from featwalk._core.seeding import resolve_seed, seeded
 from featwalk._core.table import read_table
 from featwalk._engine.engine import Progress
@@ -109,13 +109,15 @@ def assess(
     scoring = getattr(selector, "scoring", None) if scoring is None else scoring
     extras = {"scoring": scoring, "groups": groups, "sample_weight": sample_weight}
     data = make_dataset(read_table(X, named), y, task=task, estimator=model, **extras)
-    barred, inner = _left_out(selector, data, keep_identifiers), getattr(selector, "cv", None)
+    left_out, inner = _left_out(selector, data, keep_identifiers), getattr(selector, "cv", None)
     if isinstance(cv, Integral) and isinstance(inner, TimeSeriesSplit):
         check_count("cv", cv, 2)
         cv = TimeSeriesSplit(cv, gap=inner.gap)
     how = {"scoring": scoring, "checkpoint": checkpoint, "n_jobs": n_jobs, "evidence": evidence}
     with catching_warnings() as caught:
-        found = assess_dataset(selector, data, model, barred, repeatable(cv), random_state, **how)
+        found = assess_dataset(
+            selector, data, model, left_out, reusable_cv(cv), random_state, **how
+        )
     warn_once(caught)
     return replace(found, target=str(getattr(y, "name", None) or ""))
 
@@ -124,7 +126,7 @@ def assess_dataset(
     selector: Any,
     data: Dataset,
     model: Any,
-    barred: Mask,
+    left_out: Mask,
     cv: Any,
     random_state: Any,
     *,
@@ -145,11 +147,11 @@ def assess_dataset(
         journal = None
         if checkpoint is not None:
             given = None if random_state is None else seed
-            settings = "assess", selector, model, barred, cv, scoring, given
+            settings = "assess", selector, model, left_out, cv, scoring, given
             journal = stack.enter_context(Journal(checkpoint, identify(data, settings), seed))
             seed = journal.seed
         selector = _for_this_run(selector, seed, n_jobs, checkpoint)
-        study = _study(selector, data, model, scoring, cv, seed, barred)
+        study = _study(selector, data, model, scoring, cv, seed, left_out)
         if is_fitted:
             support = fitted.support_
         else:
@@ -165,18 +167,19 @@ def assess_dataset(
 
 
 def _left_out(selector: Any, data: Dataset, keep_identifiers: bool) -> Mask:
-    barred = find_identifiers(data.table) & (not keep_identifiers)
+    left_out = find_identifiers(data.table) & (not keep_identifiers)
     if type(selector) is SubsetSelector:
-        barred &= selector._constraints().unmentioned(data.table)
-    if barred.all():
+        left_out &= selector._constraints().unmentioned(data.table)
+    if left_out.all():
         raise InputError("Every column looks like an identifier. Pass keep_identifiers=True.")
-    if barred.any():
+    if left_out.any():
+        names = data.table.column_names()[left_out].tolist()
         warnings.warn(
-            f"Left out {listing(data.table.labels()[barred].tolist())}, which only names or counts "
+            f"Left out {listing(names)}, which only names or counts "
             "the rows. Pass keep_identifiers=True to keep it.",
             stacklevel=3,
         )
-    return barred
+    return left_out
 
 
 def _for_this_run(selector: Any, seed: int, n_jobs: Any, checkpoint: Any) -> Any:
@@ -188,9 +191,9 @@ def _for_this_run(selector: Any, seed: int, n_jobs: Any, checkpoint: Any) -> Any
 
 
 def _study(
-    selector: Any, data: Dataset, model: Any, scoring: Any, cv: Any, seed: int, barred: Mask
+    selector: Any, data: Dataset, model: Any, scoring: Any, cv: Any, seed: int, left_out: Mask
 ) -> Study:
-    usable, own = ~barred, getattr(selector, "objective", None)
+    usable, own = ~left_out, getattr(selector, "objective", None)
     if type(selector) is SubsetSelector:
         usable &= ~selector._constraints().forced(data.table)[1]
     objective = model if model is not None else own if isinstance(own, Forest) else "forest"
@@ -207,15 +210,15 @@ def _study(
             "flatter the assessment. Drop the copies, or keep them together with groups.",
             stacklevel=2,
         )
-    return replace(study, barred=barred, usable=usable)
+    return replace(study, left_out=left_out, usable=usable)
 
 
 def _select_on_all_rows(study: Study, journal: Journal | None) -> tuple[Mask, Any]:
     """A SubsetSelector has a journal of its own, from which its history comes back too."""
     journal = None if type(study.selector) is SubsetSelector else journal
     if journal and (entry := journal.recall("all rows")):
-        return np.isin(np.arange(len(study.barred)), from_text(entry["support"])), None
-    support, fitted = select(study.selector, study.data, study.barred)
+        return np.isin(np.arange(len(study.left_out)), from_text(entry["support"])), None
+    support, fitted = select(study.selector, study.data, study.left_out)
     if journal:
         journal.write("all rows", {"support": to_text(np.flatnonzero(support))})
     return support, fitted

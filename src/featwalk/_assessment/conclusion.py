@@ -9,7 +9,6 @@ from sklearn.base import clone
 
 from featwalk._assessment.estimates import nogueira_stability
 from featwalk._assessment.evidence import Inquiry, find_leaks, no_findings
-from featwalk._assessment.figures import familiar_names
 from featwalk._assessment.nested import RIVALS, Measured, Study, across, chosen_in
 from featwalk._assessment.selection import is_unfinished
 from featwalk._assessment.verdict import decide, summarise
@@ -24,11 +23,15 @@ def conclude(
     study: Study, folds: list[Measured], support: Mask, fitted: Any, inquiry: Inquiry | None
 ) -> Assessment:
     data, scores = study.data, score_table(study, folds)
-    names, chosen, leaks = data.table.labels(), chosen_in(folds, data), find_leaks(study, support)
+    names, chosen, leaks = (
+        data.table.column_names(),
+        chosen_in(folds, data),
+        find_leaks(study, support),
+    )
     columns = inquiry.findings(study, folds, support) if inquiry else no_findings(len(support))
-    is_constant = np.array([each is None for each in data.table.contents])
+    is_constant = np.array([each is None for each in data.table.digests])
     columns["status"] = np.select(
-        [support, study.barred, ~study.usable, is_constant],
+        [support, study.left_out, ~study.usable, is_constant],
         ["kept", "identifier", "excluded", "constant"],
         columns["status"],
     )
@@ -72,7 +75,7 @@ def score_table(study: Study, folds: list[Measured]) -> dict[str, dict[str, Figu
             "positives. Use fewer folds or another scoring."
         )
     keys = {study.judge.metric_name: "score"}
-    for name in familiar_names(study.data):
+    for name in study.data.target.familiar_metrics:
         if study.judge.metric_name not in (name, name.lower(), f"roc_{name.lower()}"):
             keys[name] = name
     perfect, table = study.judge.scorer.scale.perfect, {}
@@ -100,7 +103,7 @@ def _search_progress(fitted: Any) -> dict[str, Any] | None:
 
 
 def _settings(study: Study, fitted: Any) -> dict[str, str]:
-    data, model = study.data, getattr(study.judge.scorer, "model", None)
+    data = study.data
     selector = clone(study.selector)
     if isinstance(selector, SubsetSelector):
         selector.checkpoint = None  # A path of one machine means nothing to the page's reader.
@@ -108,7 +111,7 @@ def _settings(study: Study, fitted: Any) -> dict[str, str]:
         settings = {
             "table": f"{data.n_rows:,} rows, {data.table.n_columns:,} columns, {data.task}",
             "selector": " ".join(repr(selector).split()),
-            "judge": "the built-in forest" if model is None else " ".join(repr(model).split()),
+            "judge": study.judge.scorer.model.describe(),
             "folds": study.outer.describe(data),
             "scoring": study.judge.metric_name,
             "random_state": str(study.outer.seed),

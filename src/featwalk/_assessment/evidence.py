@@ -8,7 +8,8 @@ import numpy as np
 
 from featwalk._assessment.nested import Measured, Refits, Study, across
 from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.trial import Trial
+from featwalk._core.deadline import Deadline
+from featwalk._core.trial import ImportanceRequest
 from featwalk._stats.likeness import Likeness, relevances
 
 MAX_REMOVALS, MAX_SWAPS, N_SIZES = 50, 25, 8
@@ -55,7 +56,7 @@ class Inquiry:
         return Refits(removals, [pair[2:] for pair in pairs[:MAX_SWAPS]], sorted(sizes - {0}))
 
     def findings(self, study: Study, folds: list[Measured], support: Mask) -> dict[str, Any]:
-        names, n_columns = study.data.table.labels().tolist(), len(support)
+        names, n_columns = study.data.table.column_names().tolist(), len(support)
         losses, margins = np.full((2, n_columns), np.nan)
         stand_ins = np.empty(n_columns, object)
         stand_ins.fill(())
@@ -101,8 +102,8 @@ def find_leaks(study: Study, support: Mask) -> Mask:
     for suspects in (study.by_importance(support, None), ranked[study.usable[ranked]]):
         n_cleared = 0
         for column in suspects.tolist():
-            alone = Trial(everything == column, effort=0.2, by_advisor=True)
-            leaks[column] = leaks[column] or study.advisor.advise(alone).score >= LEAK
+            alone = ImportanceRequest(everything == column, effort=0.2)
+            leaks[column] = leaks[column] or study.advisor.score(alone, Deadline()).score >= LEAK
             n_cleared += not leaks[column]
             if n_cleared == N_SUSPECTS:
                 break

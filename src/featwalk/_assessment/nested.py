@@ -11,7 +11,7 @@ import numpy as np
 
 from featwalk._assessment.estimates import Estimate
 from featwalk._assessment.figures import figures
-from featwalk._assessment.judge import Judge
+from featwalk._assessment.holdout import HoldoutEvaluator
 from featwalk._assessment.outer import OuterFolds
 from featwalk._assessment.selection import (
     Caught,
@@ -23,13 +23,15 @@ from featwalk._assessment.selection import (
 )
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
-from featwalk._core.protocols import Judging
-from featwalk._core.trial import Status, Trial
+from featwalk._core.deadline import Deadline
+from featwalk._core.protocols import ScoringConfig
+from featwalk._core.trial import ImportanceRequest, Status
 from featwalk._engine.engine import Progress
 from featwalk._engine.journal import Journal, from_text, to_text
 from featwalk._engine.workers import Workers
+from featwalk._models.forest.model import STANDARD_TREES
 from featwalk._stats.likeness import relevances
-from featwalk.objectives._advisor import Advisor, prepare_advisor
+from featwalk.objectives._advisor import Advisors, ModelAdvisor
 
 RIVALS = ("selection", "all", "ranking", "none")
 REFIT_ROW_TREES, REFIT_TREES = 2_000_000, (600, 1500)  # In each fold.
@@ -52,9 +54,9 @@ class Study:
 
     selector: Any
     outer: OuterFolds
-    judge: Judge
-    advisor: Advisor
-    barred: Mask  # Kept from the selector.
+    judge: HoldoutEvaluator
+    advisor: ModelAdvisor
+    left_out: Mask  # Kept from the selector.
     usable: Mask  # What "all columns" means.
     n_threads: int = 1
     refits: Refits | None = None
@@ -64,9 +66,11 @@ class Study:
         cls, selector: Any, data: Dataset, objective: Any, scoring: Any, cv: Any, seed: int
     ) -> "Study":
         outer, nothing = OuterFolds.of(data, cv, seed), np.zeros(data.table.n_columns, bool)
-        judging = Judging(scoring, outer.folds, outer.is_ordered or data.groups is not None, seed)
-        judge = Judge.of(objective, data, judging)
-        advisor = prepare_advisor(data, judging, judge.scorer)
+        config = ScoringConfig(
+            scoring, outer.folds, outer.is_ordered or data.groups is not None, seed
+        )
+        judge = HoldoutEvaluator.of(objective, data, config)
+        advisor = Advisors(data, config, judge.scorer).forest
         return cls(selector, outer, judge, advisor, nothing, ~nothing)
 
     @property
@@ -77,8 +81,8 @@ class Study:
         return Estimate.of(by_fold, self.outer.reuse, self.outer.is_ordered)
 
     def by_importance(self, subset: Mask, fold: int | None) -> Indices:
-        trial = Trial(subset, effort=0.3, by_advisor=True, fold=fold)
-        importances = self.advisor.advise(trial).importances
+        trial = ImportanceRequest(subset, effort=0.3, fold=fold)
+        importances = self.advisor.score(trial, Deadline()).importances
         return np.flatnonzero(subset)[np.argsort(-importances, kind="stable")]
 
 
@@ -117,7 +121,7 @@ def _run_fold(study: Study, number: int, progress: Progress | None) -> tuple[Mea
     data, fold = study.data, study.outer.folds[number]
     with catching_warnings() as caught, Workers(study.n_threads) as workers:
         train, started = data.take(fold.train), time.perf_counter()
-        support, fitted = select(study.selector, train, study.barred, progress)
+        support, fitted = select(study.selector, train, study.left_out, progress)
         seconds = time.perf_counter() - started
         relevance = np.where(study.usable, relevances(train), -np.inf)
         ranked = np.argsort(-relevance, kind="stable")[: study.usable.sum()]
@@ -125,13 +129,13 @@ def _run_fold(study: Study, number: int, progress: Progress | None) -> tuple[Mea
         part = study.outer.parts(data, number)
 
         def each_of(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-            where = "threads" if study.judge.is_forest else None
+            where = "threads" if study.judge.scorer.releases_gil else None
             results = dict(workers.map(lambda _, item: function(item), None, items, where))
             return [results[place] for place in range(len(items))]
 
         def forecast_with(place: int) -> Any:
             try:
-                return study.judge.forecast(subsets[place], fold)
+                return study.judge.predict(subsets[place], fold)
             except Exception:  # A model may well refuse the columns that the selection dropped.
                 if place == 0:
                     raise
@@ -152,9 +156,10 @@ def _run_fold(study: Study, number: int, progress: Progress | None) -> tuple[Mea
             n_trees = _trees_per_refit(len(wanted), len(fold.train))
             # Every removal is compared with the whole, so that gets more trees.
             jobs = [
-                (each, n_trees * (3 if name == "chosen" else 1)) for name, each in wanted.items()
+                (each, n_trees * (3 if name == "chosen" else 1) / STANDARD_TREES)
+                for name, each in wanted.items()
             ]
-            refit = partial(study.judge.quick_scores, fold, part, forecasts[0].leaf_size)
+            refit = partial(study.judge.quick_scores, fold, part, forecasts[0].variant)
             measured.update(zip(wanted, each_of(lambda job: refit(*job), jobs), strict=True))
     return measured | ({"unfinished": np.ones(1)} if is_unfinished(fitted) else {}), caught
 
@@ -165,7 +170,7 @@ def _trees_per_refit(n_refits: int, n_rows: int) -> int:
     return int(np.clip(in_all / n_refits, 12, 100))
 
 
-def _scores(judge: Judge, forecast: Any, part: Indices, is_needed: bool) -> Floats:
+def _scores(judge: HoldoutEvaluator, forecast: Any, part: Indices, is_needed: bool) -> Floats:
     try:
         return judge.scores(forecast, part)
     except Exception:  # A scorer that looks inside the model cannot judge having none.

@@ -10,7 +10,7 @@ import numpy as np
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import check_count
 from featwalk._core.dataset import Dataset
-from featwalk._core.folds import DEFAULT_FOLDS, Fold, dealt_folds, make_folds
+from featwalk._core.folds import DEFAULT_FOLDS, Fold, make_folds, stratified_folds
 from featwalk._stats.neighbours import neighbours_are_near_copies
 
 N_PARTS = 40  # Over all the folds.
@@ -31,7 +31,7 @@ class OuterFolds:
         if is_count := isinstance(cv, Integral):
             check_count("cv", cv, 2)
         if are_shuffled := is_count and data.groups is None:
-            folds = dealt_folds(data, cv, seed)
+            folds = stratified_folds(data, cv, seed)
         elif is_count and data.groups is not None:
             folds = make_folds(data, max(2, min(cv, len(np.unique(data.groups)))), seed)
         else:

@@ -50,21 +50,21 @@ def own_model(selector: Any) -> Any:
 
 
 def select(
-    selector: Any, data: Dataset, barred: Mask, progress: Progress | None = None
+    selector: Any, data: Dataset, left_out: Mask, progress: Progress | None = None
 ) -> tuple[Mask, Any]:
     """Return the kept columns, and the copy of the selector that chose them."""
-    if (data.y == data.y[0]).all():
+    if data.target.is_constant():
         raise InputError("The target has one value only in the training rows of a fold.")
-    fitted, support = clone(selector), np.zeros(len(barred), bool)
+    fitted, support = clone(selector), np.zeros(len(left_out), bool)
     if type(fitted) is SubsetSelector:
-        fitted._search(data, progress, barred)
+        fitted._search(data, progress, left_out)
         return fitted._unless_interrupted().support_, fitted
-    data = replace(data, table=data.table.keeping(~barred)) if barred.any() else data
+    data = replace(data, table=data.table.take_columns(~left_out)) if left_out.any() else data
     if type(fitted) is RankSelector:
         fitted._rank(data)
     else:
         fitted.fit(data.table.source, data.y, **_extras(fitted, data))
-    support[~barred] = support_of(fitted, data.table)
+    support[~left_out] = support_of(fitted, data.table)
     return support, fitted
 
 
@@ -79,7 +79,7 @@ def support_of(fitted: Any, table: Table) -> Mask:
             "support_ or get_feature_names_out."
         )
     is_named = table.names and isinstance(table.names[0], str)
-    names = table.labels() if is_named else replace(table, names=None).labels()
+    names = table.column_names() if is_named else replace(table, names=None).column_names()
     kept = np.asarray(fitted.get_feature_names_out(), str)
     if made := kept[~np.isin(kept, names)].tolist():
         raise InputError(

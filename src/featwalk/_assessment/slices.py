@@ -22,7 +22,7 @@ from featwalk._core.checks import InputError, check_count, counted, listing
 from featwalk._core.dataset import Dataset, make_dataset, read_vector
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold
-from featwalk._core.protocols import Judging
+from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import resolve_seed, seeded
 from featwalk._core.table import is_missing, number_categories, read_table
 from featwalk._core.trial import Trial
@@ -136,7 +136,7 @@ def select_by_slice(
     table = read_table(X, getattr(selector, "categorical_features", None))
     if isinstance(by, str):
         is_by = table.mask([by], "by")
-        by, table = table.column(int(is_by.argmax())), table.keeping(~is_by)
+        by, table = table.column(int(is_by.argmax())), table.take_columns(~is_by)
     judge = own_model(selector) if estimator is None else estimator
     task = getattr(selector, "task", task) if task == "auto" else task
     scoring = scoring or getattr(selector, "scoring", None)
@@ -188,7 +188,7 @@ def run_slices(
     seed: int,
 ) -> Slices:
     stops = np.append(starts[1:], data.n_rows)
-    scoring = scoring or ("accuracy" if len(data.classes) else "r2")
+    scoring = scoring or data.target.plain_metric
     selected = np.zeros((len(starts), data.table.n_columns), bool)
     scores, refusals = np.full((3, len(starts)), np.nan), {}
     caught: Caught = []
@@ -196,7 +196,7 @@ def run_slices(
     def run(place: int) -> tuple[Mask, list[float]]:
         rows = np.arange(starts[place], stops[place])
         try:
-            if (data.y[rows] == data.y[rows[0]]).all():
+            if data.target.is_constant(rows):
                 raise InputError("The target never changes there.")
             subset = select(rows)
         except ValueError as error:
@@ -222,7 +222,7 @@ def run_slices(
         )
     skipped = np.isin(np.arange(len(starts)), list(refusals))
     metric = scoring if isinstance(scoring, str) else "score"
-    names, (kept, everything, nothing) = data.table.labels(), scores
+    names, (kept, everything, nothing) = data.table.column_names(), scores
     return Slices(names, starts, stops, selected, skipped, kept, everything, nothing, metric, seed)
 
 
@@ -244,7 +244,7 @@ def _on_later_rows(
 ) -> list[float]:
     fold = Fold(np.arange(n_earlier), np.arange(n_earlier, both.n_rows))
     objective = resolve_objective("forest" if judge is None else judge)
-    scorer = objective.prepare(both, Judging(scoring, [fold], True, seed))
+    scorer = objective.prepare(both, ScoringConfig(scoring, [fold], True, seed))
     subsets = subset, np.ones_like(subset), np.zeros_like(subset)
     outcomes = [scorer.score(Trial(each), Deadline()) for each in subsets]
     if failure := outcomes[0].failure:

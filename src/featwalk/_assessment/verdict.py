@@ -2,7 +2,6 @@
 
 import math
 
-from featwalk._assessment.figures import familiar_names
 from featwalk._assessment.nested import Measured, Study, across
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted, listing
@@ -39,7 +38,11 @@ def summarise(
         return study.estimate(across(folds, f"{rival}:{figure}")).mean
 
     is_squared = study.judge.metric_name in SQUARED_LOSSES
-    known = [name for name in familiar_names(study.data) if not math.isnan(mean("selection", name))]
+    known = [
+        name
+        for name in study.data.target.familiar_metrics
+        if not math.isnan(mean("selection", name))
+    ]
     figure, label = (known[0],) * 2 if is_squared else ("score", study.judge.metric_name)
     text = figure_text if label.startswith("neg_") else share_text
     lead = mean("selection", figure) - mean("all", figure)

@@ -15,7 +15,7 @@ from featwalk._cli.opening import File
 from featwalk._cli.output import check_destinations, read_result
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError, counted, listing, suggestion
-from featwalk._core.files import drafting, write_whole
+from featwalk._core.files import atomic_path, write_atomically
 
 PARQUET_ENDINGS, UNWRITABLE = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".arff", ".json")
 
@@ -85,7 +85,7 @@ def _from_parquet(
     with opened_parquet(path) as (relation, names):
         wanted = _wanted(names, result, keep)
         if out and _ending(out) in PARQUET_ENDINGS:
-            with drafting(out) as draft:
+            with atomic_path(out) as draft:
                 cut_down(relation, wanted, as_text=False).write_parquet(str(draft))
         else:
             rows = [list(wanted.values()), *cut_down(relation, wanted, as_text=True).fetchall()]
@@ -118,7 +118,7 @@ def _write(lines: Iterable[str], out: Path | None, encoding: str = "utf-8", end:
     lines = list(lines)
     content = (end.join(lines) + end).encode(encoding)
     if out:
-        write_whole(
+        write_atomically(
             out, gzip.compress(content, mtime=0) if out.suffix.lower() == ".gz" else content
         )
     else:

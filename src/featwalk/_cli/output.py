@@ -12,7 +12,7 @@ from typing import Any
 
 from featwalk._cli.opening import STANDARD_INPUT
 from featwalk._core.checks import InputError
-from featwalk._core.files import write_whole
+from featwalk._core.files import write_atomically
 
 FORMAT = 1
 
@@ -73,7 +73,7 @@ def _plain(value: Any) -> Any:
 
 def write_result(out: Path | None, result: dict[str, Any]) -> None:
     if out:
-        write_whole(out, f"{as_json(result, ensure_ascii=False)}\n".encode())
+        write_atomically(out, f"{as_json(result, ensure_ascii=False)}\n".encode())
 
 
 def read_result(path: Path) -> dict[str, Any]:

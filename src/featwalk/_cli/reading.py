@@ -122,9 +122,8 @@ def read_dataset(
         groups=reading.groups,
         target_name=reading.target_name,
     )
-    classes = f" with {len(data.classes)} classes" if len(data.classes) else ""
     inferred = " (inferred; --task overrides)" if task == "auto" else ""
-    terminal.note(f"Task: {data.task}{classes}{inferred}.")
+    terminal.note(f"Task: {data.target.describe()}{inferred}.")
     return data, reading
 
 
@@ -208,7 +207,7 @@ def _order_in_time(times: NDArray[Any], name: str) -> NDArray[np.intp]:
 
 
 def _without_identifiers(table: Table, roles: Roles) -> tuple[Table, list[str]]:
-    names = table.labels()
+    names = table.column_names()
     found = find_identifiers(table) & ~np.isin(
         names, [*roles.keep, *roles.include, *roles.categorical]
     )
@@ -217,4 +216,4 @@ def _without_identifiers(table: Table, roles: Roles) -> tuple[Table, list[str]]:
             f"Every column looks like an identifier: {listing(names.tolist())}. "
             "--keep COLUMN keeps one."
         )
-    return (table.keeping(~found) if found.any() else table), names[found].tolist()
+    return (table.take_columns(~found) if found.any() else table), names[found].tolist()

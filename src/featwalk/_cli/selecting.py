@@ -11,6 +11,7 @@ import numpy as np
 from featwalk._assessment.assess import assess_dataset
 from featwalk._assessment.selection import catching_warnings, warn_once
 from featwalk._cli.assessing import assessment_fields, print_assessment
+from featwalk._cli.named_models import NamedModel
 from featwalk._cli.output import check_destinations, make_result, write_result
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import (
@@ -26,12 +27,11 @@ from featwalk._core.checks import InputError, check_count, counted
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import DEFAULT_FOLDS
-from featwalk._core.protocols import Judging
+from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Trial
 from featwalk._report.assessment import Assessment
 from featwalk._selectors import SubsetSelector
 from featwalk.objectives import Forest
-from featwalk.objectives._models import NamedModel
 
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
 
@@ -130,14 +130,14 @@ def _describe_score(selector: SubsetSelector, data: Dataset) -> str:
     """Squared loss means little to most people, so a figure they know goes with it."""
     if selector.scoring or not selector._metric.startswith("neg_"):
         return f"{selector._metric} {selector.score_:.4g}"
-    if not len(data.classes):
+    if not data.target.is_categorical:
         return f"R2 {1 + selector.score_ / data.y.var():.3f}, MSE {-selector.score_:.4g}"
     loss = f"Brier loss {abs(selector.score_):.4f}"
     if selector.stop_reason_ in UNFINISHED or selector.objective != "forest":
         return loss
-    known = "roc_auc" if len(data.classes) == 2 else "accuracy"
-    kept = replace(data, table=data.table.keeping(selector.support_))
-    scorer = Forest().prepare(kept, Judging.of(data, known, selector.cv, selector.seed_))
+    known = "roc_auc" if data.target.n_outputs == 2 else "accuracy"
+    kept = replace(data, table=data.table.take_columns(selector.support_))
+    scorer = Forest().prepare(kept, ScoringConfig.of(data, known, selector.cv, selector.seed_))
     figure = scorer.score(Trial(np.ones(kept.table.n_columns, bool)), Deadline()).score
     return f"{'AUC' if known == 'roc_auc' else known} {figure:.3f}, {loss}"
 
@@ -149,7 +149,7 @@ def _search_fields(selector: SubsetSelector, data: Dataset) -> dict[str, Any]:
         "stop_reason": selector.stop_reason_,
     }
     if selector.costs:
-        front, names = selector.front_, data.table.labels()
+        front, names = selector.front_, data.table.column_names()
         fields["front"] = [
             {"cost": cost, "search_optimistic": score, "selected": names[subset.nonzero()[-1]]}
             for cost, score, subset in zip(

@@ -7,12 +7,12 @@ from typing import Any
 
 from joblib import parallel_config
 
+from featwalk._cli.named_models import MODELS, NamedModel
 from featwalk._cli.names import Header
 from featwalk._cli.reading import Reading, Source
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import ForwardFolds
-from featwalk.objectives._models import MODELS, NamedModel
 
 # They are in every result file. The others are there only if they were given.
 ALWAYS_SAVED = (
@@ -26,7 +26,7 @@ def selector_parameters(
     flags: dict[str, Any], source: Source, data: Dataset, reading: Reading
 ) -> dict[str, Any]:
     given = {name: each for name, each in flags.items() if each is not None}
-    header = Header([*data.table.labels().tolist(), *reading.identifiers])
+    header = Header([*data.table.column_names().tolist(), *reading.identifiers])
 
     def columns(texts: list[str], flag: str) -> list[str]:
         return [name for name in header.many(texts, flag) if name not in reading.identifiers]

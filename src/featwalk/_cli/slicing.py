@@ -14,7 +14,7 @@ from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.terminal import Terminal
 from featwalk._core.arrays import Indices, Mask
 from featwalk._core.checks import InputError, check_option, counted
-from featwalk._core.files import write_whole
+from featwalk._core.files import write_atomically
 from featwalk._core.seeding import resolve_seed
 from featwalk._selectors import RankSelector, SubsetSelector
 
@@ -67,7 +67,7 @@ def run_slicing(
     if plot:
         picture = io.BytesIO()
         slices.plot().savefig(picture, format=plot.suffix.lower()[1:], dpi=130)
-        write_whole(plot, picture.getvalue())
+        write_atomically(plot, picture.getvalue())
 
 
 def _print_features(terminal: Terminal, slices: Slices) -> None:

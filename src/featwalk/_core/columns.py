@@ -13,7 +13,7 @@ from featwalk._core.table import Table
 
 
 @contextmanager
-def fitting_on(estimator: Any, table: Table) -> Iterator[None]:
+def recording_columns(estimator: Any, table: Table) -> Iterator[None]:
     """Note the columns only once the fit has worked, so that a failure spoils no earlier fit."""
     validate_data(BaseEstimator(), table.source, skip_check_array=True)
     yield

@@ -28,16 +28,16 @@ class Constraints:
     max_cost: Any
 
     def resolve(
-        self, table: Table, contents: Sequence[Hashable | None], barred: Mask | None = None
+        self, table: Table, contents: Sequence[Hashable | None], left_out: Mask | None = None
     ) -> Rules:
         """``contents`` is equal for exact copies, and None for a constant column.
 
-        ``barred`` columns are left out too, unless their group holds others.
+        ``left_out`` columns are left out too, unless their group holds others.
         """
         least, most = self._sizes(table.n_columns)
         leader, is_required, is_excluded = self._units(table)
-        if barred is not None:
-            is_excluded |= ~_spread(~barred, leader)
+        if left_out is not None:
+            is_excluded |= ~_spread(~left_out, leader)
         widths = np.bincount(leader, minlength=table.n_columns)
         prices = np.bincount(leader, self._costs(table), table.n_columns).astype(float)
         required, free = is_required & (widths > 0), ~is_required & ~is_excluded & (widths > 0)
@@ -56,10 +56,12 @@ class Constraints:
             raise InputError(self._why_nothing_fits(least, most))
         fallback = required.copy()
         fallback[filling] = True
-        is_priced = self.costs is not None
-        is_plain = not (is_priced or required.any() or is_excluded.any() or widths.max() > 1)
-        units_are = leader, required, widths, prices, is_priced
-        return Rules(useful | fallback, *units_are, least, most, budget, fallback, is_plain)
+        has_costs = self.costs is not None
+        limits_size_only = not (
+            has_costs or required.any() or is_excluded.any() or widths.max() > 1
+        )
+        units_are = leader, required, widths, prices, has_costs
+        return Rules(useful | fallback, *units_are, least, most, budget, fallback, limits_size_only)
 
     def forced(self, table: Table) -> tuple[Mask, Mask]:
         """The columns that are in every subset, and those that are in none."""

@@ -1,6 +1,5 @@
 """The table with its target, weights and groups, checked once."""
 
-import warnings
 from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
@@ -11,12 +10,11 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
 from featwalk._core.arrays import Floats, Indices
-from featwalk._core.checks import InputError, counted, listing
+from featwalk._core.checks import InputError, counted
 from featwalk._core.table import Table, is_missing, number_categories
-from featwalk._core.task import CLASSIFICATION, infer_task
+from featwalk._core.targets import TARGET_BY_TASK, Target
+from featwalk._core.task import infer_task
 
-MAX_CLASSES = 1000
-RARE_CLASS_ROWS = 5
 NO_TARGET = "Selection requires y to be passed, but the target y is None."
 
 
@@ -25,10 +23,7 @@ class Dataset:
     """Rows of weight zero are left out here, so that nothing later can see them."""
 
     table: Table
-    task: str
-    y: NDArray[Any]  # The user's own labels or numbers.
-    classes: NDArray[Any]  # Sorted; empty for regression.
-    labels: Indices  # Each row's place in ``classes``; zero for regression.
+    target: Target
     sample_weight: Floats | None
     groups: Floats | None
     given_rows: Indices  # Each row's number in the user's table.
@@ -39,6 +34,14 @@ class Dataset:
         return self.table.n_rows
 
     @property
+    def y(self) -> NDArray[Any]:
+        return self.target.y
+
+    @property
+    def task(self) -> str:
+        return self.target.task
+
+    @property
     def weights(self) -> Floats:
         """With mean one."""
         if self.sample_weight is None:
@@ -46,11 +49,19 @@ class Dataset:
         weights = self.sample_weight / self.sample_weight.max()
         return np.asarray(weights / weights.mean())
 
+    def with_source_only(self) -> "Dataset":
+        """For the user's model, which reads only their own X, and may be sent to a worker."""
+        return replace(self, table=replace(self.table, numbers=[]))
+
     def take(self, rows: Indices) -> "Dataset":
-        """It keeps all the classes, though these rows may lack some."""
-        by_row = ("y", "labels", "sample_weight", "groups", "given_rows")
-        taken = {name: v[rows] for name in by_row if (v := getattr(self, name)) is not None}
-        return replace(self, table=self.table.take(rows), **taken)
+        return replace(
+            self,
+            table=self.table.take(rows),
+            target=self.target.take(rows),
+            sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            given_rows=self.given_rows[rows],
+        )
 
 
 def make_dataset(
@@ -78,16 +89,7 @@ def make_dataset(
     task = infer_task(task, estimator, scoring, values, labelled)
     if (values == values[0]).all():
         raise InputError(f"{called} has one class or value only, so there is nothing to predict.")
-    if task == CLASSIFICATION:
-        classes, labels = np.unique(values, return_inverse=True)
-        _check_classes(classes, labels, called)
-    elif values.dtype.kind in "biuf":
-        values, classes, labels = values.astype(float), np.empty(0), np.zeros(len(rows), np.intp)
-    else:
-        raise InputError(
-            f"{called} holds text, such as {str(values[0])!r}, but regression needs numbers. "
-            "Convert it, or set task to 'classification'."
-        )
+    target = TARGET_BY_TASK[task].of(values, called)
     if groups is not None:
         groups = read_vector(groups, "groups", n_given)[0][rows]
         _refuse_gaps(groups, "groups")
@@ -98,7 +100,7 @@ def make_dataset(
     if len(rows) < n_given:
         table = table.take(rows)
     weights = None if weights is None else weights[rows]
-    return Dataset(table, task, values, classes, labels, weights, groups, rows, n_given)
+    return Dataset(table, target, weights, groups, rows, n_given)
 
 
 def read_batch(
@@ -169,25 +171,3 @@ def _complete(values: NDArray[Any], called: str) -> NDArray[Any]:
             f"{called} has {counted(n_infinite, 'infinite value')}. Drop those rows first."
         )
     return values
-
-
-def _check_classes(classes: NDArray[Any], labels: Indices, called: str) -> None:
-    if len(classes) > min(MAX_CLASSES, max(20, len(labels) / 2)):
-        raise InputError(
-            f"{called} has {len(classes):,} classes in {len(labels):,} rows; the limit is "
-            f"{MAX_CLASSES}, and two rows a class on average. If it is a quantity, "
-            "use regression."
-        )
-    if classes.dtype.kind == "f" and (classes % 1).any():
-        raise InputError(
-            f"{called} holds fractions, which cannot be class labels. "
-            "Use regression, or convert the labels to text."
-        )
-    rare = classes[np.bincount(labels) < RARE_CLASS_ROWS]
-    if len(rare):
-        rare = rare.astype(int) if rare.dtype.kind == "f" else rare
-        warnings.warn(
-            f"{called} has rare classes, with under {RARE_CLASS_ROWS} rows each: "
-            f"{listing(rare.tolist())}. They will have little say in the selection.",
-            stacklevel=2,
-        )

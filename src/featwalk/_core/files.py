@@ -10,7 +10,7 @@ from featwalk._core.checks import InputError
 
 
 @contextmanager
-def drafting(out: Path) -> Iterator[Path]:
+def atomic_path(out: Path) -> Iterator[Path]:
     """Give a path to write to. It takes the place of ``out`` only if all goes well."""
     try:
         if out.exists() and not out.is_file():  # A pipe or a device cannot be replaced.
@@ -26,6 +26,6 @@ def drafting(out: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None
 
 
-def write_whole(out: Path, content: bytes) -> None:
-    with drafting(out) as draft:
+def write_atomically(out: Path, content: bytes) -> None:
+    with atomic_path(out) as draft:
         draft.write_bytes(content)

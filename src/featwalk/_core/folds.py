@@ -13,7 +13,6 @@ from featwalk._core.arrays import Indices
 from featwalk._core.checks import InputError, check_count
 from featwalk._core.dataset import Dataset
 from featwalk._core.seeding import seed_splitter
-from featwalk._core.task import CLASSIFICATION
 
 DEFAULT_FOLDS = 5
 
@@ -38,13 +37,13 @@ class ForwardFolds:
             yield Fold(*(np.flatnonzero(np.isin(time, side)) for side in sides))
 
 
-def repeatable(cv: Any) -> Any:
+def reusable_cv(cv: Any) -> Any:
     return list(cv) if isinstance(cv, Iterator) else cv
 
 
 def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     if cv is None and data.groups is None:
-        return dealt_folds(data, DEFAULT_FOLDS, seed)
+        return stratified_folds(data, DEFAULT_FOLDS, seed)
     try:
         folds = _requested_folds(data, cv, seed)
     except (ValueError, TypeError, IndexError) as error:
@@ -65,12 +64,12 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     return folds
 
 
-def dealt_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
+def stratified_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
     """Shuffled and stratified. Unlike StratifiedKFold, dealing takes classes of any size."""
     shuffled = np.random.default_rng(seed).permutation(data.n_rows)
     n_folds = min(n_folds, data.n_rows)
     hand = np.empty(data.n_rows, int)
-    hand[shuffled[np.argsort(data.labels[shuffled], kind="stable")]] = (
+    hand[shuffled[np.argsort(data.target.strata[shuffled], kind="stable")]] = (
         np.arange(data.n_rows) % n_folds
     )
     return [Fold(np.flatnonzero(hand != i), np.flatnonzero(hand == i)) for i in range(n_folds)]
@@ -88,7 +87,7 @@ def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
         cv = cv.split()
     if not isinstance(cv, Integral | str) and not hasattr(cv, "split"):
         return [Fold(_renumbered(data, train), _renumbered(data, test)) for train, test in cv]
-    splitter = deepcopy(check_cv(cv, data.y, classifier=data.task == CLASSIFICATION))
+    splitter = deepcopy(check_cv(cv, data.y, classifier=data.target.is_categorical))
     seed_splitter(splitter, seed)
     splits = splitter.split(data.table.source, data.y, data.groups)
     return [Fold(np.asarray(train), np.asarray(test)) for train, test in splits]

@@ -60,29 +60,29 @@ class History:
 
         With costs it is the best of each cost, and only those that beat all the cheaper ones.
         """
-        table, axis = self.table(), "cost" if rules.is_priced else "size"
-        if rules.is_priced:
-            table["cost"] = self._sums(rules.prices)
+        table, axis = self.table(), "cost" if rules.has_costs else "size"
+        if rules.has_costs:
+            table["cost"] = self._sums(rules.costs)
         order = np.lexsort((-table["score"], -table["effort"], table["abandoned"], table[axis]))
         order = order[~np.isnan(table["score"][order])]
         firsts = order[np.unique(table[axis][order], return_index=True)[1]]
-        if rules.is_priced:
+        if rules.has_costs:
             scores = table["score"][firsts]
             firsts = firsts[scores > np.maximum.accumulate([-np.inf, *scores])[:-1]]
         subsets = self._subsets([self.records[place] for place in firsts])
         shown = ("size", "score", "effort", axis)
         return {"subset": subsets, **{key: table[key][firsts] for key in shown}}
 
-    def cheapest(self, problem: Problem) -> Mask:
+    def best_subset(self, problem: Problem) -> Mask:
         """Ties go to the smaller subset."""
         table, rules = self.table(), problem.rules
-        sizes = table["size"] if rules.is_plain else self._sums(rules.burdens)
-        cost = problem.cost(problem.loss(table["score"]), sizes)
+        sizes = table["size"] if rules.limits_size_only else self._sums(rules.size_weights)
+        cost = problem.penalised_loss(problem.loss(table["score"]), sizes)
         order = np.lexsort((sizes, cost, table["abandoned"], np.isinf(cost)))
         members = unpack(self.records[int(order[0])].packed, self._n_columns)
         return np.isin(np.arange(self._n_columns), members)
 
-    def vouches_for(self, subset: Mask) -> bool:
+    def can_be_answer(self, subset: Mask) -> bool:
         """Whether it was tried, and either scored or cut off before it could fail."""
         return any(each.abandoned or not math.isnan(each.score) for each in self._of(subset))
 

@@ -60,14 +60,16 @@ class Problem:
         """Infinite for NaN, which therefore never wins."""
         return np.where(np.isnan(score), np.inf, self.scale.loss(np.asarray(score)))
 
-    def cost(self, loss: Any, size: Any) -> Any:
-        """What searches minimise."""
+    def penalised_loss(self, loss: Any, size: Any) -> Any:
+        """The loss plus the size penalty: what searches minimise."""
         if self.size_penalty is not None:
             return loss + self.size_penalty * np.log(size)
         # One fixed price would be too high where little loss is left, or little can be removed.
         share = np.clip(loss, 0, 1)
         penalty = AUTO_PENALTY_FLOOR + AUTO_PENALTY_SLOPE * share * (1 - share)
         return loss + penalty * np.log(size)
+
+    cost = penalised_loss  # The name that searches written from the first manual call.
 
     def allows(self, subset: Mask) -> bool:
         return self.rules.allows(subset)

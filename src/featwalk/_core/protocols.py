@@ -11,15 +11,15 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold, make_folds
 from featwalk._core.problem import Problem, Scale
-from featwalk._core.trial import Choice, Outcome, Status, Trial
+from featwalk._core.trial import Choice, ImportanceRequest, Outcome, Request, Status, Trial
 
 Result = TypeVar("Result")
 # ``outcomes = yield trials``; a Status is answered with no outcomes.
-Steps = Generator[list[Trial] | Status, list[Outcome], Result]
+Steps = Generator[Sequence[Request] | Status, list[Outcome], Result]
 
 
 @dataclass(frozen=True)
-class Judging:
+class ScoringConfig:
     """How the user wants subsets judged."""
 
     scoring: Any
@@ -28,7 +28,7 @@ class Judging:
     seed: int
 
     @classmethod
-    def of(cls, data: Dataset, scoring: Any, cv: Any, seed: int) -> "Judging":
+    def of(cls, data: Dataset, scoring: Any, cv: Any, seed: int) -> "ScoringConfig":
         requested = cv is not None or data.groups is not None
         return cls(scoring, make_folds(data, cv, seed), requested, seed)
 
@@ -66,13 +66,24 @@ class Filter(Scorer, Protocol):
         """Have the last word on the search's answer."""
 
 
+class Advisor(Protocol):
+    """Ranks the columns of a subset for a search."""
+
+    @property
+    def releases_gil(self) -> bool:
+        """As for a scorer."""
+
+    def score(self, request: ImportanceRequest, deadline: Deadline) -> Outcome:
+        """The outcome's score is the share of the null model's loss that the subset removes."""
+
+
 class Objective(Protocol):
-    def prepare(self, data: Dataset, judging: Judging) -> Scorer:
+    def prepare(self, data: Dataset, config: ScoringConfig) -> Scorer:
         """Bin or split once. A scorer that is no filter must be immutable and picklable."""
 
 
 @dataclass(frozen=True)
-class Aids:
+class RankingContext:
     """What a ranking is given besides the data."""
 
     varying: Mask  # The other columns are ranked last, whatever their scores.
@@ -85,5 +96,5 @@ class Aids:
 
 
 class Ranking(Protocol):
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """A finite score for each column, higher for better."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from featwalk._core.arrays import Floats, Indices, Mask
 
-FREE_BURDEN = 0.1  # Of an average unit. Even a column that costs nothing should earn its place.
+MIN_SIZE_WEIGHT = 0.1  # Of an average unit. Even a column that costs nothing should earn its place.
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,16 @@ class Rules:
     leader: Indices
     required: Mask  # The leader of the included columns, if there are any.
     widths: Indices
-    prices: Floats
-    is_priced: bool
+    costs: Floats
+    has_costs: bool
     min_columns: int
     max_columns: int
-    budget: float
+    max_cost: float
     fallback: Mask  # One allowed subset.
-    is_plain: bool  # Whether the two sizes are the only rules.
+    limits_size_only: bool  # Whether the two sizes are the only rules.
 
     @classmethod
-    def plain(cls, candidates: Mask, least: int, most: int) -> "Rules":
+    def of_sizes(cls, candidates: Mask, least: int, most: int) -> "Rules":
         n, fallback = len(candidates), candidates & (np.cumsum(candidates) <= least)
         units = np.arange(n), np.zeros(n, bool), np.ones(n, np.intp), np.zeros(n)
         return cls(candidates, *units, False, least, most, np.inf, fallback, True)
@@ -48,38 +48,38 @@ class Rules:
         free = self.candidates & ~self.required
         fitting = [
             np.sum(amounts[self.required].sum() + np.cumsum(np.sort(amounts[free])) <= limit)
-            for amounts, limit in ((self.widths, self.max_columns), (self.prices, self.budget))
+            for amounts, limit in ((self.widths, self.max_columns), (self.costs, self.max_cost))
         ]
         return int(self.required.sum() + min(fitting))
 
     @cached_property
-    def burdens(self) -> Floats:
+    def size_weights(self) -> Floats:
         """What each unit adds to the size that is penalised: one, or its relative price."""
-        if mean_price := self.prices[self.candidates].mean():
-            burdens = FREE_BURDEN + (1 - FREE_BURDEN) * self.prices / mean_price
+        if mean_price := self.costs[self.candidates].mean():
+            size_weights = MIN_SIZE_WEIGHT + (1 - MIN_SIZE_WEIGHT) * self.costs / mean_price
         else:
-            burdens = np.where(self.required, self.widths, 1.0)
-        return np.where(self.widths > 0, burdens, 0.0)
+            size_weights = np.where(self.required, self.widths, 1.0)
+        return np.where(self.widths > 0, size_weights, 0.0)
 
     def size(self, subset: Mask) -> float:
-        if self.is_plain:
+        if self.limits_size_only:
             return int(np.count_nonzero(subset))
-        return float(self.burdens[subset].sum())
+        return float(self.size_weights[subset].sum())
 
     def columns(self, subset: Mask) -> Mask:
-        return subset if self.is_plain else subset[self.leader]
+        return subset if self.limits_size_only else subset[self.leader]
 
     def units(self, columns: Mask) -> Mask:
-        return columns if self.is_plain else columns & self.candidates
+        return columns if self.limits_size_only else columns & self.candidates
 
     def pooled(self, by_column: Floats) -> Floats:
         """Each unit's sum, at its leader."""
-        if self.is_plain:
+        if self.limits_size_only:
             return by_column
         return np.bincount(self.leader, by_column, len(by_column)).astype(float)
 
     def allows(self, subset: Mask) -> bool:
-        if self.is_plain:
+        if self.limits_size_only:
             return self.min_columns <= int(np.count_nonzero(subset)) <= self.max_columns
         if (subset & ~self.candidates).any() or (self.required & ~subset).any():
             return False
@@ -90,8 +90,10 @@ class Rules:
         sign = 1 if adding else -1
         units = np.flatnonzero(self.candidates & ~subset if adding else subset & ~self.required)
         widths = self.widths[subset].sum() + sign * self.widths[units]
-        prices = self.prices[subset].sum() + sign * self.prices[units]
-        fits = (self.min_columns <= widths) & (widths <= self.max_columns) & (prices <= self.budget)
+        prices = self.costs[subset].sum() + sign * self.costs[units]
+        fits = (
+            (self.min_columns <= widths) & (widths <= self.max_columns) & (prices <= self.max_cost)
+        )
         return np.asarray(units[fits])
 
     def top(self, priority: Floats, size: int) -> Mask:
@@ -102,7 +104,7 @@ class Rules:
         )
         size = min(max(size, self.min_units), self.max_units)
         subset = np.zeros_like(self.candidates)
-        if self.is_plain:
+        if self.limits_size_only:
             subset[order[:size]] = True
         else:
             members = self._greedy(order.tolist(), size)
@@ -110,8 +112,8 @@ class Rules:
         return subset
 
     def _fits(self, units: list[int]) -> bool:
-        width, price = self.widths[units].sum(), self.prices[units].sum()
-        return bool(width <= self.max_columns and price <= self.budget)
+        width, price = self.widths[units].sum(), self.costs[units].sum()
+        return bool(width <= self.max_columns and price <= self.max_cost)
 
     def _holds(self, units: list[int]) -> bool:
         return self._fits(units) and bool(self.widths[units].sum() >= self.min_columns)
@@ -122,8 +124,8 @@ class Rules:
         for place, unit in enumerate(order):
             if place >= size and width >= self.min_columns:
                 break
-            wider, dearer = width + self.widths.item(unit), price + self.prices.item(unit)
-            if wider <= self.max_columns and dearer <= self.budget:
+            wider, dearer = width + self.widths.item(unit), price + self.costs.item(unit)
+            if wider <= self.max_columns and dearer <= self.max_cost:
                 members.append(unit)
                 width, price = wider, dearer
         return members

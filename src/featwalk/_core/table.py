@@ -64,7 +64,7 @@ class Table:
         source = _safe_indexing(self.source, rows)
         return replace(self, source=source, numbers=numbers, n_rows=len(rows))
 
-    def keeping(self, columns: Mask) -> "Table":
+    def take_columns(self, columns: Mask) -> "Table":
         if not (kept := np.flatnonzero(columns).tolist()):
             raise InputError("No column is left to choose from.")
         if nw.dependencies.is_into_dataframe(self.source):
@@ -75,11 +75,7 @@ class Table:
         names, books = self.names and [self.names[i] for i in kept], list(map(self.codebook, kept))
         return Table(source, numbers, names, self.categorical[kept], self.n_rows, books)
 
-    def without_columns(self) -> "Table":
-        """For a scorer that has binned them, and may be sent to another machine."""
-        return Table(np.empty((self.n_rows, 0)), [], None, np.zeros(0, bool), self.n_rows)
-
-    def labels(self) -> NDArray[np.str_]:
+    def column_names(self) -> NDArray[np.str_]:
         """The names as text, or those that scikit-learn would make up."""
         return np.array(list(map(str, self.names or (f"x{i}" for i in range(self.n_columns)))))
 
@@ -143,7 +139,7 @@ class Table:
         return np.array([self._varies(self._content(i)[1]) for i in range(self.n_columns)])
 
     @cached_property
-    def contents(self) -> list[bytes | None]:
+    def digests(self) -> list[bytes | None]:
         """A digest of each column, which is equal for exact copies. None if it is constant."""
         digests: list[bytes | None] = []
         for index, is_categorical in enumerate(self.categorical.tolist()):

@@ -8,6 +8,10 @@ from featwalk._core.arrays import Floats, Mask
 
 NOTHING: Floats = np.empty(0)
 
+# The advisors that every run has.
+FOREST = "forest"
+CORRELATION = "correlation"
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -19,8 +23,22 @@ class Trial:
     replicate: int = 0  # Trials of one replicate share their random draws.
     cutoff: float | None = None  # Abandon the trial if its early score falls below this.
     with_parts: bool = False
-    by_advisor: bool = False  # The advisor gives importances and spends no budget.
-    fold: int | None = None  # The advisor learns from this fold's training rows alone.
+
+
+@dataclass(frozen=True, eq=False)
+class ImportanceRequest:
+    """Ask an advisor how important the subset's columns are. It is no evaluation, and is free."""
+
+    subset: Mask
+    advisor: str = FOREST
+    effort: float = 1.0
+    replicate: int = 0
+    # The advisor learns from this fold's training rows, and is scored on its test rows.
+    # None stands for all the rows.
+    fold: int | None = None
+
+
+Request = Trial | ImportanceRequest
 
 
 @dataclass(frozen=True, eq=False, slots=True)

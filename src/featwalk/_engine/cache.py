@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from featwalk._core.history import pack
-from featwalk._core.trial import Outcome, Trial
+from featwalk._core.trial import Outcome, Request, Trial
 
 
 class Key(NamedTuple):
@@ -16,9 +16,13 @@ class Key(NamedTuple):
     how: Hashable
 
 
-def trial_key(trial: Trial) -> Key:
-    how = (trial.effort, trial.replicate, trial.with_parts, trial.by_advisor, trial.fold)
-    return Key(pack(trial.subset), how)
+def request_key(request: Request) -> Key:
+    how: Hashable
+    if isinstance(request, Trial):
+        how = (request.effort, request.replicate, request.with_parts)
+    else:
+        how = (request.effort, request.replicate, request.advisor, request.fold)
+    return Key(pack(request.subset), how)
 
 
 def without_noise_settings(trial: Trial) -> Trial:

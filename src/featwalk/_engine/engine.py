@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,9 +14,9 @@ from featwalk._core.checks import InputError
 from featwalk._core.deadline import Deadline
 from featwalk._core.history import History, Record
 from featwalk._core.problem import Problem
-from featwalk._core.protocols import Filter, Scorer, Steps
-from featwalk._core.trial import Choice, Outcome, Status, Trial
-from featwalk._engine.cache import Cache, Key, trial_key, without_noise_settings
+from featwalk._core.protocols import Advisor, Filter, Scorer, Steps
+from featwalk._core.trial import Choice, ImportanceRequest, Outcome, Request, Status, Trial
+from featwalk._engine.cache import Cache, Key, request_key, without_noise_settings
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 
@@ -47,7 +46,7 @@ class Engine:
         self,
         problem: Problem,
         objective: Scorer,
-        make_advisor: Callable[[], Scorer],
+        get_advisor: Callable[[str], Advisor],
         workers: Workers,
         deadline: Deadline,
         progress: Progress | None = None,
@@ -56,7 +55,7 @@ class Engine:
         self._problem, self._rules = problem, problem.rules
         self._replay = replay
         self._objective = objective
-        self._advisor = cache(make_advisor)
+        self._get_advisor = get_advisor
         self._workers = workers
         self._deadline = deadline
         self._progress = progress
@@ -98,44 +97,49 @@ class Engine:
         except _Stop as stop:
             return Choice(self._status.best, str(stop))
 
-    def _answer(self, requested: Sequence[Trial]) -> list[Outcome]:
+    def _answer(self, requested: Sequence[Request]) -> list[Outcome]:
         trials = [self._checked(trial) for trial in requested]
-        keys = [(trial_key(trial), trial.cutoff) for trial in trials]
+        keys = [(request_key(trial), _cutoff(trial)) for trial in trials]
         answers = {key: self._cache.get(*key) for key in keys}
         new = {key: trial for key, trial in zip(keys, trials, strict=True) if not answers[key]}
         self._hits_in_a_row = 0 if new else self._hits_in_a_row + max(len(trials), 1)
         self._batches_of_hits = 0 if new else self._batches_of_hits + 1
         if self._hits_in_a_row > STALL_LIMIT and self._batches_of_hits > STALL_BATCHES:
             raise _Stop("stalled")
-        for by_advisor in (True, False):
-            batch = {key: trial for key, trial in new.items() if trial.by_advisor == by_advisor}
+        for advisor in [*dict.fromkeys(filter(None, map(_advisor_name, new.values()))), None]:
+            batch = {key: trial for key, trial in new.items() if _advisor_name(trial) == advisor}
             if batch:
                 outcomes = self._score([key for key, _ in batch], list(batch.values()))
                 answers.update(zip(batch, outcomes, strict=True))
         outcomes = [outcome for key in keys if (outcome := answers[key])]
-        return outcomes if self._rules.is_plain else list(map(self._by_unit, requested, outcomes))
+        return (
+            outcomes
+            if self._rules.limits_size_only
+            else list(map(self._by_unit, requested, outcomes))
+        )
 
-    def _checked(self, trial: Trial) -> Trial:
-        if not trial.by_advisor and not self._rules.allows(trial.subset):
+    def _checked(self, trial: Request) -> Request:
+        if isinstance(trial, Trial) and not self._rules.allows(trial.subset):
             raise ValueError(
                 f"The search proposed {np.count_nonzero(trial.subset)} columns, which is not an "
                 "allowed size or breaks another constraint."
             )
-        if not self._rules.is_plain:
+        if not self._rules.limits_size_only:
             trial = replace(trial, subset=self._rules.columns(trial.subset))
-        is_noisy = trial.by_advisor or self._objective.is_noisy
-        return trial if is_noisy else without_noise_settings(trial)
+        if isinstance(trial, Trial) and not self._objective.is_noisy:
+            return without_noise_settings(trial)
+        return trial
 
-    def _by_unit(self, trial: Trial, outcome: Outcome) -> Outcome:
+    def _by_unit(self, trial: Request, outcome: Outcome) -> Outcome:
         if not len(outcome.importances):
             return outcome
         by_column = np.zeros(len(trial.subset))
         by_column[self._rules.columns(trial.subset)] = outcome.importances
         return replace(outcome, importances=self._rules.pooled(by_column)[trial.subset])
 
-    def _score(self, keys: list[Key], trials: list[Trial]) -> list[Outcome]:
+    def _score(self, keys: list[Key], trials: list[Request]) -> list[Outcome]:
         """The record is in the order of asking, so it does not depend on the workers."""
-        affordable = trials if trials[0].by_advisor else trials[: self._evals_left()]
+        affordable = trials if _advisor_name(trials[0]) else trials[: self._evals_left()]
         finished: dict[int, Outcome] = {}
         outcomes: list[Outcome] = []
 
@@ -157,7 +161,7 @@ class Engine:
             raise _Stop("max_evals")
         return outcomes
 
-    def _as_finished(self, keys: list[Key], trials: list[Trial]) -> Iterator[tuple[int, Outcome]]:
+    def _as_finished(self, keys: list[Key], trials: list[Request]) -> Iterator[tuple[int, Outcome]]:
         places = []
         for place, trial in enumerate(trials):
             if self._replay and (recalled := self._replay.recall(keys[place], trial)):
@@ -166,7 +170,8 @@ class Engine:
                 places.append(place)
         if not places:
             return
-        scorer = self._advisor() if trials[0].by_advisor else self._objective
+        advisor = _advisor_name(trials[0])
+        scorer = self._get_advisor(advisor) if advisor else self._objective
         for turn, outcome in self._workers.score(
             scorer, [trials[i] for i in places], self._deadline
         ):
@@ -179,9 +184,9 @@ class Engine:
         limit = self._problem.max_evals
         return None if limit is None else limit - len(self._history)
 
-    def _record(self, key: Key, trial: Trial, outcome: Outcome) -> None:
+    def _record(self, key: Key, trial: Request, outcome: Outcome) -> None:
         self._cache.put(key, outcome)
-        if trial.by_advisor:
+        if isinstance(trial, ImportanceRequest):
             return
         size = int(np.count_nonzero(trial.subset))
         record = key.packed, size, outcome.score, trial.effort, outcome.abandoned, trial.stage
@@ -229,8 +234,8 @@ class Engine:
         self._require_a_score()
         if not self._history:
             raise ValueError("The search ended without scoring or choosing any subset.")
-        if subset is None or not self._history.vouches_for(subset):
-            subset = self._history.cheapest(self._problem)
+        if subset is None or not self._history.can_be_answer(subset):
+            subset = self._history.best_subset(self._problem)
         subset, reason = self._completed(subset, choice.reason)
         self._warn_of_failures()
         if np.isnan(score := self._history.score_of(subset)):
@@ -256,3 +261,11 @@ class Engine:
                 f"passed over. The first gave {cause}",
                 stacklevel=2,
             )
+
+
+def _advisor_name(request: Request) -> str | None:
+    return request.advisor if isinstance(request, ImportanceRequest) else None
+
+
+def _cutoff(request: Request) -> float | None:
+    return request.cutoff if isinstance(request, Trial) else None

@@ -26,7 +26,7 @@ _SETTINGS = (Number, str, tuple, list, set, Mapping, SimpleNamespace, FunctionTy
 
 def identify(data: Dataset, settings: Any) -> str:
     table = data.table
-    columns = table.names, table.contents, list(map(table.codebook, range(table.n_columns)))
+    columns = table.names, table.digests, list(map(table.codebook, range(table.n_columns)))
     rows = data.task, data.y, data.sample_weight, data.groups, data.given_rows
     described = _describe([columns, rows, settings], ())
     return sha256(json.dumps(described).encode()).hexdigest()[:32]

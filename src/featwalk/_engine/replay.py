@@ -2,7 +2,7 @@
 
 from hashlib import blake2b
 
-from featwalk._core.trial import Outcome, Trial
+from featwalk._core.trial import CORRELATION, FOREST, Outcome, Request, Trial
 from featwalk._engine.cache import Key
 from featwalk._engine.journal import Entry, Journal, from_text, to_text
 
@@ -20,17 +20,17 @@ class Replay:
         # If every subset fails, the next try must raise the model's own error, or find it mended.
         self._failures_held_back: list[tuple[str, Entry]] | None = []
 
-    def recall(self, key: Key, trial: Trial) -> Outcome | None:
+    def recall(self, key: Key, trial: Request) -> Outcome | None:
         if not (entry := self._journal.recall(_name(key, trial))):
             return None
         score, early_score, abandoned, agreement = from_text(entry["scores"]).tolist()
         parts, importances = from_text(entry["parts"]), from_text(entry["importances"])
         failure = EarlierFailure(entry["failure"]) if "failure" in entry else None
-        if not failure and not trial.by_advisor:
+        if not failure and isinstance(trial, Trial):
             self._release_failures()
         return Outcome(score, early_score, bool(abandoned), parts, importances, agreement, failure)
 
-    def keep(self, key: Key, trial: Trial, outcome: Outcome) -> None:
+    def keep(self, key: Key, trial: Request, outcome: Outcome) -> None:
         scores = outcome.score, outcome.early_score, outcome.abandoned, outcome.agreement
         entry = {
             "scores": to_text(scores),
@@ -42,7 +42,7 @@ class Replay:
             if self._failures_held_back is not None:
                 self._failures_held_back.append((_name(key, trial), entry))
                 return
-        elif not trial.by_advisor:
+        elif isinstance(trial, Trial):
             self._release_failures()
         self._journal.write(_name(key, trial), entry)
 
@@ -52,8 +52,20 @@ class Replay:
         self._failures_held_back = None
 
 
-def _name(key: Key, trial: Trial) -> str:
-    cutoff = None if trial.cutoff is None else float(trial.cutoff)
-    fold = None if trial.fold is None else int(trial.fold)
-    how = float(trial.effort), int(trial.replicate), trial.with_parts, trial.by_advisor
-    return blake2b(repr((*how, fold, cutoff)).encode() + key.packed, digest_size=16).hexdigest()
+def _name(key: Key, request: Request) -> str:
+    """The key of a journal's entry. Journals of format 1 fix what goes into it, and the order."""
+    effort = float(request.effort)
+    replicate = int(request.replicate)
+    how: tuple[object, ...]
+    if isinstance(request, Trial):
+        cutoff = None if request.cutoff is None else float(request.cutoff)
+        how = (effort, replicate, request.with_parts, False, None, cutoff)
+    else:
+        fold = None if request.fold is None else int(request.fold)
+        if request.advisor == FOREST:
+            how = (effort, replicate, False, True, fold, None)
+        elif request.advisor == CORRELATION:
+            how = (0.0, replicate, False, True, fold, None)
+        else:
+            how = (effort, replicate, request.advisor, fold)
+    return blake2b(repr(how).encode() + key.packed, digest_size=16).hexdigest()

@@ -20,8 +20,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from featwalk._core.checks import InputError
 from featwalk._core.deadline import Deadline
-from featwalk._core.protocols import Filter, Scorer
-from featwalk._core.trial import Outcome, Trial
+from featwalk._core.protocols import Advisor, Filter, Scorer
+from featwalk._core.trial import Outcome
 
 if TYPE_CHECKING:
     from featwalk._engine.cluster import Cluster
@@ -51,7 +51,9 @@ class Workers(ExitStack):
     def on_cluster(self) -> bool:
         return self._client is not None
 
-    def score(self, scorer: Scorer, trials: Sequence[Trial], deadline: Deadline) -> Outcomes:
+    def score(
+        self, scorer: Scorer | Advisor, trials: Sequence[Any], deadline: Deadline
+    ) -> Outcomes:
         """The first trial always starts, so that even a late run has a score to show."""
         if not trials:
             return iter(())
@@ -72,7 +74,7 @@ class Workers(ExitStack):
             outcomes = (task() for task in tasks)
         return self._from_a_distance(outcomes, len(trials), deadline)
 
-    def score_all(self, scorer: Scorer, trials: Sequence[Trial]) -> list[Outcome]:
+    def score_all(self, scorer: Scorer | Advisor, trials: Sequence[Any]) -> list[Outcome]:
         """In order, and with no deadline but Ctrl-C."""
         deadline = Deadline()
         try:
@@ -113,7 +115,7 @@ class Workers(ExitStack):
         wanted = takewhile(lambda _: not self._is_closing, batches)
         return (result for batch in wanted for result in pool(delayed(task)() for task in batch))
 
-    def _needs_process(self, scorer: Scorer, deadline: Deadline) -> bool:
+    def _needs_process(self, scorer: Scorer | Advisor, deadline: Deadline) -> bool:
         """Only in another process can a fit be ended. Starting one is not charged to max_time."""
         if math.isinf(deadline.seconds_left) or (deadline.passed and self._takes_process is None):
             return self.n_jobs > 1
@@ -197,12 +199,12 @@ def _is_on_a_worker() -> bool:
     return False
 
 
-def _score(scorer: Scorer, trial: Trial) -> Outcome:
+def _score(scorer: Scorer | Advisor, trial: Any) -> Outcome:
     """Another machine's clock cannot be trusted with the deadline."""
     return scorer.score(trial, Deadline())
 
 
-def _score_in_time(scorer: Scorer, deadline: Deadline, place: int, trial: Trial) -> Any:
+def _score_in_time(scorer: Scorer | Advisor, deadline: Deadline, place: int, trial: Any) -> Any:
     return place, None if place and deadline.passed else scorer.score(trial, deadline)
 
 

@@ -20,10 +20,10 @@ from featwalk._kernels.layout import (
     MISSING,
     NO_BIN,
     SPARSE,
-    Columns,
-    Plan,
-    Tally,
-    Target,
+    BinnedColumns,
+    EncodedTarget,
+    ForestPlan,
+    VoteSums,
     Workspace,
 )
 
@@ -55,7 +55,7 @@ def random_below(work: Workspace, bound: int) -> int:
 
 
 @step
-def bootstrap(target: Target, plan: Plan, work: Workspace) -> tuple[int, int, float]:
+def bootstrap(target: EncodedTarget, plan: ForestPlan, work: Workspace) -> tuple[int, int, float]:
     """Fill the bag and the riders. Return their lengths and the weight of one average draw."""
     for row in plan.train:
         work.draws[row] = 0
@@ -73,14 +73,14 @@ def bootstrap(target: Target, plan: Plan, work: Workspace) -> tuple[int, int, fl
         n_bag += drawn
         n_riders += plan.out_of_bag & (not drawn)
     for i, row in enumerate(plan.test):
-        work.draws[row] = 0 if i < plan.n_witnesses else -1
+        work.draws[row] = 0 if i < plan.n_importance_rows else -1
         work.riders[0, n_riders] = row
         n_riders += 1
     return n_bag, n_riders, drawn_weight * scale / len(plan.train)
 
 
 @step
-def tone(target: Target, work: Workspace, row: int) -> float:
+def tone(target: EncodedTarget, work: Workspace, row: int) -> float:
     """The target as one number from 0 to 1, by which categories are put in order."""
     return float(work.class_tone[target.label[row]] if target.n_classes else target.rank[row])
 
@@ -100,7 +100,12 @@ def rank_levels(levels: Rows, sums: NDArray[np.float64], prior: float, bins: Bin
 
 @step
 def recode_categories(
-    columns: Columns, target: Target, plan: Plan, work: Workspace, n_bag: int, n_riders: int
+    columns: BinnedColumns,
+    target: EncodedTarget,
+    plan: ForestPlan,
+    work: Workspace,
+    n_bag: int,
+    n_riders: int,
 ) -> None:
     """Turn categories into ordered bins for one tree, from its drawn rows alone.
 
@@ -139,7 +144,9 @@ def recode_categories(
 
 
 @step
-def weigh_classes(target: Target, work: Workspace, rows: Rows, sums: NDArray[np.int64]) -> None:
+def weigh_classes(
+    target: EncodedTarget, work: Workspace, rows: Rows, sums: NDArray[np.int64]
+) -> None:
     for label in range(target.n_classes):
         sums[label] = 0
     for row in rows:
@@ -147,7 +154,7 @@ def weigh_classes(target: Target, work: Workspace, rows: Rows, sums: NDArray[np.
 
 
 @step
-def summarise_classes(target: Target, work: Workspace, top: int, rows: Rows) -> Summary:
+def summarise_classes(target: EncodedTarget, work: Workspace, top: int, rows: Rows) -> Summary:
     """Set the node's mean and payloads.
 
     Each class present gets a lane of the histogram. Two classes share one: the low half of the
@@ -178,7 +185,7 @@ def summarise_classes(target: Target, work: Workspace, top: int, rows: Rows) -> 
 
 
 @step
-def summarise_values(target: Target, work: Workspace, rows: Rows) -> Summary:
+def summarise_values(target: EncodedTarget, work: Workspace, rows: Rows) -> Summary:
     """As ``summarise_classes``; the high half of the word sums weighted deviations."""
     weight, weighted_sum, low, high = 0, 0.0, np.inf, -np.inf
     for row in rows:
@@ -260,7 +267,7 @@ def hits_among_rows(bins: Bins, common: int, work: Workspace, rows: Rows) -> int
 
 
 @step
-def hits_in_list(columns: Columns, column: int, work: Workspace, rows: Rows) -> int:
+def hits_in_list(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> int:
     if work.first_position[0] < 0:
         first = work.first_position[0] = work.first_position[1]
         work.first_position[1] += len(rows)
@@ -277,7 +284,7 @@ def hits_in_list(columns: Columns, column: int, work: Workspace, rows: Rows) -> 
 
 
 @step
-def look_up_sparse(columns: Columns, column: int, work: Workspace, rows: Rows) -> None:
+def look_up_sparse(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> None:
     """Write a sparse column's bins at these rows into ``work.line``."""
     start, end = columns.list_start[column], columns.list_start[column + 1]
     stored, bins = columns.list_rows[start:end], columns.list_bins[start:end]
@@ -298,7 +305,7 @@ def look_up_sparse(columns: Columns, column: int, work: Workspace, rows: Rows) -
 
 
 @view
-def bins_at(columns: Columns, column: int, work: Workspace, rows: Rows) -> Bins:
+def bins_at(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> Bins:
     """The column's bins by row number, valid at least at these rows."""
     slot = columns.slot[column]
     if columns.kind[column] == SPARSE:
@@ -309,7 +316,9 @@ def bins_at(columns: Columns, column: int, work: Workspace, rows: Rows) -> Bins:
 
 
 @step
-def fill_histogram(columns: Columns, column: int, work: Workspace, rows: Rows, lanes: int) -> bool:
+def fill_histogram(
+    columns: BinnedColumns, column: int, work: Workspace, rows: Rows, lanes: int
+) -> bool:
     """False, with nothing filled, if the column is seen at once to be constant here."""
     common = signed(columns.common_bin[column])
     n_listed = columns.list_start[column + 1] - columns.list_start[column]
@@ -420,8 +429,8 @@ def best_gini_cut(work: Workspace, lanes: int, weight: int, best: float) -> tupl
 
 @step
 def best_split(
-    columns: Columns,
-    plan: Plan,
+    columns: BinnedColumns,
+    plan: ForestPlan,
     work: Workspace,
     rows: Rows,
     summary: Summary,
@@ -479,7 +488,7 @@ def partition(bins: Bins, last_left: int, missing_left: bool, rows: Rows, moved:
 
 @step
 def divide(
-    columns: Columns, column: int, cut: Cut, work: Workspace, side: int, node: Node
+    columns: BinnedColumns, column: int, cut: Cut, work: Workspace, side: int, node: Node
 ) -> tuple[Node, Node]:
     """Return the smaller child and the larger, whose rows are on the other side.
 
@@ -498,7 +507,7 @@ def divide(
 
 
 @step
-def vote(tally: Tally, size: int, mean: NDArray[np.float64], riders: Rows) -> None:
+def vote(tally: VoteSums, size: int, mean: NDArray[np.float64], riders: Rows) -> None:
     """One output at a time: most are zero, and many short loops are slow."""
     norm = 0.0
     for output in range(len(mean)):
@@ -513,7 +522,7 @@ def vote(tally: Tally, size: int, mean: NDArray[np.float64], riders: Rows) -> No
 
 @step
 def witnessed_gain(
-    target: Target, work: Workspace, parent: NDArray[np.float64], riders: Rows
+    target: EncodedTarget, work: Workspace, parent: NDArray[np.float64], riders: Rows
 ) -> float:
     """How well the step from parent to child agrees with rows left undrawn (Li et al. 2019).
 
@@ -542,7 +551,7 @@ def push(work: Workspace, top: int, node: Node, inherited: tuple[int, int, int, 
 
 @step
 def push_children(
-    target: Target,
+    target: EncodedTarget,
     work: Workspace,
     top: int,
     children: tuple[Node, Node],
@@ -565,7 +574,13 @@ def push_children(
 
 
 @step
-def grow_tree(columns: Columns, target: Target, plan: Plan, tally: Tally, work: Workspace) -> None:
+def grow_tree(
+    columns: BinnedColumns,
+    target: EncodedTarget,
+    plan: ForestPlan,
+    tally: VoteSums,
+    work: Workspace,
+) -> None:
     n_bag, n_riders, row_weight = bootstrap(target, plan, work)
     if len(columns.n_levels):
         recode_categories(columns, target, plan, work, n_bag, n_riders)
@@ -606,10 +621,10 @@ def grow_tree(columns: Columns, target: Target, plan: Plan, tally: Tally, work: 
 
 @kernel
 def grow_trees(
-    columns: Columns,
-    target: Target,
-    plan: Plan,
-    tally: Tally,
+    columns: BinnedColumns,
+    target: EncodedTarget,
+    plan: ForestPlan,
+    tally: VoteSums,
     work: Workspace,
     first: int,
     last: int,
@@ -622,7 +637,7 @@ def grow_trees(
 
 @kernel
 def infinite_forest_losses(
-    target: Target,
+    target: EncodedTarget,
     rows: NDArray[np.intp],
     counts: NDArray[np.float64],
     votes: NDArray[np.float32],

@@ -15,7 +15,7 @@ NO_BIN = -1
 LANE = 264  # Entries from one lane of the histogram to the next; 256 would clash in the cache.
 
 
-class Columns(NamedTuple):
+class BinnedColumns(NamedTuple):
     """A binned table. Column j is stored as ``kind[j]``, at ``slot[j]`` of that kind's array.
 
     A column may have a common bin, and then also a list of its other cells. That list is all there
@@ -33,7 +33,7 @@ class Columns(NamedTuple):
     n_levels: NDArray[np.uint32]
 
 
-class Target(NamedTuple):
+class EncodedTarget(NamedTuple):
     n_classes: int  # 0 for a numeric target
     label: NDArray[np.uint32]
     value: NDArray[np.float64]  # Standardised.
@@ -41,20 +41,22 @@ class Target(NamedTuple):
     weight: NDArray[np.float64]
 
 
-class Plan(NamedTuple):
+class ForestPlan(NamedTuple):
     """One forest to grow."""
 
     subset: NDArray[np.uint32]
-    n_candidates: float  # Columns drawn at a node, on average.
+    n_candidates: float  # BinnedColumns drawn at a node, on average.
     train: NDArray[np.uint32]
     test: NDArray[np.uint32]  # Rows that every tree votes on.
     out_of_bag: bool  # Whether each tree also votes on the training rows it did not draw.
-    n_witnesses: int  # Importance is measured on those rows, and on this many of the test rows.
+    n_importance_rows: (
+        int  # Importance is measured on those rows, and on this many of the test rows.
+    )
     leaf_sizes: NDArray[np.float64]  # Ascending from 0, which is full depth.
     seed: np.uint64
 
 
-class Tally(NamedTuple):
+class VoteSums(NamedTuple):
     """All that is kept of the trees. A vote is a vector of class shares, or one number."""
 
     n_votes: NDArray[np.int32]  # (row,)
@@ -92,7 +94,9 @@ class Workspace(NamedTuple):
     class_tone: NDArray[np.float64]
 
     @classmethod
-    def allocate(cls, columns: Columns, target: Target, n_selected: int) -> "Workspace":
+    def allocate(
+        cls, columns: BinnedColumns, target: EncodedTarget, n_selected: int
+    ) -> "Workspace":
         n_rows, width = len(target.weight), max(target.n_classes, 1)
         depth = 64  # The smaller child is grown first, so log2(rows) entries suffice.
         return cls(

@@ -113,7 +113,7 @@ def find_neighbours(
 def sum_differences(
     column: Floats,
     if_missing: float,
-    is_plain: bool,
+    limits_size_only: bool,
     queries: Integers,
     neighbours: NDArray[np.uint32],
     factors: Floats,
@@ -122,7 +122,7 @@ def sum_differences(
     """Over (query, neighbour), each difference times its factor. ``sums`` has one a neighbour."""
     for place, query in enumerate(queries):
         own, rows, weights = column[query], neighbours[place], factors[place]
-        if is_plain:
+        if limits_size_only:
             for slot in range(len(rows)):
                 sums[slot] += weights[slot] * abs(own - column[rows[slot]])
         else:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from featwalk._core.arrays import Floats, Mask
-from featwalk._core.files import write_whole
+from featwalk._core.files import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -95,7 +95,7 @@ class Assessment:
 
         page = render(self)
         if path is not None:
-            write_whole(Path(path), page.encode())
+            write_atomically(Path(path), page.encode())
         return page
 
     def plot_scores(self, ax: "Axes | None" = None) -> "Axes":

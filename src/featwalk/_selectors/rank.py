@@ -13,20 +13,22 @@ from threadpoolctl import threadpool_limits
 
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError, counted
-from featwalk._core.columns import fitting_on
+from featwalk._core.columns import recording_columns
 from featwalk._core.dataset import Dataset, make_dataset
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Aids, Judging, Ranking
+from featwalk._core.deadline import Deadline
+from featwalk._core.problem import Problem, Scale
+from featwalk._core.protocols import Ranking, RankingContext, ScoringConfig
 from featwalk._core.rules import Rules
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
 from featwalk._core.task import CLASSIFICATION
-from featwalk._core.trial import Trial
+from featwalk._core.trial import ImportanceRequest
 from featwalk._engine.workers import Workers
+from featwalk._models.forest.model import STANDARD_TREES
 from featwalk._selectors.contract import keep_columns, tagged
-from featwalk._selectors.judging import warn_of_time_order
+from featwalk._selectors.preparing import warn_of_time_order
 from featwalk._selectors.streaming import with_batch
-from featwalk.objectives._advisor import FULL_TREES, prepare_advisor
+from featwalk.objectives._advisor import Advisors, ModelAdvisor
 from featwalk.rankings import Pearson
 from featwalk.rankings._resolve import resolve_ranking
 from featwalk.searches._elimination import best_size, effort_for, size_schedule
@@ -92,7 +94,7 @@ class RankSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """``groups`` and ``sample_weight`` are as in `SubsetSelector.fit`."""
         table = read_table(X, self.categorical_features)
-        with fitting_on(self, table):
+        with recording_columns(self, table):
             self._rank(self._dataset(table, y, groups=groups, sample_weight=sample_weight))
         self._stream = None
         return self
@@ -119,13 +121,13 @@ class RankSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _rank(self, data: Dataset) -> None:
         ranking, size = resolve_ranking(self.ranking), _count(self.k, data.table.n_columns)
-        judging = Judging.of(data, None, self.cv, resolve_seed(self.random_state))
+        config = ScoringConfig.of(data, None, self.cv, resolve_seed(self.random_state))
         with Workers(self.n_jobs) as workers, threadpool_limits(1):
-            ranker = _Ranker(ranking, data, judging, workers)
+            ranker = _Ranker(ranking, data, config, workers)
             size = ranker.held_out_size() if self.k == "auto" else size
             scores, varying = ranker.scores(size)
         self._keep(scores, varying, size)
-        self.task_, self.seed_ = data.task, judging.seed
+        self.task_, self.seed_ = data.task, config.seed
 
     def _keep(self, scores: Floats, varying: Mask, size: int | None) -> None:
         self.scores_, self.ranking_ = scores, _ranks(scores, varying)
@@ -146,45 +148,46 @@ class RankSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 class _Ranker:
     """Runs a ranking on all the rows, or on one fold's training rows."""
 
-    def __init__(self, ranking: Ranking, data: Dataset, judging: Judging, workers: Workers) -> None:
-        self._ranking, self._data, self._judging, self._workers = ranking, data, judging, workers
+    def __init__(
+        self, ranking: Ranking, data: Dataset, config: ScoringConfig, workers: Workers
+    ) -> None:
+        self._ranking, self._data, self._config, self._workers = ranking, data, config, workers
         self._advisor = cache(self._prepare_advisor)
 
     def scores(self, n_wanted: int | None, fold: int | None = None) -> tuple[Floats, Mask]:
         """Also say which columns vary."""
-        data = self._data if fold is None else self._data.take(self._judging.folds[fold].train)
+        data = self._data if fold is None else self._data.take(self._config.folds[fold].train)
         varying = data.table.varying_columns()
 
         def importances(subset: Mask, n_trees: int, replicate: int) -> Floats:
-            trial = Trial(
-                subset, "rank", n_trees / FULL_TREES, replicate, by_advisor=True, fold=fold
-            )
+            effort = n_trees / STANDARD_TREES
+            request = ImportanceRequest(subset, effort=effort, replicate=replicate, fold=fold)
             by_column = np.zeros(len(subset))
             if subset.any():
-                by_column[subset] = self._advisor().advise(trial).importances
+                by_column[subset] = self._advisor().score(request, Deadline()).importances
             return by_column
 
-        if fold is not None and (data.y == data.y[0]).all():
+        if fold is not None and data.target.is_constant():
             return np.zeros(len(varying)), varying
-        judging, n_threads = self._judging, self._workers.n_jobs
-        aids = Aids(
-            varying, n_wanted, judging.folds_requested, judging.seed, n_threads, importances
+        config, n_threads = self._config, self._workers.n_jobs
+        context = RankingContext(
+            varying, n_wanted, config.folds_requested, config.seed, n_threads, importances
         )
-        scores = np.asarray(self._ranking.rank(data, aids), float)
+        scores = np.asarray(self._ranking.rank(data, context), float)
         if scores.shape != varying.shape or not np.isfinite(scores).all():
             raise ValueError(f"{self._ranking!r} did not give a finite score for each column.")
         return scores, varying
 
     def held_out_size(self) -> int:
-        folds = range(len(self._judging.folds))
+        folds = range(len(self._config.folds))
         ranks = [_ranks(*self.scores(None, fold)) for fold in folds]
         varying, advisor = self._data.table.varying_columns(), self._advisor()
         most = max(1, int(varying.sum()))
-        rules = Rules.plain(varying, 1, most)
-        problem = Problem(self._data, rules, None, advisor.scale, None, len(folds), True)
+        rules = Rules.of_sizes(varying, 1, most)
+        problem = Problem(self._data, rules, None, Scale(0.0, 1.0), None, len(folds), True)
         sizes, effort = np.array(size_schedule(problem) if most > 1 else [1]), effort_for(problem)
         trials = [
-            Trial(ranks[fold] <= size, "size", 2 * effort, fold, by_advisor=True, fold=fold)
+            ImportanceRequest(ranks[fold] <= size, effort=2 * effort, replicate=fold, fold=fold)
             for size in sizes
             for fold in folds
         ]
@@ -192,9 +195,9 @@ class _Ranker:
         losses = 1 - np.nan_to_num(scores).reshape(len(sizes), -1).mean(axis=1)
         return best_size(problem, sizes, losses)
 
-    def _prepare_advisor(self) -> Any:
-        warn_of_time_order(self._data, self._judging)
-        return prepare_advisor(self._data, self._judging)
+    def _prepare_advisor(self) -> ModelAdvisor:
+        warn_of_time_order(self._data, self._config)
+        return Advisors(self._data, self._config).forest
 
 
 def _ranks(scores: Floats, varying: Mask) -> Indices:

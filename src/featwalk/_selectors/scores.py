@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from featwalk._core.arrays import Floats
-from featwalk._core.protocols import Judging
+from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import read_table
 from featwalk._core.trial import Trial
 from featwalk._engine.workers import Workers
-from featwalk._selectors.judging import dataset_for, prepare_scorer
+from featwalk._selectors.preparing import dataset_for, prepare_scorer
 
 
 def score_subsets(
@@ -47,8 +47,8 @@ def score_subsets(
         objective, table, y, scoring, task, groups=groups, sample_weight=sample_weight
     )
     trials = [Trial(table.mask(each, f"subsets[{i}]")) for i, each in enumerate(subsets)]
-    judging = Judging.of(data, scoring, cv, resolve_seed(random_state))
-    scorer = prepare_scorer(objective, data, judging)
+    config = ScoringConfig.of(data, scoring, cv, resolve_seed(random_state))
+    scorer = prepare_scorer(objective, data, config)
     with Workers(n_jobs) as workers:
         outcomes = workers.score_all(scorer, trials)
     for outcome in outcomes:

@@ -7,7 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 from featwalk._core.checks import InputError, check_half_life
-from featwalk._core.columns import check_columns, fitting_on
+from featwalk._core.columns import check_columns, recording_columns
 from featwalk._core.dataset import read_batch
 from featwalk._core.table import Table, read_table
 from featwalk._core.task import CLASSIFICATION, REGRESSION, infer_task
@@ -50,6 +50,6 @@ def with_batch(
         task = CLASSIFICATION
     else:
         task = REGRESSION
-    with nullcontext() if earlier else fitting_on(selector, table):
+    with nullcontext() if earlier else recording_columns(selector, table):
         yield stream, task, table
     selector._stream = stream

@@ -5,8 +5,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from copy import copy
-from dataclasses import fields
-from functools import partial
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,14 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError, check_count, check_number
-from featwalk._core.columns import fitting_on
+from featwalk._core.columns import recording_columns
 from featwalk._core.constraints import Constraints
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
-from featwalk._core.folds import repeatable
+from featwalk._core.folds import reusable_cv
 from featwalk._core.history import Columns
 from featwalk._core.problem import Problem, resolve_size_penalty
-from featwalk._core.protocols import Filter, Judging, Scorer
+from featwalk._core.protocols import Advisor, Filter, Scorer, ScoringConfig
 from featwalk._core.rules import Rules
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
@@ -36,11 +35,10 @@ from featwalk._engine.journal import Journal
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._selectors.contract import keep_columns, tagged
-from featwalk._selectors.judging import dataset_for, prepare_scorer
+from featwalk._selectors.preparing import dataset_for, prepare_scorer
 from featwalk._selectors.streaming import with_batch
-from featwalk.objectives import CFS, Forest
-from featwalk.objectives._advisor import prepare_advisor
-from featwalk.objectives._resolve import resolve_objective
+from featwalk.objectives import CFS
+from featwalk.objectives._advisor import Advisors
 from featwalk.searches._resolve import resolve_search
 
 ROWS_TO_TELL_CLASSES = 100
@@ -179,7 +177,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         """
         table = read_table(X, self.categorical_features)
         data = self._dataset(table, y, groups=groups, sample_weight=sample_weight)
-        with fitting_on(self, table):
+        with recording_columns(self, table):
             self._search(data, _StagePrinter() if self.verbose else None)
         self._stream = None
         return self._unless_interrupted()
@@ -196,7 +194,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("partial_fit keeps no checkpoint. Leave it out, or use fit.")
         batch = with_batch(self, X, y, sample_weight, cfs.half_life, all_pairs=True)
         with batch as (stream, task, table):
-            rules = self._constraints().resolve(table, stream.contents())
+            rules = self._constraints().resolve(table, stream.digests())
             if task != REGRESSION and stream.n_rows > ROWS_TO_TELL_CLASSES:
                 warnings.warn(
                     "partial_fit takes the target as a number, though fit would take its few whole "
@@ -206,7 +204,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             merit, seed = cfs._prepare_stream(stream), resolve_seed(self.random_state)
             problem = self._problem(None, rules, merit, 0)
             progress = _StagePrinter() if self.verbose else None
-            self._run(problem, merit, lambda: merit, self._deadline(), seed, progress)
+            self._run(problem, merit, _no_advisor, self._deadline(), seed, progress)
             self.task_ = REGRESSION
         return self._unless_interrupted()
 
@@ -221,10 +219,12 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def _constraints(self) -> Constraints:
         return Constraints(*(getattr(self, each.name) for each in fields(Constraints)))
 
-    def _search(self, data: Dataset, progress: Progress | None, barred: Mask | None = None) -> None:
+    def _search(
+        self, data: Dataset, progress: Progress | None, left_out: Mask | None = None
+    ) -> None:
         deadline = self._deadline()
-        rules = self._constraints().resolve(data.table, data.table.contents, barred)
-        cv, seed = repeatable(self.cv), resolve_seed(self.random_state)
+        rules = self._constraints().resolve(data.table, data.table.digests, left_out)
+        cv, seed = reusable_cv(self.cv), resolve_seed(self.random_state)
         with ExitStack() as stack:
             journal = None
             if self.checkpoint is not None:
@@ -232,11 +232,12 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                 settings = copy(self).set_params(cv=cv, random_state=given), rules.candidates
                 journal = Journal(self.checkpoint, identify(data, settings), seed)
                 seed = stack.enter_context(journal).seed
-            judging = Judging.of(data, self.scoring, cv, seed)
-            scorer = prepare_scorer(self.objective, data, judging)
-            problem = self._problem(data, rules, scorer, len(judging.folds))
-            make_advisor = partial(prepare_advisor, data, judging, scorer)
-            self._run(problem, scorer, make_advisor, deadline, seed, progress, journal)
+            config = ScoringConfig.of(data, self.scoring, cv, seed)
+            scorer = prepare_scorer(self.objective, data, config)
+            advisors = Advisors(data, config, scorer)
+            problem = self._problem(data, rules, scorer, len(config.folds))
+            problem = replace(problem, objective_is_advisor=advisors.scores_as_objective)
+            self._run(problem, scorer, advisors.get, deadline, seed, progress, journal)
         self.task_ = data.task
 
     def _deadline(self) -> Deadline:
@@ -247,7 +248,6 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def _problem(self, data: Dataset | None, rules: Rules, scorer: Scorer, n_folds: int) -> Problem:
         if self.max_evals is not None:
             check_count("max_evals", self.max_evals)
-        is_forest = isinstance(resolve_objective(self.objective), Forest)
         return Problem(
             data,
             rules,
@@ -255,7 +255,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             scale=scorer.scale,
             max_evals=self.max_evals,
             n_folds=n_folds,
-            objective_is_advisor=is_forest and self.scoring is None,
+            objective_is_advisor=False,
             relevances=rules.pooled(scorer.relevances) if isinstance(scorer, Filter) else None,
         )
 
@@ -263,7 +263,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self,
         problem: Problem,
         scorer: Scorer,
-        make_advisor: Callable[[], Scorer],
+        get_advisor: Callable[[str], Advisor],
         deadline: Deadline,
         seed: int,
         progress: Progress | None,
@@ -272,7 +272,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         steps = resolve_search(self.search).propose(problem, np.random.default_rng([seed, 1]))
         with Workers(self.n_jobs) as workers:
             replay = Replay(journal) if journal else None
-            engine = Engine(problem, scorer, make_advisor, workers, deadline, progress, replay)
+            engine = Engine(problem, scorer, get_advisor, workers, deadline, progress, replay)
             run = engine.run(steps)
         self._n_recalled = journal.n_recalled if journal else 0
         self.support_ = run.subset.copy()
@@ -298,6 +298,12 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         return tagged(super().__sklearn_tags__())
+
+
+def _no_advisor(name: str) -> Advisor:
+    raise InputError(
+        "partial_fit stores no rows, and an advisor needs them. Use search='best-first'."
+    )
 
 
 class _StagePrinter:

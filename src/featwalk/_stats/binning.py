@@ -22,7 +22,7 @@ def bin_values(values: Floats, n_more_zeros: int = 0) -> NDArray[np.uint8]:
     return bins
 
 
-def bin_table(table: Table) -> layout.Columns:
+def bin_table(table: Table) -> layout.BinnedColumns:
     kind, slot = np.empty(table.n_columns, np.uint8), np.empty(table.n_columns, np.uint32)
     categories = np.flatnonzero(table.categorical).tolist()
     numeric = np.flatnonzero(~table.categorical).tolist()
@@ -57,7 +57,7 @@ def bin_table(table: Table) -> layout.Columns:
         rows.append(listed)
         bins.append(binned)
         lengths[index + 1] = len(listed)
-    return layout.Columns(
+    return layout.BinnedColumns(
         kind=kind,
         slot=slot,
         dense=dense,

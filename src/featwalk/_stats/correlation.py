@@ -83,10 +83,7 @@ class Design:
 
     @classmethod
     def of_target(cls, data: Dataset, weights: Floats) -> "Design":
-        has_classes = len(data.classes) > 0
-        return cls.of(
-            [(data.labels.astype(float) if has_classes else data.y, has_classes)], 1, weights
-        )
+        return cls.of([(data.target.as_column(), data.target.is_categorical)], 1, weights)
 
     @classmethod
     def of(

@@ -115,9 +115,12 @@ class Discrete:
 def in_equal_bins(data: Dataset, n_bins: int = DEFAULT_BINS) -> Discrete:
     """For any target. Missing is a level of its own."""
     # A category with very many levels would share information with anything, by chance.
-    most_levels = int(min(max(n_bins, len(data.classes), data.n_rows**0.5), MAX_LEVELS))
+    most_levels = int(min(max(n_bins, data.target.n_outputs, data.n_rows**0.5), MAX_LEVELS))
     columns = variables(data, lambda values: equal_cuts(values, n_bins), most_levels)
-    target = class_variable(data) if len(data.classes) else cut(data.y, equal_cuts(data.y, n_bins))
+    if data.target.is_categorical:
+        target = class_variable(data)
+    else:
+        target = cut(data.y, equal_cuts(data.y, n_bins))
     return Discrete.of(columns, target, data.weights, spreads_missing=False)
 
 
@@ -130,7 +133,7 @@ def variables(
 
 
 def class_variable(data: Dataset) -> Variable:
-    return Variable(data.labels.astype(np.uint16), len(data.classes) + 1)
+    return Variable(data.target.as_column().astype(np.uint16), data.target.n_outputs + 1)
 
 
 def equal_cuts(values: Floats, n_bins: int) -> Floats:

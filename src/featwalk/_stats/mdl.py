@@ -27,7 +27,8 @@ def find_cuts(values: Floats, data: Dataset, as_published: bool = False) -> Floa
     known = np.flatnonzero(~np.isnan(values))
     order = known[np.argsort(values[known])]
     ordered, rows = values[order], np.empty(MAX_LEVELS - 1, np.int64)
-    labels, scratch = data.labels[order].astype(np.int64), np.empty((3, len(data.classes)))
+    labels = data.target.as_column()[order].astype(np.int64)
+    scratch = np.empty((3, data.target.n_outputs))
     n_cuts = mdl_cuts(ordered, labels, as_published, scratch, rows)
     rows = np.sort(rows[:n_cuts])
     below, above = ordered[rows - 1], ordered[rows]
@@ -36,7 +37,7 @@ def find_cuts(values: Floats, data: Dataset, as_published: bool = False) -> Floa
 
 
 def require_classes(data: Dataset, method: str, instead: str) -> None:
-    if not len(data.classes):
+    if not data.target.is_categorical:
         raise InputError(
             f"{method!r} needs classes, but the target is numeric. Use {instead!r}, or cut the "
             "target into classes."

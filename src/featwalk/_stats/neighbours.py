@@ -21,9 +21,8 @@ def neighbours_are_near_copies(data: Dataset) -> bool:
         return False
     rng = np.random.default_rng(0)
     shuffled = rng.permutation(min(data.n_rows, MAX_ROWS))
-    has_classes = len(data.classes) > 0
-    target = (data.labels if has_classes else data.y)[: len(shuffled)].astype(float)
-    if not _nearness(target, has_classes, shuffled) < (1 + NEAR) / 2:
+    target = data.target.as_column()[: len(shuffled)]
+    if not _nearness(target, data.target.is_categorical, shuffled) < (1 + NEAR) / 2:
         return False
     by_target = shuffled[np.argsort(target[shuffled], kind="stable")]
     table = data.table

@@ -61,8 +61,8 @@ class Stream:
     def varying(self) -> Mask:
         return self._columns.standardiser()[2].freedom > 0
 
-    def contents(self) -> list[bytes | None]:
-        """As `Table.contents`."""
+    def digests(self) -> list[bytes | None]:
+        """As `Table.digests`."""
         pairs = zip(self._columns.digests, self.varying(), strict=True)
         return [digest if varies else None for digest, varies in pairs]
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError, check_count, check_option
-from featwalk._core.columns import check_columns, fitting_on
+from featwalk._core.columns import check_columns, recording_columns
 from featwalk._core.dataset import read_batch
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
@@ -104,7 +104,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         pairs, history = _listed("pairs", self.pairs, PAIRS), self._checked_history()
         check_count("max_formulas", self.max_formulas, 0)
         table, seed = self._read(X), resolve_seed(self.random_state)
-        with fitting_on(self, table):
+        with recording_columns(self, table):
             numeric = np.flatnonzero(table.quantities()).tolist()
             variables, formulas = _variables(table, numeric), []
             if self.max_formulas and (functions or pairs):

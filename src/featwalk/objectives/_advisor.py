@@ -1,86 +1,120 @@
-"""The forest as an advisor: it ranks columns for a search, whatever the objective."""
+"""Advisors rank columns for a search, whatever its objective. Any model can be one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from featwalk._core.arrays import Indices
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold
-from featwalk._core.problem import Scale
-from featwalk._core.protocols import Judging, Scorer
-from featwalk._core.trial import Outcome, Trial
-from featwalk.objectives._forest import ForestScorer
-from featwalk.objectives._grower import NO_ROWS, Grower
-from featwalk.objectives._marginal import squared_correlations
-from featwalk.objectives._sample import sample_for
-from featwalk.objectives._votes import Ballot, weighted_mean
-
-FULL_TREES = 100
-MAX_BLOCKS = 5
-
-
-def prepare_advisor(data: Dataset, judging: Judging, objective: Scorer | None = None) -> "Advisor":
-    grower = objective.grower if isinstance(objective, ForestScorer) else Grower.of(data, judging)
-    block = np.zeros(data.n_rows, np.intp)
-    if judging.folds_requested:
-        for number, fold in enumerate(judging.folds, 1):
-            block[fold.test] = number
-    return Advisor(grower, judging.folds, block)
+from featwalk._core.protocols import Advisor, Scorer, ScoringConfig
+from featwalk._core.trial import CORRELATION, ImportanceRequest, Outcome
+from featwalk._models.base import NO_ROWS, FitRequest, Model
+from featwalk._models.forest.model import ForestModel
+from featwalk._models.predictions import Predictions, weighted_mean
+from featwalk.objectives._scorer import ModelScorer
 
 
 @dataclass(frozen=True)
-class Advisor:
-    """Its score is the share of the no-column squared loss that a subset removes.
+class ModelAdvisor:
+    """Gives a model's importances, and the share of the null model's loss that it removes."""
 
-    Importance comes from rows that a tree did not learn from. Where the user asked for folds,
-    those are whole blocks of rows, because out of bag would reward a column for naming the group.
-    At no effort it grows no trees, and gives each column's squared correlation with the target.
-    """
-
-    grower: Grower
+    model: Model
     folds: list[Fold]
-    block: Indices  # The requested fold that tests each row; all zero if none were requested.
-    scale = Scale(0.0, 1.0)
-    is_noisy = True
+    n_rows: int
+    null_loss: float
+
+    @property
+    def releases_gil(self) -> bool:
+        return self.model.releases_gil
+
+    def score(self, request: ImportanceRequest, deadline: Deadline) -> Outcome:
+        fit = self.model.fit(self.fit_request(request, deadline))
+        importances = np.empty(0) if fit.importances is None else fit.importances
+        predictions = fit.out_of_bag if request.fold is None else fit.test
+        if predictions is None:
+            return Outcome(np.nan, importances=importances)
+        target = predictions.target
+        null_prediction = target.null_prediction(fit.train_rows, fit.train_weights)
+        null_losses = target.row_losses(null_prediction, predictions.rows)
+        removed = null_losses - predictions.losses()[fit.variant]
+        score = float(weighted_mean(removed, predictions.weights)) / self.null_loss
+        agreement = 0.0 if request.fold is None else self._agreement(predictions, fit.variant)
+        return Outcome(score, importances=importances, agreement=agreement)
+
+    def fit_request(self, request: ImportanceRequest, deadline: Deadline) -> FitRequest:
+        all_rows = Fold(np.arange(self.n_rows), NO_ROWS)
+        return FitRequest(
+            subset=request.subset,
+            fold=all_rows if request.fold is None else self.folds[request.fold],
+            effort=request.effort,
+            replicate=request.replicate,
+            # The training rows choose it, so that a fold's score owes nothing to its test rows.
+            choose_variant=True,
+            with_importances=True,
+            deadline=deadline,
+        )
+
+    def _agreement(self, predictions: Predictions, variant: int) -> float:
+        """The covariance of prediction and truth, in standard errors.
+
+        It finds a signal too weak to lower the loss, and ignores a shift in the target's level.
+        """
+        if len(predictions.rows) < 2:
+            return 0.0
+        predicted = predictions.values(variant)
+        truth = predictions.target.truth(predictions.rows)
+        products = (predicted - predicted.mean(axis=0)) * (truth - truth.mean(axis=0))
+        terms = products.sum(axis=1) * predictions.weights / self.null_loss
+        return float(terms.sum() / (np.sqrt(np.sum(terms**2)) + 1e-9))
+
+
+@dataclass(frozen=True)
+class CorrelationAdvisor:
+    """Gives each column's squared correlation with the target, from the forest's bins."""
+
+    forest: ForestModel
+    forest_advisor: ModelAdvisor
     releases_gil = True
 
-    def advise(self, trial: Trial) -> Outcome:
-        return self.score(trial, Deadline())
+    def score(self, request: ImportanceRequest, deadline: Deadline) -> Outcome:
+        fit_request = self.forest_advisor.fit_request(request, deadline)
+        return Outcome(0.0, importances=self.forest.squared_correlations(fit_request))
 
-    def score(self, trial: Trial, deadline: Deadline) -> Outcome:
-        everything = Fold(np.arange(len(self.block)), NO_ROWS)
-        fold = everything if trial.fold is None else self.folds[trial.fold]
-        sample = sample_for(self.grower, trial, fold)
-        grower, (train, test) = sample.grower, sample.fold
-        if not trial.effort:
-            subset = np.flatnonzero(trial.subset)
-            alone = squared_correlations(grower.columns, grower.target, subset, train)
-            return Outcome(0.0, importances=alone)
-        n_trees = round(trial.effort * FULL_TREES)
-        growth = grower.start(trial)
-        distinct, block = np.unique(self.block[sample.in_table(train)], return_inverse=True)
-        n_blocks = min(len(distinct), MAX_BLOCKS)
-        if n_blocks == 1:
-            growth.add_trees(n_trees, train, test, out_of_bag=True, deadline=deadline)
-        else:
-            for held_out in (block % n_blocks == each for each in range(n_blocks)):
-                rest, witnesses = train[~held_out], train[held_out]
-                share = max(2, n_trees // n_blocks)
-                growth.add_trees(share, rest, test, witnesses=witnesses, deadline=deadline)
 
-        target, null_loss = grower.target, self.grower.null_loss
-        witnessed = (growth.tally.n_votes[train] * target.weight[train]).sum() or 1.0
-        importances = growth.tally.importance / (witnessed * null_loss)
-        ballot = Ballot.of(growth.tally, train, min_votes=2)
-        # The training rows choose the leaf size, so that a fold's score owes nothing to its own.
-        losses, null_losses = ballot.squared_losses(target), grower.null_losses(train)
-        leaf_size = int(weighted_mean(losses, target.weight[ballot.rows]).argmin())
-        agreement = 0.0
-        if len(test):
-            ballot = Ballot.of(growth.tally, test, min_votes=2)
-            losses, agreement = ballot.squared_losses(target), ballot.agreement(target, leaf_size)
-        removed = null_losses[ballot.rows] - losses[leaf_size]
-        score = weighted_mean(removed, target.weight[ballot.rows]) / null_loss
-        return Outcome(float(score), importances=importances, agreement=agreement)
+class Advisors:
+    """The advisors of one run. Each is prepared only when it is first asked."""
+
+    def __init__(self, data: Dataset, config: ScoringConfig, scorer: Scorer | None = None) -> None:
+        self._data = data
+        self._config = config
+        self._scorer = scorer
+
+    def get(self, name: str) -> Advisor:
+        return self._correlation if name == CORRELATION else self.forest
+
+    @cached_property
+    def forest(self) -> ModelAdvisor:
+        null_loss = self._data.target.null_loss(self._data.weights)
+        return ModelAdvisor(self._forest_model, self._config.folds, self._data.n_rows, null_loss)
+
+    @property
+    def scores_as_objective(self) -> bool:
+        """Whether the forest advisor's model and metric are those of the objective."""
+        scorer = self._scorer
+        if not isinstance(scorer, ModelScorer):
+            return False
+        return isinstance(scorer.model, ForestModel) and scorer.metric.is_default
+
+    @cached_property
+    def _correlation(self) -> CorrelationAdvisor:
+        return CorrelationAdvisor(self._forest_model, self.forest)
+
+    @cached_property
+    def _forest_model(self) -> ForestModel:
+        """The objective's own if that is a forest, so that the table is binned once."""
+        model = self._scorer.model if isinstance(self._scorer, ModelScorer) else None
+        if not isinstance(model, ForestModel):
+            model = ForestModel.of(self._data, self._config)
+        return model.with_standard_effort()

@@ -14,7 +14,7 @@ from featwalk._core.checks import InputError, check_flag, check_half_life, check
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.problem import Problem, Scale
-from featwalk._core.protocols import Judging
+from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Outcome, Trial
 from featwalk._stats.correlation import Design, Terms, association, fading
 from featwalk._stats.discrete import Discrete
@@ -53,9 +53,9 @@ class CFS(BaseEstimator):  # type: ignore[misc]
     missing: str = "spread"
     half_life: float | None = None
 
-    def prepare(self, data: Dataset, judging: Judging) -> "Merit":
-        self._check(judging.scoring)
-        if len(data.classes):
+    def prepare(self, data: Dataset, config: ScoringConfig) -> "Merit":
+        self._check(config.scoring)
+        if data.target.is_categorical:
             if self.half_life is not None:
                 raise InputError("CFS's half_life is for a numeric target. Set task='regression'.")
             discrete = by_mdl(data, self.missing)

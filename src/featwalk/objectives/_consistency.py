@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from featwalk._core.arrays import Floats, Mask
-from featwalk._core.dataset import MAX_CLASSES, Dataset
+from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.problem import Problem, Scale
-from featwalk._core.protocols import Judging
+from featwalk._core.protocols import ScoringConfig
+from featwalk._core.targets.classes import MAX_CLASSES
 from featwalk._core.trial import Outcome, Trial
 from featwalk._stats.discrete import Discrete
 from featwalk._stats.mdl import by_mdl, require_classes
@@ -29,8 +30,8 @@ class Consistency(BaseEstimator):  # type: ignore[misc]
     so a search keeps the smallest subset that it finds with the best score. For classes only.
     """
 
-    def prepare(self, data: Dataset, judging: Judging) -> "ConsistencyScorer":
-        refuse_scoring("consistency", judging.scoring)
+    def prepare(self, data: Dataset, config: ScoringConfig) -> "ConsistencyScorer":
+        refuse_scoring("consistency", config.scoring)
         require_classes(data, "consistency", "cfs")
         return ConsistencyScorer(by_mdl(data, "separate"))
 

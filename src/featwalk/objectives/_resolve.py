@@ -6,8 +6,7 @@ from typing import Any
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.protocols import Objective
 from featwalk.objectives import CFS, Consistency, Forest
-from featwalk.objectives._estimator import CrossValidated
-from featwalk.objectives._models import NamedModel
+from featwalk.objectives._estimator import EstimatorObjective
 
 BY_NAME: dict[str, Callable[[], Objective]] = {
     "forest": Forest,
@@ -25,7 +24,6 @@ def resolve_objective(objective: Any) -> Objective:
     if hasattr(objective, "prepare"):
         own: Objective = objective
         return own
-    is_model = hasattr(objective, "fit") and hasattr(objective, "get_params")
-    if is_model or isinstance(objective, NamedModel):
-        return CrossValidated(objective)
+    if hasattr(objective, "fit") and hasattr(objective, "get_params"):
+        return EstimatorObjective(objective)
     raise InputError(f"objective must be a name or a scikit-learn estimator, not {objective!r}.")

@@ -15,7 +15,7 @@ SPARSE_TABLE, SPARSE_COLUMN = 0.1, 0.25  # Shares of cells that are not zero.
 class Scaled(NamedTuple):
     values: Floats  # Numbers from 0 to 1, or categories.
     if_missing: float  # A missing category's difference from any other, or NUMERIC.
-    is_plain: bool  # Numeric and complete.
+    limits_size_only: bool  # Numeric and complete.
 
 
 def scaled(values: Floats, is_categorical: bool) -> Scaled:
@@ -39,7 +39,7 @@ class Distances:
         for index in range(table.n_columns):
             values = table.column(index)
             column = scaled(values, table.categorical[index])
-            if not column.is_plain:
+            if not column.limits_size_only:
                 others.append(column)
             elif not column.values.any():
                 continue

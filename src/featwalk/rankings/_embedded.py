@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError, check_count, check_number
 from featwalk._core.dataset import Dataset
-from featwalk._core.protocols import Aids
+from featwalk._core.protocols import RankingContext
 from featwalk._core.seeding import seeded
 
 TREES_PER_ROUND = 100
@@ -32,9 +32,9 @@ class ForestImportance(BaseEstimator):  # type: ignore[misc]
 
     n_trees: int = 200
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         check_count("n_trees", self.n_trees, 2)
-        return aids.importances(aids.varying, self.n_trees, 0)
+        return context.importances(context.varying, self.n_trees, 0)
 
 
 @dataclass(eq=False, repr=False)
@@ -57,30 +57,30 @@ class RFE(BaseEstimator):  # type: ignore[misc]
     _: KW_ONLY
     step: float = 0.1
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         check_number("step", self.step, 0, 0.9)
         if self.estimator is not None:
-            return self._by_scikit_learn(data, aids)
-        alive, scores = aids.varying.copy(), np.zeros(len(aids.varying))
+            return self._by_scikit_learn(data, context)
+        alive, scores = context.varying.copy(), np.zeros(len(context.varying))
         for round_ in count():
             columns = np.flatnonzero(alive)[::-1]  # So that of two equals the later goes.
-            importances = aids.importances(alive, TREES_PER_ROUND, round_)
+            importances = context.importances(alive, TREES_PER_ROUND, round_)
             weakest_first = columns[np.argsort(importances[columns], kind="stable")]
             scores[weakest_first] = np.arange(len(alive) - len(columns), len(alive))
-            n_spare = len(columns) - (aids.n_wanted or 1)
+            n_spare = len(columns) - (context.n_wanted or 1)
             if n_spare <= 0:
                 break
             alive[weakest_first[: min(max(1, int(self.step * len(columns))), n_spare)]] = False
         return scores
 
-    def _by_scikit_learn(self, data: Dataset, aids: Aids) -> Floats:
+    def _by_scikit_learn(self, data: Dataset, context: RankingContext) -> Floats:
         if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
             raise InputError(f"estimator must be a model or None, not {self.estimator!r}.")
         if data.table.n_columns == 1:
             return np.zeros(1)
         rfe = feature_selection.RFE(
-            seeded(self.estimator, aids.seed),
-            n_features_to_select=aids.n_wanted or 1,
+            seeded(self.estimator, context.seed),
+            n_features_to_select=context.n_wanted or 1,
             step=self.step or 1,
             importance_getter=_strengths,
         )

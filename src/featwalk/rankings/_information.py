@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import check_count, check_number, check_option
 from featwalk._core.dataset import Dataset
-from featwalk._core.protocols import Aids
+from featwalk._core.protocols import RankingContext
 from featwalk._stats.discrete import DEFAULT_BINS, MAX_LEVELS, Discrete, in_equal_bins
 from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl, require_classes
 
@@ -29,7 +29,7 @@ class MutualInfo(BaseEstimator):  # type: ignore[misc]
 
     n_bins: int = DEFAULT_BINS
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         return _binned(data, self.n_bins).with_target().mutual_information
 
 
@@ -45,7 +45,7 @@ class InfoGain(BaseEstimator):  # type: ignore[misc]
 
     missing: str = "spread"
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         return _by_mdl(data, "info-gain", self.missing).with_target().mutual_information
 
 
@@ -55,7 +55,7 @@ class GainRatio(BaseEstimator):  # type: ignore[misc]
 
     missing: str = "spread"
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         return _by_mdl(data, "gain-ratio", self.missing).with_target().gain_ratio
 
 
@@ -65,7 +65,7 @@ class SymmetricalUncertainty(BaseEstimator):  # type: ignore[misc]
 
     missing: str = "spread"
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         discrete = _by_mdl(data, "symmetrical-uncertainty", self.missing)
         return discrete.with_target().symmetrical_uncertainty
 
@@ -90,13 +90,13 @@ class MRMR(BaseEstimator):  # type: ignore[misc]
     _: KW_ONLY
     n_bins: int = DEFAULT_BINS
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         check_option("criterion", self.criterion, ("difference", "quotient"))
         discrete = _binned(data, self.n_bins)
         relevance = discrete.with_target().mutual_information
         scores, shared = relevance.copy(), np.zeros(len(relevance))
-        left, ceiling = np.flatnonzero(aids.varying), np.inf
-        for n_picked in range(1, min(aids.n_wanted or PICKS_IF_UNKNOWN, len(left)) + 1):
+        left, ceiling = np.flatnonzero(context.varying), np.inf
+        for n_picked in range(1, min(context.n_wanted or PICKS_IF_UNKNOWN, len(left)) + 1):
             pick = int(left[scores[left].argmax()])
             scores[pick] = min(scores[pick], ceiling)
             left, ceiling = left[left != pick], np.nextafter(scores[pick], -np.inf)
@@ -107,7 +107,7 @@ class MRMR(BaseEstimator):  # type: ignore[misc]
                 scores[left] = relevance[left] / (shared[left] / n_picked + QUOTIENT_OFFSET)
         if len(left) and (excess := scores[left].max() - ceiling) > 0:
             scores[left] = np.minimum(scores[left] - excess, ceiling)
-        scores[~aids.varying] = min(scores.min(), 0)
+        scores[~context.varying] = min(scores.min(), 0)
         return scores
 
 
@@ -131,7 +131,7 @@ class FCBF(BaseEstimator):  # type: ignore[misc]
     _: KW_ONLY
     missing: str = "spread"
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         check_number("threshold", self.threshold, 0, 1)
         discrete = _by_mdl(data, "fcbf", self.missing, instead="mrmr")
         relevance = discrete.with_target().symmetrical_uncertainty

@@ -15,7 +15,7 @@ from featwalk._core.arrays import Floats
 from featwalk._core.checks import check_half_life, check_number
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import DEFAULT_FOLDS, Fold, make_folds
-from featwalk._core.protocols import Aids
+from featwalk._core.protocols import RankingContext
 from featwalk._stats.correlation import Design, association, explained, fading
 
 
@@ -35,7 +35,7 @@ class Pearson(BaseEstimator):  # type: ignore[misc]
     _: KW_ONLY
     half_life: float | None = None
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         check_half_life(self.half_life)
         faded = fading(self.half_life, data.n_rows)
         design, target = _designs(data, data.weights * faded)
@@ -50,7 +50,7 @@ class FScore(BaseEstimator):  # type: ignore[misc]
     Unlike those it takes missing cells, categories and weights, and is always finite.
     """
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         design, target = _designs(data, data.weights)
         share = explained(design.correlations(target), design.terms, target.terms).round(15)
         freedom = np.maximum(np.maximum(design.terms.freedom, target.terms.freedom), 1)
@@ -74,7 +74,7 @@ class Lasso(BaseEstimator):  # type: ignore[misc]
 
     alpha: float | str = "auto"
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         if not (is_auto := isinstance(self.alpha, str) and self.alpha == "auto"):
             check_number("alpha (if not 'auto')", self.alpha, 1e-12)
         design, target = _designs(data, data.weights)
@@ -83,9 +83,9 @@ class Lasso(BaseEstimator):  # type: ignore[misc]
             return scores
         model: Any = linear_model.Lasso(self.alpha)
         if is_auto:
-            folds = _inner_folds(data, aids)
+            folds = _inner_folds(data, context)
             model = linear_model.LassoCV(alphas=20, eps=0.01, tol=1e-3, cv=folds)
-        for place in range(1 if len(data.classes) == 2 else target.matrix.shape[1]):
+        for place in range(1 if data.target.n_outputs == 2 else target.matrix.shape[1]):
             y = target.matrix[:, [place]]
             y = (y.toarray() if sparse.issparse(y) else y).ravel()
             # The last digits of the weakest penalties do not change an order.
@@ -98,12 +98,12 @@ class Lasso(BaseEstimator):  # type: ignore[misc]
         return scores
 
 
-def _inner_folds(data: Dataset, aids: Aids) -> list[Fold]:
+def _inner_folds(data: Dataset, context: RankingContext) -> list[Fold]:
     """Like the user's, which are for all the rows while these may be one fold's."""
     if data.groups is not None and np.ptp(data.groups):
-        return make_folds(data, None, aids.seed)
-    blocks = KFold(min(DEFAULT_FOLDS, data.n_rows)) if aids.folds_requested else None
-    return make_folds(replace(data, groups=None), blocks, aids.seed)
+        return make_folds(data, None, context.seed)
+    blocks = KFold(min(DEFAULT_FOLDS, data.n_rows)) if context.folds_requested else None
+    return make_folds(replace(data, groups=None), blocks, context.seed)
 
 
 def _designs(data: Dataset, weights: Floats) -> tuple[Design, Design]:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import check_count
 from featwalk._core.dataset import Dataset
-from featwalk._core.protocols import Aids
+from featwalk._core.protocols import RankingContext
 from featwalk.rankings._distances import Distances, Scaled, scaled
 
 QUERIES_PER_CALL, DISTANCES_PER_CALL = 32, 4_000_000
@@ -36,24 +36,26 @@ class ReliefF(BaseEstimator):  # type: ignore[misc]
     _: KW_ONLY
     max_rows: int = 20_000
 
-    def rank(self, data: Dataset, aids: Aids) -> Floats:
+    def rank(self, data: Dataset, context: RankingContext) -> Floats:
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_rows", self.max_rows)
         queries = np.sort(
-            np.random.default_rng(aids.seed).permutation(data.n_rows)[: self.max_rows]
+            np.random.default_rng(context.seed).permutation(data.n_rows)[: self.max_rows]
         )
-        class_sizes = np.bincount(data.labels)
+        class_sizes = np.bincount(data.target.strata)
         n_slots = int(min(self.n_neighbors, class_sizes.max()))
-        find = partial(_neighbours, Distances(data.table), data.labels, n_slots, aids.n_threads)
+        find = partial(
+            _neighbours, Distances(data.table), data.target.strata, n_slots, context.n_threads
+        )
         n_passes = min(
             1 + len(queries) * len(class_sizes) * n_slots // PAIRS_PER_PASS, len(queries)
         )
-        weigh = _by_classes if len(data.classes) else _by_numbers
+        weigh = _by_classes if data.target.is_categorical else _by_numbers
         sums = np.sum(
             [weigh(data, part, find(part)) for part in np.array_split(queries, n_passes)], 0
         )
         total = data.weights[queries].sum()
-        if len(data.classes):
+        if data.target.is_categorical:
             return np.asarray(sums / total)
         # The last entry is the target's own.
         differing, both, target = sums[0, :-1], sums[1, :-1], sums[0, -1]
@@ -87,7 +89,10 @@ def _shares(data: Dataset, queries: Indices, neighbours: Indices) -> Floats:
 
 
 def _by_classes(data: Dataset, queries: Indices, neighbours: Indices) -> Floats:
-    priors, own = np.bincount(data.labels, data.weights) / data.n_rows, data.labels[queries]
+    priors, own = (
+        np.bincount(data.target.strata, data.weights) / data.n_rows,
+        data.target.strata[queries],
+    )
     by_class = priors / np.maximum(1 - priors[own, None], 1e-300)
     by_class[np.arange(len(queries)), own] = -1
     factors = _shares(data, queries, neighbours) * by_class[..., None]

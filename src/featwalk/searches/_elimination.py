@@ -9,7 +9,7 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.rules import Rules
-from featwalk._core.trial import Status, Trial
+from featwalk._core.trial import CORRELATION, ImportanceRequest, Status
 
 HOPELESS = 0.1  # Smaller sizes are not tried once the loss is this far above the best.
 CLEAR_AGREEMENT = 2.3  # A z-score.
@@ -106,7 +106,7 @@ def best_size(
         return problem.max_features
     smoothed, noise = smooth(sizes[usable], losses[usable])
     log_sizes = np.log(sizes[usable])
-    costs = problem.cost(smoothed, sizes[usable]) + thrift * log_sizes
+    costs = problem.penalised_loss(smoothed, sizes[usable]) + thrift * log_sizes
     chances = np.exp((costs.min() - costs) / max(noise / 2, DOUBT * error))
     spans = np.abs(np.gradient(log_sizes)) if len(costs) > 1 else 1
     return round(math.exp(np.average(log_sizes, weights=chances * spans)))
@@ -134,7 +134,7 @@ class Path:
         """Average with the earlier rounds, since one small forest ranks noisily."""
         alive = np.sort(self.order[: len(importances)])
         self.importance[alive] = (self.importance[alive] + importances) / 2
-        merit = self.importance[alive] / self._rules.burdens[alive]
+        merit = self.importance[alive] / self._rules.size_weights[alive]
         ranks = np.argsort(np.argsort(-merit, kind="stable"))
         # Among very many columns the trees seldom try any one, so a strong one is sheltered.
         ranks = np.minimum(ranks, SHELTERED + SHELTER_STEP * self._rank_alone[alive])
@@ -154,7 +154,7 @@ def size_schedule(problem: Problem) -> list[int]:
 
 def effort_for(problem: Problem) -> float:
     """With few rows, trees are noisy but cheap. A regression's trees each try more columns."""
-    rows_at_full_effort = 600 if len(problem.data.classes) else 300
+    rows_at_full_effort = 600 if problem.data.target.is_categorical else 300
     return float(np.clip(rows_at_full_effort / problem.data.n_rows, LEAST_EFFORT, 1))
 
 
@@ -169,18 +169,17 @@ def consult_advisor(problem: Problem, share_of_run: float) -> Steps[Advice]:
     sizes, losses, agreements, best = size_schedule(problem), [], [], None
     if sizes[0] > WIDE:
         outcomes = yield [
-            Trial(problem.candidates, effort=0, by_advisor=True, fold=path.fold) for path in paths
+            ImportanceRequest(problem.candidates, CORRELATION, fold=path.fold) for path in paths
         ]
         for path, outcome in zip(paths, outcomes, strict=True):
             path.screen(outcome.importances)
     for step, size in enumerate(sizes):
         yield Status("ranking", share_of_run * step / len(sizes), best)
         outcomes = yield [
-            Trial(
+            ImportanceRequest(
                 path.subset(size),
                 effort=effort_at(problem, size),
                 replicate=step * len(paths) + place,
-                by_advisor=True,
                 fold=path.fold,
             )
             for place, path in enumerate(paths)
@@ -192,7 +191,9 @@ def consult_advisor(problem: Problem, share_of_run: float) -> Steps[Advice]:
         curve = np.array(sizes[: step + 1]), np.nan_to_num(losses, nan=1.0), np.array(agreements)
         advice = _pooled(paths, *curve)
         best = problem.top(advice.priority, advice.best_size(problem))
-        costs = problem.cost(advice.held_out, advice.sizes)[advice.sizes <= problem.max_features]
+        costs = problem.penalised_loss(advice.held_out, advice.sizes)[
+            advice.sizes <= problem.max_features
+        ]
         if len(costs) > 2 and costs[-2:].min() > costs.min() + HOPELESS:
             break
     return advice

@@ -83,7 +83,7 @@ class Referee:
         scored = []
         for subset, outcome in zip(subsets, outcomes, strict=True):
             loss = float(self._problem.loss(outcome.score))
-            cost = float(self._problem.cost(loss, self._problem.rules.size(subset)))
+            cost = float(self._problem.penalised_loss(loss, self._problem.rules.size(subset)))
             parts = self._problem.scale.loss(outcome.parts)
             scored.append(Scored(subset, loss, cost, parts, outcome.early_score, outcome.abandoned))
         return scored

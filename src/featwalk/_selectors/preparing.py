@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 from featwalk._core.dataset import Dataset, make_dataset
-from featwalk._core.protocols import Filter, Judging, Scorer
+from featwalk._core.protocols import Filter, Scorer, ScoringConfig
 from featwalk._core.table import Table
 from featwalk._stats.neighbours import neighbours_are_near_copies
 from featwalk.objectives._resolve import resolve_objective
@@ -17,15 +17,15 @@ def dataset_for(
     return make_dataset(table, y, task=task, estimator=estimator, scoring=scoring, **extras)
 
 
-def prepare_scorer(objective: Any, data: Dataset, judging: Judging) -> Scorer:
-    scorer = resolve_objective(objective).prepare(data, judging)
+def prepare_scorer(objective: Any, data: Dataset, config: ScoringConfig) -> Scorer:
+    scorer = resolve_objective(objective).prepare(data, config)
     if not isinstance(scorer, Filter):
-        warn_of_time_order(data, judging)
+        warn_of_time_order(data, config)
     return scorer
 
 
-def warn_of_time_order(data: Dataset, judging: Judging) -> None:
-    if not judging.folds_requested and neighbours_are_near_copies(data):
+def warn_of_time_order(data: Dataset, config: ScoringConfig) -> None:
+    if not config.folds_requested and neighbours_are_near_copies(data):
         warnings.warn(
             "Neighbouring rows are near copies, as in a time series, so out-of-bag and shuffled "
             "scores will flatter useless columns. Pass cv (a number gives unshuffled blocks) or "

@@ -4,14 +4,21 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from featwalk._core.arrays import Mask
+from featwalk._core.arrays import Indices, Mask
+from featwalk._core.dataset import Dataset
+from featwalk._core.protocols import ScoringConfig
+from featwalk._core.seeding import seeded
 from featwalk._core.task import CLASSIFICATION
+from featwalk._models.estimator.model import EstimatorModel
+from featwalk.objectives._estimator import estimator_scorer
+from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
 MAX_ONE_HOT = 30
 
@@ -33,18 +40,25 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(eq=False, repr=False)
-class NamedModel(BaseEstimator):  # type: ignore[misc]
-    """Categories arrive as numbers, and move from subset to subset, so each gets its own model."""
+class NamedModel(ModelObjective, BaseEstimator):  # type: ignore[misc]
+    """The objective that ``--model`` names. A checkpoint's digest holds its name and fields."""
 
     name: str
     task: str
 
-    def for_columns(self, categorical: Mask) -> Any:
+    def prepare(self, data: Dataset, config: ScoringConfig) -> ModelScorer:
+        pipeline = self.pipeline_for(categorical=np.zeros(0, bool))
+        plain = EstimatorModel.of(pipeline, data, config)
+        return estimator_scorer(_PipelineModel(**vars(plain), named=self), config)
+
+    def pipeline_for(self, categorical: Mask) -> Any:
+        """Impute and scale the numbers, encode the categories, and fit the model."""
         numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
         levels = OneHotEncoder(
             handle_unknown="infrequent_if_exist", max_categories=MAX_ONE_HOT, sparse_output=False
         )
-        path = MODELS[self.name][self.task != CLASSIFICATION]
+        classifier, regressor = MODELS[self.name]
+        path = classifier if self.task == CLASSIFICATION else regressor
         model = resolve_name(f"sklearn.{path}")(**SETTINGS.get(path, {}))
         if path == "svm:SVR":  # Its defaults assume a target of unit variance.
             model = TransformedTargetRegressor(model, transformer=StandardScaler())
@@ -52,3 +66,16 @@ class NamedModel(BaseEstimator):  # type: ignore[misc]
             return make_pipeline(numbers, model)
         both = [("numbers", numbers, ~categorical), ("levels", levels, categorical)]
         return make_pipeline(ColumnTransformer(both), model)
+
+
+@dataclass(frozen=True)
+class _PipelineModel(EstimatorModel):
+    """Categories arrive as numbers, and move from subset to subset, so each gets its own model."""
+
+    named: NamedModel
+
+    def describe(self) -> str:
+        return repr(self.named)
+
+    def estimator_for(self, columns: Indices) -> Any:
+        return seeded(self.named.pipeline_for(self.data.table.categorical[columns]), self.seed)

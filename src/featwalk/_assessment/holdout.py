@@ -1,0 +1,124 @@
+"""Judge a subset with any model: it learns on a fold's training rows, and predicts the rest."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from featwalk._assessment.estimates import jackknife
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.dataset import Dataset
+from featwalk._core.folds import Fold
+from featwalk._core.protocols import ScoringConfig
+from featwalk._engine.workers import interruptibly
+from featwalk._models.base import Fit, FitRequest
+from featwalk._models.predictions import Predictions, null_predictions, weighted_mean
+from featwalk._models.threads import one_thread
+from featwalk.objectives._resolve import resolve_objective
+from featwalk.objectives._scorer import ModelScorer
+
+# These need nothing of a model but its predictions, so it need not predict again for each part.
+METRICS_OF_PREDICTIONS = ("neg_brier_score", "neg_mean_squared_error", "r2")
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """A fitted model's predictions of a fold's test rows."""
+
+    predictions: Predictions
+    variant: int  # The one that the training rows chose.
+    values: Floats  # That variant's, as (row, output).
+
+
+@dataclass(frozen=True)
+class HoldoutEvaluator:
+    """Fits the judge, and scores it on each part of a fold's test rows."""
+
+    data: Dataset
+    scorer: ModelScorer
+
+    @classmethod
+    def of(cls, objective: Any, data: Dataset, config: ScoringConfig) -> "HoldoutEvaluator":
+        scorer = resolve_objective(objective).prepare(data, config)
+        if not isinstance(scorer, ModelScorer):
+            raise TypeError(f"estimator must be a model that predicts, not {objective!r}.")
+        return cls(data, scorer)
+
+    @property
+    def metric_name(self) -> str:
+        return self.scorer.metric_name
+
+    @property
+    def quick_metric_name(self) -> str:
+        """The metric of `quick_scores`. At low effort only the default one is reliable."""
+        return self.data.target.default_metric if self.scorer.is_noisy else self.metric_name
+
+    def predict(self, subset: Mask, fold: Fold) -> Holdout:
+        if self.scorer.releases_gil:
+            return self._predict(subset, fold)
+        return interruptibly(lambda: self._predict_in_one_thread(subset, fold))
+
+    def scores(self, holdout: Holdout, part: Indices) -> Floats:
+        """A jackknife value for each part. ``part`` has a number for every row of the table."""
+        metric = self.scorer.metric
+        predictions = holdout.predictions
+        rows = predictions.rows
+        if metric.is_default:
+            losses = self.data.target.row_losses(holdout.values, rows)
+            return _jackknife_of_losses(losses, predictions, part)
+        if metric.name in METRICS_OF_PREDICTIONS:
+            estimator = self.data.target.passthrough_estimator()
+            X = holdout.values
+        else:
+            estimator, X = predictions.scorer_arguments(holdout.variant)
+
+        def score_on(is_kept: Mask) -> float:
+            places = np.flatnonzero(is_kept)
+            weights = predictions.weights[places] if predictions.is_resampled else None
+            return metric.score(estimator, _safe_indexing(X, places), rows[places], weights)
+
+        with warnings.catch_warnings(action="ignore"):  # A metric may be undefined on a few rows.
+            return jackknife(score_on, part[rows])
+
+    def quick_scores(
+        self, fold: Fold, part: Indices, variant: int, subset: Mask, effort: float
+    ) -> Floats:
+        """As `scores`, for the many refits of the evidence. A fit that fails scores NaN."""
+        if self.scorer.is_noisy:
+            model = self.scorer.model.with_standard_effort()
+            predictions = model.fit(FitRequest(subset, fold, effort)).test
+            return _jackknife_of_losses(predictions.losses()[variant], predictions, part)
+        try:
+            return self.scores(self.predict(subset, fold), part)
+        except Exception:
+            return np.full(len(np.unique(part[fold.test])), np.nan)
+
+    def _predict_in_one_thread(self, subset: Mask, fold: Fold) -> Holdout:
+        with one_thread():
+            return self._predict(subset, fold)
+
+    def _predict(self, subset: Mask, fold: Fold) -> Holdout:
+        model = self.scorer.model
+        model.check(subset)
+        if not subset.any():
+            return self._null_holdout(model.fit(FitRequest(subset, fold, effort=0)), fold)
+        fit = model.fit(FitRequest(subset, fold, choose_variant=True))
+        return Holdout(fit.test, fit.variant, fit.test.values(fit.variant))
+
+    def _null_holdout(self, fit: Fit, fold: Fold) -> Holdout:
+        """The null model, on the rows that the judge is tested on. Those may be a sample."""
+        predictions = replace(
+            null_predictions(self.data, Fold(fold.train, fit.test.rows)),
+            weights=fit.test.weights,
+            is_resampled=fit.test.is_resampled,
+        )
+        return Holdout(predictions, variant=0, values=predictions.values())
+
+
+def _jackknife_of_losses(losses: Floats, predictions: Predictions, part: Indices) -> Floats:
+    def score_on(is_kept: Mask) -> float:
+        return -float(weighted_mean(losses[is_kept], predictions.weights[is_kept]))
+
+    return jackknife(score_on, part[predictions.rows])

@@ -1,0 +1,105 @@
+"""What every kind of target offers to the rest of the package."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import get_scorer
+
+from featwalk._core.arrays import Floats, Indices
+
+Rows = Indices | slice
+ALL_ROWS = slice(None)
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """The values to predict, and how predictions of them are measured.
+
+    Predictions of any target have one form: an array of (row, output). Scoring, advising and
+    assessing see only that form and the methods below, so they serve every kind of target.
+    """
+
+    y: NDArray[Any]  # As the user's model takes it.
+
+    task: ClassVar[str]
+    # The scoring name of minus the mean of ``row_losses``.
+    default_metric: ClassVar[str]
+    # The scoring name to show where one easily read score is wanted.
+    plain_metric: ClassVar[str]
+    # Whether the values of ``as_column`` are codes without an order.
+    is_categorical: ClassVar[bool]
+
+    @classmethod
+    @abstractmethod
+    def of(cls, y: NDArray[Any], called: str) -> Self:
+        """Check values that have no gaps. Messages speak of them as ``called``."""
+
+    @abstractmethod
+    def take(self, rows: Indices) -> Self:
+        """The target of these rows. Its predictions keep the same outputs."""
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int:
+        """The length of one row's prediction."""
+
+    @property
+    def strata(self) -> Indices:
+        """A number for each row. Folds and samples hold each number in its right share."""
+        return np.zeros(len(self.y), np.intp)
+
+    @property
+    @abstractmethod
+    def familiar_metrics(self) -> list[str]:
+        """The metrics that a report shows beside the user's. The first is the one to quote."""
+
+    def describe(self) -> str:
+        """The task, in words for the user."""
+        return self.task
+
+    def is_constant(self, rows: Rows = ALL_ROWS) -> bool:
+        y = self.y[rows]
+        return bool((y == y[0]).all())
+
+    @abstractmethod
+    def as_column(self) -> Floats:
+        """One number for each row, for statistics that relate the target to a column."""
+
+    @abstractmethod
+    def truth(self, rows: Rows = ALL_ROWS) -> Floats:
+        """The perfect predictions of these rows."""
+
+    def null_prediction(self, rows: Rows, weights: Floats) -> Floats:
+        """The best prediction that uses no columns, learned from these rows."""
+        return np.asarray(np.average(self.truth(rows), axis=0, weights=weights))
+
+    @abstractmethod
+    def row_losses(self, predictions: Floats, rows: Rows = ALL_ROWS) -> Floats:
+        """Each row's loss under the default metric. One prediction may stand for all rows."""
+
+    def null_loss(self, weights: Floats) -> float:
+        """The mean loss of the null model on all the rows."""
+        losses = self.row_losses(self.null_prediction(ALL_ROWS, weights))
+        return float(np.average(losses, weights=weights))
+
+    def scorer(self, name: str) -> Any:
+        """scikit-learn's scorer of that name, set up for this target."""
+        return get_scorer(name)
+
+    def fallback_metric(self, estimator: Any) -> str | None:
+        """The scoring name to use if the default metric cannot score this estimator."""
+        return None
+
+    @abstractmethod
+    def predictions_of(self, estimator: Any, X: Any) -> Floats:
+        """A fitted scikit-learn estimator's predictions, as (row, output)."""
+
+    @abstractmethod
+    def passthrough_estimator(self) -> Any:
+        """An estimator that takes predictions in the place of X, and returns them.
+
+        scikit-learn's scorers take an estimator, so this lets them score predictions already made.
+        """

@@ -1,0 +1,1 @@
+"""The user's scikit-learn estimator as a model."""

@@ -1,0 +1,86 @@
+"""Hand the binned data to the forest's kernel, a few trees at a time."""
+
+import math
+
+import numpy as np
+
+from featwalk._core.arrays import Indices
+from featwalk._kernels.layout import ForestPlan, VoteSums, Workspace
+from featwalk._models.base import NO_ROWS, FitRequest
+from featwalk._models.forest.binned import BinnedData
+
+# The forest's variants: the fewest rows of a node that may vote. 0 is full depth.
+LEAF_SIZES = np.array([0.0, 6.0, 24.0, 96.0])
+# Rows times columns drawn at a node, between two looks at the clock: about a tenth of a second.
+WORK_PER_CALL = 2_000_000
+
+
+class GrowingForest:
+    """One forest, to which trees can be added. Only the sums of their votes are kept."""
+
+    def __init__(self, data: BinnedData, request: FitRequest, seed: int) -> None:
+        self._data = data
+        self._deadline = request.deadline
+        self._columns = np.flatnonzero(request.subset).astype(np.uint32)
+        self._leaf_sizes = LEAF_SIZES if request.with_variants else LEAF_SIZES[:1]
+        seeds = np.random.SeedSequence([seed, request.replicate])
+        self._seed = seeds.generate_state(1, np.uint64)[0]
+        self._workspace = Workspace.allocate(data.columns, data.target, len(self._columns))
+        n_rows = len(data.target.weight)
+        n_outputs = max(data.target.n_classes, 1)
+        self.n_trees = 0
+        self.sums = VoteSums(
+            n_votes=np.zeros(n_rows, np.int32),
+            votes=np.zeros((n_rows, len(self._leaf_sizes), n_outputs + 1), np.float32),
+            importance=np.zeros(len(self._columns) if request.with_importances else 0),
+        )
+
+    def add_trees(
+        self,
+        n_trees: int,
+        train: Indices,
+        test: Indices = NO_ROWS,
+        *,
+        importance_rows: Indices = NO_ROWS,
+        out_of_bag: bool = False,
+        min_trees: int = 0,
+    ) -> None:
+        """Grow trees on ``train``, and let them vote on ``test`` and ``importance_rows``.
+
+        Importance is measured out of bag and on ``importance_rows``, never on the test rows. Once
+        the deadline has passed, trees are grown only until the forest has ``min_trees``.
+        """
+        from featwalk._kernels.forest import grow_trees
+
+        columns = self._data.columns
+        target = self._data.target
+        plan = ForestPlan(
+            subset=self._columns,
+            n_candidates=n_candidates(len(self._columns), has_classes=target.n_classes > 0),
+            train=train.astype(np.uint32),
+            test=np.concatenate([importance_rows, test]).astype(np.uint32),
+            out_of_bag=out_of_bag,
+            n_importance_rows=len(importance_rows),
+            # The root must be large enough to vote at every leaf size.
+            leaf_sizes=np.minimum(self._leaf_sizes, len(train) / 2),
+            seed=self._seed,
+        )
+        trees_per_call = max(1, int(WORK_PER_CALL / (len(train) * plan.n_candidates)))
+        end = self.n_trees + n_trees
+        while self.n_trees < end:
+            if self.n_trees >= min_trees and self._deadline.passed:
+                return
+            last = min(end, self.n_trees + trees_per_call)
+            grow_trees(columns, target, plan, self.sums, self._workspace, self.n_trees, last)
+            self.n_trees = last
+
+
+def n_candidates(n_columns: int, has_classes: bool) -> float:
+    """Columns drawn at a node: Breiman's defaults, with a cap for wide regressions.
+
+    Rounding would make 25 or 36 columns look better than 24 or 35, and trap a search there.
+    """
+    root = math.sqrt(n_columns)
+    if has_classes:
+        return max(1.0, root)
+    return max(1.0, min(max(root, n_columns / 3), 3 * root))

@@ -1,0 +1,64 @@
+"""On a tall table a model sees a sample of the rows, so that its cost stops growing."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._core.dataset import Dataset
+from featwalk._core.folds import Fold
+
+MAX_ROWS = 30_000
+RARE_SHARE = 0.25  # Of the sample: the most that is set aside for rare classes.
+# They keep these draws apart from each other, and from the run's other uses of its seed.
+TRAIN_STREAM = 2
+TEST_STREAM = 3
+
+
+class RowSample(NamedTuple):
+    """Some of a fold's training rows, or of its test rows."""
+
+    rows: Indices
+    factors: Floats  # On each row's weight. They are below 1 for a class that was oversampled.
+
+
+@dataclass(frozen=True)
+class RowSampler:
+    """Draws about ``max_rows`` rows from each side of a fold that has more."""
+
+    strata: Indices
+    max_rows: int | None
+    oversamples_rare: bool
+    seed: int
+
+    @classmethod
+    def of(cls, data: Dataset, max_rows: int | None, scoring: Any, seed: int) -> "RowSampler":
+        # Oversampling is undone by weights, which the user's own scorer may refuse.
+        return cls(data.target.strata, max_rows, not callable(scoring), seed)
+
+    def takes_all(self, fold: Fold) -> bool:
+        return self.max_rows is None or max(len(fold.train), len(fold.test)) <= self.max_rows
+
+    def draw(self, fold: Fold, replicate: int) -> tuple[RowSample, RowSample]:
+        """Each replicate learns from other rows, but all are tested on the same ones."""
+        train = self._draw(fold.train, [self.seed, TRAIN_STREAM, replicate])
+        test = self._draw(fold.test, [self.seed, TEST_STREAM])
+        return train, test
+
+    def _draw(self, rows: Indices, entropy: list[int]) -> RowSample:
+        """A rare class gets more than its share, and is weighted down to match."""
+        if self.max_rows is None or len(rows) <= self.max_rows:
+            return RowSample(rows, np.ones(len(rows)))
+        strata = self.strata[rows]
+        counts = np.maximum(np.bincount(strata), 1)
+        share = self.max_rows / len(rows)
+        min_rows = RARE_SHARE * self.max_rows / len(counts) if self.oversamples_rare else 0
+        chances = np.clip(min_rows / counts, share, 1)
+        is_drawn = np.random.default_rng(entropy).random(len(rows), np.float32) < chances[strata]
+        return RowSample(rows[is_drawn], share / chances[strata[is_drawn]])
+
+
+def is_uneven(*samples: RowSample) -> bool:
+    """Whether some rows had a better chance to be drawn than others."""
+    return bool(np.ptp(np.concatenate([each.factors for each in samples])) > 1e-9)

@@ -1,0 +1,107 @@
+"""From the predictions of each fold to one score, and to the scores of its parts.
+
+A *part* is a fixed block of rows. The differences of two subsets' scores over the parts give the
+standard error of their comparison.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._models.metrics import Metric
+from featwalk._models.predictions import Predictions, weighted_mean
+
+# Parts of a single fold. A metric such as AUC needs more rows in each than a mean of losses does.
+N_PARTS_OF_LOSSES = 20
+N_PARTS_OF_METRIC = 10
+MIN_PART_ROWS = 4
+
+
+class Score(NamedTuple):
+    mean: float
+    parts: Floats
+
+
+class FoldScores(Protocol):
+    def add(self, predictions: Predictions) -> None: ...
+
+    def score(self, with_parts: bool = False) -> Score:
+        """Of the folds so far."""
+
+
+@dataclass
+class MeanOfFolds:
+    """Scores each fold by itself, as scikit-learn's cross-validation does."""
+
+    metric: Metric
+    scores: list[float] = field(default_factory=list)
+
+    def add(self, predictions: Predictions) -> None:
+        if self.metric.is_default:
+            score = -float(weighted_mean(predictions.losses()[0], predictions.weights))
+        else:
+            estimator, X = predictions.scorer_arguments()
+            score = self.metric.score(estimator, X, predictions.rows)
+        self.scores.append(score if np.isfinite(score) else np.nan)
+
+    def score(self, with_parts: bool = False) -> Score:
+        return Score(float(np.mean(self.scores)), np.array(self.scores))
+
+
+@dataclass
+class PooledFolds:
+    """Scores plain predictions together, which also works on folds too small for a metric."""
+
+    metric: Metric
+    folds: list[Predictions] = field(default_factory=list)
+
+    def add(self, predictions: Predictions) -> None:
+        self.folds.append(predictions)
+
+    def score(self, with_parts: bool = False) -> Score:
+        rows = np.concatenate([fold.rows for fold in self.folds])
+        if not len(rows):
+            return Score(np.nan, np.empty(0))
+        weights = np.concatenate([fold.weights for fold in self.folds])
+        if self.metric.is_default:
+            return self._by_losses(rows, weights, with_parts)
+        return self._by_scorer(rows, weights, with_parts)
+
+    def _by_losses(self, rows: Indices, weights: Floats, with_parts: bool) -> Score:
+        """Minus the mean loss of the model's best variant."""
+        losses = np.hstack([fold.losses() for fold in self.folds])
+        scores = -losses[weighted_mean(losses, weights).argmin()]
+        parts = self._parts(rows, N_PARTS_OF_LOSSES) if with_parts else []
+        part_scores = [weighted_mean(scores[part], weights[part]) for part in parts]
+        return Score(float(weighted_mean(scores, weights)), np.array(part_scores))
+
+    def _by_scorer(self, rows: Indices, weights: Floats, with_parts: bool) -> Score:
+        estimator = self.metric.target.passthrough_estimator()
+        values = np.vstack([fold.values() for fold in self.folds])
+        is_resampled = any(fold.is_resampled for fold in self.folds)
+
+        def score_at(places: Indices | slice) -> float:
+            own_weights = weights[places] if is_resampled else None
+            return self.metric.score(estimator, values[places], rows[places], own_weights)
+
+        # Pooling biases AUC where folds differ in their class shares, so it is only for folds on
+        # which a metric may be undefined.
+        by_fold = len(self.folds) > 1 and all(self._is_scorable(fold.rows) for fold in self.folds)
+        parts = self._parts(rows, N_PARTS_OF_METRIC) if by_fold or with_parts else []
+        part_scores = np.array([score_at(part) for part in parts if self._is_scorable(rows[part])])
+        return Score(float(part_scores.mean()) if by_fold else score_at(slice(None)), part_scores)
+
+    def _parts(self, rows: Indices, n_parts: int) -> list[Indices]:
+        """Places in ``rows``: those of each fold, or ``n_parts`` blocks of a single fold."""
+        if len(self.folds) > 1:
+            ends = np.cumsum([len(fold.rows) for fold in self.folds])
+            return np.split(np.arange(len(rows)), ends[:-1])
+        # Stratified, so that every part sees a rare class if it can.
+        strata = self.metric.target.strata[rows]
+        part_of_row = np.argsort(np.argsort(strata, kind="stable")) % n_parts
+        return [np.flatnonzero(part_of_row == part) for part in range(n_parts)]
+
+    def _is_scorable(self, rows: Indices) -> bool:
+        return len(rows) >= MIN_PART_ROWS and not self.metric.target.is_constant(rows)

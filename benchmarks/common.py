@@ -1,15 +1,17 @@
-"""What the benchmarks share: flags, tables, and results that survive an interruption."""
+"""What the benchmarks share: flags, tables, clocks, and results that survive an interruption."""
 
 import argparse
 import hashlib
 import json
+import os
+import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 
-import featwalk
-
 HERE = Path(__file__).resolve().parent
+DOCS = HERE.parent / "docs"
 
 
 def flag_parser(description):
@@ -20,26 +22,22 @@ def flag_parser(description):
         default=HERE.parents[1] / "shared" / "data",
         help="a folder of NAME.csv.gz files, each with a column called target",
     )
-    parser.add_argument("--results", type=Path, default=HERE / "results")
+    parser.add_argument(
+        "--results",
+        type=Path,
+        default=HERE / "results",
+        help="the folder that keeps finished measurements",
+    )
     return parser
 
 
-def parse_flags(parts):
-    parser = flag_parser("Measure the figures in docs/benchmarks.md.")
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
-    parser.add_argument("--tables", nargs="+", help="other tables than each part's own")
-    flags = parser.parse_args()
-    if unknown := set(flags.parts) - set(parts):
-        parser.error(f"no such part: {', '.join(unknown)}")
-    return flags
+def table_path(data, name):
+    return data / f"{name}.csv.gz"
 
 
-def table_path(flags, name):
-    return flags.data / f"{name}.csv.gz"
-
-
-def load_table(flags, name):
-    table = pd.read_csv(table_path(flags, name), keep_default_na=False, na_values=[""])
+def load_table(data, name):
+    """Return the columns and the target of a table in the folder ``data``."""
+    table = pd.read_csv(table_path(data, name), keep_default_na=False, na_values=[""])
     return table.drop(columns="target"), table["target"].to_numpy()
 
 
@@ -50,29 +48,62 @@ def as_numbers(X):
     return X.assign(**codes).to_numpy(float)
 
 
-def remembered(flags, measure, *arguments):
-    """Run ``measure`` unless this very code has already done so on this folder."""
-    digest = hashlib.sha256(str(flags.data.resolve()).encode())
-    for folder in (Path(featwalk.__file__).parent, HERE):
+def compile_kernels():
+    """Compile the forest, or load it from numba's cache, before any clock starts."""
+    from featwalk import score_subsets  # The peers run where featwalk may not be installed.
+
+    score_subsets([[0], [1]] * 5, [0, 1] * 5, [[0]])
+
+
+class Stopwatch:
+    """A context manager whose ``seconds`` are the time that its block took, by default CPU time."""
+
+    def __init__(self, clock=time.process_time):
+        self._clock = clock
+
+    def __enter__(self):
+        self._started = self._clock()
+        return self
+
+    def __exit__(self, *exception):
+        self.seconds = self._clock() - self._started
+
+
+def code_digest(data):
+    """A name that changes with featwalk's code, the benchmarks' code and the folder of tables."""
+    digest = hashlib.sha256(str(data.resolve()).encode())
+    for folder in (Path(find_spec("featwalk").origin).parent, HERE):
         for source in sorted(folder.rglob("*.py")):
             digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def remembered(flags, measure, *arguments):
+    """Return ``measure(flags, *arguments)``, from disk if this very code has measured it before.
+
+    The result passes through JSON.
+    """
     name = "-".join([measure.__name__, *map(str, arguments)])
-    file = flags.results / digest.hexdigest()[:12] / f"{name}.json"
+    file = flags.results / code_digest(flags.data) / f"{name}.json"
     if not file.exists():
         store(file, measure(flags, *arguments))
     return json.loads(file.read_text())
 
 
 def store(file, measured):
+    """Write JSON so that an interruption never leaves half a file."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(".draft")
+    draft = file.with_suffix(f".{os.getpid()}.draft")
     draft.write_text(json.dumps(measured))
     draft.replace(file)
 
 
 def format_row(*cells, header=False):
-    rule = "\n| --- |" + " ---: |" * (len(cells) - 1) if header else ""
-    return f"| {' | '.join(map(str, cells))} |{rule}"
+    """A row of a Markdown table. A header is followed by its rule."""
+    row = f"| {' | '.join(map(str, cells))} |"
+    if header:
+        return row + "\n| --- |" + " ---: |" * (len(cells) - 1)
+    return row
 
 
 def print_row(*cells, header=False):

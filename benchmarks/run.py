@@ -1,42 +1,48 @@
 """Print the tables of docs/benchmarks.md. A stopped run resumes where it was."""
 
 import warnings
+from importlib import import_module
 
-import cases
-import classical
-import cluster_model
-import command_line
-import contest
-import contest_neighbours
-import forest_speed
-import learning
-import planted
-import scale
-import trust
-from common import parse_flags
+from common import compile_kernels, flag_parser
 from threadpoolctl import threadpool_limits
 
-from featwalk import score_subsets
-
+# Each module has a function report(flags).
 PARTS = {
-    "speed": forest_speed,
-    "contest": contest,
-    "neighbours": contest_neighbours,
-    "learning": learning,
-    "trust": trust,
-    "scale": scale,
-    "cluster": cluster_model,
-    "planted": planted,
-    "cli": command_line,
-    "classical": classical,
-    "cases": cases,
+    "speed": "speed.forest",
+    "contest": "contest.forest_track.report",
+    "neighbours": "contest.forest_track.neighbours",
+    "learning": "contest.forest_track.learning",
+    "trust": "calibration.trust",
+    "scale": "speed.scale",
+    "cluster": "speed.cluster_model",
+    "planted": "calibration.planted",
+    "cli": "speed.command_line",
+    "classical": "speed.classical",
+    "cases": "calibration.cases",
 }
 
-if __name__ == "__main__":
-    flags = parse_flags(PARTS)
+
+def parse_flags():
+    parser = flag_parser(__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--tables", nargs="+", help="other tables than each part's own")
+    flags = parser.parse_args()
+    unknown = set(flags.parts) - set(PARTS)
+    if unknown:
+        parser.error(f"no such part: {', '.join(unknown)}")
+    return flags
+
+
+def main():
+    flags = parse_flags()
     warnings.filterwarnings("ignore", ".*rare classes")
-    score_subsets([[0], [1]] * 5, [0, 1] * 5, [[0]])  # Compile before any clock starts.
+    modules = {name: import_module(PARTS[name]) for name in flags.parts or PARTS}
+    compile_kernels()
     with threadpool_limits(1):
-        for name in flags.parts or PARTS:
+        for name, module in modules.items():
             print(f"\n## {name}\n")
-            PARTS[name].report(flags)
+            module.report(flags)
+
+
+if __name__ == "__main__":
+    main()

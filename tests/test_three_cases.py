@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases import CASES, METHODS, N_SEEDS, finds_the_pair, make_case
+from calibration.cases import CASES, METHODS, N_SEEDS, finds_the_pair, make_case
 from sklearn.neighbors import KNeighborsClassifier
 
 from featwalk import score_subsets

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from calibration.kills import SEARCHES, are_equal, count_lines, resumes_exactly
 from hypothesis import given
 from hypothesis import strategies as st
-from kills import SEARCHES, are_equal, count_lines, resumes_exactly
 from sklearn.base import clone
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, KFold

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from calibration.kills import are_equal
 from command_line import featwalk
 from joblib import parallel_config
-from kills import are_equal
 from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
 from tables import frame, planted

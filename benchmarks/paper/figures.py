@@ -1,10 +1,11 @@
 """Figures 6 to 9 of the study. A line is a mean over seeds, and a band or bar their range."""
 
 import numpy as np
-import paper_plan as plan
 from matplotlib.figure import Figure
-from paper_published import BEST_THRESHOLDS
-from paper_runs import CURVE_POINTS, values
+
+from paper import plan
+from paper.published import BEST_THRESHOLDS
+from paper.runs import CURVE_POINTS, values
 
 PROTOCOLS = {"reward_accuracy": "best seen (optimistic)", "test_accuracy": "test"}
 

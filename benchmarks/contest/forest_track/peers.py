@@ -1,6 +1,6 @@
 """The selectors that people use today, set up as their own documentation does, on one core.
 
-They take hours, so what they chose is kept in contest_peers.json. Delete an entry to run it again.
+They take hours, so what they chose is kept in peers.json. Delete an entry to run it again.
 """
 
 import json
@@ -29,7 +29,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-STORED = HERE / "contest_peers.json"
+STORED = HERE / "contest" / "forest_track" / "peers.json"
 REGRESSIONS = ["communities_crime", "ames_housing"]
 TABLES = [
     "spambase",
@@ -48,7 +48,7 @@ N_SPLITS, MAX_CPU_SECONDS = 3, 600
 
 def split_table(flags, name, split):
     """Three quarters of the rows choose the columns, and the rest judge them."""
-    X, y = load_table(flags, name)
+    X, y = load_table(flags.data, name)
     strata = None if name in REGRESSIONS else y
     return train_test_split(X, y, test_size=0.25, stratify=strata, random_state=split)
 
@@ -172,3 +172,11 @@ def peer_run(flags, peer, name, split):
         draft.write_text("{\n" + ",\n".join(lines) + "\n}\n")
         draft.replace(STORED)
     return runs[keys[-1]]
+
+
+def run_key(peer, name, split):
+    return f"{peer} {name} {split}"
+
+
+def read_runs():
+    return json.loads(STORED.read_text())

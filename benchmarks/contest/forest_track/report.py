@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from common import HERE, as_numbers, load_table, print_row, remembered
-from contest_judges import fit_and_score, judged
-from contest_peers import N_SPLITS, TABLES, peer_run, split_table, support_of, timed
 from matplotlib.figure import Figure
 from scipy.stats import gmean
 from sklearn.model_selection import RepeatedStratifiedKFold
 
+from contest.forest_track.judges import fit_and_score, judged
+from contest.forest_track.peers import N_SPLITS, TABLES, peer_run, split_table, support_of, timed
 from featwalk import SubsetSelector
 
 OURS, ALL = "featwalk", "all columns"
@@ -39,7 +39,7 @@ def default_run(flags, name, split):
 
 def entries(flags, name):
     """Without the peers that did not finish, or kept nothing."""
-    n_columns, splits = load_table(flags, name)[0].shape[1], range(N_SPLITS)
+    n_columns, splits = load_table(flags.data, name)[0].shape[1], range(N_SPLITS)
     runs = {peer: [peer_run(flags, peer, name, split) for split in splits] for peer in PEERS}
     runs[OURS] = [remembered(flags, default_run, name, split) for split in splits]
     found = {ALL: Entry([np.ones(n_columns, bool)] * N_SPLITS, np.full(N_SPLITS, np.nan))}
@@ -61,7 +61,7 @@ def mean_losses(flags, judge, name, supports):
 
 
 def insurance_fold(flags, number):
-    X, y = load_table(flags, "insurance")
+    X, y = load_table(flags.data, "insurance")
     folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=N_INSURANCE_FOLDS // 5, random_state=0)
     train, test = list(folds.split(X, y))[number]
     support, X = (

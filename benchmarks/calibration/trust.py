@@ -50,7 +50,7 @@ def interval_and_truth(flags, seed):
 
 
 def costs(flags, name):
-    X, y = load_table(flags, name)
+    X, y = load_table(flags.data, name)
 
     def seconds(run):
         started = time.process_time()

@@ -2,8 +2,8 @@
 
 import numpy as np
 from common import print_row, remembered
-from contest import verdicts
-from contest_peers import (
+
+from contest.forest_track.peers import (
     N_SPLITS,
     NEIGHBOUR_TABLES,
     filled,
@@ -12,7 +12,7 @@ from contest_peers import (
     split_table,
     support_of,
 )
-
+from contest.forest_track.report import verdicts
 from featwalk import SubsetSelector
 
 

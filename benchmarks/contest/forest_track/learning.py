@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from common import load_table, print_row, remembered
-from contest import default_run, mean_losses
-from contest_peers import N_SPLITS, TABLES, split_table, support_of
 from scipy.stats import gmean
 
+from contest.forest_track.peers import N_SPLITS, TABLES, split_table, support_of
+from contest.forest_track.report import default_run, mean_losses
 from featwalk import SubsetSelector
 from featwalk._core.trial import Choice
 from featwalk.searches import Genetic, _guided
@@ -67,7 +67,7 @@ def report(flags):
     print_row("table", "episodes", *RIVALS, header=True)
     ratios = []
     for name in flags.tables or TABLES:
-        n_columns = load_table(flags, name)[0].shape[1]
+        n_columns = load_table(flags.data, name)[0].shape[1]
         runs = [remembered(flags, default_run, name, split) for split in range(N_SPLITS)]
         ours = mean_losses(flags, "forest", name, [support_of(run, n_columns) for run in runs])
         ratios.append([])

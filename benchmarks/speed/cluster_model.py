@@ -52,7 +52,7 @@ def overheads(flags):
 def task_times(flags, label):
     """Each batch's tasks, and the seconds spent outside them."""
     name, settings = RUNS[label]
-    X, y = load_table(flags, name)
+    X, y = load_table(flags.data, name)
     batches, score = [], Workers.score
 
     def timed_score(*arguments):

@@ -7,7 +7,6 @@ import time
 from dataclasses import dataclass, field
 
 import numpy as np
-import paper_plan as plan
 from common import as_numbers, load_table, store
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
@@ -19,6 +18,7 @@ from featwalk._core.trial import Status
 from featwalk.objectives import Forest
 from featwalk.rankings import Lasso
 from featwalk.searches import ESMCRFS, MARFS, MCRFS
+from paper import plan
 
 CURVE_POINTS = 21
 WIDTH_STEPS, WIDTH_ROWS, TIMED_SUBSETS = 500, 300, 20
@@ -78,7 +78,7 @@ class Split:
     """A quarter of the rows is the test. A fifth of the rest is the reward split."""
 
     def __init__(self, flags, run, most_rows=None):
-        X, y = load_table(flags, run.table)
+        X, y = load_table(flags.data, run.table)
         rows = np.random.default_rng(run.seed).permutation(len(y))[:most_rows]
         X, y, self.seed = as_numbers(X)[rows], y[rows], run.seed
         self.X, self.X_test, self.y, self.y_test = train_test_split(
@@ -175,7 +175,7 @@ def width_run(flags, run):
 
 def speed_run(flags, run):
     """With the library's defaults, against scikit-learn's forest scored out of bag likewise."""
-    X, y = load_table(flags, run.table)
+    X, y = load_table(flags.data, run.table)
     X, watched, start = as_numbers(X), Watched(ESMCRFS()), time.process_time()
     subsets = SubsetSelector(search=watched, random_state=run.seed).fit(X, y).history_["subset"]
     seconds, start = time.process_time() - start, time.process_time()

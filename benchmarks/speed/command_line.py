@@ -21,7 +21,9 @@ def timed(*arguments):
 
 
 def select(flags, name):
-    seconds, printed = timed(*SELECT, table_path(flags, name), "--target", "target", "--no-assess")
+    seconds, printed = timed(
+        *SELECT, table_path(flags.data, name), "--target", "target", "--no-assess"
+    )
     return [re.match(r"Kept (.*) columns", printed)[1], seconds]
 
 

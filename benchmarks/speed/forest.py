@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 from common import as_numbers, load_table, print_row, remembered
-from contest_peers import REGRESSIONS, filled
+from contest.forest_track.peers import REGRESSIONS, filled
 from scipy.stats import gmean
 
 from featwalk import score_subsets
@@ -47,7 +47,7 @@ def race(flags, name, seed, *packages):
 
     scikit-learn alone takes missing cells.
     """
-    table, y = load_table(flags, name)
+    table, y = load_table(flags.data, name)
     half = np.sort(np.random.default_rng(seed).permutation(table.shape[1])[: table.shape[1] // 2])
     X, is_regression = as_numbers(table)[:, half], name in REGRESSIONS
 

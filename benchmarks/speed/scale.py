@@ -8,8 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 from unittest.mock import patch
 
 import numpy as np
+from calibration.kills import SEARCHES, resumes_exactly
 from common import load_table, print_row, remembered
-from kills import SEARCHES, resumes_exactly
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
@@ -66,7 +66,7 @@ def their_forest(flags):
 
 
 def threads(flags):
-    X, y = load_table(flags, "forest_cover")
+    X, y = load_table(flags.data, "forest_cover")
     seconds = []
     for n_jobs in (1, 2):
         started = time.perf_counter()
@@ -77,7 +77,7 @@ def threads(flags):
 
 def journal_share(flags, name):
     """The journal's own calls are timed, since two whole runs differ by more than they cost."""
-    X, y = load_table(flags, name)
+    X, y = load_table(flags.data, name)
     spent, keep, recall = [], replay.Replay.keep, replay.Replay.recall
 
     def timed(function):

@@ -10,15 +10,13 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-import paper_figures
-import paper_plan as plan
-import paper_tables
 from common import HERE, flag_parser
-from paper_runs import measure, result_file
 from threadpoolctl import threadpool_limits
 
 from featwalk import SubsetSelector
 from featwalk.searches import ESMCRFS
+from paper import figures, plan, tables
+from paper.runs import measure, result_file
 
 if __name__ == "__main__":
     parser = flag_parser(__doc__)
@@ -33,5 +31,5 @@ if __name__ == "__main__":
             waiting = [run for run in stage if not result_file(flags, run).exists()]
             for place, run in enumerate(pool.imap_unordered(partial(measure, flags), waiting), 1):
                 print(f"{place}/{len(waiting)}", *run, file=sys.stderr)
-    paper_tables.write(flags, flags.docs / "paper-study.md")
-    paper_figures.write(flags, flags.docs / "figures")
+    tables.write(flags, flags.docs / "paper-study.md")
+    figures.write(flags, flags.docs / "figures")

@@ -40,7 +40,7 @@ def relieff(flags, name):
     import fast_select
     import skrebate
 
-    X, y = load_table(flags, name)
+    X, y = load_table(flags.data, name)
     X = as_numbers(X)
     ours, fast = by_turns(
         lambda: RankSelector("relieff", k=10).fit(X, y),
@@ -57,7 +57,7 @@ def mrmr(flags, name):
     from mrmr import mrmr_classif
 
     numba.set_num_threads(1)
-    frame, y = load_table(flags, name)
+    frame, y = load_table(flags.data, name)
     X, k = as_numbers(frame), min(frame.shape[1] // 2, MOST_PICKS)
     bins = np.column_stack([cut(x, equal_cuts(x, DEFAULT_BINS)).levels for x in X.T]).astype(int)
     own, peer = RankSelector("mrmr", k=k), fast_select.mRMR(k, backend="cpu")
@@ -70,7 +70,7 @@ def mrmr(flags, name):
 
 def cfs(flags, name):
     """Weka's time is its own thread's in a warm JVM, so without loading or garbage collection."""
-    X, y = load_table(flags, name)
+    X, y = load_table(flags.data, name)
     X, selector = as_numbers(X), SubsetSelector("cfs", search="best-first")
     header = ["@relation table", *(f"@attribute x{i} numeric" for i in range(X.shape[1]))]
     header += [f"@attribute y {{{','.join(map(str, np.unique(y)))}}}", "@data"]
@@ -78,7 +78,7 @@ def cfs(flags, name):
         arff = Path(folder) / "table.arff"
         arff.write_text("\n".join(header) + "\n")
         pd.DataFrame(X).assign(y=y).to_csv(arff, mode="a", header=False, index=False, na_rep="?")
-        command = ["java", "-cp", WEKA, HERE / "WekaCfs.java", arff]
+        command = ["java", "-cp", WEKA, HERE / "speed" / "WekaCfs.java", arff]
         *seconds, chosen = subprocess.check_output(command, text=True).splitlines()
     (ours,) = by_turns(lambda: selector.fit(X, y))
     if chosen != str(selector.get_support(indices=True).tolist()):
@@ -89,7 +89,7 @@ def cfs(flags, name):
 def wide_cfs(flags, name):
     code = f"""
 import time, pandas, featwalk
-table = pandas.read_csv({str(table_path(flags, name))!r})
+table = pandas.read_csv({str(table_path(flags.data, name))!r})
 selector, start = featwalk.SubsetSelector("cfs", search="best-first"), time.process_time()
 selector.fit(table.drop(columns="target"), table["target"])
 print(selector.support_.sum(), selector.n_evals_, round(time.process_time() - start))
@@ -99,7 +99,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in l
 
 
 def on_sparse(flags, name, method):
-    X, y = load_table(flags, name)
+    X, y = load_table(flags.data, name)
     selector = RankSelector(method, k=50, random_state=0)
     if method == "cfs":
         selector = SubsetSelector(method, search="best-first")

@@ -3,11 +3,9 @@
 import json
 from functools import cache
 from hashlib import sha256
-from types import SimpleNamespace
 
 import numpy as np
 from common import as_numbers, load_table, store
-from contest_peers import REGRESSIONS, forest, neighbours
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeCV
@@ -15,6 +13,8 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from contest.forest_track.peers import REGRESSIONS, forest, neighbours
 
 
 def _boosting(is_regression, seed):
@@ -72,5 +72,5 @@ def fit_and_score(judge, name, seed, X, X_test, y, y_test):
 
 @cache
 def _numbers(folder, name):
-    X, y = load_table(SimpleNamespace(data=folder), name)
+    X, y = load_table(folder, name)
     return as_numbers(X), y

@@ -5,11 +5,11 @@ import textwrap
 from functools import partial
 
 import numpy as np
-import paper_plan as plan
-import paper_published as published
 from common import format_row
-from paper_runs import TIMED_SUBSETS, WIDTH_STEPS, result, values
 from scipy import stats
+
+from paper import plan, published
+from paper.runs import TIMED_SUBSETS, WIDTH_STEPS, result, values
 
 ORDER = ["majority class", "all columns", *published.TABLE_III, "random search", "guided"]
 OURS = ["reward_accuracy", "test_accuracy", "reward_f1", "test_f1"]

@@ -1,0 +1,1 @@
+"""Whether featwalk is right where the right answer is known."""

@@ -1,0 +1,1 @@
+"""featwalk against other selectors, judged on rows that no selector saw."""

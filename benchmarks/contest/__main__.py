@@ -1,0 +1,116 @@
+"""Run featwalk's entries in the contest, and set them against the stored peers.
+
+From benchmarks/, run ``python -m contest``. A stopped run resumes. Each ratio is the entry's over
+the baseline's, so one under 1 favours featwalk. The two halves are always reported apart.
+"""
+
+import sys
+from pathlib import Path
+
+from common import code_digest, flag_parser
+
+from contest.comparison import Case, baselines, selection_of
+from contest.entries import ENTRIES, n_entry_splits, run_and_store, stored_run
+from contest.judges import Judge
+from contest.peers import STORED
+from contest.report import print_report
+from contest.tables import BUDGETS, FIT_SECONDS, FREE, HALVES, MAX_SPLITS
+
+
+def parse_flags():
+    parser = flag_parser(__doc__)
+
+    def add_list(flag, choices):
+        """A flag that takes some of the choices, with commas between them. The default is all."""
+        by_name = {str(choice): choice for choice in choices}
+
+        def parse(text):
+            for name in text.split(","):
+                if name not in by_name:
+                    parser.error(f"{flag} takes {', '.join(by_name)}, but not {name!r}")
+            return [by_name[name] for name in text.split(",")]
+
+        parser.add_argument(
+            flag, type=parse, default=list(choices), help=f"with commas: {', '.join(by_name)}"
+        )
+
+    add_list("--half", HALVES)
+    add_list("--entry", ENTRIES)
+    add_list("--budgets", [FREE, *BUDGETS])
+    add_list("--tables", FIT_SECONDS)
+    parser.add_argument("--splits", type=int, default=MAX_SPLITS, help="at most this many a table")
+    parser.add_argument(
+        "--tag",
+        help="a name for these runs, which are then reused even if the code has changed; "
+        "default: a digest of the code",
+    )
+    parser.add_argument("--against", nargs="+", default=[], help="other tags to compare with")
+    parser.add_argument("--no-run", action="store_true", help="report the stored runs only")
+    parser.add_argument("--peers-file", type=Path, default=STORED, help="the peers' stored runs")
+    flags = parser.parse_args()
+    flags.tag = flags.tag or code_digest(flags.data)
+    return flags
+
+
+def cases_of(flags, entry, half):
+    return [
+        Case(table=table, split=split, budget=budget)
+        for table in HALVES[half]
+        if table in flags.tables
+        for split in range(min(flags.splits, n_entry_splits(entry, table)))
+        for budget in ENTRIES[entry].budgets
+        if budget in flags.budgets
+    ]
+
+
+def stored_selections(flags, tag, entry, cases):
+    runs = {case: stored_run(flags.results, tag, entry, case) for case in cases}
+    return {case: selection_of(run, case.budget) for case, run in runs.items() if run is not None}
+
+
+def run_missing(flags, entry, cases):
+    """Run the cases that the tag lacks, with a line of progress for each."""
+    judge = Judge(ENTRIES[entry].judges[0], flags.data, flags.results)
+    for case in cases:
+        if stored_run(flags.results, flags.tag, entry, case) is not None:
+            continue
+        run_and_store(flags, entry, case)
+        run = stored_run(flags.results, flags.tag, entry, case)
+        selection = selection_of(run, case.budget)
+        loss = judge.relative_loss(case.table, case.split, selection.columns)
+        print(
+            f"{entry}, {case.table}, split {case.split}, size {case.budget}: loss {loss:.3f}, "
+            f"{selection.size} columns, {run['seconds']:.1f} s",
+            file=sys.stderr,
+        )
+
+
+def report(flags, entry, half, cases):
+    ours = stored_selections(flags, flags.tag, entry, cases)
+    print(f"\n## {entry} on the {half} half: {len(ours)} of {len(cases)} runs, tag {flags.tag}")
+    if not ours:
+        return
+    for name in ENTRIES[entry].judges:
+        others = baselines(flags, name, ours)
+        for tag in flags.against:
+            others[f"tag {tag}"] = stored_selections(flags, tag, entry, cases)
+        print_report(entry, Judge(name, flags.data, flags.results), ours, others)
+
+
+def main():
+    flags = parse_flags()
+    plan = {
+        (half, entry): cases_of(flags, entry, half) for half in flags.half for entry in flags.entry
+    }
+    if not any(plan.values()):
+        sys.exit("No case fits these flags. Are the tables in that half?")
+    for (half, entry), cases in plan.items():
+        if not cases:
+            continue
+        if not flags.no_run:
+            run_missing(flags, entry, cases)
+        report(flags, entry, half, cases)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""Set an entry's selections against a baseline's, on the cases that both have."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import gmean
+
+from contest.forest_track import peers as forest_track
+from contest.peers import PEERS, read_runs, run_key
+from contest.tables import load_split
+from contest.timing import in_reference_fits
+
+ALL_COLUMNS = "all columns"
+FOREST_PEERS = {"forest RFECV": "RFECV", "Boruta": "Boruta"}  # Their names in the forest track.
+
+
+class Case(NamedTuple):
+    table: str
+    split: int
+    budget: int | str
+
+
+@dataclass(frozen=True)
+class Selection:
+    columns: list | None  # Positions, or None for all columns.
+    size: int
+    fits: float = np.nan  # Its CPU time, in default LightGBM fits on all columns.
+
+
+def selection_of(run, budget):
+    """A stored run's selection at this budget, or None if it has none."""
+    if run is None or str(budget) not in run.get("columns", {}):
+        return None
+    columns = run["columns"][str(budget)]
+    return Selection(columns=columns, size=len(columns), fits=in_reference_fits(run))
+
+
+def baselines(flags, judge, cases):
+    """Return ``{baseline: {case: selection}}``, without the cases that a baseline lacks.
+
+    The forest is slow, so it judges only all columns and the peers that are built on a forest.
+    """
+    found = defaultdict(dict)
+    runs = read_runs(flags.peers_file)
+    forest_runs = forest_track.read_runs()
+    for case in cases:
+        n_columns = load_split(flags.data, case.table, case.split).n_columns
+        found[ALL_COLUMNS][case] = Selection(columns=None, size=n_columns)
+        if judge == "forest":
+            for name, peer in FOREST_PEERS.items():
+                run = forest_runs.get(forest_track.run_key(peer, case.table, case.split))
+                if run is not None:
+                    columns = np.flatnonzero(forest_track.support_of(run, n_columns)).tolist()
+                    found[name][case] = Selection(columns=columns, size=len(columns))
+            continue
+        for peer in PEERS:
+            selection = selection_of(runs.get(run_key(peer, case.table, case.split)), case.budget)
+            if selection is not None:
+                found[peer][case] = selection
+    return dict(found)
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """The entry's over the baseline's, as geometric means in which every table weighs the same."""
+
+    loss: float
+    columns: float
+    cpu: float  # NaN if the baseline has no time.
+    n_cases: int
+    n_tables: int
+    n_tables_won: int  # Those on which the entry has the lower loss.
+
+
+def compare(judge, ours, theirs):
+    """Return the ratios of two ``{case: selection}``, or None if they share no case."""
+    by_table = defaultdict(list)
+    for case in ours:
+        if case not in theirs:
+            continue
+        our_loss = judge.loss(case.table, case.split, ours[case].columns)
+        their_loss = judge.loss(case.table, case.split, theirs[case].columns)
+        # An empty subset counts as one column, since a geometric mean cannot take a zero.
+        columns = max(ours[case].size, 1) / max(theirs[case].size, 1)
+        cpu = ours[case].fits / theirs[case].fits
+        by_table[case.table].append([our_loss / their_loss, columns, cpu])
+    if not by_table:
+        return None
+    table_means = np.array([gmean(rows) for rows in by_table.values()])
+    loss, columns, cpu = gmean(table_means)
+    return Ratios(
+        loss=loss,
+        columns=columns,
+        cpu=cpu,
+        n_cases=sum(map(len, by_table.values())),
+        n_tables=len(by_table),
+        n_tables_won=int(np.sum(table_means[:, 0] < 1)),
+    )

@@ -1,0 +1,1 @@
+"""The default selector against selectors built on a forest, on ten tables."""

@@ -1,0 +1,1 @@
+"""The study of Liu et al. 2021, measured again."""

@@ -6,10 +6,10 @@ import numpy as np
 from common import load_table, print_row, remembered
 
 from featwalk import SubsetSelector, assess
-from featwalk._assessment.judge import Judge
+from featwalk._assessment.holdout import HoldoutEvaluator
 from featwalk._core.dataset import make_dataset
 from featwalk._core.folds import Fold
-from featwalk._core.protocols import Judging
+from featwalk._core.protocols import ScoringConfig
 from featwalk._core.table import read_table
 
 N_SEEDS, N_TABLES, N_FRESH = 20, 200, 4000
@@ -44,8 +44,8 @@ def interval_and_truth(flags, seed):
     options = {"scoring": metric, "evidence": False, "random_state": seed}
     found = assess(SubsetSelector(), X[:n_rows], y[:n_rows], **options)
     data, fold = make_dataset(read_table(X), y), Fold(np.arange(n_rows), np.arange(n_rows, len(X)))
-    judge = Judge.of("forest", data, Judging(metric, [fold], False, seed))
-    (fresh,) = judge.scores(judge.forecast(found.support, fold), np.zeros(len(X), int))
+    judge = HoldoutEvaluator.of("forest", data, ScoringConfig(metric, [fold], False, seed))
+    (fresh,) = judge.scores(judge.predict(found.support, fold), np.zeros(len(X), int))
     return [found.score, *found.interval, fresh]
 
 

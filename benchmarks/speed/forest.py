@@ -10,7 +10,7 @@ from contest.forest_track.peers import REGRESSIONS, filled
 from scipy.stats import gmean
 
 from featwalk import score_subsets
-from featwalk.objectives._grower import n_candidates
+from featwalk._models.forest.growing import n_candidates
 
 TABLES = ["forest_cover", "spambase", "insurance", "arrhythmia", "madelon", "communities_crime"]
 N_HALVES = 5

@@ -1,1 +1,9 @@
-"""The one gate between searches and objectives."""
+"""Run a search against an objective.
+
+A search only yields requests, and an objective only scores them. All that lies between is here:
+
+- ``engine`` drives the search to its end, and settles the answer.
+- ``evaluator`` answers each batch of requests: from ``cache``, else from ``replay``, else from
+  ``workers``. ``failures`` keeps track of the subsets that could not be scored.
+- ``journal`` is the checkpoint on disk, and ``identity`` finds the one that belongs to a run.
+"""

@@ -57,11 +57,11 @@ def select(
         raise InputError("The target has one value only in the training rows of a fold.")
     fitted, support = clone(selector), np.zeros(len(left_out), bool)
     if type(fitted) is SubsetSelector:
-        fitted._search(data, progress, left_out)
-        return fitted._unless_interrupted().support_, fitted
+        fitted._select(data, left_out=left_out, progress=progress).raise_if_interrupted()
+        return fitted.support_, fitted
     data = replace(data, table=data.table.take_columns(~left_out)) if left_out.any() else data
     if type(fitted) is RankSelector:
-        fitted._rank(data)
+        fitted._select(data)
     else:
         fitted.fit(data.table.source, data.y, **_extras(fitted, data))
     support[~left_out] = support_of(fitted, data.table)

@@ -35,7 +35,7 @@ def run_rank(
     selector.cv = folds_for(selector.cv, source)
     data, reading = read_dataset(terminal, source, selector.task)
     with terminal.waiting("ranking"):
-        selector._rank(data)
+        selector._select(data)
     names, order = list(data.table.names or ()), np.argsort(selector.ranking_)
     kept = list(compress(names, selector.support_))
     how = ", a size chosen on held-out folds" if selector.k == "auto" else ""

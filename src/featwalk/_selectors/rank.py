@@ -1,44 +1,35 @@
-"""``RankSelector``."""
+"""``RankSelector``: its parameters and fitted attributes. `ranker` does the work."""
 
-from functools import cache
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError, counted
-from featwalk._core.columns import recording_columns
 from featwalk._core.dataset import Dataset, make_dataset
-from featwalk._core.deadline import Deadline
-from featwalk._core.problem import Problem, Scale
-from featwalk._core.protocols import Ranking, RankingContext, ScoringConfig
-from featwalk._core.rules import Rules
+from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import resolve_seed
-from featwalk._core.table import Table, read_table
+from featwalk._core.table import Table
 from featwalk._core.task import CLASSIFICATION
-from featwalk._core.trial import ImportanceRequest
+from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
-from featwalk._models.forest.model import STANDARD_TREES
-from featwalk._selectors.contract import keep_columns, tagged
-from featwalk._selectors.preparing import warn_of_time_order
-from featwalk._selectors.streaming import with_batch
-from featwalk.objectives._advisor import Advisors, ModelAdvisor
+from featwalk._selectors.base import BaseSelector
+from featwalk._selectors.ranker import Ranker, ranks_of
+from featwalk._selectors.streaming import adding_batch
 from featwalk.rankings import Pearson
 from featwalk.rankings._resolve import resolve_ranking
-from featwalk.searches._elimination import best_size, effort_for, size_schedule
+
+ROUNDING = 1e-9  # In columns: so that a share of 0.29 keeps 29 of 100, and not 28.
 
 
 def _is_pearson(selector: "RankSelector") -> bool:
     return isinstance(selector.ranking, Pearson) or selector.ranking == "pearson"
 
 
-class RankSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+class RankSelector(BaseSelector):
     """Score each column, and keep the best ``k``.
 
     Parameters
@@ -51,8 +42,18 @@ class RankSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         A count, or a share of the columns (rounded down). "auto" ranks afresh inside each fold,
         and takes the size at which the built-in forest does best on the rows left out. "positive"
         keeps the scores above zero. At least one column is kept.
-    task, cv, categorical_features, n_jobs, random_state
-        As in `SubsetSelector`. Without ``cv`` or ``groups``, "auto" uses five shuffled folds.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" asks the ranking's estimator, if it has one. Otherwise text, booleans, categories or
+        at most 20 distinct whole numbers mean classification.
+    cv : int, splitter, list of splits or None, default=None
+        The folds, as in scikit-learn. With neither ``cv`` nor ``groups``, ``k="auto"`` uses five
+        shuffled folds.
+    categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
+        Columns to treat as categories, besides those of text or category dtype.
+    n_jobs : int or None, default=None
+        Workers; -1 uses every core. The result does not depend on it.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of the folds and the ranking. None draws one, and keeps it in ``seed_``.
 
     Attributes
     ----------
@@ -61,8 +62,15 @@ class RankSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     ranking_ : ndarray of int
         1 is best. Ties go to the earlier column, and constant columns come last.
     support_ : ndarray of bool
-    task_ : str
+        The kept columns.
+    task_ : {"classification", "regression"}
+        The task, as given or inferred.
     seed_ : int
+        Pass it as ``random_state`` to repeat the run.
+    n_features_in_ : int
+        The number of columns that ``fit`` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` was a data frame whose names are all text.
 
     Examples
     --------
@@ -91,132 +99,86 @@ class RankSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
-        """``groups`` and ``sample_weight`` are as in `SubsetSelector.fit`."""
-        table = read_table(X, self.categorical_features)
-        with recording_columns(self, table):
-            self._rank(self._dataset(table, y, groups=groups, sample_weight=sample_weight))
-        self._stream = None
-        return self
-
     @available_if(_is_pearson)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
-        """For ``"pearson"``: add these rows to running sums, and rank again. No row is stored."""
+        """Add rows to running sums, and rank again. Only ``"pearson"`` has this method.
+
+        No row is stored, so ``k`` cannot be "auto".
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The new rows, with the columns of the first batch.
+        y : array-like of shape (n_rows,)
+            Their target: class labels or numbers.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            A weight for each row, zero or more.
+
+        Returns
+        -------
+        self : object
+            The selector, fitted to all the batches so far. A batch that is refused changes nothing.
+        """
         if self.k == "auto":
             raise InputError("k='auto' needs held-out rows, and partial_fit stores none. Set k.")
         half_life = getattr(self.ranking, "half_life", None)
-        batch = with_batch(self, X, y, sample_weight, half_life, all_pairs=False)
-        with batch as (stream, task, _):
-            scores, seed = (
-                stream.with_target(task == CLASSIFICATION),
-                resolve_seed(self.random_state),
-            )
-            self._keep(scores, stream.varying(), _count(self.k, len(scores)))
-            self.task_, self.seed_ = task, seed
+        with adding_batch(
+            self, X, y, sample_weight=sample_weight, half_life=half_life, all_pairs=False
+        ) as update:
+            scores = update.stream.with_target(update.task == CLASSIFICATION)
+            seed = resolve_seed(self.random_state)
+            self._keep_best(scores, update.stream.varying(), _fixed_size(self.k, len(scores)))
+            self.task_ = update.task
+            self.seed_ = seed
         return self
 
-    def _dataset(self, table: Table, y: Any, **extras: Any) -> Dataset:
-        estimator = getattr(self.ranking, "estimator", None)
-        return make_dataset(table, y, task=self.task, estimator=estimator, **extras)
-
-    def _rank(self, data: Dataset) -> None:
-        ranking, size = resolve_ranking(self.ranking), _count(self.k, data.table.n_columns)
-        config = ScoringConfig.of(data, None, self.cv, resolve_seed(self.random_state))
-        with Workers(self.n_jobs) as workers, threadpool_limits(1):
-            ranker = _Ranker(ranking, data, config, workers)
-            size = ranker.held_out_size() if self.k == "auto" else size
-            scores, varying = ranker.scores(size)
-        self._keep(scores, varying, size)
-        self.task_, self.seed_ = data.task, config.seed
-
-    def _keep(self, scores: Floats, varying: Mask, size: int | None) -> None:
-        self.scores_, self.ranking_ = scores, _ranks(scores, varying)
-        self.support_ = self.ranking_ <= (size or max(1, int(np.sum(scores[varying] > 0))))
-
-    def transform(self, X: Any) -> Any:
-        """Keep the selected columns. Under ``set_output`` a data frame keeps its dtypes."""
-        return keep_columns(self, X, super().transform)
-
-    def _get_support_mask(self) -> Mask:
-        check_is_fitted(self, "support_")
-        return np.asarray(self.support_)
-
-    def __sklearn_tags__(self) -> Any:
-        return tagged(super().__sklearn_tags__())
-
-
-class _Ranker:
-    """Runs a ranking on all the rows, or on one fold's training rows."""
-
-    def __init__(
-        self, ranking: Ranking, data: Dataset, config: ScoringConfig, workers: Workers
-    ) -> None:
-        self._ranking, self._data, self._config, self._workers = ranking, data, config, workers
-        self._advisor = cache(self._prepare_advisor)
-
-    def scores(self, n_wanted: int | None, fold: int | None = None) -> tuple[Floats, Mask]:
-        """Also say which columns vary."""
-        data = self._data if fold is None else self._data.take(self._config.folds[fold].train)
-        varying = data.table.varying_columns()
-
-        def importances(subset: Mask, n_trees: int, replicate: int) -> Floats:
-            effort = n_trees / STANDARD_TREES
-            request = ImportanceRequest(subset, effort=effort, replicate=replicate, fold=fold)
-            by_column = np.zeros(len(subset))
-            if subset.any():
-                by_column[subset] = self._advisor().score(request, Deadline()).importances
-            return by_column
-
-        if fold is not None and data.target.is_constant():
-            return np.zeros(len(varying)), varying
-        config, n_threads = self._config, self._workers.n_jobs
-        context = RankingContext(
-            varying, n_wanted, config.folds_requested, config.seed, n_threads, importances
+    def _dataset(
+        self, table: Table, y: Any, *, groups: Any = None, sample_weight: Any = None
+    ) -> Dataset:
+        return make_dataset(
+            table,
+            y,
+            task=self.task,
+            estimator=getattr(self.ranking, "estimator", None),
+            groups=groups,
+            sample_weight=sample_weight,
         )
-        scores = np.asarray(self._ranking.rank(data, context), float)
-        if scores.shape != varying.shape or not np.isfinite(scores).all():
-            raise ValueError(f"{self._ranking!r} did not give a finite score for each column.")
-        return scores, varying
 
-    def held_out_size(self) -> int:
-        folds = range(len(self._config.folds))
-        ranks = [_ranks(*self.scores(None, fold)) for fold in folds]
-        varying, advisor = self._data.table.varying_columns(), self._advisor()
-        most = max(1, int(varying.sum()))
-        rules = Rules.of_sizes(varying, 1, most)
-        problem = Problem(self._data, rules, None, Scale(0.0, 1.0), None, len(folds), True)
-        sizes, effort = np.array(size_schedule(problem) if most > 1 else [1]), effort_for(problem)
-        trials = [
-            ImportanceRequest(ranks[fold] <= size, effort=2 * effort, replicate=fold, fold=fold)
-            for size in sizes
-            for fold in folds
-        ]
-        scores = [each.score for each in self._workers.score_all(advisor, trials)]
-        losses = 1 - np.nan_to_num(scores).reshape(len(sizes), -1).mean(axis=1)
-        return best_size(problem, sizes, losses)
+    def _fit_dataset(self, data: Dataset, progress: Progress | None) -> None:
+        ranking = resolve_ranking(self.ranking)
+        size = _fixed_size(self.k, data.table.n_columns)
+        seed = resolve_seed(self.random_state)
+        config = ScoringConfig.of(data, scoring=None, cv=self.cv, seed=seed)
+        with Workers(self.n_jobs) as workers, threadpool_limits(1):
+            ranker = Ranker(ranking, data, config, workers)
+            if self.k == "auto":
+                size = ranker.held_out_size()
+            scores, varying = ranker.scores(n_wanted=size)
+        self._keep_best(scores, varying, size)
+        self.task_ = data.task
+        self.seed_ = seed
 
-    def _prepare_advisor(self) -> ModelAdvisor:
-        warn_of_time_order(self._data, self._config)
-        return Advisors(self._data, self._config).forest
+    def _keep_best(self, scores: Floats, varying: Mask, size: int | None) -> None:
+        """Keep the best ``size`` columns, or without a size those that score above zero."""
+        if size is None:
+            size = max(1, int(np.sum(scores[varying] > 0)))
+        self.scores_ = scores
+        self.ranking_ = ranks_of(scores, varying)
+        self.support_ = self.ranking_ <= size
 
 
-def _ranks(scores: Floats, varying: Mask) -> Indices:
-    return 1 + np.argsort(np.lexsort((-scores, ~varying)))
-
-
-def _count(k: Any, n_columns: int) -> int | None:
+def _fixed_size(k: Any, n_columns: int) -> int | None:
+    """The number of columns that ``k`` asks for, or None if that depends on the scores."""
     if isinstance(k, str) and k in ("auto", "positive"):
         return None
-    is_count = isinstance(k, Integral)
-    if (
-        isinstance(k, bool)
-        or not isinstance(k, Real)
-        or not 0 < float(k) <= (np.inf if is_count else 1)
-    ):
-        raise InputError(
-            f"k must be a count of at least 1, a share above 0 and up to 1.0, 'auto' or "
-            f"'positive', not {k!r}."
-        )
-    if is_count and int(float(k)) > n_columns:
-        raise InputError(f"k is {k}, but X has {counted(n_columns, 'column')}.")
-    return int(float(k)) if is_count else max(1, int(float(k) * n_columns + 1e-9))
+    is_number = isinstance(k, Real) and not isinstance(k, bool)
+    if is_number and isinstance(k, Integral) and int(k) >= 1:
+        if int(k) > n_columns:
+            raise InputError(f"k is {k}, but X has {counted(n_columns, 'column')}.")
+        return int(k)
+    if is_number and 0 < float(k) <= 1:
+        return max(1, int(float(k) * n_columns + ROUNDING))
+    raise InputError(
+        f"k must be a count of at least 1, a share above 0 and up to 1.0, 'auto' or "
+        f"'positive', not {k!r}."
+    )

@@ -30,8 +30,38 @@ def score_subsets(
 ) -> Floats:
     """Score each subset on the same folds or bootstrap samples; higher is better.
 
-    A subset is a boolean mask, or a list of column indices or names. An empty one scores the
-    model that knows no columns. The other parameters are those of `SubsetSelector`.
+    Parameters
+    ----------
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        The table. It may hold categories, text, dates and missing values.
+    y : array-like of shape (n_rows,)
+        The target: class labels or numbers, with none missing.
+    subsets : iterable of masks, or of lists of indices or names
+        The subsets to score. An empty one scores the null model, which knows no columns.
+    objective : str, objective or estimator, default="forest"
+        What scores a subset, as in `SubsetSelector`.
+    scoring : str, scorer or None, default=None
+        The metric, as in scikit-learn. None is negative squared loss: Brier for classes (balanced
+        accuracy if the model gives no probabilities), MSE for numbers.
+    cv : int, splitter, list of splits or None, default=None
+        The folds, as in scikit-learn. With neither ``cv`` nor ``groups`` the forest is scored out
+        of bag, and an estimator on five shuffled folds.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" asks the estimator, then ``scoring``. Failing those, text, booleans, categories or
+        at most 20 distinct whole numbers mean classification.
+    groups : array-like of shape (n_rows,) or None, default=None
+        Rows that share a value are never on both sides of a fold.
+    sample_weight : array-like of shape (n_rows,) or None, default=None
+        A weight for each row, zero or more. Rows of weight zero have no effect.
+    n_jobs : int or None, default=None
+        Workers; -1 uses every core. The result does not depend on it.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of the folds and the models. None draws one.
+
+    Returns
+    -------
+    scores : ndarray of shape (n_subsets,)
+        The score of each subset. It is optimistic for a subset that was chosen on these rows.
 
     Examples
     --------
@@ -44,7 +74,7 @@ def score_subsets(
     """
     table = read_table(X)
     data = dataset_for(
-        objective, table, y, scoring, task, groups=groups, sample_weight=sample_weight
+        objective, table, y, scoring=scoring, task=task, groups=groups, sample_weight=sample_weight
     )
     trials = [Trial(table.mask(each, f"subsets[{i}]")) for i, each in enumerate(subsets)]
     config = ScoringConfig.of(data, scoring, cv, resolve_seed(random_state))

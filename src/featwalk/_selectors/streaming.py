@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 from featwalk._core.checks import InputError, check_half_life
@@ -14,16 +15,26 @@ from featwalk._core.task import CLASSIFICATION, REGRESSION, infer_task
 from featwalk._stats.stream import Stream
 
 
+@dataclass(frozen=True)
+class Update:
+    """The state after one more batch of rows."""
+
+    stream: Stream  # The running sums of all the batches so far.
+    task: str  # As ``fit`` would decide it on all of them.
+    table: Table  # The new batch.
+
+
 @contextmanager
-def with_batch(
-    selector: Any, X: Any, y: Any, sample_weight: Any, half_life: Any, all_pairs: bool
-) -> Iterator[tuple[Stream, str, Table]]:
-    """Give the sums with this batch added, the task and the batch. A failure keeps nothing."""
+def adding_batch(
+    selector: Any, X: Any, y: Any, *, sample_weight: Any, half_life: Any, all_pairs: bool
+) -> Iterator[Update]:
+    """Add a batch to a copy of the selector's running sums, and keep it if the block succeeds.
+
+    ``all_pairs`` also sums the products of every two columns, as CFS needs.
+    """
     check_half_life(half_life)
-    table, earlier = (
-        read_table(X, selector.categorical_features),
-        getattr(selector, "_stream", None),
-    )
+    table = read_table(X, selector.categorical_features)
+    earlier = getattr(selector, "_stream", None)
     if hasattr(selector, "support_"):
         check_columns(selector, table.source)
         if earlier is None:
@@ -33,23 +44,24 @@ def with_batch(
                 stacklevel=4,
             )
     stream = deepcopy(earlier) if earlier else Stream(table.n_columns, all_pairs)
-    rows, values, labelled, weights = read_batch(table, y, sample_weight)
+    rows, values, has_category_dtype, weights = read_batch(table, y, sample_weight)
     is_text = values.dtype.kind not in "biuf"
-    task = infer_task(selector.task, None, None, values, labelled)
-    if task == REGRESSION and is_text:
+    batch_task = infer_task(selector.task, None, None, values, has_category_dtype)
+    if batch_task == REGRESSION and is_text:
         raise InputError(f"The target holds text, such as {str(values[0])!r}, but needs numbers.")
-    are_classes = task == CLASSIFICATION and (selector.task != "auto" or labelled or is_text)
+    # A few whole numbers in one batch prove nothing: later batches may bring many more.
+    is_certain = selector.task != "auto" or has_category_dtype or is_text
+    are_classes = batch_task == CLASSIFICATION and is_certain
     if are_classes and all_pairs:
         raise InputError(
             "partial_fit of 'cfs' needs a numeric target, since classes are discretised on all the "
             "rows at once. Use RankSelector('pearson'), or fit."
         )
     stream.add(rows, values, are_classes, weights, half_life)
-    # The whole target so far decides, not this batch of it.
     if are_classes or (selector.task == "auto" and stream.looks_like_classes):
         task = CLASSIFICATION
     else:
         task = REGRESSION
     with nullcontext() if earlier else recording_columns(selector, table):
-        yield stream, task, table
+        yield Update(stream, task, table)
     selector._stream = stream

@@ -1,46 +1,29 @@
-"""``SubsetSelector``."""
+"""``SubsetSelector``: its parameters and fitted attributes. `search_run` does the work."""
 
-import sys
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack
-from copy import copy
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from featwalk._core.arrays import Mask
-from featwalk._core.checks import InputError, check_count, check_number
-from featwalk._core.columns import recording_columns
+from featwalk._core.checks import InputError
 from featwalk._core.constraints import Constraints
 from featwalk._core.dataset import Dataset
-from featwalk._core.deadline import Deadline
-from featwalk._core.folds import reusable_cv
 from featwalk._core.history import Columns
-from featwalk._core.problem import Problem, resolve_size_penalty
-from featwalk._core.protocols import Advisor, Filter, Scorer, ScoringConfig
-from featwalk._core.rules import Rules
-from featwalk._core.seeding import resolve_seed
-from featwalk._core.table import Table, read_table
+from featwalk._core.table import Table
 from featwalk._core.task import REGRESSION
-from featwalk._core.trial import Status
-from featwalk._engine.engine import Engine, Progress
-from featwalk._engine.identity import identify
-from featwalk._engine.journal import Journal
-from featwalk._engine.replay import Replay
-from featwalk._engine.workers import Workers
-from featwalk._selectors.contract import keep_columns, tagged
-from featwalk._selectors.preparing import dataset_for, prepare_scorer
-from featwalk._selectors.streaming import with_batch
+from featwalk._engine.engine import Progress
+from featwalk._selectors.base import BaseSelector
+from featwalk._selectors.interface import SelectorSettings
+from featwalk._selectors.preparing import dataset_for, model_objective_of
+from featwalk._selectors.search_run import SearchResult, SearchRun
+from featwalk._selectors.selection import SearchRecord, Selection
+from featwalk._selectors.streaming import adding_batch
 from featwalk.objectives import CFS
-from featwalk.objectives._advisor import Advisors
-from featwalk.searches._resolve import resolve_search
 
+# With no more rows than this, a numeric target may show few distinct values by chance.
 ROWS_TO_TELL_CLASSES = 100
 
 
@@ -48,7 +31,7 @@ def _is_cfs(selector: "SubsetSelector") -> bool:
     return isinstance(selector.objective, CFS) or selector.objective == "cfs"
 
 
-class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
+class SubsetSelector(BaseSelector):
     """Search for a small set of columns that predicts the target well.
 
     Parameters
@@ -61,11 +44,11 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         ``"backward"``, ``"best-first"``, ``"exhaustive"``, ``"random"``, or an object from
         `featwalk.searches`.
     scoring : str, scorer or None, default=None
-        None is negative squared loss: Brier for classes (balanced accuracy if the model gives no
-        probabilities), MSE for numbers.
+        The metric, as in scikit-learn. None is negative squared loss: Brier for classes (balanced
+        accuracy if the model gives no probabilities), MSE for numbers.
     cv : int, splitter, list of splits or None, default=None
-        As in scikit-learn. With neither ``cv`` nor ``groups`` the forest is scored out of bag,
-        and an estimator on five shuffled folds.
+        The folds, as in scikit-learn. With neither ``cv`` nor ``groups`` the forest is scored out
+        of bag, and an estimator on five shuffled folds.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" asks the estimator, then ``scoring``. Failing those, text, booleans, categories or
         at most 20 distinct whole numbers mean classification.
@@ -74,15 +57,21 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     size_penalty : "auto" or float, default="auto"
         Searches minimise ``loss / loss of no columns + size_penalty * ln(size)``. For "cfs" and
         "consistency", "auto" is 0.
-    min_features, max_features : int, default=1 and None
-        No subset outside these sizes is scored by the objective.
-    include, exclude : mask, list of indices or names, or None, default=None
-        Columns that are in every subset, and in none.
+    min_features : int, default=1
+        The fewest columns to keep. No smaller subset is scored by the objective.
+    max_features : int or None, default=None
+        The most columns to keep. No larger subset is scored by the objective.
+    include : mask, list of indices or names, or None, default=None
+        Columns that are in every subset.
+    exclude : mask, list of indices or names, or None, default=None
+        Columns that are in no subset.
     feature_groups : list or dict of lists of columns, or None, default=None
         Each group goes in or out as one. The size limits still count its columns.
     costs : a number for each column, a dict from column to number, or None, default=None
-        A column that the dict leaves out costs 1. The size penalty then falls on cost.
+        The price of each column; one that the dict leaves out costs 1. The size penalty then falls
+        on a subset's cost.
     max_cost : float or None, default=None
+        The most that the kept columns may cost together. It needs ``costs``.
     max_evals : int or None, default=None
         The most subsets that the objective may score.
     max_time : float or None, default=None
@@ -93,6 +82,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         Workers; -1 uses every core. Under ``joblib.parallel_config(backend="dask")`` anything but
         1 uses the cluster. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
+        The seed of the folds, the models and the search. None draws one, and keeps it in ``seed_``.
     verbose : int, default=0
         Above 0, print progress to standard error.
 
@@ -103,16 +93,23 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     score_ : float
         The search's own score for them. It is optimistic, because the same rows guided the search.
     n_evals_ : int
-    task_ : str
+        The number of subsets that the objective scored.
+    task_ : {"classification", "regression"}
+        The task, as given or inferred.
     seed_ : int
         Pass it as ``random_state`` to repeat the run.
     stop_reason_ : {"finished", "no_signal", "max_evals", "max_time", "stalled", "interrupted"}
+        Why the search ended.
     history_ : dict of arrays
         A row for each evaluation: ``subset``, ``size``, ``score``, ``effort``, ``abandoned`` and
         ``stage``. Past 100 million cells, ``subset`` may be a sparse array.
     front_ : dict of arrays
         The best subset of each size tried: ``subset``, ``size``, ``score`` and ``effort``. With
         ``costs`` it has ``cost`` too, and holds the subsets that beat all the cheaper ones.
+    n_features_in_ : int
+        The number of columns that ``fit`` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` was a data frame whose names are all text.
 
     Examples
     --------
@@ -170,150 +167,155 @@ class SubsetSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Run the search. After Ctrl-C the selector keeps the best subset so far, and raises.
+        """Run the search.
 
-        Rows that share a value of ``groups`` are never on both sides of a fold. Rows with a
-        ``sample_weight`` of zero have no effect.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The table. It may hold categories, text, dates and missing values.
+        y : array-like of shape (n_rows,)
+            The target: class labels or numbers, with none missing.
+        groups : array-like of shape (n_rows,) or None, default=None
+            Rows that share a value are never on both sides of a fold.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            A weight for each row, zero or more. Rows of weight zero have no effect.
+
+        Returns
+        -------
+        self : object
+            The fitted selector.
+
+        Raises
+        ------
+        KeyboardInterrupt
+            After Ctrl-C. The selector is then fitted, with the best subset so far.
         """
-        table = read_table(X, self.categorical_features)
-        data = self._dataset(table, y, groups=groups, sample_weight=sample_weight)
-        with recording_columns(self, table):
-            self._search(data, _StagePrinter() if self.verbose else None)
-        self._stream = None
-        return self._unless_interrupted()
+        super().fit(X, y, groups=groups, sample_weight=sample_weight)
+        if self.stop_reason_ == "interrupted":
+            raise KeyboardInterrupt
+        return self
 
     @available_if(_is_cfs)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, *, sample_weight: Any = None) -> Self:
-        """For ``"cfs"`` and a numeric target: add these rows to running sums, and search again.
+        """Add rows to running sums, and search again. Only ``"cfs"`` has this method.
 
         No row is stored, so the search must be one that needs none, such as ``"best-first"``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The new rows, with the columns of the first batch.
+        y : array-like of shape (n_rows,)
+            Their target, which must be numeric.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            A weight for each row, zero or more.
+
+        Returns
+        -------
+        self : object
+            The selector, fitted to all the batches so far. A batch that is refused changes nothing.
         """
         cfs = CFS() if self.objective == "cfs" else self.objective
         cfs._check(self.scoring)
         if self.checkpoint is not None:
             raise InputError("partial_fit keeps no checkpoint. Leave it out, or use fit.")
-        batch = with_batch(self, X, y, sample_weight, cfs.half_life, all_pairs=True)
-        with batch as (stream, task, table):
-            rules = self._constraints().resolve(table, stream.digests())
-            if task != REGRESSION and stream.n_rows > ROWS_TO_TELL_CLASSES:
+        with adding_batch(
+            self, X, y, sample_weight=sample_weight, half_life=cfs.half_life, all_pairs=True
+        ) as update:
+            rules = self._constraints().resolve(update.table, update.stream.digests())
+            if update.task != REGRESSION and update.stream.n_rows > ROWS_TO_TELL_CLASSES:
                 warnings.warn(
                     "partial_fit takes the target as a number, though fit would take its few whole "
                     "values as classes. Set task='regression' to make them agree.",
                     stacklevel=2,
                 )
-            merit, seed = cfs._prepare_stream(stream), resolve_seed(self.random_state)
-            problem = self._problem(None, rules, merit, 0)
-            progress = _StagePrinter() if self.verbose else None
-            self._run(problem, merit, _no_advisor, self._deadline(), seed, progress)
-            self.task_ = REGRESSION
-        return self._unless_interrupted()
-
-    def _unless_interrupted(self) -> Self:
+            scorer = cfs._prepare_stream(update.stream)
+            result = SearchRun(self, self._verbose_progress()).on_sums(scorer, rules)
+            self._store(result, REGRESSION)
         if self.stop_reason_ == "interrupted":
             raise KeyboardInterrupt
         return self
 
-    def _dataset(self, table: Table, y: Any, **extras: Any) -> Dataset:
-        return dataset_for(self.objective, table, y, self.scoring, self.task, **extras)
-
-    def _constraints(self) -> Constraints:
-        return Constraints(*(getattr(self, each.name) for each in fields(Constraints)))
-
-    def _search(
-        self, data: Dataset, progress: Progress | None, left_out: Mask | None = None
-    ) -> None:
-        deadline = self._deadline()
-        rules = self._constraints().resolve(data.table, data.table.digests, left_out)
-        cv, seed = reusable_cv(self.cv), resolve_seed(self.random_state)
-        with ExitStack() as stack:
-            journal = None
-            if self.checkpoint is not None:
-                given = None if self.random_state is None else seed
-                settings = copy(self).set_params(cv=cv, random_state=given), rules.candidates
-                journal = Journal(self.checkpoint, identify(data, settings), seed)
-                seed = stack.enter_context(journal).seed
-            config = ScoringConfig.of(data, self.scoring, cv, seed)
-            scorer = prepare_scorer(self.objective, data, config)
-            advisors = Advisors(data, config, scorer)
-            problem = self._problem(data, rules, scorer, len(config.folds))
-            problem = replace(problem, objective_is_advisor=advisors.scores_as_objective)
-            self._run(problem, scorer, advisors.get, deadline, seed, progress, journal)
-        self.task_ = data.task
-
-    def _deadline(self) -> Deadline:
-        if self.max_time is not None:
-            check_number("max_time", self.max_time)
-        return Deadline(self.max_time)
-
-    def _problem(self, data: Dataset | None, rules: Rules, scorer: Scorer, n_folds: int) -> Problem:
-        if self.max_evals is not None:
-            check_count("max_evals", self.max_evals)
-        return Problem(
-            data,
-            rules,
-            size_penalty=resolve_size_penalty(self.size_penalty, isinstance(scorer, Filter)),
-            scale=scorer.scale,
-            max_evals=self.max_evals,
-            n_folds=n_folds,
-            objective_is_advisor=False,
-            relevances=rules.pooled(scorer.relevances) if isinstance(scorer, Filter) else None,
-        )
-
-    def _run(
-        self,
-        problem: Problem,
-        scorer: Scorer,
-        get_advisor: Callable[[str], Advisor],
-        deadline: Deadline,
-        seed: int,
-        progress: Progress | None,
-        journal: Journal | None = None,
-    ) -> None:
-        steps = resolve_search(self.search).propose(problem, np.random.default_rng([seed, 1]))
-        with Workers(self.n_jobs) as workers:
-            replay = Replay(journal) if journal else None
-            engine = Engine(problem, scorer, get_advisor, workers, deadline, progress, replay)
-            run = engine.run(steps)
-        self._n_recalled = journal.n_recalled if journal else 0
-        self.support_ = run.subset.copy()
-        self.score_ = run.score
-        self.n_evals_ = len(run.history)
-        self.seed_ = seed
-        self.stop_reason_ = run.stop_reason
-        self._history, self._metric = run.history, getattr(scorer, "metric_name", "score")
-        self.front_ = run.history.front(problem.rules)
-
     @property
     def history_(self) -> Columns:
-        """Spelled out only when it is read, since that can take far more memory."""
+        """A row for each evaluation. Built only when it is read, since it can be large."""
         return self._history.as_arrays
 
-    def transform(self, X: Any) -> Any:
-        """Keep the selected columns. Under ``set_output`` a data frame keeps its dtypes."""
-        return keep_columns(self, X, super().transform)
+    def _dataset(
+        self, table: Table, y: Any, *, groups: Any = None, sample_weight: Any = None
+    ) -> Dataset:
+        return dataset_for(
+            self.objective,
+            table,
+            y,
+            scoring=self.scoring,
+            task=self.task,
+            groups=groups,
+            sample_weight=sample_weight,
+        )
 
-    def _get_support_mask(self) -> Mask:
-        check_is_fitted(self, "support_")
-        return self.support_
+    def _fit_dataset(
+        self, data: Dataset, progress: Progress | None, left_out: Mask | None = None
+    ) -> None:
+        run = SearchRun(self, progress)
+        rules = self._constraints().resolve(data.table, data.table.digests, left_out)
+        self._store(run.on_rows(data, rules), data.task)
 
-    def __sklearn_tags__(self) -> Any:
-        return tagged(super().__sklearn_tags__())
+    def _select(
+        self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
+    ) -> Selection:
+        """Left-out columns stay in the table, because constraints may name columns by position."""
+        if self._has_users_fit():
+            if left_out is not None and left_out.any():
+                self.exclude = self._excluded_columns(data.table) | left_out
+            self._call_users_fit(data)
+        else:
+            self._fit_dataset(data, progress, left_out)
+        return self._selection()
 
+    def _settings(self) -> SelectorSettings:
+        return replace(super()._settings(), model_objective=model_objective_of(self.objective))
 
-def _no_advisor(name: str) -> Advisor:
-    raise InputError(
-        "partial_fit stores no rows, and an advisor needs them. Use search='best-first'."
-    )
+    def _named_columns(self, table: Table) -> Mask:
+        return ~self._constraints().unmentioned(table)
 
+    def _excluded_columns(self, table: Table) -> Mask:
+        _, excluded = self._constraints().forced(table)
+        return excluded
 
-class _StagePrinter:
-    """A line for each stage, and each tenth of the run."""
+    def _constraints(self) -> Constraints:
+        return Constraints(
+            min_features=self.min_features,
+            max_features=self.max_features,
+            include=self.include,
+            exclude=self.exclude,
+            feature_groups=self.feature_groups,
+            costs=self.costs,
+            max_cost=self.max_cost,
+        )
 
-    def __init__(self) -> None:
-        self._last: tuple[str, int] | None = None
+    def _store(self, result: SearchResult, task: str) -> None:
+        """Set the fitted attributes. Pickles of earlier releases hold the private ones too."""
+        self.support_ = result.support
+        self.score_ = result.record.score
+        self.n_evals_ = result.record.n_evals
+        self.task_ = task
+        self.seed_ = result.seed
+        self.stop_reason_ = result.record.stop_reason
+        self.front_ = result.front
+        self._history = result.record.history
+        self._metric = result.record.metric
+        self._n_recalled = result.record.n_recalled
 
-    def __call__(self, status: Status, n_evals: int) -> None:
-        now = (status.stage, int(10 * status.done))
-        if now != self._last:
-            self._last = now
-            print(f"featwalk {status.done:4.0%} {status.stage} ({n_evals} scored)", file=sys.stderr)
+    def _selection(self) -> Selection:
+        support = np.asarray(self.get_support())
+        if not hasattr(self, "_history"):  # A subclass's own fit need not search at all.
+            return Selection(support)
+        record = SearchRecord(
+            history=self._history,
+            metric=self._metric,
+            score=self.score_,
+            stop_reason=self.stop_reason_,
+            n_recalled=self._n_recalled,
+        )
+        return Selection(support, record)

@@ -1,0 +1,167 @@
+"""The base of our selectors: scikit-learn's contract, and the internal interface.
+
+A new selector inherits from `BaseSelector`, and writes ``__init__`` and ``_fit_dataset``.
+``assess`` then works with it, and hands it ``n_jobs`` and ``checkpoint`` if it takes them.
+"""
+
+import inspect
+from abc import abstractmethod
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from featwalk._core.arrays import Mask
+from featwalk._core.columns import check_columns, recording_columns
+from featwalk._core.dataset import Dataset, make_dataset
+from featwalk._core.table import Table, read_table
+from featwalk._engine.engine import Progress
+from featwalk._selectors.fitting import call_fit, estimator_of, select_without
+from featwalk._selectors.interface import Selector, SelectorSettings
+from featwalk._selectors.progress import StagePrinter
+from featwalk._selectors.selection import Selection
+
+
+class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    """Reads and checks the input, and cuts a table down to the kept columns."""
+
+    # The parameters that every selector has.
+    task: str
+    categorical_features: Any
+    n_jobs: int | None
+    random_state: Any
+
+    support_: Mask
+
+    @abstractmethod
+    def _fit_dataset(self, data: Dataset, progress: Progress | None) -> None:
+        """Select, and set ``support_``, ``task_``, ``seed_`` and any other fitted attributes."""
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Choose the columns to keep.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The table. It may hold categories, text, dates and missing values.
+        y : array-like of shape (n_rows,)
+            The target: class labels or numbers, with none missing.
+        groups : array-like of shape (n_rows,) or None, default=None
+            Rows that share a value are never on both sides of a fold.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            A weight for each row, zero or more. Rows of weight zero have no effect.
+
+        Returns
+        -------
+        self : object
+            The fitted selector.
+        """
+        table = read_table(X, self.categorical_features)
+        data = self._dataset(table, y, groups=groups, sample_weight=sample_weight)
+        with recording_columns(self, table):
+            self._fit_dataset(data, self._verbose_progress())
+        self._stream = None  # The running sums of any earlier partial_fit.
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Keep the selected columns.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            A table with the columns that ``fit`` saw, in the same order.
+
+        Returns
+        -------
+        X_kept : ndarray, sparse matrix or data frame of shape (n_rows, n_kept)
+            The kept columns. It is a data frame, with its own dtypes, under ``set_output``.
+        """
+        check_is_fitted(self, "support_")
+        if not nw.dependencies.is_into_dataframe(X):
+            return super().transform(X)
+        check_columns(self, X)
+        # Cut first: the dropped columns' dtypes should have no say in the result's.
+        kept = nw.from_native(X, eager_only=True)[:, np.flatnonzero(self.support_).tolist()]
+        return kept.to_native() if self._wants_frame() else kept.to_numpy()
+
+    def _dataset(
+        self, table: Table, y: Any, *, groups: Any = None, sample_weight: Any = None
+    ) -> Dataset:
+        """Check the target, and decide the task."""
+        return make_dataset(table, y, task=self.task, groups=groups, sample_weight=sample_weight)
+
+    def _select(
+        self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
+    ) -> Selection:
+        def select(shown: Dataset) -> Mask:
+            if self._has_users_fit():
+                self._call_users_fit(shown)
+            else:
+                self._fit_dataset(shown, progress)
+            return np.asarray(self.get_support())
+
+        return Selection(select_without(data, left_out, select))
+
+    def _settings(self) -> SelectorSettings:
+        # A user's subclass may offer fewer parameters than its base.
+        parameters = frozenset(self.get_params(deep=False))
+        draws_seed = "random_state" in parameters and self.random_state is None
+        return SelectorSettings(
+            task=self.task,
+            categorical_features=self.categorical_features,
+            scoring=getattr(self, "scoring", None),
+            cv=getattr(self, "cv", None),
+            checkpoint=getattr(self, "checkpoint", None),
+            n_jobs=self.n_jobs,
+            drawn_seed=getattr(self, "seed_", None) if draws_seed else None,
+            estimator=estimator_of(self),
+            run_parameters=parameters & {"n_jobs", "checkpoint"},
+            is_parallel=True,
+        )
+
+    def _has_users_fit(self) -> bool:
+        """Whether this is a user's subclass with a ``fit`` of its own, which must then run."""
+        owner = next(cls for cls in type(self).__mro__ if "fit" in vars(cls))
+        return not owner.__module__.startswith("featwalk.")
+
+    def _call_users_fit(self, data: Dataset) -> None:
+        """Run a subclass's ``fit``, holding it to what was decided on the whole table."""
+        self.task = data.task
+        if np.iterable(self.categorical_features) and not isinstance(
+            self.categorical_features, str
+        ):
+            # Indices and names would be wrong once a column is left out.
+            self.categorical_features = data.table.categorical
+        parameters = inspect.signature(self.fit).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        call_fit(
+            self,
+            data,
+            takes_groups=takes_any or "groups" in parameters,
+            takes_weights=takes_any or "sample_weight" in parameters,
+        )
+
+    def _verbose_progress(self) -> Progress | None:
+        return StagePrinter() if getattr(self, "verbose", 0) else None
+
+    def _wants_frame(self) -> bool:
+        # scikit-learn has no public way to read what set_output was told.
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
+        return bool((wanted or get_config()["transform_output"]) != "default")
+
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,45 @@
+"""Steps that our selectors share with the adapter for other people's."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from featwalk._core.arrays import Mask
+from featwalk._core.dataset import Dataset
+
+
+def select_without(data: Dataset, left_out: Mask | None, select: Callable[[Dataset], Mask]) -> Mask:
+    """Show ``select`` all but the left-out columns. Return its choice among all the columns."""
+    if left_out is None or not left_out.any():
+        return select(data)
+    support = np.zeros(len(left_out), bool)
+    support[~left_out] = select(replace(data, table=data.table.take_columns(~left_out)))
+    return support
+
+
+def call_fit(selector: Any, data: Dataset, *, takes_groups: bool, takes_weights: bool) -> None:
+    """Call the selector's public ``fit`` on the user's own X."""
+    arguments = {}
+    if data.groups is not None and takes_groups:
+        arguments["groups"] = data.groups
+    if data.sample_weight is not None and takes_weights:
+        arguments["sample_weight"] = data.sample_weight
+    elif data.sample_weight is not None:
+        warnings.warn(
+            f"{type(selector).__name__} takes no sample_weight, so only the judge uses it.",
+            stacklevel=2,
+        )
+    selector.fit(data.table.source, data.y, **arguments)
+
+
+def estimator_of(selector: Any) -> Any:
+    """The scikit-learn model that the selector or its ranking holds, or None."""
+    for holder in (selector, getattr(selector, "ranking", None)):
+        for name in ("objective", "estimator"):
+            candidate = getattr(holder, name, None)
+            if hasattr(candidate, "predict"):
+                return candidate
+    return None

@@ -1,0 +1,59 @@
+"""All that ``assess`` and the commands may ask of a selector, whether it is ours or not."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from featwalk._core.arrays import Mask
+from featwalk._core.dataset import Dataset
+from featwalk._core.table import Table
+from featwalk._engine.engine import Progress
+from featwalk._selectors.selection import Selection
+from featwalk.objectives._scorer import ModelObjective
+
+
+@dataclass(frozen=True)
+class SelectorSettings:
+    """What an assessment takes from the selector, unless the caller says otherwise."""
+
+    task: str = "auto"
+    categorical_features: Any = None
+    scoring: Any = None
+    cv: Any = None
+    checkpoint: Any = None
+    n_jobs: int | None = None
+    drawn_seed: int | None = None  # Of an earlier fit that was given no random_state.
+    estimator: Any = None  # The scikit-learn model that it selects for, if any.
+    model_objective: ModelObjective | None = None  # Or the built-in one.
+    # The parameters that an assessment may fill in, of "n_jobs" and "checkpoint".
+    run_parameters: frozenset[str] = frozenset()
+    # Whether it spreads its own work over the cores, so that folds can run one after another.
+    is_parallel: bool = False
+
+    @property
+    def keeps_journal(self) -> bool:
+        """Whether it resumes by itself from a checkpoint."""
+        return "checkpoint" in self.run_parameters
+
+
+class Selector(ABC):
+    """The internal interface. Its names are private, because the public selectors inherit them."""
+
+    @abstractmethod
+    def _select(
+        self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
+    ) -> Selection:
+        """Fit this selector to a checked dataset, and keep none of the ``left_out`` columns."""
+
+    @abstractmethod
+    def _settings(self) -> SelectorSettings: ...
+
+    def _named_columns(self, table: Table) -> Mask:
+        """The columns that the user's constraints name, and that are therefore never left out."""
+        return np.zeros(table.n_columns, bool)
+
+    def _excluded_columns(self, table: Table) -> Mask:
+        """The columns that the user's constraints keep out of every subset."""
+        return np.zeros(table.n_columns, bool)

@@ -1,0 +1,137 @@
+"""The wiring of one search: its journal, folds, scorer, advisors, problem and engine."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from featwalk._core.arrays import Mask
+from featwalk._core.checks import InputError, check_count, check_number
+from featwalk._core.dataset import Dataset
+from featwalk._core.deadline import Deadline
+from featwalk._core.folds import reusable_cv
+from featwalk._core.history import Columns
+from featwalk._core.problem import Problem, resolve_size_penalty
+from featwalk._core.protocols import Advisor, Filter, Scorer, ScoringConfig
+from featwalk._core.rules import Rules
+from featwalk._core.seeding import resolve_seed
+from featwalk._engine.engine import Engine, Progress
+from featwalk._engine.identity import identify
+from featwalk._engine.journal import Journal
+from featwalk._engine.replay import Replay
+from featwalk._engine.workers import Workers
+from featwalk._selectors.preparing import prepare_scorer
+from featwalk._selectors.selection import SearchRecord
+from featwalk.objectives._advisor import Advisors
+from featwalk.searches._resolve import resolve_search
+
+# Joined to the seed, so that the search's random draws differ from the folds' and the model's.
+SEARCH_STREAM = 1
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    support: Mask
+    record: SearchRecord
+    front: Columns
+    seed: int
+
+
+class SearchRun:
+    """One run of a `SubsetSelector`'s search. It reads the selector, and never changes it.
+
+    The time limit starts when this is made.
+    """
+
+    def __init__(self, selector: Any, progress: Progress | None) -> None:
+        if selector.max_time is not None:
+            check_number("max_time", selector.max_time)
+        self._selector = selector
+        self._progress = progress
+        self._deadline = Deadline(selector.max_time)
+
+    def on_rows(self, data: Dataset, rules: Rules) -> SearchResult:
+        """Search with the selector's objective, resuming from its checkpoint if it has one."""
+        selector = self._selector
+        cv = reusable_cv(selector.cv)
+        seed = resolve_seed(selector.random_state)
+        with ExitStack() as stack:
+            journal = None
+            if selector.checkpoint is not None:
+                digest = self._digest(data, rules, cv, seed)
+                journal = stack.enter_context(Journal(selector.checkpoint, digest, seed))
+                seed = journal.seed  # A resumed run goes on with the seed that it first drew.
+            config = ScoringConfig.of(data, selector.scoring, cv, seed)
+            scorer = prepare_scorer(selector.objective, data, config)
+            advisors = Advisors(data, config, scorer)
+            problem = replace(
+                self._problem(rules, scorer),
+                rows=data,
+                n_folds=len(config.folds),
+                objective_is_advisor=advisors.scores_as_objective,
+            )
+            return self._run(problem, scorer, advisors.get, seed, journal)
+
+    def on_sums(self, scorer: Scorer, rules: Rules) -> SearchResult:
+        """Search with a scorer that was made from ``partial_fit``'s running sums."""
+        seed = resolve_seed(self._selector.random_state)
+        return self._run(self._problem(rules, scorer), scorer, _no_advisor, seed, journal=None)
+
+    def _digest(self, data: Dataset, rules: Rules, cv: Any, seed: int) -> str:
+        """The name of this run's journal. A seed that was drawn is no part of it."""
+        selector = copy(self._selector)
+        selector.cv = cv
+        if selector.random_state is not None:
+            selector.random_state = seed
+        return identify(data, (selector, rules.candidates))
+
+    def _problem(self, rules: Rules, scorer: Scorer) -> Problem:
+        """As far as it can be stated without rows."""
+        selector = self._selector
+        if selector.max_evals is not None:
+            check_count("max_evals", selector.max_evals)
+        return Problem(
+            rows=None,
+            rules=rules,
+            size_penalty=resolve_size_penalty(selector.size_penalty, isinstance(scorer, Filter)),
+            scale=scorer.scale,
+            max_evals=selector.max_evals,
+            n_folds=0,
+            objective_is_advisor=False,
+            relevances=rules.pooled(scorer.relevances) if isinstance(scorer, Filter) else None,
+        )
+
+    def _run(
+        self,
+        problem: Problem,
+        scorer: Scorer,
+        get_advisor: Callable[[str], Advisor],
+        seed: int,
+        journal: Journal | None,
+    ) -> SearchResult:
+        rng = np.random.default_rng([seed, SEARCH_STREAM])
+        steps = resolve_search(self._selector.search).propose(problem, rng)
+        replay = Replay(journal) if journal else None
+        with Workers(self._selector.n_jobs) as workers:
+            engine = Engine(
+                problem, scorer, get_advisor, workers, self._deadline, self._progress, replay
+            )
+            run = engine.run(steps)
+        record = SearchRecord(
+            history=run.history,
+            metric=getattr(scorer, "metric_name", "score"),
+            score=run.score,
+            stop_reason=run.stop_reason,
+            n_recalled=journal.n_recalled if journal else 0,
+        )
+        front = run.history.front(problem.rules)
+        return SearchResult(support=run.subset.copy(), record=record, front=front, seed=seed)
+
+
+def _no_advisor(name: str) -> Advisor:
+    raise InputError(
+        "partial_fit stores no rows, and an advisor needs them. Use search='best-first'."
+    )

@@ -31,6 +31,7 @@ from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Trial
 from featwalk._report.assessment import Assessment
 from featwalk._selectors import SubsetSelector
+from featwalk._selectors.selection import SearchRecord, Selection
 from featwalk.objectives import Forest
 
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
@@ -64,16 +65,18 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
             n_jobs=-1 if job.scheduler else job.jobs,
             checkpoint=job.checkpoint,
         )
-        kept = search(terminal, selector, data)
+        selection = search(terminal, selector, data)
+        kept = _kept_names(selection, data)
         settings = saved_settings(flags | {"folds": job.folds}, source)
-        result = make_result(kept, reading.target_name, data, **_search_fields(selector, data))
+        search_fields = _search_fields(selector, data, _record_of(selection))
+        result = make_result(kept, reading.target_name, data, **search_fields)
         result |= {"settings": settings, "seed": selector.seed_}
         result |= {"left_out": reading.identifiers} if reading.identifiers else {}
         try:
             if job.out and (job.out.is_file() or not job.out.exists()):
                 write_result(job.out, result)  # A crash in the assessment must not lose this.
-            print_selection(terminal, selector, data, kept)
-            selector._unless_interrupted()
+            print_selection(terminal, selector, data, selection)
+            selection.raise_if_interrupted()
             if assessment := _assessed(terminal, selector, data, source, job):
                 print_assessment(terminal, assessment)
                 result["assessment"] = assessment_fields(assessment)
@@ -90,29 +93,37 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
             terminal.for_scripts(result)
 
 
-def search(terminal: Terminal, selector: SubsetSelector, data: Dataset) -> list[str]:
+def search(terminal: Terminal, selector: SubsetSelector, data: Dataset) -> Selection:
     with terminal.progress() as progress:
-        selector._search(data, progress)
-    return list(compress(data.table.names or (), selector.support_))
+        return selector._select(data, progress=progress)
+
+
+def _kept_names(selection: Selection, data: Dataset) -> list[str]:
+    return list(compress(data.table.names or (), selection.support))
+
+
+def _record_of(selection: Selection) -> SearchRecord:
+    assert selection.search is not None  # A SubsetSelector always searches.
+    return selection.search
 
 
 def print_selection(
-    terminal: Terminal, selector: SubsetSelector, data: Dataset, kept: list[str]
+    terminal: Terminal, selector: SubsetSelector, data: Dataset, selection: Selection
 ) -> None:
+    kept = _kept_names(selection, data)
+    record = _record_of(selection)
     terminal.say(f"Kept {len(kept)} of {counted(data.table.n_columns, 'column')}:")
     for name in kept:
         terminal.say(f"  {name}")
     if selector.costs:
         terminal.say(f"Cost: {math.fsum(selector.costs.get(name, 1) for name in kept):g}.")
-    terminal.say(f"Search score: {_describe_score(selector, data)}.")
+    terminal.say(f"Search score: {_describe_score(selector, data, record.metric)}.")
     terminal.say("This is optimistic: the same rows guided the search.")
     if selector.stop_reason_ == "no_signal":
         terminal.say("No signal: no subset predicted clearly better than no columns at all.")
     terminal.note(f"Scored {counted(selector.n_evals_, 'subset')} with seed {selector.seed_}.")
-    if selector._n_recalled:
-        terminal.note(
-            f"Resumed: {counted(selector._n_recalled, 'score')} came from the checkpoint."
-        )
+    if record.n_recalled:
+        terminal.note(f"Resumed: {counted(record.n_recalled, 'score')} came from the checkpoint.")
     if cause := UNFINISHED.get(selector.stop_reason_):
         terminal.say(f"Unfinished: {cause} ended the search, and this is its best so far.")
         terminal.note(_way_to_resume(selector))
@@ -126,10 +137,10 @@ def _way_to_resume(selector: SubsetSelector) -> str:
     )
 
 
-def _describe_score(selector: SubsetSelector, data: Dataset) -> str:
+def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str:
     """Squared loss means little to most people, so a figure they know goes with it."""
-    if selector.scoring or not selector._metric.startswith("neg_"):
-        return f"{selector._metric} {selector.score_:.4g}"
+    if selector.scoring or not metric.startswith("neg_"):
+        return f"{metric} {selector.score_:.4g}"
     if not data.target.is_categorical:
         return f"R2 {1 + selector.score_ / data.y.var():.3f}, MSE {-selector.score_:.4g}"
     loss = f"Brier loss {abs(selector.score_):.4f}"
@@ -142,9 +153,9 @@ def _describe_score(selector: SubsetSelector, data: Dataset) -> str:
     return f"{'AUC' if known == 'roc_auc' else known} {figure:.3f}, {loss}"
 
 
-def _search_fields(selector: SubsetSelector, data: Dataset) -> dict[str, Any]:
+def _search_fields(selector: SubsetSelector, data: Dataset, record: SearchRecord) -> dict[str, Any]:
     fields = {
-        "scores": {"metric": selector._metric, "search_optimistic": selector.score_},
+        "scores": {"metric": record.metric, "search_optimistic": selector.score_},
         "n_evals": selector.n_evals_,
         "stop_reason": selector.stop_reason_,
     }

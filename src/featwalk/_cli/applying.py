@@ -8,14 +8,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from featwalk._cli.csv_file import CsvFile, unquoted
-from featwalk._cli.grid import Rows, Sheet, check_width, header_names
-from featwalk._cli.names import Header
-from featwalk._cli.opening import File
-from featwalk._cli.output import check_destinations, read_result
+from featwalk._cli.output import check_destinations
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError, counted, listing, suggestion
 from featwalk._core.files import atomic_path, write_atomically
+from featwalk._io.csv_file import CsvFile, unquoted
+from featwalk._io.grid import Rows, Sheet, check_width, header_names
+from featwalk._io.names import Header
+from featwalk._io.opening import File
+from featwalk._io.result_file import read_result
 
 PARQUET_ENDINGS, UNWRITABLE = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".arff", ".json")
 
@@ -80,7 +81,7 @@ def _from_text(
 def _from_parquet(
     path: Path, result: dict[str, Any], keep: Sequence[str], out: Path | None
 ) -> tuple[list[str], int]:
-    from featwalk._cli.parquet_file import cut_down, opened_parquet
+    from featwalk._io.parquet_file import cut_down, opened_parquet
 
     with opened_parquet(path) as (relation, names):
         wanted = _wanted(names, result, keep)

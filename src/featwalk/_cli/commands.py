@@ -84,9 +84,10 @@ def select(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.opening import File
-        from featwalk._cli.reading import Roles, Source
+        from featwalk._cli.reading import Source
         from featwalk._cli.selecting import Job, run_select
+        from featwalk._io.opening import File
+        from featwalk._io.reading import Roles
 
         settings = {
             "task": task,
@@ -135,7 +136,7 @@ def apply(
 
     with Terminal(as_json) as terminal:
         from featwalk._cli.applying import run_apply
-        from featwalk._cli.opening import File
+        from featwalk._io.opening import File
 
         run_apply(terminal, result, File(table, encoding, sheet), keep or [], out)
 
@@ -180,9 +181,10 @@ def compare(
 
     with Terminal(as_json) as terminal:
         from featwalk._cli.comparing import run_compare
-        from featwalk._cli.opening import File
         from featwalk._cli.ranking import parse_k
-        from featwalk._cli.reading import Roles, Source
+        from featwalk._cli.reading import Source
+        from featwalk._io.opening import File
+        from featwalk._io.reading import Roles
 
         settings = {"task": task, "model": model, "scoring": scoring, "folds": folds}
         limits = {"k": parse_k(k), "max_features": max_features, "max_time": max_time}
@@ -215,9 +217,10 @@ def rank(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.opening import File
         from featwalk._cli.ranking import parse_k, run_rank
-        from featwalk._cli.reading import Roles, Source
+        from featwalk._cli.reading import Source
+        from featwalk._io.opening import File
+        from featwalk._io.reading import Roles
 
         settings = {"task": task, "ranking": ranking, "k": parse_k(k), "cv": cv}
         roles = Roles(target, groups, ignore or [], categorical or [], None, time, keep or [])
@@ -263,10 +266,11 @@ def slices(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.opening import File
-        from featwalk._cli.reading import Roles, Source
+        from featwalk._cli.reading import Source
         from featwalk._cli.settings import on_cluster
         from featwalk._cli.slicing import make_selector, run_slicing
+        from featwalk._io.opening import File
+        from featwalk._io.reading import Roles
 
         shared = {"task": task, "cv": cv, "random_state": seed, "n_jobs": jobs}
         selector = make_selector(objective, search, ranking, k, **shared)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._cli.output import check_destinations, make_result, write_result
+from featwalk._cli.output import check_destinations
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import folds_for
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import counted
+from featwalk._io.result_file import make_result, write_result
 from featwalk._selectors import RankSelector
 
 

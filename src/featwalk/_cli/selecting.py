@@ -12,7 +12,7 @@ from featwalk._assessment.assess import assess_dataset
 from featwalk._assessment.selection import catching_warnings, warn_once
 from featwalk._cli.assessing import assessment_fields, print_assessment
 from featwalk._cli.named_models import NamedModel
-from featwalk._cli.output import check_destinations, make_result, write_result
+from featwalk._cli.output import check_destinations
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import (
     blaming_the_model,
@@ -29,6 +29,7 @@ from featwalk._core.deadline import Deadline
 from featwalk._core.folds import DEFAULT_FOLDS
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Trial
+from featwalk._io.result_file import make_result, write_result
 from featwalk._report.assessment import Assessment
 from featwalk._selectors import SubsetSelector
 from featwalk._selectors.selection import SearchRecord, Selection

@@ -8,11 +8,12 @@ from typing import Any
 from joblib import parallel_config
 
 from featwalk._cli.named_models import MODELS, NamedModel
-from featwalk._cli.names import Header
-from featwalk._cli.reading import Reading, Source
+from featwalk._cli.reading import Source
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import ForwardFolds
+from featwalk._io.names import Header
+from featwalk._io.reading import Reading
 
 # They are in every result file. The others are there only if they were given.
 ALWAYS_SAVED = (

@@ -55,7 +55,7 @@ class Terminal(ExitStack):
 
     def for_scripts(self, result: dict[str, Any]) -> None:
         if self.is_for_scripts:
-            from featwalk._cli.output import as_json
+            from featwalk._io.result_file import as_json
 
             print(as_json(result), flush=True)
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from featwalk._cli.arff_file import is_arff, read_arff
-from featwalk._cli.csv_file import CsvFile, decode
-from featwalk._cli.grid import Sheet, check_bytes
 from featwalk._core.checks import InputError
+from featwalk._io.arff_file import is_arff, read_arff
+from featwalk._io.csv_file import CsvFile, decode
+from featwalk._io.grid import Sheet, check_bytes
 
 STANDARD_INPUT = Path("-")
 GZIP, PARQUET, WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -44,7 +44,7 @@ class File:
                 (copy := Path(folder) / "table.parquet").write_bytes(content)
                 yield copy
         elif content.startswith(WORKBOOKS):
-            from featwalk._cli.workbook import read_workbook
+            from featwalk._io.workbook import read_workbook
 
             yield read_workbook(content, known, self.sheet)
         else:

@@ -10,8 +10,8 @@ from typing import Any
 
 import chardet
 
-from featwalk._cli.grid import MAX_TITLE_LINES, Rows, Sheet, check_cells, find_header
 from featwalk._core.checks import InputError
+from featwalk._io.grid import MAX_TITLE_LINES, Rows, Sheet, check_cells, find_header
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp932"]
 SEPARATORS = ",;\t|"

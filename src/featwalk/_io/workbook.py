@@ -7,8 +7,8 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
-from featwalk._cli.grid import MAX_TITLE_LINES, Sheet, check_bytes, check_cells, find_header
 from featwalk._core.checks import InputError, listing, suggestion
+from featwalk._io.grid import MAX_TITLE_LINES, Sheet, check_bytes, check_cells, find_header
 
 
 def read_workbook(content: bytes, known: str, wanted: str | None) -> Sheet:

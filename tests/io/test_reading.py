@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featwalk._cli.opening import File
-from featwalk._cli.reading import Roles, read_file
 from featwalk._core.checks import InputError
+from featwalk._io.opening import File
+from featwalk._io.reading import Roles, read_file
 
 CLEAN = "größe,kind,y\n1234.5,None,a\n,b,b\n-0.25,,a\n"
 

@@ -10,9 +10,9 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._cli.grid import check_cells
 from featwalk._core.checks import InputError
 from featwalk._core.table import check_shape
+from featwalk._io.grid import check_cells
 
 NUMBERS_PER_TEXT_CELL = 2  # In the memory that they take.
 

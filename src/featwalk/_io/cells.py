@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._cli.grid import Grid
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
+from featwalk._io.grid import Grid
 
 MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
 _NUMBER = (

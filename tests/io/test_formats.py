@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from command_line import featwalk
 
-from featwalk._cli.opening import File
-from featwalk._cli.reading import Roles, read_file
 from featwalk._core.checks import InputError
+from featwalk._io.opening import File
+from featwalk._io.reading import Roles, read_file
 
 CLEAN = b"size,kind,day,y\n1.234,None,2024-01-31,a\n,b c,2024-02-01,b\n0,None,2024-03-01,a\n"
 ROWS = [
@@ -130,6 +130,6 @@ def test_standard_input_takes_every_format(content):
     ids=["gzip", "xlsx", "cells"],
 )
 def test_a_file_too_large_for_memory_is_refused(read, monkeypatch, content, message):
-    monkeypatch.setattr("featwalk._cli.grid.max_bytes", lambda: 1_000_000)
+    monkeypatch.setattr("featwalk._io.grid.max_bytes", lambda: 1_000_000)
     with pytest.raises(InputError, match=message):
         read(content)

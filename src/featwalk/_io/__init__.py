@@ -1,0 +1,1 @@
+"""Tables and the result file, from and to disk."""

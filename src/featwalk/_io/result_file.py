@@ -1,0 +1,65 @@
+"""The JSON file that ``select`` and ``rank`` write, and ``apply`` reads."""
+
+import json
+import math
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from featwalk._core.checks import InputError
+from featwalk._core.files import write_atomically
+
+FORMAT = 1
+
+
+def make_result(selected: list[str], target: str, data: Any, **fields: Any) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "featwalk": version("featwalk"),
+        "selected": selected,
+        "target": target,
+        "task": data.task,
+        "n_rows": data.n_rows,
+        "n_columns": data.table.n_columns,
+        **fields,
+    }
+
+
+def as_json(result: Any, ensure_ascii: bool = True) -> str:
+    return json.dumps(_plain(result), indent=2, ensure_ascii=ensure_ascii, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has neither NaN nor NumPy's types."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_result(out: Path | None, result: dict[str, Any]) -> None:
+    if out:
+        write_atomically(out, f"{as_json(result, ensure_ascii=False)}\n".encode())
+
+
+def read_result(path: Path) -> dict[str, Any]:
+    wanted = "Give the file that select or rank wrote with --out, and then the table."
+    try:
+        result = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is not JSON. {wanted}") from None
+    if not isinstance(result, dict) or "format" not in result:
+        raise InputError(f"{path} is not a featwalk result. {wanted}")
+    if result["format"] != FORMAT:
+        raise InputError(
+            f"{path} has format {result['format']!r}, and this featwalk reads format {FORMAT}. "
+            "Upgrade featwalk."
+        )
+    names = result.get("selected")
+    if not (names and isinstance(names, list) and all(isinstance(each, str) for each in names)):
+        raise InputError(f'{path} has no list of column names under "selected". {wanted}')
+    return result

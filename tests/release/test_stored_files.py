@@ -1,0 +1,51 @@
+"""The release's result file and checkpoints still open. A guided selection itself may change."""
+
+import json
+import shutil
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from command_line import featwalk as run
+from release.samples import CHECKPOINTED_RUNS, STORED, write_wine
+from sklearn.naive_bayes import GaussianNB
+
+RESULT = json.loads((STORED / "result.json").read_text())
+CHECKPOINTS = json.loads((STORED / "checkpoints.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_wine()
+
+
+def resume(name):
+    shutil.copytree(STORED / "checkpoints" / name, name)
+    return CHECKPOINTED_RUNS[name](name)
+
+
+def test_a_released_result_file_is_applied():
+    header = run("apply", STORED / "result.json", "wine.csv").stdout.splitlines()[0]
+    assert header.split(",") == [*RESULT["selected"], "target"]
+
+
+def test_a_result_has_every_field_that_the_release_wrote():
+    done = run("select", "wine.csv", "--target", "target", "--seed", 0, "--json")
+    result = json.loads(done.stdout)
+    assert result.keys() >= RESULT.keys()
+    for section in ("scores", "settings", "assessment"):
+        assert result[section].keys() >= RESULT[section].keys(), section
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_released_checkpoint_is_found_by_its_digest(name):
+    assert resume(name)["seed"] == CHECKPOINTS[name]["seed"]
+
+
+def test_resuming_an_unchanged_search_repeats_no_fit():
+    with mock.patch.object(GaussianNB, "fit", autospec=True, side_effect=GaussianNB.fit) as fit:
+        assert resume("forward") == CHECKPOINTS["forward"]
+        assert fit.call_count == 0
+        CHECKPOINTED_RUNS["forward"](Path("empty"))
+        assert fit.call_count > 0

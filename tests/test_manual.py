@@ -54,6 +54,9 @@ def test_the_reference_has_every_public_signature(place):
     page = " ".join((ROOT / "docs" / "api.md").read_text("utf-8").replace('"', "'").split())
     module = pkgutil.resolve_name(f"featwalk{place}")
     for name in module.__all__:
+        if name in ("Assessment", "Slices", "InputError"):  # Users get these, and never call them.
+            assert f"### {name} " in page
+            continue
         parameters = inspect.signature(getattr(module, name)).parameters.values()
         bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
         assert f"{name}{bare}" in page

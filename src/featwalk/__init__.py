@@ -5,23 +5,46 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from featwalk._assessment.assess import assess
-    from featwalk._assessment.slices import select_by_slice
+    from featwalk._assessment.slices import Slices, select_by_slice
+    from featwalk._core.checks import InputError
+    from featwalk._report.assessment import Assessment
     from featwalk._selectors import RankSelector, SubsetSelector, score_subsets
 
-__all__ = ["RankSelector", "SubsetSelector", "assess", "score_subsets", "select_by_slice"]
-_HOMES = {"assess": "_assessment.assess", "select_by_slice": "_assessment.slices"}
-_MODULES = ["construction", "objectives", "rankings", "searches"]
+__all__ = [
+    "Assessment",
+    "InputError",
+    "RankSelector",
+    "Slices",
+    "SubsetSelector",
+    "assess",
+    "score_subsets",
+    "select_by_slice",
+]
+# The module that defines each public name.
+_DEFINED_IN = {
+    "Assessment": "_report.assessment",
+    "InputError": "_core.checks",
+    "RankSelector": "_selectors",
+    "Slices": "_assessment.slices",
+    "SubsetSelector": "_selectors",
+    "assess": "_assessment.assess",
+    "score_subsets": "_selectors",
+    "select_by_slice": "_assessment.slices",
+}
+_PUBLIC_MODULES = ["construction", "objectives", "rankings", "searches"]
 
 
 def __getattr__(name: str) -> Any:
-    # scikit-learn takes a second to import, which `featwalk --help` should not wait for.
-    if name in __all__:
-        home = _HOMES.get(name, "_selectors")
-        return getattr(import_module(f"featwalk.{home}"), name)
-    if name in _MODULES:
+    """Import a public name when it is first used.
+
+    scikit-learn takes a second to import, which ``featwalk --help`` should not wait for.
+    """
+    if name in _DEFINED_IN:
+        return getattr(import_module(f"featwalk.{_DEFINED_IN[name]}"), name)
+    if name in _PUBLIC_MODULES:
         return import_module(f"featwalk.{name}")
     raise AttributeError(f"module 'featwalk' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_MODULES]
+    return [*__all__, *_PUBLIC_MODULES]

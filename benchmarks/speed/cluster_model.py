@@ -2,6 +2,7 @@
 
 import heapq
 import time
+from contextlib import closing
 from unittest.mock import patch
 
 import numpy as np
@@ -31,13 +32,13 @@ def overheads(flags):
     """The seconds that a batch, and each task in it, add on a real cluster of two processes."""
     from distributed import Client, LocalCluster
 
-    from featwalk._engine.cluster import Cluster
+    from featwalk._engine.workers.cluster import ClusterExecutor
 
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (
         LocalCluster(n_workers=2, **local) as ours,
         Client(ours) as client,
-        Cluster(client) as cluster,
+        closing(ClusterExecutor(client)) as cluster,
     ):
 
         def seconds(n_tasks):

@@ -1,7 +1,10 @@
 """A digest of a run's data and settings, which is the same in every process.
 
+It names the run's journal, so **a change to what goes into it orphans every checkpoint**.
+
 Pickles and reprs will not do: they hold addresses, cut long arrays short, and know a function by
-its name alone, so that an edited scorer would inherit the old one's scores.
+its name alone, so that an edited scorer would inherit the old one's scores. Instead, each value is
+described as plain data, and the JSON of that is hashed.
 """
 
 import inspect
@@ -18,47 +21,55 @@ import numpy as np
 
 from featwalk._core.dataset import Dataset
 
-# These change how a run goes, but not where it ends.
-PACE = {"n_jobs", "verbose"}
-OWN_PACE = {*PACE, "max_time", "checkpoint"}
-_SETTINGS = (Number, str, tuple, list, set, Mapping, SimpleNamespace, FunctionType)
+DIGEST_LENGTH = 32  # Hexadecimal digits: 128 bits, in a file name that is still short.
+PICKLE_PROTOCOL = 4  # Fixed, since the default changes with Python's version.
+
+# Parameters that change how a run goes, but not its result: of any estimator, and of our own.
+IGNORED_PARAMETERS = {"n_jobs", "verbose"}
+OWN_IGNORED_PARAMETERS = {*IGNORED_PARAMETERS, "max_time", "checkpoint"}
+
+# A global variable of one of these types counts as a setting of the function that reads it.
+SETTING_TYPES = (Number, str, tuple, list, set, Mapping, SimpleNamespace, FunctionType)
 
 
 def identify(data: Dataset, settings: Any) -> str:
+    """Return a digest that is equal for two runs only if their scores are interchangeable."""
     table = data.table
-    columns = table.names, table.digests, list(map(table.codebook, range(table.n_columns)))
-    rows = data.task, data.y, data.sample_weight, data.groups, data.given_rows
-    described = _describe([columns, rows, settings], ())
-    return sha256(json.dumps(described).encode()).hexdigest()[:32]
+    codebooks = [table.codebook(index) for index in range(table.n_columns)]
+    columns = (table.names, table.digests, codebooks)
+    rows = (data.task, data.y, data.sample_weight, data.groups, data.given_rows)
+    description = _describe([columns, rows, settings])
+    return sha256(json.dumps(description).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
-def _describe(value: Any, within: tuple[int, ...]) -> Any:
+def _describe(value: Any, parents: tuple[int, ...] = ()) -> Any:
+    """Turn any value into plain data. ``parents`` holds the ids of the values that contain it."""
     if value is None or isinstance(value, str | bool):
         return value
     if isinstance(value, np.generic):
-        return _describe(value.item(), within)
+        return _describe(value.item(), parents)
     if isinstance(value, Number | bytes):
-        return [repr(value)]
-    if id(value) in within:
+        return [repr(value)]  # In a list, to tell 1 from "1".
+    if id(value) in parents:
         return "itself"
-    return _describe_whole(value, (*within, id(value)))
+    return _describe_compound(value, (*parents, id(value)))
 
 
-def _describe_whole(value: Any, within: tuple[int, ...]) -> Any:
+def _describe_compound(value: Any, parents: tuple[int, ...]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return [value.shape, sha256(np.ascontiguousarray(value, "<f8").data).hexdigest()]
     if isinstance(value, np.ndarray):
-        return _describe(value.tolist(), within)
+        return _describe(value.tolist(), parents)
     if isinstance(value, list | tuple):
-        return [_describe(each, within) for each in value]
+        return [_describe(item, parents) for item in value]
     if isinstance(value, set | frozenset | Mapping):
         members = value.items() if isinstance(value, Mapping) else value
-        return sorted((_describe(each, within) for each in members), key=json.dumps)
-    return _describe(_parts(value), within)
+        return sorted((_describe(member, parents) for member in members), key=json.dumps)
+    return _describe(_defining_parts(value), parents)
 
 
-def _parts(value: Any) -> Any:
-    """What makes this object what it is."""
+def _defining_parts(value: Any) -> Any:
+    """The values that make an object what it is. They are then described in its place."""
     if isinstance(value, ModuleType):
         return value.__name__
     if isinstance(value, MethodType):
@@ -66,28 +77,43 @@ def _parts(value: Any) -> Any:
     if isinstance(value, CodeType):
         return value.co_code, value.co_consts, value.co_names
     if isinstance(value, type | FunctionType):
-        return value.__qualname__, _package(value) if _is_from_library(value) else _code(value)
+        # A library's code is known by its name. The user's may be edited between two tries.
+        if _is_from_library(value):
+            return value.__qualname__, _package(value)
+        code = _class_code(value) if isinstance(value, type) else _function_code(value)
+        return value.__qualname__, code
     if hasattr(value, "get_params") and not hasattr(value, "__wrapped__"):
         return type(value), _parameters(value)
+    return _pickled_parts(value)
+
+
+def _pickled_parts(value: Any) -> Any:
+    """What pickle would store of the object."""
     try:
-        made = value.__reduce_ex__(4)
+        reduced = value.__reduce_ex__(PICKLE_PROTOCOL)
     except TypeError:  # A lock or an open file says nothing of the settings.
         return type(value)
-    return made if isinstance(made, str) else [*made[:3], *(list(each or ()) for each in made[3:5])]
+    if isinstance(reduced, str):  # The name of a global.
+        return reduced
+    # The constructor, its arguments and the state; then iterators over list items and dict items.
+    items = [list(iterator or ()) for iterator in reduced[3:5]]
+    return [*reduced[:3], *items]
 
 
-def _parameters(estimator: Any) -> Any:
+def _parameters(estimator: Any) -> dict[str, Any]:
+    """The parameters of an estimator that bear on its results."""
     given = estimator.get_params(deep=False)
-    if type(estimator).__name__ == "FrozenEstimator":
-        return vars(given["estimator"])
+    if type(estimator).__name__ == "FrozenEstimator":  # What it has learned counts too.
+        return dict(vars(given["estimator"]))
     if _package(type(estimator)) != "featwalk":
-        return {name: value for name, value in given.items() if name not in PACE}
-    # Without the defaults, so that a journal outlives a new parameter.
-    defaults = inspect.signature(type(estimator)).parameters
+        return {name: value for name, value in given.items() if name not in IGNORED_PARAMETERS}
+    # Without those at their defaults, so that a journal outlives a new parameter.
+    declared = inspect.signature(type(estimator)).parameters
     return {
         name: value
         for name, value in given.items()
-        if name not in OWN_PACE and _describe(value, ()) != _describe(defaults[name].default, ())
+        if name not in OWN_IGNORED_PARAMETERS
+        and _describe(value) != _describe(declared[name].default)
     }
 
 
@@ -96,22 +122,29 @@ def _package(definition: Any) -> str:
 
 
 def _is_from_library(definition: Any) -> bool:
+    """Whether a class or function belongs to featwalk, to Python or to a versioned package."""
+    if "<" in definition.__qualname__:  # A lambda, or defined inside a function.
+        return False
     package = _package(definition)
-    is_known = package == "featwalk" or package in sys.stdlib_module_names
-    is_local = "<" in definition.__qualname__
-    return not is_local and (is_known or hasattr(sys.modules.get(package), "__version__"))
+    if package == "featwalk" or package in sys.stdlib_module_names:
+        return True
+    return hasattr(sys.modules.get(package), "__version__")
 
 
-def _code(definition: Any) -> Any:
-    if isinstance(definition, type):
-        methods = vars(definition).values()
-        return definition.__bases__, [each.__code__ for each in methods if inspect.isfunction(each)]
-    seen = inspect.getclosurevars(definition)
-    constants = {name: each for name, each in seen.globals.items() if _is_setting(each)}
-    defaults = definition.__defaults__, definition.__kwdefaults__
-    return definition.__code__, defaults, dict(seen.nonlocals), constants
+def _class_code(cls: type) -> Any:
+    methods = [member.__code__ for member in vars(cls).values() if inspect.isfunction(member)]
+    return cls.__bases__, methods
+
+
+def _function_code(function: FunctionType) -> Any:
+    """Its code, its defaults and the variables that it reads."""
+    variables = inspect.getclosurevars(function)
+    settings = {name: value for name, value in variables.globals.items() if _is_setting(value)}
+    defaults = (function.__defaults__, function.__kwdefaults__)
+    return function.__code__, defaults, dict(variables.nonlocals), settings
 
 
 def _is_setting(value: Any) -> bool:
-    """Among a function's globals. A logger or a progress bar would differ in every try."""
-    return isinstance(value, _SETTINGS) or is_dataclass(value) or hasattr(type(value), "__array__")
+    """Whether a global counts. A logger or a progress bar would differ in every try."""
+    is_array = hasattr(type(value), "__array__")
+    return isinstance(value, SETTING_TYPES) or is_dataclass(value) or is_array

@@ -1,8 +1,11 @@
 """Finished work, kept on disk so that the same call can resume.
 
-A run's files are ``<identity>-<try>.jsonl``. Each has one writer and is only appended to, so no
-lock is needed, and a crash can tear nothing but a file's last line. A line is
-``[checksum, entry]``: first the format and the seed, then a key and some arrays of floats.
+A *try* is one call of a run. Each try that has something to add writes its own file,
+``<identity>-<try>.jsonl``, and only appends to it. So no lock is needed, and a crash can tear
+nothing but a file's last line.
+
+A line is ``[checksum, entry]``. A file's first entry holds the format and the seed. Each of the
+others holds a key and some arrays of floats.
 """
 
 import base64
@@ -22,28 +25,34 @@ import numpy as np
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
 
-FORMAT = 1
+FORMAT = 1  # Raise it if a file of the old format could be misread.
 
 Entry = dict[str, Any]
 
 
 class Journal(ExitStack):
+    """The entries of a run's earlier tries, and the file of this one. Use it as a context.
+
+    ``identity`` is the run's digest. The attribute ``seed`` is the seed to run with: that of an
+    earlier try if there was one, and otherwise the one given.
+    """
+
     def __init__(self, folder: Any, identity: str, seed: int) -> None:
-        """``seed`` is used unless an earlier try drew one."""
         super().__init__()
         if not isinstance(folder, str | PathLike):
             raise InputError(f"checkpoint must be the path of a folder, not {folder!r}.")
-        self._folder, self._identity = Path(folder).expanduser(), identity
+        self._folder = Path(folder).expanduser()
+        self._identity = identity
         self._entries: dict[str, Entry] = {}
         self._file: FileIO | None = None
-        self._is_broken = False
+        self._has_write_failed = False
         self.n_recalled = 0
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            earlier_seed = self._read()
+            earlier_seed = self._read_earlier_tries()
             self.seed = seed if earlier_seed is None else earlier_seed
             if earlier_seed is None:
-                self._start_file()
+                self._start_file()  # At once, to keep the seed and to find a folder unwritable.
         except OSError as error:
             self.close()
             raise InputError(
@@ -52,41 +61,53 @@ class Journal(ExitStack):
             ) from None
 
     def recall(self, key: str) -> Entry | None:
+        """The entry that an earlier try wrote under this key, if any."""
         entry = self._entries.get(key)
-        self.n_recalled += entry is not None
+        if entry is not None:
+            self.n_recalled += 1
         return entry
 
     def write(self, key: str, entry: Entry) -> None:
-        if self._is_broken:
+        """Append an entry. If the disk refuses, warn once and go on without a journal."""
+        if self._has_write_failed:
             return
         try:
             _append(self._file or self._start_file(), {"key": key, **entry})
         except OSError as error:
-            self._is_broken = True
+            self._has_write_failed = True
             warnings.warn(
                 f"The checkpoint in {self._folder} cannot be written ({error.strerror}). The run "
                 "goes on, but if it is stopped it will resume from here.",
                 stacklevel=2,
             )
 
-    def _read(self) -> int | None:
-        """Two processes that start together may draw two seeds; the first file's stands."""
+    def _read_earlier_tries(self) -> int | None:
+        """Load their entries, and return their seed.
+
+        Two processes that start together may draw two seeds. The first file's seed stands, and
+        files with another are ignored.
+        """
         seed = None
         for path in sorted(self._folder.glob(f"{self._identity}-*.jsonl")):
             entries = _entries_in(path)
-            if not (header := next(entries, None)):
+            header = next(entries, None)
+            if not header:
                 continue
             if header.get("format") != FORMAT:
                 raise InputError(
                     f"{path} has format {header.get('format')}, and this featwalk reads format "
                     f"{FORMAT}. Upgrade featwalk."
                 )
-            seed = header["seed"] if seed is None else seed
+            if seed is None:
+                seed = header["seed"]
             if header["seed"] == seed:
-                self._entries.update((entry.pop("key"), entry) for entry in entries)
+                for entry in entries:
+                    key = entry.pop("key")
+                    self._entries[key] = entry
         return seed
 
     def _start_file(self) -> FileIO:
+        """Create the first numbered file that no other try has, and write its header."""
         for number in count(1):
             try:
                 file = FileIO(self._folder / f"{self._identity}-{number:04}.jsonl", "x")
@@ -106,12 +127,14 @@ def _append(file: FileIO, entry: Entry) -> None:
 
 
 def _entries_in(path: Path) -> Iterator[Entry]:
+    """Yield a file's entries. A bad last line was torn by a crash, and is passed over."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            checksum, _, text = line.rstrip(b"\r\n")[1:-1].partition(b",")
+            inside_brackets = line.rstrip(b"\r\n")[1:-1]
+            checksum, _, text = inside_brackets.partition(b",")
             if checksum == b"%d" % zlib.crc32(text) and text:
                 yield json.loads(text)
-            elif file.read(1):
+            elif file.read(1):  # More follows, so this is not the last line.
                 raise InputError(
                     f"Line {number} of the checkpoint {path} is damaged. Delete that "
                     f"{'line' if number > 1 else 'file'}, and its work will be done again."
@@ -119,9 +142,10 @@ def _entries_in(path: Path) -> Iterator[Entry]:
 
 
 def to_text(numbers: Any) -> str:
-    """Bit for bit, NaN included."""
+    """Encode floats for an entry, bit for bit and NaN included."""
     return base64.b64encode(np.asarray(numbers, "<f8").tobytes()).decode()
 
 
 def from_text(text: str) -> Floats:
+    """The inverse of ``to_text``."""
     return np.frombuffer(base64.b64decode(text), "<f8")

@@ -1,1 +1,1 @@
-"""What every layer shares: the data, the problem, trials and the protocols."""
+"""What every layer shares: the data, the constraints, the problem, trials and the protocols."""

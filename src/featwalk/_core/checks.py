@@ -1,4 +1,4 @@
-"""Errors that name the parameter or column at fault."""
+"""Check parameters, and word messages that name the parameter or column at fault."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
@@ -8,14 +8,41 @@ from typing import Any
 
 import numpy as np
 
+MAX_LISTED_OPTIONS = 30  # Enough to show every choice that any parameter has.
+
 
 class InputError(ValueError):
-    """The user's mistake, as opposed to ours. The command line shows it without a traceback."""
+    """The data, a parameter or a file cannot be used as it was given.
+
+    The message names what is at fault and, where there is one, the remedy. It is a `ValueError`,
+    so code that catches those catches it too. The command line prints the message without a
+    traceback, and exits with status 2.
+
+    Errors raised by your own model, and some from scikit-learn's checks of ``X``, keep their types.
+
+    Examples
+    --------
+    >>> from featwalk import InputError, SubsetSelector
+    >>> try:
+    ...     SubsetSelector(min_features=3).fit([[0, 1], [1, 0]], [0.5, 1.5])
+    ... except InputError as error:
+    ...     print(error)
+    min_features is 3, but X has 2 columns.
+    """
 
 
 def check_count(name: str, value: Any, low: int = 1, high: float = inf) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or not low <= int(value) <= high:
-        raise InputError(f"{name} must be a whole number {_span(low, high)}, not {value!r}.")
+    """Require a whole number from ``low`` to ``high``. A boolean is none."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or not low <= int(value) <= high:
+        raise InputError(f"{name} must be a whole number {_range(low, high)}, not {value!r}.")
+
+
+def check_number(name: str, value: Any, low: float = 0, high: float = inf) -> None:
+    """Require a finite number from ``low`` to ``high``. A boolean is none."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not low <= value <= high or value == inf:
+        raise InputError(f"{name} must be a number {_range(low, high)}, not {value!r}.")
 
 
 def check_flag(name: str, value: Any) -> None:
@@ -23,30 +50,24 @@ def check_flag(name: str, value: Any) -> None:
         raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
-def check_number(name: str, value: Any, low: float = 0, high: float = inf) -> None:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not is_number or not low <= value <= high or value == inf:
-        raise InputError(f"{name} must be a number {_span(low, high)}, not {value!r}.")
-
-
 def check_half_life(value: Any) -> None:
     if value is not None:
-        check_number("half_life (if not None)", value, 1)
-
-
-def _span(low: float, high: float) -> str:
-    return f"of at least {low}" if high == inf else f"from {low} to {high}"
+        check_number("half_life (if not None)", value, low=1)
 
 
 def check_option(name: str, value: Any, options: Collection[str]) -> None:
     if not isinstance(value, str) or value not in options:
-        raise InputError(f"{name} must be one of {listing(options, 30)}, not {value!r}.")
+        listed = listing(options, most=MAX_LISTED_OPTIONS)
+        raise InputError(f"{name} must be one of {listed}, not {value!r}.")
 
 
 def named_or_own(
     name: str, value: Any, by_name: Mapping[str, Callable[[], Any]], method: str, example: str
 ) -> Any:
-    """The settings object that a string stands for, or the user's own if it has the method."""
+    """Resolve a parameter that takes a built-in's name, or any instance that has ``method``.
+
+    ``by_name`` makes the built-ins, and ``example`` shows an instance in the message.
+    """
     if isinstance(value, str):
         check_option(name, value, by_name)
         return by_name[value]()
@@ -56,20 +77,31 @@ def named_or_own(
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:
-    shown = [repr(item) for item in items]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
+    """The first few items, as in "'a', 'b' and 3 more"."""
+    reprs = [repr(item) for item in items]
+    shown = ", ".join(reprs[:most])
+    return f"{shown} and {len(reprs) - most} more" if len(reprs) > most else shown
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to append, " Did you mean 'x'?", or nothing if no known word is close."""
     by_folded = {name.casefold(): name for name in known}
-    near = [by_folded[name] for name in get_close_matches(word.casefold(), by_folded)]
-    return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+    close = [repr(by_folded[name]) for name in get_close_matches(word.casefold(), by_folded)]
+    return f" Did you mean {' or '.join(close)}?" if close else ""
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+    """As in "1 row", "1,200 rows" and "3 classes"."""
+    if number == 1:
+        return f"1 {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{ending}"
 
 
 def printable(text: str) -> str:
-    """A column's name must not move the cursor or start a new line."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    """Escape control characters, so that a column's name cannot move the cursor or end a line."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _range(low: float, high: float) -> str:
+    return f"of at least {low}" if high == inf else f"from {low} to {high}"

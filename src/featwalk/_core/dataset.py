@@ -1,33 +1,40 @@
 """The table with its target, weights and groups, checked once."""
 
 from dataclasses import dataclass, replace
-from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import column_or_1d
 
 from featwalk._core.arrays import Floats, Indices
-from featwalk._core.checks import InputError, counted
-from featwalk._core.table import Table, is_missing, number_categories
+from featwalk._core.checks import InputError
+from featwalk._core.table import Table
 from featwalk._core.targets import TARGET_BY_TASK, Target
 from featwalk._core.task import infer_task
+from featwalk._core.vectors import (
+    Vector,
+    number_groups,
+    numbers_or_text,
+    read_vector,
+    read_weights,
+)
 
-NO_TARGET = "Selection requires y to be passed, but the target y is None."
+__all__ = ["Batch", "Dataset", "make_dataset", "read_batch", "read_vector"]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows of weight zero are left out here, so that nothing later can see them."""
+    """All the rows that a selection may use.
+
+    Rows of weight zero are left out here, so that nothing later can see them.
+    """
 
     table: Table
     target: Target
-    sample_weight: Floats | None
-    groups: Floats | None
-    given_rows: Indices  # Each row's number in the user's table.
-    n_given_rows: int
+    sample_weight: Floats | None  # As the user gave it. See ``weights``.
+    groups: Floats | None  # Each row's group, numbered from 0.
+    given_rows: Indices  # Each row's index in the user's table.
+    n_given_rows: int  # The length of the user's table.
 
     @property
     def n_rows(self) -> int:
@@ -43,17 +50,18 @@ class Dataset:
 
     @property
     def weights(self) -> Floats:
-        """With mean one."""
+        """A weight for each row, with mean one."""
         if self.sample_weight is None:
             return np.ones(self.n_rows)
-        weights = self.sample_weight / self.sample_weight.max()
+        weights = self.sample_weight / self.sample_weight.max()  # So that the sum cannot overflow.
         return np.asarray(weights / weights.mean())
 
     def with_source_only(self) -> "Dataset":
-        """For the user's model, which reads only their own X, and may be sent to a worker."""
+        """Drop the table's numbers. The user's model reads only their X, and may go to a worker."""
         return replace(self, table=replace(self.table, numbers=[]))
 
     def take(self, rows: Indices) -> "Dataset":
+        """The dataset of these rows."""
         return replace(
             self,
             table=self.table.take(rows),
@@ -75,99 +83,69 @@ def make_dataset(
     sample_weight: Any = None,
     target_name: str | None = None,
 ) -> Dataset:
-    if y is None:
-        raise InputError(NO_TARGET)
+    """Check the arguments of a fit, and join them.
+
+    ``estimator`` and ``scoring`` only help to decide the task. ``target_name`` is for messages.
+    """
+    n_given_rows = table.n_rows
+    given_y = _read_y(y, n_given_rows)
+    weights = None
+    rows = np.arange(n_given_rows)
+    if sample_weight is not None:
+        weights = read_weights(sample_weight, n_given_rows)
+        rows = np.flatnonzero(weights)
+        weights = weights[rows]
+    if len(rows) < 2:
+        # scikit-learn's estimator checks look for the words "1 sample".
+        raise InputError("Selection needs at least 2 rows, but got 1 sample.")
+
     name = target_name or getattr(y, "name", None)
     called = f"The target {name!r}" if name else "The target y"
-    n_given = table.n_rows
-    values, labelled = read_vector(y, "y", n_given)
-    weights = None if sample_weight is None else _weights(sample_weight, n_given)
-    rows = np.arange(n_given) if weights is None else np.flatnonzero(weights)
-    if len(rows) < 2:
-        raise InputError("Selection needs at least 2 rows, but got 1 sample.")
-    values = _complete(values[rows], called)
-    task = infer_task(task, estimator, scoring, values, labelled)
+    values = numbers_or_text(given_y.values[rows], called)
+    task = infer_task(task, estimator, scoring, values, given_y.has_category_dtype)
     if (values == values[0]).all():
         raise InputError(f"{called} has one class or value only, so there is nothing to predict.")
     target = TARGET_BY_TASK[task].of(values, called)
+
     if groups is not None:
-        groups = read_vector(groups, "groups", n_given)[0][rows]
-        _refuse_gaps(groups, "groups")
-        if groups.dtype.kind in "biufmM":  # Their order may be that of time.
-            groups = np.unique(groups, return_inverse=True)[1].astype(float)
-        else:
-            groups = number_categories(groups, np.zeros(len(rows), bool))
-    if len(rows) < n_given:
-        table = table.take(rows)
-    weights = None if weights is None else weights[rows]
-    return Dataset(table, target, weights, groups, rows, n_given)
-
-
-def read_batch(
-    table: Table, y: Any, sample_weight: Any
-) -> tuple[Table, NDArray[Any], bool, Floats]:
-    """For rows that may be too few for a dataset. Also say whether y came typed as categories."""
-    if y is None:
-        raise InputError(NO_TARGET)
-    values, labelled = read_vector(y, "y", table.n_rows)
-    weights = (
-        np.ones(len(values)) if sample_weight is None else _weights(sample_weight, len(values))
+        groups = number_groups(read_vector(groups, "groups", n_given_rows).values[rows])
+    return Dataset(
+        table=table.take(rows) if len(rows) < n_given_rows else table,
+        target=target,
+        sample_weight=weights,
+        groups=groups,
+        given_rows=rows,
+        n_given_rows=n_given_rows,
     )
+
+
+class Batch(NamedTuple):
+    """Checked rows that may be too few or too alike for a dataset, as those of a partial fit."""
+
+    table: Table
+    y: NDArray[Any]
+    has_category_dtype: bool  # Of y, as it was given.
+    weights: Floats
+
+
+def read_batch(table: Table, y: Any, sample_weight: Any) -> Batch:
+    """Check the arguments of a partial fit. Rows of weight zero are left out."""
+    given_y = _read_y(y, table.n_rows)
+    if sample_weight is None:
+        weights = np.ones(table.n_rows)
+    else:
+        weights = read_weights(sample_weight, table.n_rows)
     rows = np.flatnonzero(weights)
-    table = table.take(rows) if len(rows) < table.n_rows else table
-    return table, _complete(values[rows], "The target y"), labelled, weights[rows]
+    return Batch(
+        table=table.take(rows) if len(rows) < table.n_rows else table,
+        y=numbers_or_text(given_y.values[rows], "The target y"),
+        has_category_dtype=given_y.has_category_dtype,
+        weights=weights[rows],
+    )
 
 
-def read_vector(given: Any, name: str, n_rows: int) -> tuple[NDArray[Any], bool]:
-    """Return one value a row, and whether they came typed as categories."""
-    labelled = False
-    if nw.dependencies.is_into_series(given):
-        series = nw.from_native(given, series_only=True)
-        given, labelled = series.to_numpy(), series.dtype in (nw.Categorical, nw.Enum)
-    # A plain list would turn a NaN among strings into the label "nan".
-    values = np.asarray(given, dtype=object if isinstance(given, list | tuple) else None)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = column_or_1d(values, warn=True)
-    if values.shape != (n_rows,):
-        raise InputError(
-            f"{name} must have one value for each of the {n_rows} rows of X, "
-            f"but its shape is {values.shape}."
-        )
-    return values, labelled
-
-
-def _weights(given: Any, n_rows: int) -> Floats:
-    values = _complete(read_vector(given, "sample_weight", n_rows)[0], "sample_weight")
-    if values.dtype.kind not in "biuf" or (values < 0).any():
-        raise InputError("sample_weight must hold numbers, none of them negative.")
-    if not values.any():
-        raise InputError("Every sample_weight is zero; give some rows a positive weight.")
-    return values.astype(float)
-
-
-def _refuse_gaps(values: NDArray[Any], called: str) -> None:
-    if n_missing := int(is_missing(values).sum()):
-        raise InputError(
-            f"{called} has {counted(n_missing, 'missing value')} (NaN). Drop those rows first."
-        )
-
-
-def _complete(values: NDArray[Any], called: str) -> NDArray[Any]:
-    """Refuse gaps, and give Python objects their natural dtype."""
-    _refuse_gaps(values, called)
-    if values.dtype == object:
-        is_number = [isinstance(value, Number | np.bool_) for value in values]
-        if any(is_number) and not all(is_number):
-            raise InputError(
-                f"{called} mixes numbers with text, such as {values[is_number.index(False)]!r}. "
-                "Make it all one or the other."
-            )
-        values = np.array(values.tolist()) if all(is_number) else values.astype(str)
-        values = values.astype(float) if values.dtype == object else values
-    if values.dtype.kind in "cmM":
-        raise InputError(f"{called} has dtype {values.dtype}. Convert it to real numbers.")
-    if values.dtype.kind == "f" and (n_infinite := int(np.isinf(values).sum())):
-        raise InputError(
-            f"{called} has {counted(n_infinite, 'infinite value')}. Drop those rows first."
-        )
-    return values
+def _read_y(y: Any, n_rows: int) -> Vector:
+    if y is None:
+        # scikit-learn's estimator checks look for these words.
+        raise InputError("Selection requires y to be passed, but the target y is None.")
+    return read_vector(y, "y", n_rows)

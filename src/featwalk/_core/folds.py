@@ -14,87 +14,112 @@ from featwalk._core.checks import InputError, check_count
 from featwalk._core.dataset import Dataset
 from featwalk._core.seeding import seed_splitter
 
-DEFAULT_FOLDS = 5
+DEFAULT_FOLDS = 5  # As in scikit-learn.
+MIN_TIMES = 3  # TimeSeriesSplit makes at least two folds, and the earliest time is never tested.
 
 
 class Fold(NamedTuple):
+    """Indices of a dataset's rows: those to learn from, and those to score on."""
+
     train: Indices
     test: Indices
 
 
 @dataclass(frozen=True)
 class ForwardFolds:
-    """Learn from the past and test on what follows. The groups are the times, and stay whole."""
+    """A splitter that learns from the past, and tests on what follows.
+
+    It takes the groups as the times. Rows of one time stay on one side of each fold.
+    """
 
     n_splits: int | None = None
 
     def split(self, X: Any, y: Any, groups: Any) -> Iterator[Fold]:
-        times, time = np.unique(groups, return_inverse=True)
-        if len(times) < 3:
+        times, time_of_row = np.unique(groups, return_inverse=True)
+        if len(times) < MIN_TIMES:
             raise InputError("Folds in time order need more different times than these rows hold.")
         n_splits = min(self.n_splits or DEFAULT_FOLDS, len(times) - 1)
-        for sides in TimeSeriesSplit(n_splits).split(times):
-            yield Fold(*(np.flatnonzero(np.isin(time, side)) for side in sides))
+        for earlier, later in TimeSeriesSplit(n_splits).split(times):
+            yield Fold(
+                train=np.flatnonzero(np.isin(time_of_row, earlier)),
+                test=np.flatnonzero(np.isin(time_of_row, later)),
+            )
 
 
 def reusable_cv(cv: Any) -> Any:
+    """Turn a generator of splits into a list, so that it can be read more than once."""
     return list(cv) if isinstance(cv, Iterator) else cv
 
 
 def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
+    """The folds that ``cv`` and the groups ask for, or with neither five shuffled ones.
+
+    Folds with an empty side are dropped. One that would leak a row or a group is refused.
+    """
     if cv is None and data.groups is None:
         return stratified_folds(data, DEFAULT_FOLDS, seed)
     try:
         folds = _requested_folds(data, cv, seed)
     except (ValueError, TypeError, IndexError) as error:
-        if isinstance(cv, ForwardFolds):  # The user gave no cv by that name.
+        if isinstance(cv, ForwardFolds):  # The user gave a time column, and no cv by that name.
             raise
         raise InputError(f"cv={cv!r:.80} cannot split these rows: {error}") from error
     folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
     if not folds:
         raise InputError("cv gave no folds. A generator is spent after one fit: pass a list.")
-    for train, test in folds:
-        if np.isin(test, train).any():
-            raise InputError("cv puts a row on both sides of a fold.")
-        if data.groups is not None and np.isin(data.groups[test], data.groups[train]).any():
-            raise InputError(
-                "cv puts rows of one of the groups on both sides of a fold. "
-                "Use a splitter that keeps groups whole, such as GroupKFold, or a number of folds."
-            )
+    for fold in folds:
+        _refuse_overlap(data, fold)
     return folds
 
 
 def stratified_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
-    """Shuffled and stratified. Unlike StratifiedKFold, dealing takes classes of any size."""
-    shuffled = np.random.default_rng(seed).permutation(data.n_rows)
+    """Shuffle the rows, sort them by stratum, and give them to the folds in turn.
+
+    Unlike ``StratifiedKFold``, this takes classes with fewer rows than there are folds.
+    """
     n_folds = min(n_folds, data.n_rows)
-    hand = np.empty(data.n_rows, int)
-    hand[shuffled[np.argsort(data.target.strata[shuffled], kind="stable")]] = (
-        np.arange(data.n_rows) % n_folds
-    )
-    return [Fold(np.flatnonzero(hand != i), np.flatnonzero(hand == i)) for i in range(n_folds)]
+    shuffled = np.random.default_rng(seed).permutation(data.n_rows)
+    by_stratum = shuffled[np.argsort(data.target.strata[shuffled], kind="stable")]
+    fold_of_row = np.empty(data.n_rows, int)
+    fold_of_row[by_stratum] = np.arange(data.n_rows) % n_folds
+    return [
+        Fold(train=np.flatnonzero(fold_of_row != fold), test=np.flatnonzero(fold_of_row == fold))
+        for fold in range(n_folds)
+    ]
 
 
 def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     if isinstance(cv, Integral):
-        check_count("cv", cv, 2)
+        check_count("cv", cv, low=2)
     if data.groups is not None and (cv is None or isinstance(cv, Integral)):
         n_groups = len(np.unique(data.groups))
         if n_groups < 2:
             raise InputError("groups must hold at least two different values.")
         cv = GroupKFold(cv or min(DEFAULT_FOLDS, n_groups))
-    if isinstance(cv, PredefinedSplit):
+    if isinstance(cv, PredefinedSplit):  # It counts the user's rows, as a list of splits does.
         cv = cv.split()
-    if not isinstance(cv, Integral | str) and not hasattr(cv, "split"):
-        return [Fold(_renumbered(data, train), _renumbered(data, test)) for train, test in cv]
+    lists_splits = not isinstance(cv, Integral) and not hasattr(cv, "split")
+    if lists_splits:
+        return [Fold(_own_rows(data, train), _own_rows(data, test)) for train, test in cv]
     splitter = deepcopy(check_cv(cv, data.y, classifier=data.target.is_categorical))
     seed_splitter(splitter, seed)
     splits = splitter.split(data.table.source, data.y, data.groups)
     return [Fold(np.asarray(train), np.asarray(test)) for train, test in splits]
 
 
-def _renumbered(data: Dataset, rows: Any) -> Indices:
-    """Listed folds count the user's rows, those of weight zero too."""
-    listed = np.zeros(data.n_given_rows, bool)
-    listed[np.asarray(rows, None if len(rows) else int)] = True
-    return np.flatnonzero(listed[data.given_rows])
+def _own_rows(data: Dataset, given_rows: Any) -> Indices:
+    """From indices or a mask of the user's rows to the dataset's, which lacks those of weight 0."""
+    is_listed = np.zeros(data.n_given_rows, bool)
+    if len(given_rows):  # NumPy takes an empty list for floats, which cannot index.
+        is_listed[np.asarray(given_rows)] = True
+    return np.flatnonzero(is_listed[data.given_rows])
+
+
+def _refuse_overlap(data: Dataset, fold: Fold) -> None:
+    if np.isin(fold.test, fold.train).any():
+        raise InputError("cv puts a row on both sides of a fold.")
+    if data.groups is not None and np.isin(data.groups[fold.test], data.groups[fold.train]).any():
+        raise InputError(
+            "cv puts rows of one of the groups on both sides of a fold. "
+            "Use a splitter that keeps groups whole, such as GroupKFold, or a number of folds."
+        )

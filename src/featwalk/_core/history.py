@@ -1,4 +1,7 @@
-"""The record of the objective's trials, kept small: a wide table can have a million."""
+"""The record of a run's evaluations, kept small: a wide table can have a million.
+
+Stored pickles and journals fix the fields of ``Record`` and ``History``, and the bytes of ``pack``.
+"""
 
 import math
 from functools import cached_property
@@ -11,31 +14,45 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.rules import Rules
 
+# A table as a dict of arrays that all have one length.
 Columns = dict[str, Any]
+
+# Past this many cells, of a byte each, the subsets may be given as a sparse array.
 MAX_DENSE_CELLS = 100_000_000
+BYTES_PER_SPARSE_CELL = 5  # An int32 index and a boolean.
 
 
 def pack(subset: Mask) -> bytes:
-    """As indices or as bits, whichever is shorter. The length tells which."""
-    indices: Indices = subset.nonzero()[0].astype(_index_type(len(subset)))
-    return (
-        indices if indices.nbytes < math.ceil(len(subset) / 8) else np.packbits(subset)
-    ).tobytes()
+    """Encode a subset as its indices or as one bit a column, whichever is shorter.
+
+    The length tells which, so no mark is needed.
+    """
+    indices: Indices = subset.nonzero()[0].astype(_index_dtype(len(subset)))
+    if indices.nbytes < _n_bytes_as_bits(len(subset)):
+        return indices.tobytes()
+    return np.packbits(subset).tobytes()
 
 
 def unpack(packed: bytes, n_columns: int) -> Indices:
-    if len(packed) < math.ceil(n_columns / 8):
-        return np.frombuffer(packed, _index_type(n_columns))
+    """The indices of a packed subset's columns."""
+    if len(packed) < _n_bytes_as_bits(n_columns):
+        return np.frombuffer(packed, _index_dtype(n_columns))
     return np.unpackbits(np.frombuffer(packed, np.uint8)).nonzero()[0]
 
 
-def _index_type(n_columns: int) -> type:
+def _index_dtype(n_columns: int) -> type:
     return np.uint16 if n_columns <= 2**16 else np.uint32
 
 
+def _n_bytes_as_bits(n_columns: int) -> int:
+    return math.ceil(n_columns / 8)
+
+
 class Record(NamedTuple):
-    packed: bytes
-    size: int
+    """One evaluation. The last four fields are those of its trial and its outcome."""
+
+    packed: bytes  # The subset, of columns.
+    size: int  # Its number of columns.
     score: float
     effort: float
     abandoned: bool
@@ -43,6 +60,12 @@ class Record(NamedTuple):
 
 
 class History:
+    """A run's evaluations, in the order in which the search asked for them.
+
+    A subset may have several. The most *thorough* is one that was not abandoned, and then the one
+    with the most effort.
+    """
+
     def __init__(self, n_columns: int) -> None:
         self.records: list[Record] = []
         self._n_columns = n_columns
@@ -50,74 +73,101 @@ class History:
     def __len__(self) -> int:
         return len(self.records)
 
+    def table(self) -> Columns:
+        """An array for each field of the records, but for the subsets."""
+        return {
+            field: np.array([getattr(record, field) for record in self.records])
+            for field in Record._fields
+            if field != "packed"
+        }
+
     @cached_property
     def as_arrays(self) -> Columns:
-        """For a finished run."""
+        """The selector's ``history_``. It is cached, so read it only once the run has ended."""
         return {"subset": self._subsets(self.records), **self.table()}
 
     def front(self, rules: Rules) -> Columns:
-        """The best subset of each size, among those of that size scored most thoroughly.
+        """The selector's ``front_``: for each size, the best of its most thorough evaluations.
 
-        With costs it is the best of each cost, and only those that beat all the cheaper ones.
+        With costs it is the best for each cost, and only those that beat all the cheaper ones.
         """
-        table, axis = self.table(), "cost" if rules.has_costs else "size"
+        table = self.table()
+        axis = "size"
         if rules.has_costs:
-            table["cost"] = self._sums(rules.costs)
+            axis = "cost"
+            table["cost"] = self._sum_over_subsets(rules.costs)
+        # lexsort sorts by its last key first.
         order = np.lexsort((-table["score"], -table["effort"], table["abandoned"], table[axis]))
         order = order[~np.isnan(table["score"][order])]
-        firsts = order[np.unique(table[axis][order], return_index=True)[1]]
+        _, first_of_each = np.unique(table[axis][order], return_index=True)
+        best = order[first_of_each]
         if rules.has_costs:
-            scores = table["score"][firsts]
-            firsts = firsts[scores > np.maximum.accumulate([-np.inf, *scores])[:-1]]
-        subsets = self._subsets([self.records[place] for place in firsts])
-        shown = ("size", "score", "effort", axis)
-        return {"subset": subsets, **{key: table[key][firsts] for key in shown}}
+            scores = table["score"][best]
+            best_of_cheaper = np.maximum.accumulate([-np.inf, *scores])[:-1]
+            best = best[scores > best_of_cheaper]
+        subsets = self._subsets([self.records[index] for index in best])
+        shown = {field: table[field][best] for field in ("size", "score", "effort", axis)}
+        return {"subset": subsets, **shown}
 
     def best_subset(self, problem: Problem) -> Mask:
-        """Ties go to the smaller subset."""
-        table, rules = self.table(), problem.rules
-        sizes = table["size"] if rules.limits_size_only else self._sums(rules.size_weights)
-        cost = problem.penalised_loss(problem.loss(table["score"]), sizes)
-        order = np.lexsort((sizes, cost, table["abandoned"], np.isinf(cost)))
-        members = unpack(self.records[int(order[0])].packed, self._n_columns)
-        return np.isin(np.arange(self._n_columns), members)
+        """The subset with the lowest penalised loss. Ties go to the smaller one.
+
+        An abandoned evaluation counts only if there is no full one, and a failed one comes last.
+        """
+        table = self.table()
+        if problem.rules.limits_size_only:
+            sizes = table["size"]
+        else:
+            sizes = self._sum_over_subsets(problem.rules.size_weights)
+        penalised_losses = problem.penalised_loss(problem.loss(table["score"]), sizes)
+        has_failed = np.isinf(penalised_losses)
+        order = np.lexsort((sizes, penalised_losses, table["abandoned"], has_failed))
+        subset = np.zeros(self._n_columns, bool)
+        subset[self._columns_of(self.records[int(order[0])])] = True
+        return subset
 
     def can_be_answer(self, subset: Mask) -> bool:
         """Whether it was tried, and either scored or cut off before it could fail."""
-        return any(each.abandoned or not math.isnan(each.score) for each in self._of(subset))
+        return any(
+            record.abandoned or not math.isnan(record.score) for record in self._records_of(subset)
+        )
 
     def score_of(self, subset: Mask) -> float:
-        """Its latest score among the most thorough; NaN if it has none."""
-        scored = [
-            (not each.abandoned, each.effort, place, each.score)
-            for place, each in enumerate(self._of(subset))
-            if not math.isnan(each.score)
-        ]
-        return max(scored)[-1] if scored else np.nan
+        """Its latest score among the most thorough, or NaN if it has none."""
+        scored = [record for record in self._records_of(subset) if not math.isnan(record.score)]
+        if not scored:
+            return math.nan
+        # max returns the first of equals.
+        return max(reversed(scored), key=lambda record: (not record.abandoned, record.effort)).score
 
-    def _of(self, subset: Mask) -> list[Record]:
+    def _records_of(self, subset: Mask) -> list[Record]:
         packed = pack(subset)
-        return [each for each in self.records if each.packed == packed]
+        return [record for record in self.records if record.packed == packed]
 
-    def _sums(self, by_column: Floats) -> Floats:
-        members = (unpack(each.packed, self._n_columns) for each in self.records)
-        return np.array([math.fsum(by_column[each]) for each in members])
+    def _columns_of(self, record: Record) -> Indices:
+        return unpack(record.packed, self._n_columns)
 
-    def table(self) -> Columns:
-        fields = list(enumerate(Record._fields))[1:]
-        return {name: np.array([each[i] for each in self.records]) for i, name in fields}
+    def _sum_over_subsets(self, by_column: Floats) -> Floats:
+        """For each record, the sum over its columns. It is exact, so that equal costs tie."""
+        return np.array([math.fsum(by_column[self._columns_of(each)]) for each in self.records])
 
     def _subsets(self, records: list[Record]) -> Any:
-        """A row for each; sparse where dense rows would be too large, and sparse ones smaller."""
-        shape = len(records), self._n_columns
-        starts = np.cumsum([0, *(each.size for each in records)])
-        if math.prod(shape) <= max(MAX_DENSE_CELLS, 5 * starts[-1]):
-            subsets = np.zeros(shape, bool)
-            for row, record in zip(subsets, records, strict=True):
-                row[unpack(record.packed, self._n_columns)] = True
-            return subsets
+        """A boolean row for each record: sparse where dense is too large and sparse is smaller."""
+        n_dense_bytes = len(records) * self._n_columns
+        n_sparse_bytes = BYTES_PER_SPARSE_CELL * sum(record.size for record in records)
+        if n_dense_bytes > max(MAX_DENSE_CELLS, n_sparse_bytes):
+            return self._sparse_subsets(records)
+        subsets = np.zeros((len(records), self._n_columns), bool)
+        for row, record in zip(subsets, records, strict=True):
+            row[self._columns_of(record)] = True
+        return subsets
+
+    def _sparse_subsets(self, records: list[Record]) -> Any:
+        starts = np.cumsum([0, *(record.size for record in records)])
         columns = np.empty(starts[-1], np.int32)
-        for start, record in zip(starts, records, strict=False):
-            columns[start : start + record.size] = unpack(record.packed, self._n_columns)
+        for start, record in zip(starts[:-1], records, strict=True):
+            columns[start : start + record.size] = self._columns_of(record)
+        # SciPy would widen the column indices to the dtype of the starts.
         starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
-        return sparse.csr_array((np.ones(len(columns), bool), columns, starts), shape)
+        cells = np.ones(len(columns), bool)
+        return sparse.csr_array((cells, columns, starts), shape=(len(records), self._n_columns))

@@ -9,37 +9,38 @@ from sklearn.base import clone
 
 from featwalk._core.checks import InputError
 
-LIMIT = 2**32
+N_SEEDS = 2**32  # scikit-learn takes the seeds below this.
 
 
 def resolve_seed(random_state: Any) -> int:
+    """Turn a ``random_state`` parameter into a whole number that repeats the run."""
     if random_state is None:
-        return secrets.randbelow(LIMIT)
+        return secrets.randbelow(N_SEEDS)
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return int(random_state.random() * LIMIT)
-    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < LIMIT:
+        return int(random_state.random() * N_SEEDS)
+    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < N_SEEDS:
         raise InputError(
-            f"random_state (the seed) must be a whole number from 0 to {LIMIT - 1}, "
+            f"random_state (the seed) must be a whole number from 0 to {N_SEEDS - 1}, "
             f"not {random_state!r}."
         )
     return int(random_state)
 
 
 def seed_splitter(splitter: Any, seed: int) -> None:
-    """If it is a splitter that shuffles without a seed."""
-    is_unseeded = hasattr(splitter, "split") and getattr(splitter, "random_state", 0) is None
-    if is_unseeded and getattr(splitter, "shuffle", True):
+    """Give the seed, in place, to a splitter that shuffles without one. Leave anything else."""
+    if not hasattr(splitter, "split") or not hasattr(splitter, "random_state"):
+        return
+    # ShuffleSplit and its kin always shuffle, and have no such attribute.
+    if splitter.random_state is None and getattr(splitter, "shuffle", True):
         splitter.random_state = seed
 
 
 def seeded(estimator: Any, seed: int) -> Any:
-    """A copy in which no ``random_state`` is left unset."""
+    """Clone the estimator, and give the seed to every ``random_state`` in it that is None."""
     model = clone(estimator)
-    unset = [
-        name
-        for name, value in model.get_params().items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    for value in model.get_params().values():
+    seeds = {}
+    for name, value in model.get_params().items():
         seed_splitter(value, seed)
-    return model.set_params(**dict.fromkeys(unset, seed)) if unset else model
+        if value is None and name.split("__")[-1] == "random_state":
+            seeds[name] = seed
+    return model.set_params(**seeds) if seeds else model

@@ -1,0 +1,163 @@
+"""The table that every method reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.checks import InputError
+from featwalk._core.table.references import ColumnFinder
+
+
+@dataclass(frozen=True)
+class Table:
+    """The user's X, both as it was given and as numbers.
+
+    Among the numbers a missing cell is NaN, and categories are 0, 1, 2 and so on in sorted order.
+    """
+
+    source: Any  # As the user gave it, for the user's model.
+    numbers: Any  # A list of columns, which are views where possible, or a CSC matrix.
+    names: Sequence[Any] | None  # None for an array. A frame's names need not be text.
+    categorical: Mask
+    n_rows: int
+    codebooks: Sequence[list[str] | None] = ()  # One for each column, or none. See ``codebook``.
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.categorical)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.numbers))
+
+    def name(self, index: int) -> str:
+        """How a message speaks of the column: "column 'age'", or "column 3"."""
+        if self.names is None:
+            return f"column {index}"
+        return f"column {self.names[index]!r}"
+
+    def column_names(self) -> NDArray[np.str_]:
+        """The names as text, or those that scikit-learn would make up."""
+        if self.names:
+            return np.array([str(name) for name in self.names])
+        return np.array([f"x{index}" for index in range(self.n_columns)])
+
+    def column(self, index: int) -> Floats:
+        """A dense copy of one column's numbers."""
+        if not self.is_sparse:
+            return np.array(self.numbers[index], dtype=float)
+        rows, stored_values = self.stored(index)
+        values = np.zeros(self.n_rows)
+        values[rows] = stored_values
+        return values
+
+    def stored(self, index: int) -> tuple[NDArray[np.integer], Floats]:
+        """The rows and values of a sparse column's non-zero cells."""
+        cells = slice(self.numbers.indptr[index], self.numbers.indptr[index + 1])
+        return self.numbers.indices[cells], self.numbers.data[cells].astype(float)
+
+    def codebook(self, index: int) -> list[str] | None:
+        """The texts that a column's 0, 1, 2 and so on stand for. None if it holds plain numbers."""
+        return self.codebooks[index] if self.codebooks else None
+
+    def quantities(self) -> Mask:
+        """The columns that hold numbers, and no mere order such as dates or ordered categories."""
+        if nw.dependencies.is_into_dataframe(self.source):
+            dtypes = nw.from_native(self.source, eager_only=True).schema.dtypes()
+            is_time = np.array([dtype.is_temporal() for dtype in dtypes])
+        else:
+            is_time = np.array(self.source.dtype.kind in "mM")
+        is_coded = [self.codebook(index) is not None for index in range(self.n_columns)]
+        return np.asarray(~(self.categorical | is_time | is_coded))
+
+    def take(self, rows: Indices) -> "Table":
+        """The table of these rows. Categories keep their numbers."""
+        if self.is_sparse:
+            numbers = self.numbers[rows]
+        else:
+            numbers = [column[rows] for column in self.numbers]
+        source = _safe_indexing(self.source, rows)
+        return replace(self, source=source, numbers=numbers, n_rows=len(rows))
+
+    def take_columns(self, columns: Mask) -> "Table":
+        """The table of these columns."""
+        kept = np.flatnonzero(columns).tolist()
+        if not kept:
+            raise InputError("No column is left to choose from.")
+        if nw.dependencies.is_into_dataframe(self.source):
+            source = nw.from_native(self.source, eager_only=True)[:, kept].to_native()
+        else:
+            source = self.source[:, kept]
+        return Table(
+            source=source,
+            numbers=self.numbers[:, kept] if self.is_sparse else [self.numbers[i] for i in kept],
+            names=None if self.names is None else [self.names[i] for i in kept],
+            categorical=self.categorical[kept],
+            n_rows=self.n_rows,
+            codebooks=[self.codebook(i) for i in kept],
+        )
+
+    def indices(self, columns: Any, parameter: str) -> Indices:
+        """The sorted indices of the columns that a boolean mask, indices or names refer to.
+
+        ``parameter`` is the name under which the user gave them, for messages.
+        """
+        return self._finder.indices(columns, parameter)
+
+    def mask(self, columns: Any, parameter: str) -> Mask:
+        """As ``indices``, but as a boolean mask."""
+        return self._finder.mask(columns, parameter)
+
+    @cached_property
+    def _finder(self) -> ColumnFinder:
+        return ColumnFinder(self.names, self.n_columns)
+
+    def varying_columns(self) -> Mask:
+        """The columns that are not constant. Being missing counts as a value."""
+        return np.array([self._varies(self._cells(index)[1]) for index in range(self.n_columns)])
+
+    @cached_property
+    def digests(self) -> list[bytes | None]:
+        """A digest of each column, which is equal for exact copies. None if it is constant.
+
+        They are part of a checkpoint's identity, so what goes into them must not change.
+        """
+        return [self._digest(index) for index in range(self.n_columns)]
+
+    def _digest(self, index: int) -> bytes | None:
+        rows, values = self._cells(index)
+        if not self._varies(values):
+            return None
+        digest = sha256(values.data)
+        digest.update(bytes([bool(self.categorical[index])]))
+        if rows is not None:
+            digest.update(rows.tobytes())
+        return digest.digest()
+
+    def _cells(self, index: int) -> tuple[NDArray[np.integer] | None, Floats]:
+        """A column's stored rows (None if it is dense) and values, with equal bits for equal cells.
+
+        NaN and zero each have several bit patterns. So NaN becomes infinity, which no table holds,
+        and adding zero turns -0.0 into 0.0.
+        """
+        if self.is_sparse:
+            rows, values = self.stored(index)
+        else:
+            rows = None
+            values = self.column(index)
+        return rows, np.where(np.isnan(values), np.inf, values + 0.0)
+
+    def _varies(self, stored_values: Floats) -> bool:
+        if not len(stored_values):
+            return False
+        has_unstored_zeros = len(stored_values) < self.n_rows
+        return has_unstored_zeros or bool((stored_values != stored_values[0]).any())

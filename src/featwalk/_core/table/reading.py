@@ -1,0 +1,146 @@
+"""Make a table of the user's X, and refuse one that cannot be used."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_array
+
+from featwalk._core.checks import InputError, counted
+from featwalk._core.table.base import Table
+from featwalk._core.table.encoding import (
+    Encoded,
+    encode_cells,
+    encode_series,
+    is_missing,
+    number_categories,
+)
+
+# The stated limits. A larger table is refused at once, and not after minutes of copying it.
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 2_000_000
+
+
+def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
+    """Read an array, a sparse matrix or a data frame.
+
+    ``categorical_features`` refers to columns that are categories though their dtype is numeric.
+    """
+    shape = getattr(X, "shape", ())
+    if len(shape) == 2:
+        check_shape(*shape)
+    table = _from_frame(X) if nw.dependencies.is_into_dataframe(X) else _from_array(X)
+    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    if not is_default and categorical_features is not None:
+        declared = table.mask(categorical_features, "categorical_features")
+        table = replace(table, categorical=table.categorical | declared)
+    _refuse_infinities(table)
+    return table
+
+
+def table_of_columns(columns: dict[str, NDArray[Any]]) -> Table:
+    """For the command line, whose columns are floats or text, with None for missing text."""
+    categorical = np.array([cells.dtype == object for cells in columns.values()])
+    numbers = [
+        number_categories(cells, is_missing(cells)) if is_text else cells
+        for cells, is_text in zip(columns.values(), categorical, strict=True)
+    ]
+    source = np.array(numbers).T
+    table = Table(
+        source=source,
+        numbers=list(source.T),
+        names=list(columns),
+        categorical=categorical,
+        n_rows=len(source),
+    )
+    _refuse_infinities(table)
+    return table
+
+
+def check_shape(n_rows: int, n_columns: int) -> None:
+    """Refuse a table past the limits."""
+    if n_rows > MAX_ROWS:
+        raise InputError(f"The table has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+def _from_array(X: Any) -> Table:
+    if hasattr(X, "collect"):
+        raise InputError("X is a lazy frame. Pass X.collect().")
+    source = check_array(
+        X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X"
+    )
+    if sparse.issparse(source):
+        return _from_sparse(source)
+    if np.ma.is_masked(X):  # check_array drops the mask.
+        source = np.ma.filled(X.astype(float), np.nan)
+    columns = [encode_cells(cells, index) for index, cells in enumerate(source.T)]
+    return _from_encoded(source, columns, names=None)
+
+
+def _from_sparse(source: Any) -> Table:
+    numbers = source.tocsc(copy=True)
+    numbers.sum_duplicates()
+    numbers.eliminate_zeros()
+    n_rows, n_columns = source.shape
+    return Table(
+        source=source,
+        numbers=numbers,
+        names=None,
+        categorical=np.zeros(n_columns, bool),
+        n_rows=n_rows,
+    )
+
+
+def _from_frame(X: Any) -> Table:
+    frame = nw.from_native(X, eager_only=True)
+    if 0 in frame.shape:
+        raise InputError(f"X is empty: its shape is {frame.shape}.")
+    block = _as_one_array(X) if nw.dependencies.is_pandas_dataframe(X) else None
+    if block is None:
+        columns = [encode_series(series) for series in frame.iter_columns()]
+    else:
+        columns = [encode_cells(cells, index) for index, cells in enumerate(block.T)]
+    return _from_encoded(X, columns, names=frame.columns)
+
+
+def _as_one_array(frame: Any) -> NDArray[Any] | None:
+    """A pandas frame of plain numbers as a 2-D array, if that beats reading column by column.
+
+    With one dtype the array is usually a view. With several it is a copy, which pays only for a
+    wide frame, since that is slow to take apart.
+    """
+    dtypes = set(frame.dtypes)
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    if len(dtypes) == 1:
+        return np.asarray(frame.to_numpy())
+    n_rows, n_columns = frame.shape
+    return frame.to_numpy(float) if n_columns > n_rows else None
+
+
+def _from_encoded(source: Any, columns: list[Encoded], names: Sequence[Any] | None) -> Table:
+    return Table(
+        source=source,
+        numbers=[column.numbers for column in columns],
+        names=names,
+        categorical=np.array([column.is_categorical for column in columns]),
+        n_rows=len(columns[0].numbers),
+        codebooks=[column.codebook for column in columns],
+    )
+
+
+def _refuse_infinities(table: Table) -> None:
+    for index in range(table.n_columns):
+        values = table.stored(index)[1] if table.is_sparse else table.numbers[index]
+        n_infinite = int(np.count_nonzero(np.isinf(values)))
+        if n_infinite:
+            raise InputError(
+                f"Found {counted(n_infinite, 'infinite value')} in {table.name(index)}. "
+                "Replace them with NaN (a missing value) or with a finite number."
+            )

@@ -1,1 +1,1 @@
-"""From plain data to pictures."""
+"""An assessment, shown to people: `data`, then `charts` and `reasons`, then the `page`."""

@@ -1,96 +1,101 @@
-"""What ``assess`` returns: plain data, which can draw and write itself."""
+"""What ``assess`` returns: an assessment's data, with methods that draw and write it.
 
-from dataclasses import dataclass, field
+The charts and the page are imported only when they are wanted, because matplotlib loads slowly.
+"""
+
+from dataclasses import dataclass
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
-from featwalk._core.arrays import Floats, Mask
 from featwalk._core.files import write_atomically
+from featwalk._report import data
+from featwalk._report.data import AssessmentData
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-
-class Figure(NamedTuple):
-    """With its 95% interval."""
-
-    mean: float
-    low: float
-    high: float
-
-
-class SizeCurve(NamedTuple):
-    sizes: list[int]
-    scores: list[Figure]
-    chosen_size: float  # The mean over the folds.
-    chosen_score: Figure
-
-
-@dataclass(frozen=True)
-class Details:
-    """What only the report needs."""
-
-    scores: dict[str, dict[str, Figure]]  # By metric, then rival.
-    chosen: Mask  # (fold, column)
-    curve: SizeCurve | None
-    evidence_metric: str
-    search: dict[str, Any] | None
-    settings: dict[str, str]
-    notes: list[str] = field(default_factory=list)
+# Pickles of the first release look for these three classes here, under these names.
+Details = data.Details
+Figure = data.ScoreInterval
+SizeCurve = data.SizeCurve
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Assessment:
-    """How a selection does on rows that it never saw. Scores are higher for better.
+class Assessment(AssessmentData):
+    """How a selection does on rows that it never saw, as `assess` returns it.
+
+    Scores are higher for better. In a notebook it shows itself as the report.
 
     Attributes
     ----------
     verdict : {"better", "as_good", "keep_everything", "no_signal"}
-        Against all the columns.
+        How the selection compares with all the columns.
     summary : str
         The verdict in a sentence.
     selected : list of str
-    support : ndarray of bool
-        The columns that the selector keeps when given all the rows.
+        The names of the columns that the selector keeps when it is given all the rows.
+    support : ndarray of bool of shape (n_columns,)
+        The same columns, as a mask.
     metric : str
+        The name of the metric that the scores are in.
     score : float
-        The mean of ``fold_scores``.
-    interval : (float, float)
+        The selection's score on unseen rows: the mean of ``fold_scores``.
+    interval : tuple of (float, float)
         A 95% interval for the score on fresh rows.
-    all_features_score, ranking_score, no_features_score : float
-        On the same folds. The ranking is by mutual information, and keeps as many columns as the
-        selection did. NaN if the judge fails on those columns.
-    fold_scores : ndarray
+    all_features_score : float
+        The score of all the columns on the same folds. NaN if the judge fails on them.
+    ranking_score : float
+        The score of as many columns as the selection kept, ranked by mutual information. NaN if
+        the judge fails on them.
+    no_features_score : float
+        The score of the null model, which knows no columns. NaN if the metric cannot score it.
+    fold_scores : ndarray of shape (n_folds,)
+        The score of each fold's own selection on that fold's test rows.
     stability : float
         Nogueira's index: 1 if every fold chose the same columns, about 0 if they chose at random.
     columns : dict of arrays
-        A row for each column: ``name``, ``status``, ``flag``, ``frequency``, ``removal_loss``,
-        ``removal_margin``, ``stand_ins``, ``redundant_with`` and ``likeness``.
+        The evidence, with a row for each column. ``pandas.DataFrame`` takes it.
+
+        - ``name``.
+        - ``status``: "kept", "redundant", "related", "noise", "constant", "excluded" or
+          "identifier". Without the evidence, "dropped" stands for the second to the fourth.
+        - ``flag``: "leak", "identifier" or "".
+        - ``frequency``: the share of the folds that chose it.
+        - ``removal_loss``, ``removal_margin``: how much worse the judge does without a kept
+          column, and half the width of that estimate's 95% interval. NaN where not measured.
+        - ``stand_ins``: the dropped columns that can take a kept column's place.
+        - ``redundant_with``, ``likeness``: the kept column that a redundant one is most like, and
+          how much, from 0 to 1.
     seed : int
+        Pass it to `assess` as ``random_state`` to repeat the run.
     target : str
+        The name of ``y``, or "" if it has none.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from featwalk import RankSelector, assess
+    >>> X, y = load_iris(return_X_y=True)
+    >>> assessment = assess(RankSelector("f-score", k=2), X, y, random_state=0)
+    >>> assessment.selected, assessment.stability
+    (['x2', 'x3'], 1.0)
     """
 
-    verdict: str
-    summary: str
-    selected: list[str]
-    support: Mask
-    metric: str
-    score: float
-    interval: tuple[float, float]
-    all_features_score: float
-    ranking_score: float
-    no_features_score: float
-    fold_scores: Floats
-    stability: float
-    columns: dict[str, Any]
-    seed: int
-    target: str
-    _details: Details
-
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """Return the report, one page that needs no network. Given a path, also write it there."""
+        """Make the report: one page that needs no network.
+
+        Parameters
+        ----------
+        path : str, path or None, default=None
+            A file to write the page to as well.
+
+        Returns
+        -------
+        page : str
+            The page's HTML.
+        """
         from featwalk._report.page import render
 
         page = render(self)
@@ -99,19 +104,73 @@ class Assessment:
         return page
 
     def plot_scores(self, ax: "Axes | None" = None) -> "Axes":
-        """The selection beside its rivals. Like the other plots, it draws on ``ax`` if given."""
+        """Draw the selection's score beside those of its baselines, with 95% intervals.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            The axes to draw on. None makes new ones.
+
+        Returns
+        -------
+        ax : matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         return self._plot("scores", ax)
 
     def plot_sizes(self, ax: "Axes | None" = None) -> "Axes":
-        """The held-out score against the number of columns, with the chosen point."""
+        """Draw the score on unseen rows against the number of columns, with the chosen point.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            The axes to draw on. None makes new ones.
+
+        Returns
+        -------
+        ax : matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Raises
+        ------
+        InputError
+            If the assessment was made with ``evidence=False``.
+        """
         return self._plot("sizes", ax)
 
     def plot_stability(self, ax: "Axes | None" = None) -> "Axes":
-        """How many folds chose each column."""
+        """Draw how many folds chose each column.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            The axes to draw on. None makes new ones.
+
+        Returns
+        -------
+        ax : matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         return self._plot("stability", ax)
 
     def plot_progress(self, ax: "Axes | None" = None) -> "Axes":
-        """The search's own, optimistic scores, in the order of its evaluations."""
+        """Draw the search's own, optimistic scores, in the order of its evaluations.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            The axes to draw on. None makes new ones.
+
+        Returns
+        -------
+        ax : matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Raises
+        ------
+        InputError
+            If the selector made no search, as only a `SubsetSelector` does.
+        """
         return self._plot("progress", ax)
 
     def _plot(self, name: str, ax: "Axes | None") -> "Axes":
@@ -119,7 +178,8 @@ class Assessment:
 
         from featwalk._report.charts import CHARTS
 
-        ax = ax or pyplot.subplots(layout="constrained")[1]
+        if ax is None:
+            _, ax = pyplot.subplots(layout="constrained")
         CHARTS[name](self, ax)
         return ax
 

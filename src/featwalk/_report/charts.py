@@ -1,6 +1,7 @@
 """An assessment's charts. Each draws on the axes that it is given."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,94 +9,125 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from featwalk._core.checks import InputError
-from featwalk._report.assessment import Assessment, Figure
-from featwalk._report.style import GREY, KEPT, ORANGE, short_label
-from featwalk._report.words import RIVAL_NAMES, shown_as
+from featwalk._report.data import AssessmentData, ScoreInterval
+from featwalk._report.style import BLUE, GREY, ORANGE, short_name
+from featwalk._report.words import SUBSET_NAMES, shown_as
 
-MAX_BARS, MAX_POINTS = 25, 1500
+MAX_BARS = 25  # Columns in the stability chart. More names could not be read.
+MIN_BAR_SLOTS = 4  # Room is left for this many bars, so that one or two are not drawn fat.
+MAX_POINTS = 1500  # Evaluations in the progress chart. Each adds to the size of the page.
 
 
-def draw_scores(assessment: Assessment, axes: Axes) -> None:
+def draw_scores(assessment: AssessmentData, axes: Axes) -> None:
+    """The selection's score and its baselines', each with its interval."""
     scores = assessment._details.scores[assessment.metric]
-    label, sign = _axis_label(assessment.metric)
-    for place, (rival, figure) in enumerate(scores.items()):
-        colour = KEPT if rival == "selection" else GREY
-        axes.errorbar(sign * figure.mean, place, xerr=_reach(figure, sign), fmt="o", color=colour)
-    axes.set_yticks(range(len(scores)), [RIVAL_NAMES[rival] for rival in scores])
-    axes.set(xlabel=label, ylim=(len(scores) - 0.5, -0.5))
+    title, sign = _axis_title(assessment.metric)
+    for row, (subset, score) in enumerate(scores.items()):
+        colour = BLUE if subset == "selection" else GREY
+        axes.errorbar(sign * score.mean, row, xerr=_error_bar(score, sign), fmt="o", color=colour)
+    axes.set_yticks(range(len(scores)), [SUBSET_NAMES[subset] for subset in scores])
+    axes.set(xlabel=title, ylim=(len(scores) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(5))
-    _tidy(axes)
+    _open_frame(axes)
 
 
-def draw_sizes(assessment: Assessment, axes: Axes) -> None:
-    if not (curve := assessment._details.curve):
+def draw_sizes(assessment: AssessmentData, axes: Axes) -> None:
+    """The score against the number of columns."""
+    curve = assessment._details.curve
+    if curve is None:
         raise InputError("The score by size is part of the evidence. Assess with evidence=True.")
-    label, sign = _axis_label(assessment._details.evidence_metric)
+    title, sign = _axis_title(assessment._details.evidence_metric)
     means, lows, highs = sign * np.array(curve.scores).T
     axes.fill_between(curve.sizes, lows, highs, color=GREY, alpha=0.15, linewidth=0)
     axes.plot(curve.sizes, means, "o-", color=GREY, markersize=3, label="fewer or more columns")
-    spot, reach = (
-        (curve.chosen_size, sign * curve.chosen_score.mean),
-        _reach(curve.chosen_score, sign),
-    )
     axes.errorbar(
-        *spot, yerr=reach, fmt="o", color=KEPT, markersize=8, label="the folds' selections"
+        curve.chosen_size,
+        sign * curve.chosen_score.mean,
+        yerr=_error_bar(curve.chosen_score, sign),
+        fmt="o",
+        color=BLUE,
+        markersize=8,
+        label="the folds' selections",
     )
-    axes.axvline(
-        max(assessment.support.sum(), 1), color=KEPT, linestyle=":", label="the number kept"
-    )
-    axes.set(xscale="log", xlabel="columns", ylabel=label)
-    steps = (1, 3) if curve.sizes[-1] < 3000 else (1,)
-    ticks = [step * 10**power for power in range(7) for step in steps]
-    ticks = [1, 2, 5, 10, 20, 50] if curve.sizes[-1] < 100 else ticks
-    axes.set_xticks([tick for tick in ticks if tick <= curve.sizes[-1]])
+    n_kept = max(assessment.support.sum(), 1)  # The axis is logarithmic, and has no zero.
+    axes.axvline(n_kept, color=BLUE, linestyle=":", label="the number kept")
+    axes.set(xscale="log", xlabel="columns", ylabel=title)
+    axes.set_xticks(_size_ticks(largest=curve.sizes[-1]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.0f}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.legend(edgecolor="none", framealpha=1)
-    _tidy(axes)
+    _open_frame(axes)
 
 
-def draw_stability(assessment: Assessment, axes: Axes) -> None:
-    chosen, support = assessment._details.chosen, assessment.support
-    counts = chosen.sum(axis=0)
-    ever = np.lexsort((~support, -counts))[: np.count_nonzero(counts | support)]
-    # Where many are always chosen, the doubtful ones are those worth a bar.
-    sure = ever[(counts[ever] == len(chosen)) & support[ever]]
-    sure = sure if len(ever) > MAX_BARS and len(sure) > MAX_BARS / 3 else sure[:0]
-    shown = ever[len(sure) :][:MAX_BARS]
-    labels = [short_label(name) for name in assessment.columns["name"][shown].tolist()]
-    bars = [*zip(labels, counts[shown], support[shown], strict=True)]
-    bars = [(f"({len(sure):,} columns)", len(chosen), True), *bars] if len(sure) else bars
-    colours = [KEPT if is_kept else ORANGE for _, _, is_kept in bars]
-    axes.barh(range(len(bars)), [count for _, count, _ in bars], color=colours, height=0.7)
-    axes.set_yticks(range(len(bars)), [label for label, _, _ in bars], parse_math=False, size=8)
-    rest = len(ever) - len(sure) - len(shown)
-    unseen = f" ({rest:,} more not shown)" if rest else ""
-    axes.set(xlabel=f"folds that chose it{unseen}", xlim=(0, len(chosen)))
-    axes.set_ylim(max(len(bars), 4) - 0.4, -0.6)
+def _size_ticks(largest: int) -> list[int]:
+    """Round sizes, further apart on a longer axis."""
+    if largest < 100:
+        ticks = [1, 2, 5, 10, 20, 50]
+    elif largest < 3000:
+        ticks = [1, 3, 10, 30, 100, 300, 1000]
+    else:
+        ticks = [10**power for power in range(7)]
+    return [tick for tick in ticks if tick <= largest]
+
+
+class _Bar(NamedTuple):
+    name: str
+    n_folds: int
+    is_kept: bool
+
+
+def draw_stability(assessment: AssessmentData, axes: Axes) -> None:
+    """A bar for each column that was ever chosen: the number of folds that chose it."""
+    bars, n_hidden = _stability_bars(assessment)
+    rows = range(len(bars))
+    colours = [BLUE if bar.is_kept else ORANGE for bar in bars]
+    axes.barh(rows, [bar.n_folds for bar in bars], color=colours, height=0.7)
+    axes.set_yticks(rows, [bar.name for bar in bars], parse_math=False, size=8)
+    hidden = f" ({n_hidden:,} more not shown)" if n_hidden else ""
+    axes.set(xlabel=f"folds that chose it{hidden}", xlim=(0, len(assessment._details.chosen)))
+    axes.set_ylim(max(len(bars), MIN_BAR_SLOTS) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    keys = [Patch(color=KEPT, label="kept"), Patch(color=ORANGE, label="dropped")]
+    keys = [Patch(color=BLUE, label="kept"), Patch(color=ORANGE, label="dropped")]
     axes.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, frameon=False)
-    _tidy(axes)
+    _open_frame(axes)
 
 
-def draw_progress(assessment: Assessment, axes: Axes) -> None:
-    if not (search := assessment._details.search):
+def _stability_bars(assessment: AssessmentData) -> tuple[list[_Bar], int]:
+    """The bars, the most chosen first, and the number of columns that found no room."""
+    support = assessment.support
+    n_folds = len(assessment._details.chosen)
+    counts = assessment._details.chosen.sum(axis=0)
+    columns = np.lexsort((~support, -counts))[: np.count_nonzero(counts | support)]
+    n_unanimous = int(np.sum((counts == n_folds) & support))
+    bars = []
+    # Where many are always chosen they share one bar, since the doubtful ones tell more.
+    if len(columns) > MAX_BARS and n_unanimous > MAX_BARS / 3:
+        bars.append(_Bar(f"({n_unanimous:,} columns)", n_folds, is_kept=True))
+        columns = columns[n_unanimous:]
+    for column in columns[:MAX_BARS]:
+        name = short_name(str(assessment.columns["name"][column]))
+        bars.append(_Bar(name, counts[column], support[column]))
+    return bars, len(columns[MAX_BARS:])
+
+
+def draw_progress(assessment: AssessmentData, axes: Axes) -> None:
+    """The search's own scores in order, and the best so far."""
+    search = assessment._details.search
+    if search is None:
         raise InputError("Only a SubsetSelector keeps a record of its search.")
-    label, sign = _axis_label(search["metric"])
+    title, sign = _axis_title(search["metric"])
     scores = np.where(search["abandoned"], np.nan, search["score"])
-    steps = np.arange(1, len(scores) + 1)
+    best = np.fmax.accumulate(scores)
     shown = np.unique(np.linspace(0, len(scores) - 1, MAX_POINTS).astype(int))
-    axes.plot(steps[shown], sign * scores[shown], ".", color=GREY, markersize=3, label="a subset")
-    best = sign * np.fmax.accumulate(scores)
-    axes.step(steps[shown], best[shown], where="post", color=KEPT, label="the best so far")
-    axes.set(xlabel="subsets scored", ylabel=label.replace(" (", ", optimistic ("))
+    axes.plot(shown + 1, sign * scores[shown], ".", color=GREY, markersize=3, label="a subset")
+    axes.step(shown + 1, sign * best[shown], where="post", color=BLUE, label="the best so far")
+    axes.set(xlabel="subsets scored", ylabel=title.replace(" (", ", optimistic ("))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(frameon=False)
-    _tidy(axes)
+    _open_frame(axes)
 
 
-CHARTS: dict[str, Callable[[Assessment, Axes], None]] = {
+CHARTS: dict[str, Callable[[AssessmentData, Axes], None]] = {
     "scores": draw_scores,
     "sizes": draw_sizes,
     "stability": draw_stability,
@@ -103,14 +135,19 @@ CHARTS: dict[str, Callable[[Assessment, Axes], None]] = {
 }
 
 
-def _axis_label(metric: str) -> tuple[str, int]:
+def _axis_title(metric: str) -> tuple[str, int]:
+    """The title, and the sign to give the metric's scores."""
     name, sign = shown_as(metric)
-    return f"{name} ({'higher' if sign > 0 else 'lower'} is better)", sign
+    direction = "higher" if sign > 0 else "lower"
+    return f"{name} ({direction} is better)", sign
 
 
-def _reach(figure: Figure, sign: int) -> list[list[float]]:
-    return [[max(0, figure.mean - figure.low)], [max(0, figure.high - figure.mean)]][::sign]
+def _error_bar(score: ScoreInterval, sign: int) -> list[list[float]]:
+    """How far the bar reaches below and above its point, as matplotlib takes it."""
+    below = max(0, score.mean - score.low)
+    above = max(0, score.high - score.mean)
+    return [[below], [above]] if sign > 0 else [[above], [below]]
 
 
-def _tidy(axes: Axes) -> None:
+def _open_frame(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)

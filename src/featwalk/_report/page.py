@@ -4,32 +4,61 @@ import base64
 import io
 import warnings
 from importlib.metadata import version
+from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from matplotlib import rc_context, style
 from matplotlib.figure import Figure
 
 from featwalk._core.checks import printable
-from featwalk._report.assessment import Assessment
 from featwalk._report.charts import CHARTS, MAX_BARS
+from featwalk._report.data import AssessmentData, ScoreTable
 from featwalk._report.reasons import reasons
-from featwalk._report.words import RIVAL_NAMES, shown_as, span_text, stability_text
+from featwalk._report.words import SUBSET_NAMES, interval_text, shown_as, stability_text
 
-MAX_CHIPS, ROWS_AT_FIRST = 60, 30
+MAX_KEPT_ON_TOP = 60  # Kept columns named under the verdict. The table has them all.
+ROWS_AT_FIRST = 30  # Of the table of columns, before "Show more".
+# In inches.
+CHART_WIDTH = 4.8
+LOW_CHART = 1.9
+TALL_CHART = 3.0
+BAR_HEIGHT = 0.17
+BAR_CHART_MARGINS = 0.9
 # Text stays text, so the reader's fonts draw any script. The salt keeps the page repeatable.
-DRAWING = {"svg.fonttype": "none", "svg.hashsalt": "featwalk", "font.size": 9.5}
+SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "featwalk", "font.size": 9.5}
 
 
-def render(assessment: Assessment) -> str:
-    details, rows = assessment._details, reasons(assessment)
-    n_bars = min(MAX_BARS, int((details.chosen.any(axis=0) | assessment.support).sum()))
-    heights = {"scores": 1.9, "stability": max(1.9, 0.9 + 0.17 * n_bars)}
-    heights |= {"sizes": 3.0} if details.curve else {}
-    heights |= {"progress": 3.0} if details.search else {}
-    scores = {}
-    for metric, figures in details.scores.items():
-        name, sign = shown_as(metric)
-        scores[name] = [span_text(*figure, sign).partition(" ") for figure in figures.values()]
+class _ScoreCell(NamedTuple):
+    mean: str
+    interval: str
+
+
+def render(assessment: AssessmentData) -> str:
+    """The page's HTML. Every name and sentence is escaped, so a user's text stays text."""
+    details = assessment._details
+    rows = reasons(assessment)
+    charts = {
+        name: _chart_as_url(assessment, name, height)
+        for name, height in _chart_heights(assessment).items()
+    }
+    return _template().render(
+        assessment=assessment,
+        details=details,
+        rows=rows,
+        kept=[row for row in rows if row.status == "kept"],
+        flagged=[row for row in rows if row.flag or row.status == "identifier"],
+        statuses=list(dict.fromkeys(row.status for row in rows)),
+        scores=_score_cells(details.scores),
+        subsets=list(SUBSET_NAMES.values()),
+        stability=stability_text(assessment.stability, details.chosen),
+        charts=charts,
+        max_chips=MAX_KEPT_ON_TOP,
+        rows_at_first=ROWS_AT_FIRST,
+        version=version("featwalk"),
+    )
+
+
+def _template() -> Template:
     templates = Environment(
         loader=PackageLoader("featwalk._report"),
         autoescape=True,
@@ -38,29 +67,42 @@ def render(assessment: Assessment) -> str:
         lstrip_blocks=True,
     )
     templates.filters["printable"] = printable
-    return templates.get_template("report.html").render(
-        assessment=assessment,
-        details=details,
-        rows=rows,
-        kept=[row for row in rows if row.status == "kept"],
-        flagged=[row for row in rows if row.flag or row.status == "identifier"],
-        statuses=list(dict.fromkeys(row.status for row in rows)),
-        scores=scores,
-        rivals=list(RIVAL_NAMES.values()),
-        stability=stability_text(assessment.stability, details.chosen),
-        charts={name: _picture(assessment, name, height) for name, height in heights.items()},
-        max_chips=MAX_CHIPS,
-        rows_at_first=ROWS_AT_FIRST,
-        version=version("featwalk"),
-    )
+    return templates.get_template("report.html")
 
 
-def _picture(assessment: Assessment, name: str, height: float) -> str:
-    """As an image, in which nothing can run, and whose ids cannot clash with another's."""
-    drawing = io.BytesIO()
-    with style.context("default"), rc_context(DRAWING), warnings.catch_warnings():  # type: ignore[arg-type]
+def _score_cells(table: ScoreTable) -> dict[str, list[_ScoreCell]]:
+    """By the metric's name, a cell for the selection and for each baseline."""
+    cells: dict[str, list[_ScoreCell]] = {}
+    for metric, scores in table.items():
+        name, sign = shown_as(metric)
+        cells[name] = []
+        for score in scores.values():
+            mean, _, interval = interval_text(*score, sign).partition(" ")
+            cells[name].append(_ScoreCell(mean, interval))
+    return cells
+
+
+def _chart_heights(assessment: AssessmentData) -> dict[str, float]:
+    """The charts that this assessment has the data for."""
+    details = assessment._details
+    n_bars = min(MAX_BARS, int((details.chosen.any(axis=0) | assessment.support).sum()))
+    heights = {
+        "scores": LOW_CHART,
+        "stability": max(LOW_CHART, BAR_CHART_MARGINS + BAR_HEIGHT * n_bars),
+    }
+    if details.curve:
+        heights["sizes"] = TALL_CHART
+    if details.search:
+        heights["progress"] = TALL_CHART
+    return heights
+
+
+def _chart_as_url(assessment: AssessmentData, name: str, height: float) -> str:
+    """An SVG for an ``img`` tag, where nothing can run and no id can clash with another chart's."""
+    svg = io.BytesIO()
+    with style.context("default"), rc_context(SVG_SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((4.8, height), layout="constrained")
+        figure = Figure((CHART_WIDTH, height), layout="constrained")
         CHARTS[name](assessment, figure.subplots())
-        figure.savefig(drawing, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
-    return f"data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}"
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

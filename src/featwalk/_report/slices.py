@@ -1,4 +1,6 @@
-"""The picture of selection along a log."""
+"""The plot of selection along a log."""
+
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,60 +8,89 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from featwalk._core.arrays import Floats, Mask
-from featwalk._report.style import GREY, KEPT, ORANGE, PALE, short_label
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._report.style import BLUE, GREY, LIGHT_GREY, ORANGE, PALE, short_name
 
-MAX_FEATURES, MAX_LABELLED = 80, 40
+MAX_COLUMNS = 80  # In the grid. More names could not be read.
+MAX_NUMBERED_SLICES = 40  # Past this, the points' numbers would cover each other.
+MAX_OUTLINED_SLICES = 100  # Past this, the lines between the cells would cover the cells.
+
+
+class SliceScores(NamedTuple):
+    """For each slice, the score on the next one."""
+
+    kept: Floats
+    all_columns: Floats
+    no_columns: Floats
 
 
 def draw_slices(
-    names: list[str],
-    selected: Mask,
-    skipped: Mask,
-    scores: tuple[Floats, Floats, Floats],
-    metric: str,
+    names: list[str], selected: Mask, skipped: Mask, scores: SliceScores, metric: str
 ) -> Figure:
-    """``scores`` are with the kept features, with all and with none."""
+    """Above, which slice chose which column. Below, the scores. ``selected`` is (slice, column)."""
     frequency = selected[~skipped].mean(axis=0)
-    shown = np.sort(np.argsort(-frequency, kind="stable")[:MAX_FEATURES])
-    height = float(np.clip(0.16 * len(selected), 1.5, 6))
-    figure = Figure((max(9, 1 + 0.17 * len(shown)), height + 6), layout="constrained")
-    halves = figure.add_gridspec(2, height_ratios=[height + 2.8, 3.2])
-    above, below = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
-    bars, grid = above.subplots(2, sharex=True, height_ratios=[1, height])
-    bars.bar(np.arange(len(shown)), frequency[shown], color=KEPT)
-    bars.set(ylim=(0, 1), ylabel="chosen")
-    bars.yaxis.set_major_formatter(PercentFormatter(1))
-    some = f" (the {len(shown)} most chosen of {len(names):,})" if len(shown) < len(names) else ""
-    bars.set_title(f"Features chosen in each slice{some}", loc="left")
-    _draw_grid(grid, [names[each] for each in shown], selected[:, shown], skipped)
-    along, against = below.subplots(1, 2, sharey=True)
-    _draw_scores(along, against, selected.sum(axis=1), scores, metric)
-    for axes in (bars, along, against):
+    shown = np.sort(np.argsort(-frequency, kind="stable")[:MAX_COLUMNS])
+    # In inches. The grid grows with its cells; the rest is for the names and the other charts.
+    grid_height = float(np.clip(0.16 * len(selected), 1.5, 6))
+    width = max(9, 1 + 0.17 * len(shown))
+    figure = Figure((width, grid_height + 6), layout="constrained")
+    halves = figure.add_gridspec(2, height_ratios=[grid_height + 2.8, 3.2])
+    above = figure.add_subfigure(halves[0])
+    below = figure.add_subfigure(halves[1])
+
+    bars, grid = above.subplots(2, sharex=True, height_ratios=[1, grid_height])
+    _draw_frequency(bars, frequency[shown], n_columns=len(names))
+    _draw_grid(grid, [names[column] for column in shown], selected[:, shown], skipped)
+
+    by_slice, by_size = below.subplots(1, 2, sharey=True)
+    _draw_scores_by_slice(by_slice, scores, metric)
+    _draw_scores_by_size(by_size, selected.sum(axis=1), scores.kept)
+    for axes in (by_slice, by_size):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    for axes in (bars, by_slice, by_size):
         axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
+def _draw_frequency(axes: Axes, frequency: Floats, n_columns: int) -> None:
+    axes.bar(np.arange(len(frequency)), frequency, color=BLUE)
+    axes.set(ylim=(0, 1), ylabel="chosen")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    title = "Features chosen in each slice"
+    if len(frequency) < n_columns:
+        title += f" (the {len(frequency)} most chosen of {n_columns:,})"
+    axes.set_title(title, loc="left")
+
+
 def _draw_grid(axes: Axes, names: list[str], selected: Mask, skipped: Mask) -> None:
-    cells = np.where(skipped[:, None], 2, selected)
-    edges = [np.arange(length + 1) - 0.5 for length in cells.shape[::-1]]
-    colours, gap = ListedColormap([PALE, KEPT, "#c9ced6"]), 0.6 * (len(cells) <= 100)
-    axes.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolor="white", linewidth=gap)
-    labels = list(map(short_label, names))
-    axes.set_xticks(range(len(names)), labels, rotation=90, fontsize=8, parse_math=False)
+    n_slices, n_columns = selected.shape
+    cells = np.where(skipped[:, None], 2, selected)  # 0 is dropped, 1 is kept and 2 is skipped.
+    axes.pcolormesh(
+        np.arange(n_columns + 1) - 0.5,
+        np.arange(n_slices + 1) - 0.5,
+        cells,
+        cmap=ListedColormap([PALE, BLUE, LIGHT_GREY]),
+        vmin=0,
+        vmax=2,
+        edgecolor="white",
+        linewidth=0.6 if n_slices <= MAX_OUTLINED_SLICES else 0,
+    )
+    short_names = [short_name(name) for name in names]
+    axes.set_xticks(range(n_columns), short_names, rotation=90, fontsize=8, parse_math=False)
     axes.set(ylabel="slice (grey: skipped)" if skipped.any() else "slice")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.invert_yaxis()
 
 
-def _draw_scores(
-    along: Axes, against: Axes, sizes: Floats, scores: tuple[Floats, Floats, Floats], metric: str
-) -> None:
-    for values, colour, label in zip(
-        scores, (KEPT, ORANGE, GREY), ("kept", "all", "none"), strict=True
-    ):
-        along.plot(values, "o-", color=colour, label=label, markersize=3, linewidth=1)
-    along.legend(
+def _draw_scores_by_slice(axes: Axes, scores: SliceScores, metric: str) -> None:
+    lines = [
+        ("kept", scores.kept, BLUE),
+        ("all", scores.all_columns, ORANGE),
+        ("none", scores.no_columns, GREY),
+    ]
+    for name, values, colour in lines:
+        axes.plot(values, "o-", color=colour, label=name, markersize=3, linewidth=1)
+    axes.legend(
         loc="lower right",
         bbox_to_anchor=(1, 0.98),
         frameon=False,
@@ -67,14 +98,22 @@ def _draw_scores(
         fontsize=8,
         columnspacing=1,
     )
-    along.set(xlabel="slice", ylabel=f"{metric} on the next slice")
-    against.plot(sizes, scores[0], "o", color=KEPT)
-    against.set(xlabel="features kept")
-    for place in np.flatnonzero(~np.isnan(scores[0])) if len(sizes) <= MAX_LABELLED else []:
-        spot = sizes[place], scores[0][place]
-        against.annotate(
-            str(place), spot, (4, 2), textcoords="offset points", fontsize=7, color=GREY
+    axes.set(xlabel="slice", ylabel=f"{metric} on the next slice")
+    axes.set_title("Later rows", loc="left")
+
+
+def _draw_scores_by_size(axes: Axes, sizes: Indices, scores: Floats) -> None:
+    axes.plot(sizes, scores, "o", color=BLUE)
+    axes.set(xlabel="features kept")
+    axes.set_title("Size against score", loc="left")
+    if len(sizes) > MAX_NUMBERED_SLICES:
+        return
+    for number in np.flatnonzero(~np.isnan(scores)):
+        axes.annotate(
+            str(number),
+            xy=(sizes[number], scores[number]),
+            xytext=(4, 2),
+            textcoords="offset points",
+            fontsize=7,
+            color=GREY,
         )
-    for axes, title in ((along, "Later rows"), (against, "Size against score")):
-        axes.set_title(title, loc="left")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

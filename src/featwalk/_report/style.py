@@ -1,11 +1,17 @@
-"""What all the pictures share."""
+"""The colours and the text that all the charts share."""
 
 from featwalk._core.checks import printable
 
-KEPT, PALE, GREY, ORANGE = "#1f5fa8", "#eef1f5", "#7b8491", "#d9822b"
-MAX_NAME = 28
+BLUE = "#1f5fa8"  # What was kept.
+ORANGE = "#d9822b"  # What it is set against.
+GREY = "#7b8491"
+LIGHT_GREY = "#c9ced6"
+PALE = "#eef1f5"
+MAX_NAME_LENGTH = 28  # In characters. A longer name would squeeze the chart.
 
 
-def short_label(name: str) -> str:
-    """Draw it with ``parse_math=False``, or matplotlib reads ``$x$`` as a formula."""
-    return printable(name if len(name) <= MAX_NAME else name[: MAX_NAME - 1] + "…")
+def short_name(name: str) -> str:
+    """A column's name, cut to fit. Draw it with ``parse_math=False``, or ``$x$`` is a formula."""
+    if len(name) > MAX_NAME_LENGTH:
+        name = name[: MAX_NAME_LENGTH - 1] + "…"
+    return printable(name)

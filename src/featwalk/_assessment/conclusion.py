@@ -8,114 +8,164 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from featwalk._assessment.estimates import nogueira_stability
-from featwalk._assessment.evidence import Inquiry, find_leaks, no_findings
-from featwalk._assessment.nested import RIVALS, Measured, Study, across, chosen_in
-from featwalk._assessment.selection import is_unfinished
-from featwalk._assessment.verdict import decide, summarise
+from featwalk._assessment.evidence import EvidencePlan, no_findings
+from featwalk._assessment.leaks import find_leaks
+from featwalk._assessment.measurements import (
+    ALL_COLUMNS,
+    NO_COLUMNS,
+    RANKING,
+    REFITTED_SELECTION,
+    SELECTION,
+    SUBSETS,
+    USERS_METRIC,
+    FoldResults,
+    score_key,
+    size_key,
+)
+from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.selection import settings_of
+from featwalk._assessment.summary import summarise
+from featwalk._assessment.verdict import decide
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
-from featwalk._report.assessment import Assessment, Details, Figure, SizeCurve
-from featwalk._selectors import SubsetSelector
+from featwalk._report.assessment import Assessment
+from featwalk._report.data import Details, ScoreInterval, ScoreTable, SizeCurve
+from featwalk._selectors.selection import Selection
 from featwalk._stats.identifiers import find_identifiers
+
+UNNAMED_METRIC = "score"  # What a user's own scorer is called. Its best value is unknown.
+METRICS_FROM_ZERO = ("AUC", "accuracy")
+PERFECT_SCORE_DECIMALS = 6  # The perfect score is measured, and so carries rounding errors.
 
 
 def conclude(
-    study: Study, folds: list[Measured], support: Mask, fitted: Any, inquiry: Inquiry | None
+    nested: NestedCV, results: FoldResults, selection: Selection, plan: EvidencePlan | None
 ) -> Assessment:
-    data, scores = study.data, score_table(study, folds)
-    names, chosen, leaks = (
-        data.table.column_names(),
-        chosen_in(folds, data),
-        find_leaks(study, support),
+    """``selection`` is the one made on all the rows. ``plan`` is None without the evidence."""
+    support = selection.support
+    names = nested.data.table.column_names()
+    table = score_table(nested, results)
+    scores = table[nested.judge.metric_name]
+    chosen = results.chosen
+    leaks = find_leaks(nested, support)
+    verdict = decide(nested, results, support)
+    summary = summarise(
+        verdict,
+        nested,
+        results,
+        support,
+        leaks=names[leaks].tolist(),
+        is_unfinished=selection.ran_out_of_time or results.ran_out_of_time,
     )
-    columns = inquiry.findings(study, folds, support) if inquiry else no_findings(len(support))
-    is_constant = np.array([each is None for each in data.table.digests])
-    columns["status"] = np.select(
-        [support, study.left_out, ~study.usable, is_constant],
-        ["kept", "identifier", "excluded", "constant"],
-        columns["status"],
-    )
-    flag = np.select([leaks, find_identifiers(data.table)], ["leak", "identifier"], "")
-    verdict, main = decide(study, folds, support), scores[study.judge.metric_name]
-    summary = summarise(verdict, study, folds, support, names[leaks].tolist())
-    if is_unfinished(fitted) or across(folds, "unfinished"):
-        summary = f"{summary[:-1]}; the search was unfinished at its time limit."
     return Assessment(
         verdict=verdict,
         summary=summary,
         selected=names[support].tolist(),
         support=support,
-        metric=study.judge.metric_name,
-        score=main["selection"].mean,
-        interval=(main["selection"].low, main["selection"].high),
-        all_features_score=main["all"].mean,
-        ranking_score=main["ranking"].mean,
-        no_features_score=main["none"].mean,
-        fold_scores=np.array([each.mean() for each in across(folds, "selection:score")]),
-        stability=nogueira_stability(chosen[:, study.usable]),
-        columns={"name": names, "frequency": chosen.mean(axis=0), "flag": flag, **columns},
-        seed=study.outer.seed,
+        metric=nested.judge.metric_name,
+        score=scores[SELECTION].mean,
+        interval=(scores[SELECTION].low, scores[SELECTION].high),
+        all_features_score=scores[ALL_COLUMNS].mean,
+        ranking_score=scores[RANKING].mean,
+        no_features_score=scores[NO_COLUMNS].mean,
+        fold_scores=np.array([each.mean() for each in results.values(score_key(SELECTION))]),
+        stability=nogueira_stability(chosen[:, nested.usable]),
+        columns=_columns(nested, results, support, plan, leaks),
+        seed=nested.outer.seed,
         target="",
         _details=Details(
-            scores=scores,
+            scores=table,
             chosen=chosen,
-            curve=_size_curve(study, folds, chosen),
-            evidence_metric=study.judge.quick_metric_name,
-            search=_search_progress(fitted),
-            settings=_settings(study, fitted),
+            curve=_size_curve(nested, results),
+            evidence_metric=nested.judge.quick_metric_name,
+            search=_search_history(selection),
+            settings=_settings_in_words(nested, selection),
         ),
     )
 
 
-def score_table(study: Study, folds: list[Measured]) -> dict[str, dict[str, Figure]]:
-    """By metric, the user's first, and then by rival."""
-    if math.isnan(study.estimate(across(folds, "selection:score")).mean):
+def score_table(nested: NestedCV, results: FoldResults) -> ScoreTable:
+    """The selection's and the baselines' scores, by the user's metric and the familiar ones."""
+    users_metric = nested.judge.metric_name
+    if math.isnan(results.estimate(score_key(SELECTION)).mean):
         raise InputError(
-            f"{study.judge.metric_name} is undefined on every fold, as AUC is on one without "
+            f"{users_metric} is undefined on every fold, as AUC is on one without "
             "positives. Use fewer folds or another scoring."
         )
-    keys = {study.judge.metric_name: "score"}
-    for name in study.data.target.familiar_metrics:
-        if study.judge.metric_name not in (name, name.lower(), f"roc_{name.lower()}"):
-            keys[name] = name
-    perfect, table = study.judge.scorer.scale.perfect, {}
-    for name, key in keys.items():
-        estimates = {rival: study.estimate(across(folds, f"{rival}:{key}")) for rival in RIVALS}
-        high = 1.0 if key != "score" else np.inf if name == "score" else round(perfect, 6)
-        low = 0.0 if name in ("AUC", "accuracy") else -np.inf
-        table[name] = {r: Figure(e.mean, *e.interval(low, high)) for r, e in estimates.items()}
+
+    def scores_by(name: str, key: str, best: float) -> dict[str, ScoreInterval]:
+        worst = 0.0 if name in METRICS_FROM_ZERO else -math.inf
+        return {
+            subset: _score_interval(results, score_key(subset, key), worst, best)
+            for subset in SUBSETS
+        }
+
+    best = round(nested.judge.scorer.scale.perfect, PERFECT_SCORE_DECIMALS)
+    if users_metric == UNNAMED_METRIC:
+        best = math.inf
+    table = {users_metric: scores_by(users_metric, USERS_METRIC, best)}
+    for name in nested.data.target.familiar_metrics:
+        is_the_users = users_metric in (name, name.lower(), f"roc_{name.lower()}")
+        if not is_the_users:
+            table[name] = scores_by(name, key=name, best=1.0)
     return table
 
 
-def _size_curve(study: Study, folds: list[Measured], chosen: Mask) -> SizeCurve | None:
-    if not study.refits:
+def _score_interval(
+    results: FoldResults, key: str, worst: float = -math.inf, best: float = math.inf
+) -> ScoreInterval:
+    estimate = results.estimate(key)
+    low, high = estimate.interval(worst, best)
+    return ScoreInterval(estimate.mean, low, high)
+
+
+def _columns(
+    nested: NestedCV, results: FoldResults, support: Mask, plan: EvidencePlan | None, leaks: Mask
+) -> dict[str, Any]:
+    table = nested.data.table
+    names = table.column_names()
+    findings = plan.findings(results, names.tolist()) if plan else no_findings(len(names))
+    is_constant = np.array([digest is None for digest in table.digests])
+    findings["status"] = np.select(  # The first that applies.
+        [support, nested.left_out, ~nested.usable, is_constant],
+        ["kept", "identifier", "excluded", "constant"],
+        default=findings["status"],
+    )
+    flags = np.select([leaks, find_identifiers(table)], ["leak", "identifier"], default="")
+    return {"name": names, "frequency": results.chosen.mean(axis=0), "flag": flags, **findings}
+
+
+def _size_curve(nested: NestedCV, results: FoldResults) -> SizeCurve | None:
+    if nested.refits is None:
         return None
-    keys = ["chosen", *(f"size:{size}" for size in study.refits.sizes)]
-    estimates = [study.estimate(across(folds, key)) for key in keys]
-    own, *curve = (Figure(each.mean, *each.interval()) for each in estimates)
-    return SizeCurve(study.refits.sizes, curve, float(chosen.sum(axis=1).mean()), own)
+    return SizeCurve(
+        sizes=nested.refits.sizes,
+        scores=[_score_interval(results, size_key(size)) for size in nested.refits.sizes],
+        chosen_size=float(results.chosen.sum(axis=1).mean()),
+        chosen_score=_score_interval(results, REFITTED_SELECTION),
+    )
 
 
-def _search_progress(fitted: Any) -> dict[str, Any] | None:
-    if not isinstance(fitted, SubsetSelector):
+def _search_history(selection: Selection) -> dict[str, Any] | None:
+    if selection.search is None:
         return None
-    return {**fitted._history.table(), "metric": fitted._metric}
+    return {**selection.search.history.table(), "metric": selection.search.metric}
 
 
-def _settings(study: Study, fitted: Any) -> dict[str, str]:
-    data = study.data
-    selector = clone(study.selector)
-    if isinstance(selector, SubsetSelector):
+def _settings_in_words(nested: NestedCV, selection: Selection) -> dict[str, str]:
+    data = nested.data
+    selector = clone(nested.selector)
+    if settings_of(selector).keeps_journal:
         selector.checkpoint = None  # A path of one machine means nothing to the page's reader.
     with config_context(print_changed_only=True):
         settings = {
             "table": f"{data.n_rows:,} rows, {data.table.n_columns:,} columns, {data.task}",
             "selector": " ".join(repr(selector).split()),
-            "judge": study.judge.scorer.model.describe(),
-            "folds": study.outer.describe(data),
-            "scoring": study.judge.metric_name,
-            "random_state": str(study.outer.seed),
+            "judge": nested.judge.scorer.model.describe(),
+            "folds": nested.outer.describe(data),
+            "scoring": nested.judge.metric_name,
+            "random_state": str(nested.outer.seed),
         }
-    if hasattr(fitted, "stop_reason_"):
-        settings["search"] = f"{fitted.n_evals_:,} subsets scored; {fitted.stop_reason_}"
+    if search := selection.search:
+        settings["search"] = f"{search.n_evals:,} subsets scored; {search.stop_reason}"
     return settings

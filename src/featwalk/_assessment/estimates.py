@@ -9,64 +9,79 @@ from scipy.stats import t as student
 
 from featwalk._core.arrays import Floats, Indices, Mask
 
-# Folds share their training rows, so their errors are not independent (Bates et al. 2024), and
-# each learns from fewer rows than the final selection does.
+CONFIDENCE = 0.975  # One-sided, for each end of a 95% interval.
+# A factor on the margin. Folds share their training rows, so their errors are not independent
+# (Bates et al. 2024), and each learns from fewer rows than the final selection does.
 WIDENING = 1.2
+MIN_FOLDS_FOR_SPREAD = 3  # The spread of fewer folds' means says too little.
 
 
 def jackknife(score_on: Callable[[Mask], float], part: Indices) -> Floats:
-    """A value for each part of a fold's rows: their mean is its score, their spread its error.
+    """A pseudo-value for each part of a fold: their mean is its score, their spread its error.
 
-    Leaving a part out, rather than scoring it alone, suits AUC and the like, which are no means
-    over rows.
+    ``part`` numbers the part of each row, and ``score_on`` scores the rows of a mask. Leaving a
+    part out, rather than scoring it alone, suits AUC and the like, which are no means over rows.
     """
-    whole, parts = score_on(np.ones(len(part), bool)), np.unique(part)
+    whole = score_on(np.ones(len(part), bool))
+    parts = np.unique(part)
     if len(parts) < 2 or math.isnan(whole):
         return np.full(len(parts), whole)
-    without = np.array([score_on(part != each) for each in parts])
-    known = without[~np.isnan(without)]
-    deviations = np.nan_to_num(without - known.mean()) if len(known) else np.zeros(len(parts))
+    without_each = np.array([score_on(part != each) for each in parts])
+    defined = without_each[~np.isnan(without_each)]
+    if not len(defined):
+        return np.full(len(parts), whole)
+    deviations = np.nan_to_num(without_each - defined.mean())
     return np.asarray(whole - (len(parts) - 1) * deviations)
 
 
 class Estimate(NamedTuple):
+    """A mean over the folds, with what Student's t needs for its interval."""
+
     mean: float
-    error: float
-    freedom: int
+    standard_error: float
+    degrees_of_freedom: int
 
     @classmethod
-    def of(cls, by_fold: Sequence[Floats], reuse: float = 1, drifts: bool = False) -> "Estimate":
-        """From each fold's jackknife. Folds without a score are passed over.
+    def of(
+        cls, by_fold: Sequence[Floats], tests_per_row: float = 1, may_drift: bool = False
+    ) -> "Estimate":
+        """From each fold's `jackknife` values. Folds without a score are passed over.
 
-        ``reuse`` is how often a row is tested. Where the rows drift, whole folds may differ by
-        more than their parts suggest.
+        Testing a row again, as repeated folds do, adds no information, so it must not shrink the
+        error. Where the rows drift, whole folds may differ by more than their parts suggest.
         """
-        scored = [each for each in by_fold if len(each) and not np.isnan(each).any()]
+        scored = [values for values in by_fold if len(values) and not np.isnan(values).any()]
         if not scored:
             return cls(math.nan, math.nan, 1)
-        means = np.array([each.mean() for each in scored])
+        fold_means = np.array([values.mean() for values in scored])
         error, freedom = _standard_error(np.concatenate(scored))
-        if drifts and len(means) > 2:
-            error, freedom = max((error, freedom), _standard_error(means))
-        return cls(float(means.mean()), error * math.sqrt(reuse), freedom)
+        if may_drift and len(fold_means) >= MIN_FOLDS_FOR_SPREAD:
+            error, freedom = max((error, freedom), _standard_error(fold_means))
+        return cls(float(fold_means.mean()), error * math.sqrt(tests_per_row), freedom)
 
-    def margin(self, confidence: float = 0.975, widening: float = WIDENING) -> float:
-        """One-sided, so the default is half of a 95% interval."""
-        return float(widening * student.ppf(confidence, self.freedom) * self.error)
+    def margin(self, confidence: float = CONFIDENCE, widening: float = WIDENING) -> float:
+        """The one-sided margin of error. By default it is half the width of a 95% interval."""
+        quantile = student.ppf(confidence, self.degrees_of_freedom)
+        return float(widening * quantile * self.standard_error)
 
     def interval(self, low: float = -math.inf, high: float = math.inf) -> tuple[float, float]:
+        """The 95% interval, cut to the range that the metric can take."""
         ends = np.clip([self.mean - self.margin(), self.mean + self.margin()], low, high)
         return float(ends[0]), float(ends[1])
 
 
 def _standard_error(values: Floats) -> tuple[float, int]:
+    """Of the values' mean, with its degrees of freedom."""
     if len(values) < 2:
         return math.nan, 1
     return float(values.std(ddof=1) / math.sqrt(len(values))), len(values) - 1
 
 
 def nogueira_stability(chosen: Mask) -> float:
-    """Definition 4 of Nogueira et al. 2018, for (fold, column): 1 if all agree, 0 by chance."""
+    """1 if all the folds agree, and 0 by chance. ``chosen`` is (fold, column).
+
+    It is Definition 4 of Nogueira et al. 2018.
+    """
     if len(chosen) < 2:
         return math.nan
     share = chosen.mean()

@@ -1,110 +1,134 @@
-"""A reason for each column."""
+"""The evidence for each column: why it is in or out, and what could take its place."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from featwalk._assessment.nested import Measured, Refits, Study, across
+from featwalk._assessment.estimates import Estimate
+from featwalk._assessment.measurements import (
+    REFITTED_SELECTION,
+    FoldResults,
+    removal_key,
+    swap_key,
+)
+from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.refits import Refits
 from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.deadline import Deadline
-from featwalk._core.trial import ImportanceRequest
-from featwalk._stats.likeness import Likeness, relevances
+from featwalk._stats.likeness import Likeness
 
-MAX_REMOVALS, MAX_SWAPS, N_SIZES = 50, 25, 8
-MAX_COMPARED_CELLS = 2e9  # Kept columns, times the cells that each is compared with.
-TWIN, ALIKE, OVERLAPPING = 0.95, 0.7, 0.3  # On the scale of |r|.
-LEAK = 0.9  # The share of the loss that one column removes alone.
-N_SUSPECTS = 5
+# Each of these costs one more fit in each fold.
+MAX_REMOVALS = 50
+MAX_SWAPS = 25
+N_SIZES = 8
+# Bounds the time on a wide table: kept columns, times the cells that each is compared with.
+MAX_COMPARED_CELLS = 2e9
+
+# Likeness, on the scale of |r|.
+NEAR_COPY = 0.95  # It can stand in for a kept column, even if the swap was not tried.
+ALIKE = 0.7  # It is redundant, and a swap is worth trying.
+OVERLAPPING = 0.3  # It is redundant if it is also related to the target.
+CHANCE_ERRORS = 4  # A likeness within this many standard errors of zero may be chance.
+
+HARMLESS_SHARE = 0.25  # Of a column's removal loss. A swap that loses no more is harmless.
+
+
+class LookAlike(NamedTuple):
+    """A dropped column that is much like a kept one."""
+
+    column: int
+    likeness: float
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class EvidencePlan:
     """What can be learned without refits, and which refits are worth their time."""
 
     kept: Indices  # The most important first.
-    closest: Indices  # By column: the kept one that it is most like.
+    closest: Indices  # For each dropped column, the kept one that it is most like.
     likeness: Floats  # To that one.
-    look_alikes: dict[int, list[tuple[int, float]]]  # By kept column: dropped ones, closest first.
-    is_related: Mask
-    least_overlap: float
+    look_alikes: dict[int, list[LookAlike]]  # By kept column, the closest first.
+    is_related: Mask  # To the target, alone.
+    min_overlap: float  # OVERLAPPING, or more where the rows are too few to tell that from chance.
 
     @classmethod
-    def of(cls, study: Study, support: Mask) -> "Inquiry":
-        kept, measure = study.by_importance(support, None), Likeness(study.data)
-        closest, likeness, look_alikes = np.full(len(support), -1), np.zeros(len(support)), {}
+    def of(cls, nested: NestedCV, support: Mask) -> "EvidencePlan":
+        kept = nested.by_importance(support)
+        measure = Likeness(nested.data)
+        is_dropped = nested.usable & ~support
+        closest = np.full(len(support), -1)
+        best_likeness = np.zeros(len(support))
+        look_alikes = {}
         n_compared = max(MAX_REMOVALS, int(MAX_COMPARED_CELLS / (measure.n_rows * len(support))))
         for column in kept[:n_compared].tolist():
-            alike = measure.with_column(column) * (study.usable & ~support)
-            closest[alike > likeness] = column
-            likeness = np.maximum(likeness, alike)
-            others = np.argsort(-alike, kind="stable")[: np.sum(alike >= ALIKE)]
-            look_alikes[column] = list(zip(others.tolist(), alike[others].tolist(), strict=True))
-        least = max(OVERLAPPING, 4 / math.sqrt(measure.n_rows))
-        return cls(kept, closest, likeness, look_alikes, measure.related_to_target(), least)
+            likeness = measure.with_column(column) * is_dropped
+            closest[likeness > best_likeness] = column
+            best_likeness = np.maximum(best_likeness, likeness)
+            alike = np.argsort(-likeness, kind="stable")[: np.sum(likeness >= ALIKE)]
+            look_alikes[column] = [LookAlike(int(each), float(likeness[each])) for each in alike]
+        return cls(
+            kept=kept,
+            closest=closest,
+            likeness=best_likeness,
+            look_alikes=look_alikes,
+            is_related=measure.related_to_target(),
+            min_overlap=max(OVERLAPPING, CHANCE_ERRORS / math.sqrt(measure.n_rows)),
+        )
 
     def refits(self, n_usable: int) -> Refits:
         removals = self.kept[:MAX_REMOVALS].tolist()
         # Every column's closest look-alike comes before any column's second.
-        pairs = sorted(
-            (turn, place, old, new)
-            for place, old in enumerate(removals)
-            for turn, (new, _) in enumerate(self.look_alikes[old][:MAX_SWAPS])
-        )
-        sizes = {*np.geomspace(1, n_usable, N_SIZES).round().astype(int).tolist(), len(self.kept)}
-        return Refits(removals, [pair[2:] for pair in pairs[:MAX_SWAPS]], sorted(sizes - {0}))
+        swaps = [
+            (column, self.look_alikes[column][turn].column)
+            for turn in range(MAX_SWAPS)
+            for column in removals
+            if turn < len(self.look_alikes[column])
+        ]
+        sizes = set(np.geomspace(1, n_usable, N_SIZES).round().astype(int).tolist())
+        if len(self.kept):
+            sizes.add(len(self.kept))
+        return Refits(removals=removals, swaps=swaps[:MAX_SWAPS], sizes=sorted(sizes))
 
-    def findings(self, study: Study, folds: list[Measured], support: Mask) -> dict[str, Any]:
-        names, n_columns = study.data.table.column_names().tolist(), len(support)
-        losses, margins = np.full((2, n_columns), np.nan)
-        stand_ins = np.empty(n_columns, object)
-        stand_ins.fill(())
-        for old, look_alikes in self.look_alikes.items():
-            loss = study.estimate(across(folds, "chosen", f"removed:{old}"))
-            losses[old], margins[old] = loss.mean, loss.margin()
-            able = []
-            for new, likeness in look_alikes:
-                swap = study.estimate(across(folds, "chosen", f"swapped:{old}:{new}"))
-                is_harmless = swap.mean <= max(loss.mean / 4, swap.error)
-                if is_harmless or (math.isnan(swap.mean) and likeness >= TWIN):
-                    able.append(names[new])
-            stand_ins[old] = tuple(able)
-        overlaps = self.is_related & (self.likeness >= self.least_overlap)
-        is_redundant = overlaps | (self.likeness >= max(ALIKE, min(self.least_overlap, TWIN)))
-        return {
-            "status": np.select([is_redundant, self.is_related], ["redundant", "related"], "noise"),
-            "removal_loss": losses,
-            "removal_margin": margins,
-            "stand_ins": stand_ins,
-            "redundant_with": np.where(is_redundant, np.array(names)[self.closest], ""),
-            "likeness": np.where(is_redundant, self.likeness, np.nan),
-        }
+    def findings(self, results: FoldResults, names: list[str]) -> dict[str, Any]:
+        """The evidence's part of ``Assessment.columns``. The status is that of a dropped column."""
+        columns = no_findings(len(names))
+        for column, look_alikes in self.look_alikes.items():
+            removal = results.lead(REFITTED_SELECTION, over=removal_key(column))
+            columns["removal_loss"][column] = removal.mean
+            columns["removal_margin"][column] = removal.margin()
+            columns["stand_ins"][column] = tuple(
+                names[other.column]
+                for other in look_alikes
+                if _can_stand_in(other, column, removal, results)
+            )
+        overlaps = self.is_related & (self.likeness >= self.min_overlap)
+        is_alike = self.likeness >= max(ALIKE, min(self.min_overlap, NEAR_COPY))
+        is_redundant = overlaps | is_alike
+        columns["status"] = np.select(
+            [is_redundant, self.is_related], ["redundant", "related"], "noise"
+        )
+        columns["redundant_with"] = np.where(is_redundant, np.array(names)[self.closest], "")
+        columns["likeness"] = np.where(is_redundant, self.likeness, np.nan)
+        return columns
+
+
+def _can_stand_in(other: LookAlike, kept: int, removal: Estimate, results: FoldResults) -> bool:
+    swap = results.lead(REFITTED_SELECTION, over=swap_key(kept, other.column))
+    if math.isnan(swap.mean):
+        return other.likeness >= NEAR_COPY
+    return swap.mean <= max(HARMLESS_SHARE * removal.mean, swap.standard_error)
 
 
 def no_findings(n_columns: int) -> dict[str, Any]:
-    unknown, stand_ins = np.full(n_columns, np.nan), np.empty(n_columns, object)
+    """The same part of ``Assessment.columns``, where nothing was measured."""
+    stand_ins = np.empty(n_columns, object)
     stand_ins.fill(())
     return {
         "status": np.full(n_columns, "dropped"),
-        "removal_loss": unknown,
-        "removal_margin": unknown,
+        "removal_loss": np.full(n_columns, np.nan),
+        "removal_margin": np.full(n_columns, np.nan),
         "stand_ins": stand_ins,
         "redundant_with": np.full(n_columns, ""),
-        "likeness": unknown,
+        "likeness": np.full(n_columns, np.nan),
     }
-
-
-def find_leaks(study: Study, support: Mask) -> Mask:
-    """Try alone the kept columns that matter most, then the most relevant, until a few fail."""
-    leaks, everything = np.zeros(len(support), bool), np.arange(len(support))
-    ranked = np.argsort(-relevances(study.data), kind="stable")
-    for suspects in (study.by_importance(support, None), ranked[study.usable[ranked]]):
-        n_cleared = 0
-        for column in suspects.tolist():
-            alone = ImportanceRequest(everything == column, effort=0.2)
-            leaks[column] = leaks[column] or study.advisor.score(alone, Deadline()).score >= LEAK
-            n_cleared += not leaks[column]
-            if n_cleared == N_SUSPECTS:
-                break
-    return leaks

@@ -28,7 +28,7 @@ class Holdout:
     """A fitted model's predictions of a fold's test rows."""
 
     predictions: Predictions
-    variant: int  # The one that the training rows chose.
+    variant: int  # The level of regularisation that the training rows chose.
     values: Floats  # That variant's, as (row, output).
 
 
@@ -56,6 +56,7 @@ class HoldoutEvaluator:
         return self.data.target.default_metric if self.scorer.is_noisy else self.metric_name
 
     def predict(self, subset: Mask, fold: Fold) -> Holdout:
+        """Fit the judge to the subset on the fold's training rows, and predict its test rows."""
         if self.scorer.releases_gil:
             return self._predict(subset, fold)
         return interruptibly(lambda: self._predict_in_one_thread(subset, fold))
@@ -74,8 +75,8 @@ class HoldoutEvaluator:
         else:
             estimator, X = predictions.scorer_arguments(holdout.variant)
 
-        def score_on(is_kept: Mask) -> float:
-            places = np.flatnonzero(is_kept)
+        def score_on(is_scored: Mask) -> float:
+            places = np.flatnonzero(is_scored)
             weights = predictions.weights[places] if predictions.is_resampled else None
             return metric.score(estimator, _safe_indexing(X, places), rows[places], weights)
 
@@ -83,13 +84,19 @@ class HoldoutEvaluator:
             return jackknife(score_on, part[rows])
 
     def quick_scores(
-        self, fold: Fold, part: Indices, variant: int, subset: Mask, effort: float
+        self, subset: Mask, fold: Fold, part: Indices, *, variant: int, effort: float
     ) -> Floats:
-        """As `scores`, for the many refits of the evidence. A fit that fails scores NaN."""
+        """As `scores`, for the many refits of the evidence. A fit that fails scores NaN.
+
+        A noisy model, such as the forest, is fitted at the given ``effort``. It keeps the
+        ``variant`` that the selection chose, since so small a fit would choose badly.
+        """
         if self.scorer.is_noisy:
             model = self.scorer.model.with_standard_effort()
             predictions = model.fit(FitRequest(subset, fold, effort)).test
-            return _jackknife_of_losses(predictions.losses()[variant], predictions, part)
+            losses = predictions.losses()
+            # A smaller fit may have fewer variants, and one without columns may have just one.
+            return _jackknife_of_losses(losses[min(variant, len(losses) - 1)], predictions, part)
         try:
             return self.scores(self.predict(subset, fold), part)
         except Exception:
@@ -118,7 +125,7 @@ class HoldoutEvaluator:
 
 
 def _jackknife_of_losses(losses: Floats, predictions: Predictions, part: Indices) -> Floats:
-    def score_on(is_kept: Mask) -> float:
-        return -float(weighted_mean(losses[is_kept], predictions.weights[is_kept]))
+    def score_on(is_scored: Mask) -> float:
+        return -float(weighted_mean(losses[is_scored], predictions.weights[is_scored]))
 
     return jackknife(score_on, part[predictions.rows])

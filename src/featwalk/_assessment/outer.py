@@ -13,7 +13,8 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.folds import DEFAULT_FOLDS, Fold, make_folds, stratified_folds
 from featwalk._stats.neighbours import neighbours_are_near_copies
 
-N_PARTS = 40  # Over all the folds.
+N_PARTS = 40  # Over all the folds. The standard error comes from the spread of their scores.
+PARTS_STREAM = 4  # Joined to the seed, so that these random draws differ from all others.
 
 
 @dataclass(frozen=True)
@@ -21,41 +22,65 @@ class OuterFolds:
     folds: list[Fold]
     are_shuffled: bool
     is_ordered: bool  # Whether neighbouring rows belong together, as in time.
-    reuse: float  # How often a tested row is tested.
+    tests_per_row: float  # The mean over the rows that are tested; above 1 for repeated folds.
     seed: int
 
     @classmethod
     def of(cls, data: Dataset, cv: Any, seed: int) -> "OuterFolds":
-        """A number of folds shuffles, since files often come sorted by their target."""
-        cv = DEFAULT_FOLDS if cv is None else cv
-        if is_count := isinstance(cv, Integral):
+        """A number of folds shuffles the rows, since files often come sorted by their target."""
+        if cv is None:
+            cv = DEFAULT_FOLDS
+        are_shuffled = False
+        if isinstance(cv, Integral):
             check_count("cv", cv, 2)
-        if are_shuffled := is_count and data.groups is None:
-            folds = stratified_folds(data, cv, seed)
-        elif is_count and data.groups is not None:
-            folds = make_folds(data, max(2, min(cv, len(np.unique(data.groups)))), seed)
-        else:
-            folds = make_folds(data, cv, seed)
-        looks_ahead = all(train.max() < test.min() for train, test in folds)
-        is_ordered = not are_shuffled and (looks_ahead or neighbours_are_near_copies(data))
+            if data.groups is None:
+                are_shuffled = True
+            else:
+                cv = max(2, min(int(cv), len(np.unique(data.groups))))
+        folds = stratified_folds(data, cv, seed) if are_shuffled else make_folds(data, cv, seed)
+        is_ordered = not are_shuffled and (_look_ahead(folds) or neighbours_are_near_copies(data))
         tested = np.concatenate([fold.test for fold in folds])
-        return cls(folds, are_shuffled, is_ordered, len(tested) / len(np.unique(tested)), seed)
+        return cls(
+            folds=folds,
+            are_shuffled=are_shuffled,
+            is_ordered=is_ordered,
+            tests_per_row=len(tested) / len(np.unique(tested)),
+            seed=seed,
+        )
 
     def parts(self, data: Dataset, fold: int) -> Indices:
-        """For every row of the table, its part of this fold's test rows. A group stays whole."""
+        """Cut a fold's test rows into parts. Return a part's number for every row of the table.
+
+        A group stays whole, and ordered rows stay with their neighbours, so that the parts are
+        close to independent. Rows that the fold does not test get 0.
+        """
         test = self.folds[fold].test
-        unit = np.unique(test if data.groups is None else data.groups[test], return_inverse=True)[1]
-        n_units = int(unit.max()) + 1
+        # A block is a group, or without groups a single row.
+        _, block = np.unique(
+            test if data.groups is None else data.groups[test], return_inverse=True
+        )
+        n_blocks = int(block.max()) + 1
         if not self.is_ordered:
-            unit = np.random.default_rng([self.seed, 4, fold]).permutation(n_units)[unit]
+            rng = np.random.default_rng([self.seed, PARTS_STREAM, fold])
+            block = rng.permutation(n_blocks)[block]
+        n_parts = min(n_blocks, math.ceil(N_PARTS / len(self.folds)))
         part = np.zeros(data.n_rows, np.intp)
-        part[test] = unit * min(n_units, math.ceil(N_PARTS / len(self.folds))) // n_units
+        part[test] = block * n_parts // n_blocks
         return part
 
     def describe(self, data: Dataset) -> str:
-        if all(train.max() < test.min() for train, test in self.folds):
-            return f"{len(self.folds)} folds in time order"
-        if self.is_ordered and data.groups is None:
-            return f"{len(self.folds)} folds in row order"
-        kind = "shuffled " if self.are_shuffled else "" if data.groups is None else "grouped "
-        return f"{len(self.folds)} {kind}folds"
+        n_folds = len(self.folds)
+        if _look_ahead(self.folds):
+            return f"{n_folds} folds in time order"
+        if data.groups is not None:
+            return f"{n_folds} grouped folds"
+        if self.is_ordered:
+            return f"{n_folds} folds in row order"
+        if self.are_shuffled:
+            return f"{n_folds} shuffled folds"
+        return f"{n_folds} folds"
+
+
+def _look_ahead(folds: list[Fold]) -> bool:
+    """Whether every fold tests only rows that come after its training rows."""
+    return all(fold.train.max() < fold.test.min() for fold in folds)

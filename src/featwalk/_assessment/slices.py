@@ -3,58 +3,65 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
-from featwalk._assessment.selection import (
-    Caught,
-    catching_warnings,
-    check_selector,
-    own_model,
-    support_of,
-    warn_once,
-)
+from featwalk._assessment.caught_warnings import Caught, catching_warnings, warn_once
+from featwalk._assessment.cutting import slice_starts
+from featwalk._assessment.selection import judge_for, settings_of
 from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.checks import InputError, check_count, counted, listing
-from featwalk._core.dataset import Dataset, make_dataset, read_vector
+from featwalk._core.checks import InputError, counted, listing
+from featwalk._core.dataset import Dataset, make_dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import resolve_seed, seeded
-from featwalk._core.table import is_missing, number_categories, read_table
+from featwalk._core.table import read_table
 from featwalk._core.trial import Trial
 from featwalk._engine.workers import Workers
+from featwalk._selectors.fitting import hold_to_dataset
+from featwalk._selectors.foreign import check_selector, support_of
 from featwalk.objectives._resolve import resolve_objective
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DEFAULT_SLICES, MAX_SLICES, MIN_ROWS = 10, 10_000, 2
-
 
 @dataclass(frozen=True, repr=False)
 class Slices:
-    """What `select_by_slice` found.
+    """What `select_by_slice` found: each slice's selection, and its score on the next slice.
 
     Attributes
     ----------
-    feature_names : ndarray of str
-    starts, stops : ndarray of int
-        Each slice is the rows ``start:stop``.
-    selected : ndarray of bool, (slice, feature)
-    skipped : ndarray of bool
+    feature_names : ndarray of str of shape (n_columns,)
+        The names of the columns, without the one that ``by`` names.
+    starts : ndarray of int of shape (n_slices,)
+        The first row of each slice.
+    stops : ndarray of int of shape (n_slices,)
+        The row after its last, so that a slice is the rows ``start:stop``.
+    selected : ndarray of bool of shape (n_slices, n_columns)
+        The columns that each slice kept.
+    skipped : ndarray of bool of shape (n_slices,)
         Slices in which the target never changes, or that the selector refused, as it may a short
         one. Nothing is selected there.
-    scores : ndarray
-        Of a model that learned from the slice's selected columns, on the next slice. NaN for the
-        last slice and for a skipped one.
-    all_features_scores, no_features_scores : ndarray
-        The same, with every column and with none.
+    scores : ndarray of shape (n_slices,)
+        The score on the next slice of a model that learned from this slice's selected columns.
+        NaN for the last slice and for a skipped one.
+    all_features_scores : ndarray of shape (n_slices,)
+        The same, with every column.
+    no_features_scores : ndarray of shape (n_slices,)
+        The same, with no columns.
     metric : str
+        The name of the metric that the scores are in. Higher is better.
     seed : int
+        Pass it to `select_by_slice` as ``random_state`` to repeat the run.
+    sizes : ndarray of int of shape (n_slices,)
+        How many columns each slice kept.
+    frequency : ndarray of shape (n_columns,)
+        The share of the slices that chose each column. Skipped slices do not count.
     """
 
     feature_names: NDArray[np.str_]
@@ -70,22 +77,31 @@ class Slices:
 
     @property
     def sizes(self) -> Indices:
-        """How many features each slice kept."""
+        """How many columns each slice kept."""
         return np.asarray(self.selected.sum(axis=1))
 
     @property
     def frequency(self) -> Floats:
-        """For each feature, the share of the slices that chose it. Skipped ones do not count."""
+        """For each column, the share of the slices that chose it. Skipped ones do not count."""
         return np.asarray(self.selected[~self.skipped].mean(axis=0))
 
     def plot(self) -> "Figure":
-        """Slices by features, how often each feature is chosen, and size against score."""
-        from featwalk._report.slices import draw_slices
+        """Draw which slice chose which column, how often each was chosen, and the scores.
 
-        scores = self.scores, self.all_features_scores, self.no_features_scores
-        return draw_slices(
-            self.feature_names.tolist(), self.selected, self.skipped, scores, self.metric
+        Returns
+        -------
+        figure : matplotlib.figure.Figure
+            A new figure, which ``savefig`` writes to a file.
+        """
+        from featwalk._report.slices import SliceScores, draw_slices  # matplotlib loads slowly.
+
+        scores = SliceScores(
+            kept=self.scores,
+            all_columns=self.all_features_scores,
+            no_columns=self.no_features_scores,
         )
+        names = self.feature_names.tolist()
+        return draw_slices(names, self.selected, self.skipped, scores, self.metric)
 
     def __repr__(self) -> str:
         n_slices, n_features = self.selected.shape
@@ -109,19 +125,36 @@ def select_by_slice(
 
     Parameters
     ----------
-    selector : any scikit-learn selector
-    X, y
-        With their rows in time order.
-    n_slices, slice_size, by
-        Give one, or none for ten slices. With ``slice_size``, a rest of under half a slice joins
-        the last. ``by`` has a value for each row, or names a column of ``X``, which is then no
-        feature; a slice is an unbroken stretch of one value.
+    selector : selector
+        Any scikit-learn selector. It is not changed.
+    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+        The table, with its rows in time order.
+    y : array-like of shape (n_rows,)
+        The target: class labels or numbers, with none missing.
+    n_slices : int or None, default=None
+        Cut the rows into this many slices of equal size. Give at most one of ``n_slices``,
+        ``slice_size`` and ``by``. With none of them there are ten slices.
+    slice_size : int or None, default=None
+        Cut them into slices of this many rows. A rest of under half a slice joins the last.
+    by : str, array-like of shape (n_rows,) or None, default=None
+        Start a new slice wherever this value changes. A string names a column of ``X``, which
+        is then not offered to the selector.
     estimator : estimator or None, default=None
-        The judge. None is the selector's own model if it has one, else the built-in forest.
+        The judge: the model that learns from a slice, and is scored on the next. None is the
+        selector's own model if it has one, else the built-in forest.
     scoring : str, scorer or None, default=None
-        None is the selector's own if it has one, else accuracy for classes and R2 for numbers.
-    task, random_state
-        As in `SubsetSelector`. The task is decided once, on all the rows.
+        The metric. None is the selector's own if it has one, else accuracy for classes and R2 for
+        numbers.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" is the task of a selector that sets one. Otherwise it is inferred as in
+        `SubsetSelector`, once, on all the rows.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of the judge, and of a selector that has none. None draws one.
+
+    Returns
+    -------
+    slices : Slices
+        Each slice's selection and scores, and a plot of them.
 
     Examples
     --------
@@ -136,117 +169,119 @@ def select_by_slice(
     table = read_table(X, getattr(selector, "categorical_features", None))
     if isinstance(by, str):
         is_by = table.mask([by], "by")
-        by, table = table.column(int(is_by.argmax())), table.take_columns(~is_by)
-    judge = own_model(selector) if estimator is None else estimator
-    task = getattr(selector, "task", task) if task == "auto" else task
-    scoring = scoring or getattr(selector, "scoring", None)
-    data = make_dataset(table, y, task=task, estimator=judge, scoring=scoring)
-    starts, seed = slice_starts(data.n_rows, n_slices, slice_size, by), resolve_seed(random_state)
-    model = seeded(selector, seed)
-    if hasattr(model, "task"):
-        model.task = data.task
-    if np.iterable(named := getattr(model, "categorical_features", None)) and not isinstance(
-        named, str
-    ):
-        model.categorical_features = table.categorical
+        by = table.column(int(is_by.argmax()))
+        table = table.take_columns(~is_by)
+    settings = settings_of(selector)
+    if estimator is None:
+        estimator = settings.estimator
+    if task == "auto":
+        task = getattr(selector, "task", task)
+    scoring = scoring or settings.scoring
+    data = make_dataset(table, y, task=task, estimator=estimator, scoring=scoring)
+    starts = slice_starts(data.n_rows, n_slices=n_slices, slice_size=slice_size, by=by)
+    seed = resolve_seed(random_state)
+    template = seeded(selector, seed)
+    hold_to_dataset(template, data)
 
-    def select(rows: Indices) -> Mask:
-        fitted = seeded(model, seed).fit(_safe_indexing(table.source, rows), data.y[rows])
+    def select_in(rows: Indices) -> Mask:
+        fitted = seeded(template, seed).fit(_safe_indexing(table.source, rows), data.y[rows])
         return support_of(fitted, table)
 
-    return run_slices(select, data, starts, judge, scoring, seed)
-
-
-def slice_starts(n_rows: int, n_slices: Any, slice_size: Any, by: Any) -> Indices:
-    if sum(each is not None for each in (n_slices, slice_size, by)) > 1:
-        raise InputError("Cut the rows one way: by a number of slices, a size or a column.")
-    if by is not None:
-        values = read_vector(by, "by", n_rows)[0]
-        codes = np.nan_to_num(number_categories(values, is_missing(values)), nan=-1)
-        starts = np.flatnonzero(np.diff(codes, prepend=-2))
-    elif slice_size is not None:
-        check_count("The slice size", slice_size, MIN_ROWS, n_rows)
-        starts = slice_size * np.arange((n_rows + slice_size // 2) // slice_size)
-    else:
-        n_slices = min(DEFAULT_SLICES, n_rows // MIN_ROWS) if n_slices is None else n_slices
-        check_count("The number of slices", n_slices, 1, n_rows // MIN_ROWS)
-        starts = np.arange(n_slices) * n_rows // n_slices
-    if len(starts) > min(MAX_SLICES, n_rows // MIN_ROWS):
-        raise InputError(
-            f"That cuts {n_rows:,} rows into {len(starts):,} slices. The limit is {MAX_SLICES:,}, "
-            f"with {MIN_ROWS} rows each on average. A slice ends wherever a column's value changes."
-        )
-    return starts
+    judge = judge_for(selector, estimator)
+    return run_slices(select_in, data, starts, judge=judge, scoring=scoring, seed=seed)
 
 
 def run_slices(
-    select: Callable[[Indices], Mask],
+    select_in: Callable[[Indices], Mask],
     data: Dataset,
     starts: Indices,
+    *,
     judge: Any,
     scoring: Any,
     seed: int,
 ) -> Slices:
+    """Select in each slice with ``select_in``, which takes its rows, and score on the next."""
     stops = np.append(starts[1:], data.n_rows)
     scoring = scoring or data.target.plain_metric
-    selected = np.zeros((len(starts), data.table.n_columns), bool)
-    scores, refusals = np.full((3, len(starts)), np.nan), {}
-    caught: Caught = []
+    job = _SliceJob(select_in, data, starts, stops, judge, scoring, seed)
+    with Workers(None) as workers:  # One after another, or on a cluster if there is one.
+        finished = dict(workers.map(_SliceJob.run, job, range(len(starts))))
+    results = [finished[number][0] for number in range(len(starts))]
+    warn_once([warning for _, caught in finished.values() for warning in caught])
 
-    def run(place: int) -> tuple[Mask, list[float]]:
-        rows = np.arange(starts[place], stops[place])
-        try:
-            if data.target.is_constant(rows):
-                raise InputError("The target never changes there.")
-            subset = select(rows)
-        except ValueError as error:
-            raise _Refusal(f"In slice {place} ({counted(len(rows), 'row')}): {error}") from None
-        if place + 1 == len(starts):
-            return subset, [np.nan] * 3
-        both = data.take(np.arange(starts[place], stops[place + 1]))
-        return subset, _on_later_rows(both, len(rows), subset, judge, scoring, seed)
-
-    with Workers(None) as workers:
-        for place, (result, warned) in workers.map(_attempt, run, range(len(starts))):
-            caught += warned
-            if isinstance(result, str):
-                refusals[place] = result
-            else:
-                selected[place], scores[:, place] = result
-    warn_once(caught)
-    if len(refusals) == len(starts):
-        raise InputError(f"No slice could be used. {refusals[int(np.argmax(stops - starts))]}")
-    if refusals:
+    skipped = np.array([result.refusal is not None for result in results])
+    if skipped.all():
+        longest = results[int(np.argmax(stops - starts))]
+        raise InputError(f"No slice could be used. {longest.refusal}")
+    if skipped.any():
+        numbers = np.flatnonzero(skipped).tolist()
         warnings.warn(
-            f"Skipped slice {listing(sorted(refusals))}. {refusals[min(refusals)]}", stacklevel=3
+            f"Skipped slice {listing(numbers)}. {results[numbers[0]].refusal}", stacklevel=3
         )
-    skipped = np.isin(np.arange(len(starts)), list(refusals))
-    metric = scoring if isinstance(scoring, str) else "score"
-    names, (kept, everything, nothing) = data.table.column_names(), scores
-    return Slices(names, starts, stops, selected, skipped, kept, everything, nothing, metric, seed)
+    return Slices(
+        feature_names=data.table.column_names(),
+        starts=starts,
+        stops=stops,
+        selected=np.array([result.support for result in results]),
+        skipped=skipped,
+        scores=np.array([result.score for result in results]),
+        all_features_scores=np.array([result.all_columns_score for result in results]),
+        no_features_scores=np.array([result.no_columns_score for result in results]),
+        metric=scoring if isinstance(scoring, str) else "score",
+        seed=seed,
+    )
 
 
-class _Refusal(Exception):
-    """A slice that the selector cannot use."""
+class _SliceResult(NamedTuple):
+    support: Mask
+    score: float = np.nan
+    all_columns_score: float = np.nan
+    no_columns_score: float = np.nan
+    refusal: str | None = None  # Why the slice was skipped.
 
 
-def _attempt(run: Callable[[int], Any], place: int) -> tuple[Any, Caught]:
-    with catching_warnings() as caught:
+@dataclass(frozen=True)
+class _SliceJob:
+    """All that a slice needs, so that it can run on a cluster."""
+
+    select_in: Callable[[Indices], Mask]
+    data: Dataset
+    starts: Indices
+    stops: Indices
+    judge: Any
+    scoring: Any
+    seed: int
+
+    def run(self, number: int) -> tuple[_SliceResult, Caught]:
+        with catching_warnings() as caught:
+            result = self._select_and_score(number)
+        return result, caught
+
+    def _select_and_score(self, number: int) -> _SliceResult:
+        rows = np.arange(self.starts[number], self.stops[number])
         try:
-            result = run(place)
-        except _Refusal as refusal:
-            result = str(refusal)
-    return result, caught
+            if self.data.target.is_constant(rows):
+                raise InputError("The target never changes there.")
+            support = self.select_in(rows)
+        except ValueError as error:
+            refusal = f"In slice {number} ({counted(len(rows), 'row')}): {error}"
+            return _SliceResult(np.zeros(self.data.table.n_columns, bool), refusal=refusal)
+        if number + 1 == len(self.starts):
+            return _SliceResult(support)
+        return self._score_on_next(number, support)
 
-
-def _on_later_rows(
-    both: Dataset, n_earlier: int, subset: Mask, judge: Any, scoring: Any, seed: int
-) -> list[float]:
-    fold = Fold(np.arange(n_earlier), np.arange(n_earlier, both.n_rows))
-    objective = resolve_objective("forest" if judge is None else judge)
-    scorer = objective.prepare(both, ScoringConfig(scoring, [fold], True, seed))
-    subsets = subset, np.ones_like(subset), np.zeros_like(subset)
-    outcomes = [scorer.score(Trial(each), Deadline()) for each in subsets]
-    if failure := outcomes[0].failure:
-        raise failure
-    return [each.score for each in outcomes]
+    def _score_on_next(self, number: int, support: Mask) -> _SliceResult:
+        both = self.data.take(np.arange(self.starts[number], self.stops[number + 1]))
+        n_earlier = self.stops[number] - self.starts[number]
+        fold = Fold(np.arange(n_earlier), np.arange(n_earlier, both.n_rows))
+        config = ScoringConfig(self.scoring, [fold], folds_requested=True, seed=self.seed)
+        scorer = resolve_objective(self.judge).prepare(both, config)
+        outcome = scorer.score(Trial(support), Deadline())
+        if outcome.failure:  # On a baseline, a failure only leaves NaN.
+            raise outcome.failure
+        return _SliceResult(
+            support,
+            score=outcome.score,
+            all_columns_score=scorer.score(Trial(np.ones_like(support)), Deadline()).score,
+            no_columns_score=scorer.score(Trial(np.zeros_like(support)), Deadline()).score,
+        )

@@ -5,61 +5,89 @@ from typing import Any
 
 from featwalk._cli.terminal import Terminal
 from featwalk._report.assessment import Assessment
-from featwalk._report.reasons import reasons
-from featwalk._report.style import short_label
-from featwalk._report.words import RIVAL_NAMES, share_text, shown_as, span_text, stability_text
+from featwalk._report.reasons import Reason, reasons
+from featwalk._report.style import short_name
+from featwalk._report.words import SUBSET_NAMES, interval_text, share_text, shown_as, stability_text
 
-MAX_REASONS = 12
-DROPPED = {
+MAX_REASONS = 12  # Lines for kept columns, and for flagged ones, so that it fits a screen.
+DROPPED_STATUSES = {
     "redundant": "redundant",
     "related": "related to the target",
     "noise": "no better than noise alone",
     "constant": "constant",
     "excluded": "excluded",
 }
-SAVED = (
-    *("verdict", "summary", "metric", "score", "interval", "fold_scores"),
-    *("all_features_score", "ranking_score", "no_features_score", "stability"),
+SAVED_ATTRIBUTES = (
+    "verdict",
+    "summary",
+    "metric",
+    "score",
+    "interval",
+    "fold_scores",
+    "all_features_score",
+    "ranking_score",
+    "no_features_score",
+    "stability",
 )
 
 
 def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
-    details, rows = assessment._details, reasons(assessment)
+    """The scores, the evidence, and last the verdict, where the eye comes to rest."""
     terminal.say()
-    terminal.say(f"On unseen rows ({details.settings['folds']}, with 95% intervals):")
-    table = [["", *RIVAL_NAMES.values()]]
-    for place, (metric, figures) in enumerate(details.scores.items()):
-        name, sign = shown_as(metric)
-        cells = (
-            share_text(each.mean) if place else span_text(*each, sign) for each in figures.values()
-        )
-        table.append([name, *cells])
-    terminal.say_table(list(zip(*table, strict=True)))
-    terminal.say(stability_text(assessment.stability, details.chosen))
+    _print_scores(terminal, assessment)
     terminal.say()
-    kept = [row for row in rows if row.status == "kept"]
-    some = f" (the {MAX_REASONS} most missed; --report has all)" if kept[MAX_REASONS:] else ""
-    terminal.say(f"Why each is kept{some}:")
-    terminal.say_table([(short_label(row.name), row.text) for row in kept[:MAX_REASONS]])
-    counts = Counter(row.status for row in rows)
-    if dropped := [f"{counts[code]:,} {words}" for code, words in DROPPED.items() if counts[code]]:
-        terminal.say(f"Dropped: {', '.join(dropped)}.")
-    for row in [row for row in rows if row.flag][:MAX_REASONS]:
-        terminal.say(f"Check {row.name!r}. {row.flag}")
+    _print_reasons(terminal, reasons(assessment))
     terminal.say()
     terminal.say(assessment.summary)
 
 
+def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
+    details = assessment._details
+    terminal.say(f"On unseen rows ({details.settings['folds']}, with 95% intervals):")
+    table_columns = [["", *SUBSET_NAMES.values()]]
+    for metric, scores in details.scores.items():
+        name, sign = shown_as(metric)
+        if metric == assessment.metric:
+            cells = [interval_text(*score, sign) for score in scores.values()]
+        else:
+            cells = [share_text(score.mean) for score in scores.values()]
+        table_columns.append([name, *cells])
+    terminal.say_table(list(zip(*table_columns, strict=True)))
+    terminal.say(stability_text(assessment.stability, details.chosen))
+
+
+def _print_reasons(terminal: Terminal, rows: list[Reason]) -> None:
+    kept = [row for row in rows if row.status == "kept"]
+    if len(kept) > MAX_REASONS:
+        terminal.say(f"Why each is kept (the {MAX_REASONS} most missed; --report has all):")
+    else:
+        terminal.say("Why each is kept:")
+    terminal.say_table([(short_name(row.name), row.text) for row in kept[:MAX_REASONS]])
+    counts = Counter(row.status for row in rows)
+    dropped = [
+        f"{counts[status]:,} {words}"
+        for status, words in DROPPED_STATUSES.items()
+        if counts[status]
+    ]
+    if dropped:
+        terminal.say(f"Dropped: {', '.join(dropped)}.")
+    flagged = [row for row in rows if row.flag]
+    for row in flagged[:MAX_REASONS]:
+        terminal.say(f"Check {row.name!r}. {row.flag}")
+
+
 def assessment_fields(assessment: Assessment) -> dict[str, Any]:
-    details, columns = assessment._details, assessment.columns
-    return {
-        **{name: getattr(assessment, name) for name in SAVED},
-        "figures": {
-            metric: {rival: figure.mean for rival, figure in figures.items()}
-            for metric, figures in details.scores.items()
-        },
-        "evidence_metric": details.evidence_metric,
-        "columns": [
-            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-        ],
+    """The result file's "assessment". Its "figures" are the mean scores, by metric and subset."""
+    details = assessment._details
+    columns = assessment.columns
+    fields = {name: getattr(assessment, name) for name in SAVED_ATTRIBUTES}
+    fields["figures"] = {
+        metric: {subset: score.mean for subset, score in scores.items()}
+        for metric, scores in details.scores.items()
     }
+    fields["evidence_metric"] = details.evidence_metric
+    fields["columns"] = [
+        {key: values[index] for key, values in columns.items()}
+        for index in range(len(assessment.support))
+    ]
+    return fields

@@ -1,4 +1,4 @@
-"""``featwalk compare``."""
+"""``featwalk compare``: assess several methods on the same folds."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,19 +7,26 @@ import numpy as np
 
 from featwalk._assessment.conclusion import score_table
 from featwalk._assessment.estimates import nogueira_stability
-from featwalk._assessment.nested import Study, chosen_in, run_folds
+from featwalk._assessment.measurements import ALL_COLUMNS, NO_COLUMNS, SELECTION
+from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.running import run_folds
+from featwalk._assessment.selection import DEFAULT_JUDGE
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import blaming_the_model, folds_for, named_model, on_cluster
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.seeding import resolve_seed
-from featwalk._report.words import share_text, shown_as, span_text
+from featwalk._report.data import ScoreTable
+from featwalk._report.words import interval_text, share_text, shown_as
 from featwalk._selectors import RankSelector, SubsetSelector
 from featwalk.rankings._resolve import BY_NAME as RANKINGS
 from featwalk.searches._resolve import BY_NAME as SEARCHES
 
 DEFAULT_METHODS = ["guided", "rfe", "mrmr", "mutual-info", "lasso"]
 FILTERS = ("cfs", "consistency")
+
+# A method or a baseline, as --json prints it. Its "figures" are the familiar metrics' scores.
+Row = dict[str, Any]
 
 
 def run_compare(
@@ -31,22 +38,29 @@ def run_compare(
     jobs: int,
     scheduler: str | None,
 ) -> None:
-    names = [name.strip() for each in methods or DEFAULT_METHODS for name in each.split(",")]
-    for name in names:
-        check_option("--method", name, [*SEARCHES, *FILTERS, *RANKINGS])
-    seed, jobs = resolve_seed(seed), -1 if scheduler else jobs
+    """Each method is a search, a filter or a ranking. One model judges them all."""
+    names = _method_names(methods or DEFAULT_METHODS)
+    seed = resolve_seed(seed)
+    n_jobs = -1 if scheduler else jobs
+    rows: list[Row] = []
+    baselines: list[Row] = []
     with on_cluster(scheduler), blaming_the_model(flags["model"]):
         data, reading = read_dataset(terminal, source, flags["task"], flags["scoring"])
-        objective = named_model(flags["model"], data) or "forest"
-        cv = folds_for(flags["folds"], source)
-        study = Study.of(None, data, objective, flags["scoring"], cv, seed)
-        shared = {"cv": folds_for(None, source), "random_state": seed, "n_jobs": jobs}
-        rows = []
+        objective = named_model(flags["model"], data) or DEFAULT_JUDGE
+        nested = NestedCV.of(
+            selector=None,
+            data=data,
+            judge=objective,
+            scoring=flags["scoring"],
+            cv=folds_for(flags["folds"], source),
+            seed=seed,
+        )
+        shared = {"cv": folds_for(None, source), "random_state": seed, "n_jobs": n_jobs}
         for name in dict.fromkeys(names):
             selector = _selector(name, objective, flags, shared)
             try:
                 with terminal.waiting(f"selecting by {name}"), blaming_the_model(flags["model"]):
-                    row, baselines = _measure(name, replace(study, selector=selector), jobs)
+                    row, baselines = _measure(name, replace(nested, selector=selector), n_jobs)
                 rows.append(row)
             except InputError as error:
                 if len(names) == 1:
@@ -54,14 +68,29 @@ def run_compare(
                 terminal.note(f"Skipped {name}: {error}")
             except KeyboardInterrupt:
                 if rows:
-                    _print(terminal, study, [*rows, *baselines])
+                    _print_table(terminal, nested, [*rows, *baselines])
                 raise
     if not rows:
         raise InputError("None of the methods could be run on this table.")
-    _print(terminal, study, [*rows, *baselines])
+    _print_table(terminal, nested, [*rows, *baselines])
     terminal.note(f"Compared with seed {seed}.")
-    fields = {"target": reading.target_name, "metric": study.judge.metric_name, "seed": seed}
-    terminal.for_scripts({**fields, "methods": rows, "baselines": baselines})
+    terminal.for_scripts(
+        {
+            "target": reading.target_name,
+            "metric": nested.judge.metric_name,
+            "seed": seed,
+            "methods": rows,
+            "baselines": baselines,
+        }
+    )
+
+
+def _method_names(methods: list[str]) -> list[str]:
+    """From --method, which may be repeated, and may hold several names with commas between."""
+    names = [name.strip() for text in methods for name in text.split(",")]
+    for name in names:
+        check_option("--method", name, [*SEARCHES, *FILTERS, *RANKINGS])
+    return names
 
 
 def _selector(name: str, objective: Any, flags: dict[str, Any], shared: dict[str, Any]) -> Any:
@@ -73,30 +102,44 @@ def _selector(name: str, objective: Any, flags: dict[str, Any], shared: dict[str
     return SubsetSelector(objective, search=name, scoring=flags["scoring"], **limits)
 
 
-def _measure(name: str, study: Study, jobs: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    folds = run_folds(study, jobs)
-    (_, main), *others = score_table(study, folds).items()
-    chosen = chosen_in(folds, study.data)
+def _measure(name: str, nested: NestedCV, n_jobs: int) -> tuple[Row, list[Row]]:
+    """The method's row, and the baselines' rows, which are the same for every method."""
+    results = run_folds(nested, n_jobs)
+    table = score_table(nested, results)
+    row = _row(name, table, SELECTION, size=results.chosen.sum(axis=1).mean())
+    row["seconds"] = results.mean_seconds
+    row["stability"] = nogueira_stability(results.chosen)
+    baselines = [
+        _row("all columns", table, ALL_COLUMNS, size=nested.data.table.n_columns),
+        _row("no columns", table, NO_COLUMNS, size=0),
+    ]
+    return row, baselines
 
-    def row(method: str, rival: str, size: float, **more: float) -> dict[str, Any]:
-        score = {"method": method, "score": main[rival].mean, "interval": main[rival][1:]}
-        known = {metric: figures[rival].mean for metric, figures in others}
-        return {**score, "figures": known, "size": size, **more}
 
-    seconds, size = float(np.mean([each["seconds"] for each in folds])), chosen.sum(axis=1).mean()
-    own = row(name, "selection", size, seconds=seconds, stability=nogueira_stability(chosen))
-    return own, [row("all columns", "all", len(study.usable)), row("no columns", "none", 0)]
+def _row(name: str, table: ScoreTable, subset: str, size: float) -> Row:
+    users_metric, *familiar_metrics = table
+    score = table[users_metric][subset]
+    return {
+        "method": name,
+        "score": score.mean,
+        "interval": (score.low, score.high),
+        "figures": {metric: table[metric][subset].mean for metric in familiar_metrics},
+        "size": size,
+    }
 
 
-def _print(terminal: Terminal, study: Study, rows: list[dict[str, Any]]) -> None:
-    metric, sign = shown_as(study.judge.metric_name)
+def _print_table(terminal: Terminal, nested: NestedCV, rows: list[Row]) -> None:
+    metric, sign = shown_as(nested.judge.metric_name)
     table = [["method", metric, *rows[0]["figures"], "columns", "seconds", "stability"]]
-    for row in sorted(rows, key=lambda row: np.nan_to_num(-row["score"], nan=np.inf)):
-        score = span_text(row["score"], row["interval"][0], row["interval"][1], sign)
-        costs = [f"{row[name]:.2f}" if name in row else "" for name in ("seconds", "stability")]
-        known = map(share_text, row["figures"].values())
-        table.append([row["method"], score, *known, f"{round(row['size'], 1):g}", *costs])
-    folds = study.outer.describe(study.data)
+    best_first = sorted(rows, key=lambda row: np.nan_to_num(-row["score"], nan=np.inf))
+    for row in best_first:
+        low, high = row["interval"]
+        cells = [row["method"], interval_text(row["score"], low, high, sign)]
+        cells += [share_text(score) for score in row["figures"].values()]
+        cells.append(f"{round(row['size'], 1):g}")
+        cells += [f"{row[key]:.2f}" if key in row else "" for key in ("seconds", "stability")]
+        table.append(cells)
+    folds = nested.outer.describe(nested.data)
     terminal.say(f"On unseen rows ({folds}, with 95% intervals), best first:")
     terminal.say_table(table)
     terminal.say("Columns and seconds are means for one selection. The best score is flattered by")

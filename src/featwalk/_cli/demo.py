@@ -1,4 +1,4 @@
-"""``featwalk demo``."""
+"""``featwalk demo``: select on a bundled table with added noise, and check on held-out rows."""
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer
@@ -10,13 +10,14 @@ from featwalk._cli.terminal import Terminal
 from featwalk._core.table import table_of_columns
 from featwalk._selectors import SubsetSelector
 
-N_NOISE = 70
+N_NOISE = 70  # Columns. With the 30 real ones they make 100.
 
 
 def run_demo(terminal: Terminal) -> None:
     cancer = load_breast_cancer()
     noise = np.random.default_rng(0).normal(size=(len(cancer.target), N_NOISE))
-    names = [*map(str, cancer.feature_names), *(f"noise {i + 1}" for i in range(N_NOISE))]
+    names = [str(name) for name in cancer.feature_names]
+    names += [f"noise {number}" for number in range(1, N_NOISE + 1)]
     X, X_unseen, y, y_unseen = train_test_split(
         np.hstack([cancer.data, noise]), cancer.target, stratify=cancer.target, random_state=0
     )
@@ -27,9 +28,10 @@ def run_demo(terminal: Terminal) -> None:
     selector = SubsetSelector(task="classification", random_state=0, n_jobs=-1)
     table = table_of_columns(dict(zip(names, X.T, strict=True)))
     data = selector._dataset(table, y)
-    print_selection(terminal, selector, data, search(terminal, selector, data))
+    selection = search(terminal, selector, data)
+    print_selection(terminal, selector, data, selection)
     terminal.say(f"On the {len(y_unseen)} held-out rows, scikit-learn's forest scores:")
-    for label, columns in (("kept", selector.support_), ("all", slice(None))):
+    for which, columns in (("kept", selection.support), ("all", slice(None))):
         judge = RandomForestClassifier(random_state=0).fit(X[:, columns], y)
         accuracy = judge.score(X_unseen[:, columns], y_unseen)
-        terminal.say(f"  accuracy {accuracy:.3f} with {label} columns")
+        terminal.say(f"  accuracy {accuracy:.3f} with {which} columns")

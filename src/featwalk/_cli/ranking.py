@@ -1,4 +1,4 @@
-"""``featwalk rank``."""
+"""``featwalk rank``: score every column, and list them from best to worst."""
 
 from contextlib import suppress
 from itertools import compress
@@ -17,6 +17,7 @@ from featwalk._selectors import RankSelector
 
 
 def parse_k(text: str) -> int | float | str:
+    """--k as a count, a share or a word. The selector checks it."""
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)
@@ -36,22 +37,22 @@ def run_rank(
     selector.cv = folds_for(selector.cv, source)
     data, reading = read_dataset(terminal, source, selector.task)
     with terminal.waiting("ranking"):
-        selector._select(data)
-    names, order = list(data.table.names or ()), np.argsort(selector.ranking_)
-    kept = list(compress(names, selector.support_))
+        selection = selector._select(data)
+    names = list(data.table.names or ())
+    best_first = np.argsort(selector.ranking_)
+    kept = list(compress(names, selection.support))
     how = ", a size chosen on held-out folds" if selector.k == "auto" else ""
     terminal.say(f"Kept {len(kept)} of {counted(len(names), 'column')} by {selector.ranking}{how}:")
     terminal.say(f"{'rank':>5} {'score':>11}  kept  column")
-    for column in order:
-        mark = "yes" if selector.support_[column] else ""
-        score = selector.scores_[column]
-        terminal.say(f"{selector.ranking_[column]:5} {score:11.4g}  {mark:4}  {names[column]}")
+    for rank, column in enumerate(best_first, 1):
+        mark = "yes" if selection.support[column] else ""
+        terminal.say(f"{rank:5} {selector.scores_[column]:11.4g}  {mark:4}  {names[column]}")
     terminal.note(f"Ranked with seed {selector.seed_}.")
     result = make_result(
         kept,
         reading.target_name,
         data,
-        ranking=[{"column": names[i], "score": selector.scores_[i]} for i in order],
+        ranking=[{"column": names[i], "score": selector.scores_[i]} for i in best_first],
         settings=settings | source.as_settings(),
         seed=selector.seed_,
     )

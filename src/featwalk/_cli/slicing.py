@@ -1,4 +1,4 @@
-"""``featwalk slices``."""
+"""``featwalk slices``: select in each slice of a log, and score each choice on the next."""
 
 import io
 from pathlib import Path
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._assessment.selection import select
-from featwalk._assessment.slices import Slices, run_slices, slice_starts
+from featwalk._assessment.cutting import slice_starts
+from featwalk._assessment.selection import judge_for, select
+from featwalk._assessment.slices import Slices, run_slices
 from featwalk._cli.output import check_destinations
 from featwalk._cli.ranking import parse_k
 from featwalk._cli.reading import Source, read_dataset
@@ -18,13 +19,25 @@ from featwalk._core.files import write_atomically
 from featwalk._core.seeding import resolve_seed
 from featwalk._selectors import RankSelector, SubsetSelector
 
-PICTURES = (".png", ".svg", ".pdf")
-MAX_DRAWN_SLICES = 100
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+PLOT_DPI = 130
+MAX_DRAWN_SLICES = 100  # Each takes one character of a line on the terminal.
+SAVED_ATTRIBUTES = (
+    "starts",
+    "stops",
+    "skipped",
+    "scores",
+    "all_features_scores",
+    "no_features_scores",
+    "metric",
+    "seed",
+)
 
 
 def make_selector(
     objective: str | None, search: str | None, ranking: str | None, k: str | None, **shared: Any
 ) -> RankSelector | SubsetSelector:
+    """The selector that the flags ask for. By default it is CFS, as in Pilarski 2010."""
     if (ranking or k) and (objective or search):
         raise InputError("Use --ranking and --k, or --objective and --search, but not both kinds.")
     if ranking or k:
@@ -43,54 +56,55 @@ def run_slicing(
     plot: Path | None,
 ) -> None:
     if plot:
-        check_option("The ending of --plot", plot.suffix.lower(), PICTURES)
+        check_option("The ending of --plot", plot.suffix.lower(), PLOT_FORMATS)
         check_destinations([source.file.path], plot=plot)
-    selector.random_state = seed = resolve_seed(selector.random_state)
+    seed = resolve_seed(selector.random_state)
+    selector.random_state = seed
     data, reading = read_dataset(terminal, source, selector.task, scoring)
-    starts = slice_starts(data.n_rows, n_slices, size, reading.by)
+    starts = slice_starts(data.n_rows, n_slices=n_slices, slice_size=size, by=reading.by)
 
     def select_in(rows: Indices) -> Mask:
-        return select(selector, data.take(rows), np.zeros(data.table.n_columns, bool))[0]
+        return select(selector, data.take(rows)).support
 
     with terminal.waiting(f"selecting in {counted(len(starts), 'slice')}"):
-        slices = run_slices(select_in, data, starts, None, scoring, seed)
-    _print_features(terminal, slices)
+        judge = judge_for(selector)
+        slices = run_slices(select_in, data, starts, judge=judge, scoring=scoring, seed=seed)
+    _print_columns(terminal, slices)
     _print_slices(terminal, slices)
     terminal.note(f"Selected with seed {seed}.")
-    saved = ("starts", "stops", "skipped", "scores", "all_features_scores", "no_features_scores")
-    terminal.for_scripts(
-        {
-            "selected": [slices.feature_names[each] for each in slices.selected],
-            **{name: getattr(slices, name) for name in (*saved, "metric", "seed")},
-        }
-    )
+    result = {"selected": [slices.feature_names[support] for support in slices.selected]}
+    result |= {name: getattr(slices, name) for name in SAVED_ATTRIBUTES}
+    terminal.for_scripts(result)
     if plot:
-        picture = io.BytesIO()
-        slices.plot().savefig(picture, format=plot.suffix.lower()[1:], dpi=130)
-        write_atomically(plot, picture.getvalue())
+        image = io.BytesIO()
+        slices.plot().savefig(image, format=plot.suffix.lower().removeprefix("."), dpi=PLOT_DPI)
+        write_atomically(plot, image.getvalue())
 
 
-def _print_features(terminal: Terminal, slices: Slices) -> None:
-    frequency, is_drawn = slices.frequency, len(slices.starts) <= MAX_DRAWN_SLICES
+def _print_columns(terminal: Terminal, slices: Slices) -> None:
+    """A line for each column that was ever chosen, with a mark for each slice."""
+    frequency = slices.frequency
+    is_drawn = len(slices.starts) <= MAX_DRAWN_SLICES
     legend = ", and in which slices (#)" if is_drawn else ""
     terminal.say(f"How often each column was chosen{legend}:")
-    for column in np.argsort(-frequency, kind="stable")[: np.count_nonzero(frequency)]:
-        marks = np.where(slices.skipped, " ", np.where(slices.selected[:, column], "#", "."))
+    n_chosen = int(np.count_nonzero(frequency))
+    for column in np.argsort(-frequency, kind="stable")[:n_chosen]:
+        marks = np.select([slices.skipped, slices.selected[:, column]], [" ", "#"], default=".")
         drawing = f"{''.join(marks)}  " if is_drawn else ""
         terminal.say(f"  {frequency[column]:4.0%}  {drawing}{slices.feature_names[column]}")
-    if n_never := int(np.sum(frequency == 0)):
-        terminal.say(f"  Never: {counted(n_never, 'other column')}.")
+    if n_chosen < len(frequency):
+        terminal.say(f"  Never: {counted(len(frequency) - n_chosen, 'other column')}.")
 
 
 def _print_slices(terminal: Terminal, slices: Slices) -> None:
+    """A line for each slice: its rows, counted from 1, its size and its scores."""
     terminal.say()
-    terminal.say(f"Each slice's forest, scored by {slices.metric} on the next slice:")
+    terminal.say(f"Each slice's model, scored by {slices.metric} on the next slice:")
     terminal.say(f"{'slice':>7} {'rows':>17} {'size':>5} {'kept':>10} {'all':>10} {'none':>10}")
+    sizes = slices.sizes
     table = np.column_stack([slices.scores, slices.all_features_scores, slices.no_features_scores])
-    for place, scores in enumerate(table):
-        rows = f"{slices.starts[place] + 1}-{slices.stops[place]}"
-        size = "-" if slices.skipped[place] else slices.sizes[place]
-        figures = " ".join(
-            f"{'-' if np.isnan(each) else format(each, '.4g'):>10}" for each in scores
-        )
-        terminal.say(f"{place:7} {rows:>17} {size:>5} {figures}")
+    for number, scores in enumerate(table):
+        rows = f"{slices.starts[number] + 1}-{slices.stops[number]}"
+        size = "-" if slices.skipped[number] else sizes[number]
+        kept, of_all, of_none = ("-" if np.isnan(score) else f"{score:.4g}" for score in scores)
+        terminal.say(f"{number:7} {rows:>17} {size:>5} {kept:>10} {of_all:>10} {of_none:>10}")

@@ -14,10 +14,18 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from featwalk._core.checks import InputError, printable
 from featwalk._core.trial import Status
 
-USER_ERROR, INTERRUPTED = 2, 130
+# Exit codes.
+USER_ERROR = 2  # As for a wrong flag.
+INTERRUPTED = 130  # What a shell gives after Ctrl-C.
 
 
 class Terminal(ExitStack):
+    """All that a command prints. Run the command in its ``with`` block.
+
+    There a warning is shown once and plainly, and an `InputError` or Ctrl-C ends the program
+    without a traceback. Control characters in a user's text are shown, never obeyed.
+    """
+
     def __init__(self, is_for_scripts: bool = False) -> None:
         """For scripts, standard output holds one JSON object and nothing else."""
         super().__init__()
@@ -40,20 +48,25 @@ class Terminal(ExitStack):
             sys.exit(INTERRUPTED)
 
     def say(self, text: str = "") -> None:
+        """Print a line of the result, unless the output is for scripts."""
         if self.is_for_scripts:
             return
         encoding = sys.stdout.encoding or "utf-8"
+        line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
         try:
-            print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            print(line, flush=True)
         except BrokenPipeError:  # As after "| head". The files are still wanted.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def say_table(self, rows: Sequence[Sequence[str]]) -> None:
-        widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
+        """Print aligned columns. Widths are counted on the screen, where some letters take two."""
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
-            self.say(f"  {'  '.join(map(set_cell_size, row, widths))}".rstrip())
+            cells = [set_cell_size(text, width) for text, width in zip(row, widths, strict=True)]
+            self.say(f"  {'  '.join(cells)}".rstrip())
 
     def for_scripts(self, result: dict[str, Any]) -> None:
+        """Print the result as JSON, if the output is for scripts."""
         if self.is_for_scripts:
             from featwalk._io.result_file import as_json
 
@@ -65,6 +78,7 @@ class Terminal(ExitStack):
             self.note(f"Warning: {message}")
 
     def note(self, text: str) -> None:
+        """Print a line that is no part of the result, to standard error."""
         self._console.print(printable(text), soft_wrap=True)
 
     def waiting(self, text: str) -> Any:
@@ -76,15 +90,15 @@ class Terminal(ExitStack):
         """A bar on a terminal; in a log or a pipe, a line for each stage."""
         columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
         is_live = self._console.is_interactive
-        stages = set()
+        shown_stages = set()
         with Progress(*columns, console=self._console, transient=True, disable=not is_live) as bar:
             task = bar.add_task("starting", total=1)
 
             def show(status: Status, n_evals: int) -> None:
-                label = f"{status.stage:9} {n_evals:4} subsets scored"
-                bar.update(task, completed=status.done, description=label)
-                if not is_live and status.stage not in stages:
-                    stages.add(status.stage)
+                description = f"{status.stage:9} {n_evals:4} subsets scored"
+                bar.update(task, completed=status.done, description=description)
+                if not is_live and status.stage not in shown_stages:
+                    shown_stages.add(status.stage)
                     self.note(f"{status.done:4.0%} {status.stage}")
 
             yield show

@@ -20,7 +20,7 @@ from featwalk._core.columns import check_columns, recording_columns
 from featwalk._core.dataset import Dataset, make_dataset
 from featwalk._core.table import Table, read_table
 from featwalk._engine.engine import Progress
-from featwalk._selectors.fitting import call_fit, estimator_of, select_without
+from featwalk._selectors.fitting import call_fit, estimator_of, hold_to_dataset, select_without
 from featwalk._selectors.interface import Selector, SelectorSettings
 from featwalk._selectors.progress import StagePrinter
 from featwalk._selectors.selection import Selection
@@ -129,13 +129,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         return not owner.__module__.startswith("featwalk.")
 
     def _call_users_fit(self, data: Dataset) -> None:
-        """Run a subclass's ``fit``, holding it to what was decided on the whole table."""
-        self.task = data.task
-        if np.iterable(self.categorical_features) and not isinstance(
-            self.categorical_features, str
-        ):
-            # Indices and names would be wrong once a column is left out.
-            self.categorical_features = data.table.categorical
+        hold_to_dataset(self, data)
         parameters = inspect.signature(self.fit).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         call_fit(

@@ -20,6 +20,18 @@ def select_without(data: Dataset, left_out: Mask | None, select: Callable[[Datas
     return support
 
 
+def hold_to_dataset(selector: Any, data: Dataset) -> None:
+    """Set the selector to what was decided on the whole table, before it is shown a part of it.
+
+    A few rows could suggest another task, and indices shift when a column is left out.
+    """
+    if hasattr(selector, "task"):
+        selector.task = data.task
+    named = getattr(selector, "categorical_features", None)
+    if np.iterable(named) and not isinstance(named, str):
+        selector.categorical_features = data.table.categorical
+
+
 def call_fit(selector: Any, data: Dataset, *, takes_groups: bool, takes_weights: bool) -> None:
     """Call the selector's public ``fit`` on the user's own X."""
     arguments = {}

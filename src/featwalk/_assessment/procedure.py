@@ -1,0 +1,120 @@
+"""The steps of an assessment, on a dataset that is already checked."""
+
+import warnings
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from featwalk._assessment.conclusion import conclude
+from featwalk._assessment.evidence import EvidencePlan
+from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.running import run_folds
+from featwalk._assessment.selection import judge_for, select, settings_of
+from featwalk._core.arrays import Mask
+from featwalk._core.dataset import Dataset
+from featwalk._core.seeding import resolve_seed, seeded
+from featwalk._engine.engine import Progress
+from featwalk._engine.identity import identify
+from featwalk._engine.journal import Journal, from_text, to_text
+from featwalk._engine.workers import Workers
+from featwalk._report.assessment import Assessment
+from featwalk._selectors.foreign import as_selector
+from featwalk._selectors.selection import Selection
+from featwalk._stats.neighbours import neighbours_are_near_copies, rows_are_repeated
+
+ALL_ROWS_KEY = "all rows"  # The journal's entry for the selection on all the rows.
+
+
+def assess_dataset(
+    selector: Any,
+    data: Dataset,
+    *,
+    estimator: Any,
+    cv: Any,
+    scoring: Any,
+    checkpoint: Any,
+    n_jobs: Any,
+    random_state: Any,
+    left_out: Mask | None = None,
+    evidence: bool = True,
+    selection: Selection | None = None,
+    progress: Progress | None = None,
+) -> Assessment:
+    """Select on all the rows, run the folds, and conclude. The parameters are those of `assess`.
+
+    ``selection`` is the selector's result on these very rows, if the caller already has it.
+    """
+    settings = settings_of(selector)
+    seed = resolve_seed(random_state)
+    if left_out is None:
+        left_out = np.zeros(data.table.n_columns, bool)
+    if settings.drawn_seed is not None:  # Assess the selection that the user already holds.
+        selector = clone(selector).set_params(random_state=settings.drawn_seed)
+    if checkpoint is None:
+        checkpoint = settings.checkpoint
+    if n_jobs is None:
+        n_jobs = settings.n_jobs
+    with ExitStack() as stack:
+        journal = None
+        if checkpoint is not None:
+            given_seed = None if random_state is None else seed
+            identity = ("assess", selector, estimator, left_out, cv, scoring, given_seed)
+            journal = stack.enter_context(Journal(checkpoint, identify(data, identity), seed))
+            seed = journal.seed  # A resumed run goes on with the seed that it first drew.
+        selector = _copy_for_this_run(selector, seed, n_jobs=n_jobs, checkpoint=checkpoint)
+        usable = ~left_out & ~as_selector(selector)._excluded_columns(data.table)
+        judge = judge_for(selector, estimator)
+        nested = NestedCV.of(selector, data, judge=judge, scoring=scoring, cv=cv, seed=seed)
+        nested = replace(nested, left_out=left_out, usable=usable)
+        if nested.outer.are_shuffled:
+            _warn_if_shuffling_flatters(data)
+        if selection is None:
+            # A selector's own journal is the better one: its history comes back from it too.
+            selection = _select_on_all_rows(nested, None if settings.keeps_journal else journal)
+        plan = None
+        if evidence:
+            plan = EvidencePlan.of(nested, selection.support)
+            nested = replace(nested, refits=plan.refits(n_usable=int(usable.sum())))
+        if Workers(n_jobs).on_cluster and settings.keeps_journal:
+            # The folder is on this machine, so on a cluster only whole folds are kept.
+            nested = replace(nested, selector=clone(selector).set_params(checkpoint=None))
+        results = run_folds(nested, n_jobs, journal, progress)
+    return conclude(nested, results, selection, plan)
+
+
+def _copy_for_this_run(selector: Any, seed: int, **run_parameters: Any) -> Any:
+    """A seeded copy, with those of the assessment's parameters that it takes and left unset."""
+    selector = seeded(selector, seed)
+    for name in settings_of(selector).run_parameters:
+        if getattr(selector, name) is None:
+            setattr(selector, name, run_parameters[name])
+    return selector
+
+
+def _warn_if_shuffling_flatters(data: Dataset) -> None:
+    """It does so if a test row is likely to have a copy among the training rows."""
+    if neighbours_are_near_copies(data):
+        warnings.warn(
+            "Neighbouring rows are near copies, as in a time series, so shuffled folds flatter the "
+            "assessment. Pass a splitter such as TimeSeriesSplit as cv, or --time or --groups.",
+            stacklevel=2,
+        )
+    if rows_are_repeated(data):
+        warnings.warn(
+            "Many rows are exact copies, as after a join or oversampling, so shuffled folds "
+            "flatter the assessment. Drop the copies, or keep them together with groups.",
+            stacklevel=2,
+        )
+
+
+def _select_on_all_rows(nested: NestedCV, journal: Journal | None) -> Selection:
+    if journal and (entry := journal.recall(ALL_ROWS_KEY)):
+        columns = np.arange(nested.data.table.n_columns)
+        return Selection(np.isin(columns, from_text(entry["support"])))
+    selection = select(nested.selector, nested.data, left_out=nested.left_out)
+    if journal:
+        journal.write(ALL_ROWS_KEY, {"support": to_text(np.flatnonzero(selection.support))})
+    return selection

@@ -1,0 +1,109 @@
+"""The verdict in one sentence."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from featwalk._assessment.measurements import (
+    ALL_COLUMNS,
+    NO_COLUMNS,
+    SELECTION,
+    USERS_METRIC,
+    FoldResults,
+    score_key,
+)
+from featwalk._assessment.nested import NestedCV
+from featwalk._core.arrays import Mask
+from featwalk._core.checks import counted, listing
+from featwalk._report.words import SQUARED_LOSSES, number_text, share_text
+
+MAX_NAMED_LEAKS = 3
+
+
+class _QuotedMetric(NamedTuple):
+    """The metric whose values the sentence quotes."""
+
+    key: str  # Among the measurements.
+    name: str
+    as_text: Callable[[float], str]
+
+
+def summarise(
+    verdict: str,
+    nested: NestedCV,
+    results: FoldResults,
+    support: Mask,
+    *,
+    leaks: list[str],
+    is_unfinished: bool,
+) -> str:
+    sentence = _main_clause(verdict, nested, results, support)
+    if leaks:
+        alone = "each alone" if len(leaks) > 1 else "alone"
+        sentence += (
+            f", but {listing(leaks, MAX_NAMED_LEAKS)} {alone} nearly determines the target and "
+            "may be a leak"
+        )
+    if is_unfinished:
+        sentence += "; the search was unfinished at its time limit"
+    return f"{sentence}."
+
+
+def _main_clause(verdict: str, nested: NestedCV, results: FoldResults, support: Mask) -> str:
+    metric = _quoted_metric(verdict, nested, results)
+
+    def quoted(subset: str) -> str:
+        return metric.as_text(_mean(results, subset, metric.key))
+
+    own = f"{metric.name} {quoted(SELECTION)}"
+    comparison = f"({own} against {quoted(ALL_COLUMNS)})"
+    n_usable = int(nested.usable.sum())
+    if verdict == "no_signal":
+        return (
+            "No signal: on unseen rows, neither the selection nor all the columns together do "
+            f"clearly better than chance ({own}, against {quoted(NO_COLUMNS)} with no columns)"
+        )
+    if verdict == "keep_everything" and support[nested.usable].all():
+        return f"Keep everything: no column was dropped, and unseen rows give {own}"
+    if verdict == "keep_everything":
+        return (
+            "Keep everything: on unseen rows the selection does worse than all "
+            f"{n_usable:,} columns {comparison}"
+        )
+    keep = f"Keep {int(support.sum()):,} of {counted(n_usable, 'column')}"
+    if math.isnan(_mean(results, ALL_COLUMNS)):
+        return f"{keep}: unseen rows give {own}, and the model fails with all of them"
+    if verdict == "as_good":
+        how = "does about as well as"
+    elif nested.judge.metric_name in SQUARED_LOSSES:
+        saving = 1 - _mean(results, SELECTION) / _mean(results, ALL_COLUMNS)
+        how = f"has {saving:.0%} less squared error than"
+    else:
+        how = "does better than"
+    return f"{keep}: on unseen rows the selection {how} all of them {comparison}"
+
+
+def _quoted_metric(verdict: str, nested: NestedCV, results: FoldResults) -> _QuotedMetric:
+    """The user's metric; but squared loss means little to most people, so a familiar one for it."""
+    users_metric = nested.judge.metric_name
+    if users_metric not in SQUARED_LOSSES:
+        as_text = number_text if users_metric.startswith("neg_") else share_text
+        return _QuotedMetric(USERS_METRIC, users_metric, as_text)
+    familiar = next(
+        name
+        for name in nested.data.target.familiar_metrics
+        if not math.isnan(_mean(results, SELECTION, name))
+    )
+    lead = _mean(results, SELECTION, familiar) - _mean(results, ALL_COLUMNS, familiar)
+    if (verdict == "better" and lead < 0) or (verdict == "keep_everything" and lead > 0):
+        # The familiar metric would seem to deny the verdict, which rests on the loss.
+        return _QuotedMetric(USERS_METRIC, SQUARED_LOSSES[users_metric], _loss_text)
+    return _QuotedMetric(familiar, familiar, share_text)
+
+
+def _mean(results: FoldResults, subset: str, metric: str = USERS_METRIC) -> float:
+    return results.estimate(score_key(subset, metric)).mean
+
+
+def _loss_text(score: float) -> str:
+    return number_text(-score)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._assessment.assess import assess_dataset
-from featwalk._assessment.selection import catching_warnings, warn_once
+from featwalk._assessment.caught_warnings import catching_warnings, warn_once
+from featwalk._assessment.procedure import assess_dataset
 from featwalk._cli.assessing import assessment_fields, print_assessment
 from featwalk._cli.named_models import NamedModel
 from featwalk._cli.output import check_destinations
@@ -78,7 +78,7 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
                 write_result(job.out, result)  # A crash in the assessment must not lose this.
             print_selection(terminal, selector, data, selection)
             selection.raise_if_interrupted()
-            if assessment := _assessed(terminal, selector, data, source, job):
+            if assessment := _assessed(terminal, selector, selection, data, source, job):
                 print_assessment(terminal, assessment)
                 result["assessment"] = assessment_fields(assessment)
             if assessment and job.report:
@@ -172,7 +172,12 @@ def _search_fields(selector: SubsetSelector, data: Dataset, record: SearchRecord
 
 
 def _assessed(
-    terminal: Terminal, selector: SubsetSelector, data: Dataset, source: Source, job: Job
+    terminal: Terminal,
+    selector: SubsetSelector,
+    selection: Selection,
+    data: Dataset,
+    source: Source,
+    job: Job,
 ) -> Assessment | None:
     is_demanded = job.assess or job.report
     if job.assess is False:
@@ -186,13 +191,15 @@ def _assessed(
     try:
         with terminal.progress() as progress, catching_warnings() as caught:
             assessment = assess_dataset(
-                *(selector, data, model, np.zeros(data.table.n_columns, bool)),
+                selector,
+                data,
+                estimator=model,
                 cv=folds_for(n_folds, source),
                 random_state=selector.seed_,
                 scoring=selector.scoring,
                 checkpoint=job.checkpoint,
                 n_jobs=selector.n_jobs,
-                is_fitted=True,
+                selection=selection,
                 progress=progress,
             )
     except ValueError as error:  # The selection stands, though the table is too small for folds.

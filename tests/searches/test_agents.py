@@ -1,5 +1,5 @@
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -7,13 +7,13 @@ from tables import kept, planted
 
 from featwalk import SubsetSelector
 from featwalk._core.problem import Scale
-from featwalk._core.trial import Outcome
+from featwalk._core.trial import Outcome, Status
 from featwalk.objectives import Forest
 from featwalk.searches import ESMCRFS, MARFS, MCRFS, Genetic, Random
 from featwalk.searches._reinforced import off_policy
 from featwalk.searches._reinforced.learner import Learner
+from featwalk.searches._reinforced.multi_agent import ColumnAgents
 from featwalk.searches._reinforced.settings import REPAIRS
-from featwalk.searches._reinforced.team import Team
 
 
 @dataclass
@@ -43,6 +43,32 @@ def run(search, n_columns=24, objective=None, seed=0, **options):
 
 def n_wrong(subset):
     return np.sum(subset != (np.arange(len(subset)) % 4 == 0))
+
+
+@dataclass
+class PolicySpy:
+    """Notes the subset of a search's final policy. The history omits it if it was scored before."""
+
+    search: object
+
+    def propose(self, problem, rng):
+        steps = self.search.propose(problem, rng)
+        outcomes = None
+        while True:
+            try:
+                request = steps.send(outcomes)
+            except StopIteration as end:
+                return end.value
+            if not isinstance(request, Status) and request[0].stage == "policy":
+                self.policy_subset = request[0].subset
+            outcomes = yield request
+
+
+def policy_errors(search, seed=0):
+    """How many of the 24 columns the final policy gets wrong."""
+    spy = PolicySpy(search)
+    run(spy, seed=seed)
+    return n_wrong(spy.policy_subset)
 
 
 @pytest.fixture
@@ -81,14 +107,12 @@ def test_the_greedy_policy_recovers_planted_columns_with_the_forest(seed):
     ids=repr,
 )
 def test_the_policy_learns(search):
-    history = run(search).history_
-    assert n_wrong(history["subset"][-1]) <= 3 or history["stage"][-1] != "policy"
-    assert min(map(n_wrong, history["subset"])) <= 1
+    assert policy_errors(search) <= 3
 
 
 def test_without_learning_it_does_not(monkeypatch):
     monkeypatch.setattr(Learner, "learn", lambda *given: None)
-    monkeypatch.setattr(Team, "learn", lambda *given: None)
+    monkeypatch.setattr(ColumnAgents, "learn", lambda self, **given: None)
     assert n_wrong(run(ESMCRFS(1500, answer="policy")).support_) > 3
     assert n_wrong(run(MARFS(800)).support_) > 1
 
@@ -122,7 +146,7 @@ def test_the_first_subset():
 
 def test_algorithm_1_walks_every_column_in_order(walks):
     run(MCRFS(72))
-    assert [[step.situation.column for step in walk.steps] for walk, *_ in walks] == [
+    assert [[step.observation.column for step in walk.steps] for walk, *_ in walks] == [
         [*range(24)]
     ] * 3
 
@@ -132,7 +156,7 @@ def test_stopped_walks_are_short_and_history_takes_them_to_the_undecided(walks, 
     run(ESMCRFS(300, threshold=1, decision_history=decision_history), 300)
     steps = [step for walk, *_ in walks for step in walk.steps]
     assert len(walks) > 5
-    assert (len({step.situation.column for step in steps}) == 300) == decision_history
+    assert (len({step.observation.column for step in steps}) == 300) == decision_history
     assert min(step.weight for step in steps) >= 1
 
 
@@ -205,7 +229,7 @@ def test_a_time_limit_ends_an_agent_that_asks_for_nothing():
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [(kind, field.name) for kind in (ESMCRFS, MCRFS, MARFS, Genetic) for field in fields(kind)],
+    [(kind, name) for kind in (ESMCRFS, MCRFS, MARFS, Genetic) for name in kind().get_params()],
 )
 @pytest.mark.parametrize("value", [-1, "nonsense", float("nan")])
 def test_a_setting_out_of_range_is_refused_by_name(kind, name, value):
@@ -234,5 +258,15 @@ def test_numpys_integers_serve_as_counts(kind):
     assert run(kind(**counts)).stop_reason_ == "finished"
 
 
-def test_mcrfs_has_the_defaults_of_es_mcrfs():
-    assert MCRFS(start="half").get_params().items() < ESMCRFS().get_params().items()
+def test_mcrfs_is_es_mcrfs_without_stopping_or_history():
+    plain = ESMCRFS(100, threshold=0, decision_history=False, start="all")
+    np.testing.assert_equal(run(MCRFS(100)).history_, run(plain).history_)
+
+
+def test_mcrfs_does_not_take_the_settings_that_it_fixes():
+    assert ESMCRFS().get_params().keys() - MCRFS().get_params().keys() == {
+        "threshold",
+        "decision_history",
+    }
+    with pytest.raises(TypeError, match="positional"):
+        MCRFS(100, 0.2)

@@ -28,8 +28,8 @@ def test_eq_10_and_11_build_the_product_of_eq_6():
 
 def test_eq_7_both_ways():
     q_values, gains, rhos = np.array([[1.0, 2], [3, 1], [1, 3]])
-    assert eq.printed_loss_slope(q_values, gains, rhos).tolist() == [-2, -1]
-    assert eq.loss_slope(q_values, gains, rhos).tolist() == [-1, 1.5]
+    assert eq.printed_loss_gradient(q_values, gains, rhos).tolist() == [-2, -1]
+    assert eq.loss_gradient(q_values, gains, rhos).tolist() == [-1, 1.5]
 
 
 def test_eq_8_and_9():

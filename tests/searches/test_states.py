@@ -45,7 +45,7 @@ def test_the_graph_convolution_by_hand():
 def test_the_autoencoder_learns_to_rebuild_columns():
     rng = np.random.default_rng(0)
     columns = rng.normal(size=(40, 3)) @ rng.normal(size=(3, 100)) / 3**0.5
-    layers = states.train_autoencoder(columns, rng).layers(columns)
+    layers = states.train_autoencoder(columns, rng).forward(columns)
     assert [layer.shape[1] for layer in layers] == [100, 128, 32, 128, 100]
     assert np.mean((layers[-1] - columns) ** 2) < 0.1 * columns.var()
 
@@ -72,4 +72,4 @@ def test_relevance_and_redundancy_are_means_of_scikit_learns_normalised_informat
         relevances = [normalized_mutual_info_score(each, y) for each in columns]
         shared = [normalized_mutual_info_score(*pair) for pair in combinations(columns, 2)]
         expected = 2 * np.mean(relevances or 0) - 3 * np.mean(shared or 0)
-        assert information.weighed(subset, 2, 3) == pytest.approx(expected, abs=1e-12)
+        assert information.utility(subset, 2, 3) == pytest.approx(expected, abs=1e-12)

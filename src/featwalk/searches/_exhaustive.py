@@ -12,54 +12,74 @@ from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status, Trial
 
-BATCH = 100
+# Subsets scored together. Progress is reported between batches.
+BATCH_SIZE = 100
+# In a message, a count of more digits than this is given as a power of ten.
+MAX_DIGITS = 21
 
 
 @dataclass(eq=False, repr=False)
 class Exhaustive(BaseEstimator):  # type: ignore[misc]
-    """Score every subset of an allowed size, and keep the cheapest.
+    """Score every subset of an allowed size, and keep the one with the lowest penalised loss.
 
     Parameters
     ----------
     max_subsets : int, default=100000
-        More subsets than this, or than ``max_evals``, are refused before any is scored.
+        A search of more subsets than this, or than ``max_evals``, is refused before any is scored.
+        Lower the selector's ``max_features`` to have fewer.
     """
 
     max_subsets: int = 100_000
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
+        """Yield subsets for the selector to score, and return the choice."""
         check_count("max_subsets", self.max_subsets)
         required = problem.rules.required
-        columns = np.flatnonzero(problem.candidates & ~required).tolist()
-        n_given = int(required.sum())
-        sizes = range(problem.min_features - n_given, problem.max_features - n_given + 1)
-        n_subsets = count_subsets(len(columns), sizes)
-        for name, limit in (("max_subsets", self.max_subsets), ("max_evals", problem.max_evals)):
+        n_required = int(required.sum())
+        optional = np.flatnonzero(problem.candidates & ~required).tolist()
+        # How many of the optional units a subset may have.
+        sizes = range(problem.min_features - n_required, problem.max_features - n_required + 1)
+        n_subsets = _count_subsets(len(optional), sizes)
+        self._refuse_too_many(n_subsets, n_columns=len(optional), max_evals=problem.max_evals)
+
+        selections = chain.from_iterable(combinations(optional, size) for size in sizes)
+        for n_done in range(0, n_subsets, BATCH_SIZE):
+            yield Status("enumerating", n_done / n_subsets)
+            trials = []
+            for selection in islice(selections, BATCH_SIZE):
+                subset = required.copy()
+                subset[list(selection)] = True
+                # Groups and costs can rule out a subset that has an allowed number of units.
+                if problem.allows(subset):
+                    trials.append(Trial(subset, "exhaustive"))
+            if trials:
+                yield trials
+        return Choice()
+
+    def _refuse_too_many(self, n_subsets: int, n_columns: int, max_evals: int | None) -> None:
+        limits = {"max_subsets": self.max_subsets, "max_evals": max_evals}
+        for name, limit in limits.items():
             if limit and n_subsets > limit:
                 raise InputError(
-                    f"An exhaustive search of {len(columns):,} columns has {_spelled(n_subsets)} "
+                    f"An exhaustive search of {n_columns:,} columns has {_format_count(n_subsets)} "
                     f"subsets to score, but {name} is {limit:,}. Lower max_features, raise "
                     f"{name}, or use 'best-first'."
                 )
-        waiting = chain.from_iterable(combinations(columns, size) for size in sizes)
-        for n_done in range(0, n_subsets, BATCH):
-            yield Status("enumerating", n_done / n_subsets)
-            subsets = np.tile(required, (min(BATCH, n_subsets - n_done), 1))
-            for subset, members in zip(subsets, islice(waiting, BATCH), strict=True):
-                subset[list(members)] = True
-            if allowed := list(filter(problem.allows, subsets)):
-                yield [Trial(subset, "exhaustive") for subset in allowed]
-        return Choice()
 
 
-def count_subsets(n_columns: int, sizes: range) -> int:
-    total, of_size = 0, math.comb(n_columns, sizes.start)
+def _count_subsets(n_columns: int, sizes: range) -> int:
+    """Sum the binomial coefficients. Each follows from the last, which is quick on a wide table."""
+    total = 0
+    n_of_size = math.comb(n_columns, sizes.start)
     for size in sizes:
-        total += of_size
-        of_size = of_size * (n_columns - size) // (size + 1)
+        total += n_of_size
+        n_of_size = n_of_size * (n_columns - size) // (size + 1)
     return total
 
 
-def _spelled(count: int) -> str:
-    power, fraction = divmod(math.log10(count), 1)
-    return f"{count:,}" if power < 21 else f"about {10**fraction:.1f}e{power:.0f}"
+def _format_count(count: int) -> str:
+    """Write a count that may be too large for a float, or to be read."""
+    exponent, fraction = divmod(math.log10(count), 1)
+    if exponent < MAX_DIGITS:
+        return f"{count:,}"
+    return f"about {10**fraction:.1f}e{exponent:.0f}"

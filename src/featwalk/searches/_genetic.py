@@ -10,10 +10,15 @@ from featwalk._core.checks import check_count, check_number
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._costs import costs_of
+from featwalk.searches._costs import evaluate
 from featwalk.searches._random import random_subset
 
-TOURNAMENT, N_ELITE, MAX_POPULATION = 3, 2, 10_000
+# A parent is the best of this many members, drawn at random.
+TOURNAMENT_SIZE = 3
+# The best members pass to the next generation unchanged, so that the best is never lost.
+N_ELITE = 2
+# The most members. A generation is held in memory and scored as one batch.
+MAX_POPULATION = 10_000
 
 
 @dataclass(eq=False, repr=False)
@@ -23,13 +28,13 @@ class Genetic(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_generations : int, default=30
-        After the first, which is drawn as by `Random`.
+        The generations that are bred after the first, which is drawn as by `Random`.
     population : int, default=30
-        At least 3.
+        The subsets in a generation, from 3 to 10,000.
     crossover : float from 0 to 1, default=0.9
         The chance that a child has two parents, not one.
     mutation : float from 0 to 1 or None, default=None
-        Each column's chance to flip. None is one over the number of columns.
+        Each column's chance to flip in a child. None is one over the number of columns.
     """
 
     n_generations: int = 30
@@ -39,25 +44,39 @@ class Genetic(BaseEstimator):  # type: ignore[misc]
     mutation: float | None = None
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
-        check_count("n_generations", self.n_generations, 0)
-        check_count("population", self.population, N_ELITE + 1, MAX_POPULATION)
-        check_number("crossover", self.crossover, 0, 1)
+        """Yield subsets for the selector to score, and return the choice."""
+        check_count("n_generations", self.n_generations, low=0)
+        check_count("population", self.population, low=N_ELITE + 1, high=MAX_POPULATION)
+        check_number("crossover", self.crossover, low=0, high=1)
         if self.mutation is not None:
-            check_number("mutation", self.mutation, 0, 1)
+            check_number("mutation", self.mutation, low=0, high=1)
+
         members = [random_subset(problem, rng) for _ in range(self.population)]
+        n_children = self.population - N_ELITE
         for generation in range(self.n_generations + 1):
             yield Status("breeding", generation / (self.n_generations + 1))
-            costs = yield from costs_of(problem, members, "generation")
-            ranked = [members[place] for place in np.argsort(costs, kind="stable")]
-            children = [self._child(problem, ranked, rng) for _ in ranked[N_ELITE:]]
-            members = [*ranked[:N_ELITE], *children]
+            penalised_losses = yield from evaluate(problem, members, "generation")
+            best_first = [members[place] for place in np.argsort(penalised_losses, kind="stable")]
+            children = [self._breed(problem, best_first, rng) for _ in range(n_children)]
+            members = best_first[:N_ELITE] + children
         return Choice()
 
-    def _child(self, problem: Problem, ranked: list[Mask], rng: np.random.Generator) -> Mask:
-        winners = rng.integers(len(ranked), size=(2, TOURNAMENT)).min(axis=1)
-        child, other = ranked[winners[0]], ranked[winners[1]]
+    def _breed(self, problem: Problem, best_first: list[Mask], rng: np.random.Generator) -> Mask:
+        """Make one child of a generation that is sorted from best to worst."""
+        n_columns = len(problem.candidates)
+        entrants = rng.integers(len(best_first), size=(2, TOURNAMENT_SIZE))
+        first_winner, second_winner = entrants.min(axis=1)
+
+        child = best_first[first_winner]
         if rng.random() < self.crossover:
-            child = np.where(rng.random(len(child)) < 0.5, child, other)
+            is_from_first = rng.random(n_columns) < 0.5
+            child = np.where(is_from_first, child, best_first[second_winner])
+
         mutation = 1 / problem.candidates.sum() if self.mutation is None else self.mutation
-        child = (child ^ (rng.random(len(child)) < mutation)) & problem.candidates
-        return problem.top(2 * child + rng.random(len(child)), int(child.sum()))
+        is_mutated = rng.random(n_columns) < mutation
+        child = (child ^ is_mutated) & problem.candidates
+
+        # The child may break a limit. Take the nearest allowed subset: its own units come first,
+        # and chance decides which are dropped or added.
+        priority = 2 * child + rng.random(n_columns)
+        return problem.top(priority, int(child.sum()))

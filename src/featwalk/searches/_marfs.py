@@ -1,7 +1,6 @@
 """Multi-agent reinforced feature selection, the rival in Liu et al. 2021 (section II-C)."""
 
 from dataclasses import KW_ONLY, dataclass
-from itertools import pairwise
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,32 +10,53 @@ from featwalk._core.checks import InputError
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._costs import costs_of
+from featwalk.searches._costs import evaluate
 from featwalk.searches._reinforced.information import Information
+from featwalk.searches._reinforced.multi_agent import ColumnAgents
 from featwalk.searches._reinforced.rewards import evaluations
-from featwalk.searches._reinforced.settings import Learning
+from featwalk.searches._reinforced.settings import LearningSettings
 from featwalk.searches._reinforced.states import STATES
-from featwalk.searches._reinforced.team import Team
 
-STEPS_PER_BATCH = 4  # Scored together, so that workers have something to share.
-MAX_AGENTS, MAX_REPLAYED = 20_000, 1_000_000
+# Steps that are taken and then scored together, so that workers have something to share.
+STEPS_PER_BATCH = 4
+# The most networks. With their target networks and Adam's moments, so many take over a gigabyte.
+MAX_AGENTS = 20_000
+# The most agents times batch_size, which bounds the activations that one update holds.
+MAX_REPLAYED = 1_000_000
 
 
 @dataclass(eq=False, repr=False)
 class MARFS(BaseEstimator):  # type: ignore[misc]
-    """A DQN agent for each column. In a step all of them act, and the subset is scored once.
+    """A deep Q-learning agent for each column. In a step all act, and the subset is scored once.
 
     So that it is a fair rival, it has the networks, states and repairs of `ESMCRFS` where they
     apply. Every agent gets the same reward: the step's lead over recent ones. Paying only the
     agents that select, as the original does, teaches them all to select. Its sampling of the
-    memory by a Gaussian mixture is left out.
+    memory by a Gaussian mixture is left out. It takes at most 20,000 columns.
 
     Parameters
     ----------
     n_steps : int, default=3000
-        Each costs an evaluation.
-    epsilon, discount, state, relevance_weight, redundancy_weight, batch_size, learning_rate, memory
-        As in `ESMCRFS`.
+        The steps in all. Each needs an evaluation.
+    epsilon : float from 0 to 0.5, default=0.1
+        Each agent's chance of taking the action that it thinks worse.
+    discount : float from 0 to 1, default=0.9
+        The factor by which a reward counts less for each step that it lies ahead.
+    state : {"statistics", "autoencoder", "graph"}, default="statistics"
+        How a subset is shown to the network (Eq. 3): by 49 descriptive statistics, by its columns'
+        mean code from an autoencoder, or by a convolution over their correlation graph.
+    relevance_weight : float from 0 to 1000, default=0.0
+        The reward follows ``score + relevance_weight * Rv - redundancy_weight * Rd`` (Eq. 4). The
+        score is 0 for no columns and 1 for a perfect model, and Rv is the mean information that a
+        selected column shares with the target. The answer is chosen without Rv and Rd.
+    redundancy_weight : float from 0 to 1000, default=0.0
+        The weight of Rd, the mean information that two selected columns share.
+    batch_size : int, default=16
+        The steps that are replayed in each update of the network, at most 10,000.
+    learning_rate : float from 0 to 1, default=0.01
+        The step size of the Adam optimiser.
+    memory : int, default=200
+        How many of the latest steps are kept for replay.
     """
 
     n_steps: int = 3000
@@ -51,32 +71,54 @@ class MARFS(BaseEstimator):  # type: ignore[misc]
     memory: int = 200
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
-        learning, n_agents = Learning(**self.get_params()), int(problem.candidates.sum())
-        if n_agents > (most := min(MAX_AGENTS, MAX_REPLAYED // self.batch_size)):
-            raise InputError(
-                f"'marfs' holds a network for each column, and with batch_size={self.batch_size} "
-                f"takes at most {most:,} columns, not {n_agents:,}. Use 'es-mcrfs'."
-            )
-        information, states = Information(problem.data), STATES[self.state](problem.data.table, rng)
-        team = Team(n_agents, states.width, learning, rng)
-        seen = [states.of(problem.candidates)]
-        for n_taken in range(0, self.n_steps, STEPS_PER_BATCH):
-            yield Status("learning", n_taken / self.n_steps)
-            subsets, seen = [], seen[-1:]
-            for _ in range(min(STEPS_PER_BATCH, self.n_steps - n_taken)):
-                errs = rng.random(n_agents) < self.epsilon
-                subsets.append(_subset(problem, team.gaps(seen[-1]) * np.where(errs, -1, 1)))
-                seen.append(states.of(subsets[-1]))
-            costs = yield from costs_of(problem, subsets, "step")
-            in_columns = list(map(problem.rules.columns, subsets))
-            values = evaluations(in_columns, costs, information, learning)
-            for subset, value, (before, after) in zip(subsets, values, pairwise(seen), strict=True):
-                team.learn(before, subset[problem.candidates], value, after)
-        yield from costs_of(problem, [_subset(problem, team.gaps(seen[-1]))], "policy")
+        """Yield subsets for the selector to score, and return the choice."""
+        settings = LearningSettings.of(self)
+        n_agents = int(problem.candidates.sum())
+        self._refuse_too_many(n_agents)
+        information = Information(problem.data)
+        states = STATES[self.state](problem.data.table, rng)
+        agents = ColumnAgents(n_agents=n_agents, n_inputs=states.width, settings=settings, rng=rng)
+
+        state = states.of(problem.candidates)
+        for n_steps_taken in range(0, self.n_steps, STEPS_PER_BATCH):
+            yield Status("learning", n_steps_taken / self.n_steps)
+            subsets = []
+            visited = [state]  # Step t leads from visited[t] to visited[t + 1].
+            for _ in range(min(STEPS_PER_BATCH, self.n_steps - n_steps_taken)):
+                explores = rng.random(n_agents) < self.epsilon
+                preferences = agents.preferences(state)
+                subset = _preferred_subset(problem, np.where(explores, -preferences, preferences))
+                state = states.of(subset)
+                subsets.append(subset)
+                visited.append(state)
+
+            penalised_losses = yield from evaluate(problem, subsets, "step")
+            column_masks = [problem.rules.columns(subset) for subset in subsets]
+            values = evaluations(column_masks, penalised_losses, information, settings)
+            for t, subset in enumerate(subsets):
+                agents.learn(
+                    state=visited[t],
+                    selects=subset[problem.candidates],
+                    evaluation=values[t],
+                    next_state=visited[t + 1],
+                )
+
+        # The greedy policy's subset is one more candidate. The engine picks the best of all.
+        greedy = _preferred_subset(problem, agents.preferences(state))
+        yield from evaluate(problem, [greedy], "policy")
         return Choice()
 
+    def _refuse_too_many(self, n_agents: int) -> None:
+        limit = min(MAX_AGENTS, MAX_REPLAYED // self.batch_size)
+        if n_agents > limit:
+            raise InputError(
+                f"'marfs' holds a network for each column, and with batch_size={self.batch_size} "
+                f"takes at most {limit:,} columns, not {n_agents:,}. Use 'es-mcrfs'."
+            )
 
-def _subset(problem: Problem, gaps: Floats) -> Mask:
+
+def _preferred_subset(problem: Problem, preferences: Floats) -> Mask:
+    """The allowed subset nearest to the candidates whose agents prefer to select."""
     priority = np.zeros(len(problem.candidates))
-    priority[problem.candidates] = gaps
-    return problem.top(priority, int((gaps > 0).sum()))
+    priority[problem.candidates] = preferences
+    return problem.top(priority, int((preferences > 0).sum()))

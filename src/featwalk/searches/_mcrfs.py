@@ -1,7 +1,7 @@
 """Monte Carlo reinforced feature selection (Liu et al. 2021), with and without early stopping."""
 
 from collections.abc import Callable, Collection
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,7 +10,7 @@ from featwalk._core.arrays import Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice
-from featwalk.searches._reinforced.settings import Learning, Walking
+from featwalk.searches._reinforced.settings import TraverseSettings
 from featwalk.searches._reinforced.traverse import traverse
 
 
@@ -18,55 +18,69 @@ from featwalk.searches._reinforced.traverse import traverse
 class ESMCRFS(BaseEstimator):  # type: ignore[misc]
     """One agent walks the columns and decides on each: Algorithm 2 of Liu et al. 2021.
 
-    As printed the algorithm does not learn, so it has nine repairs, which ``as_printed`` undoes:
-
-    - ``"state"``: the state also has the column, its relevance, and how far the walk is.
-    - ``"start"``: a walk starts near the best subset, and columns that it does not reach stay.
-    - ``"reward"``: Eq. 4 is the change in score, in units of its recent median and squashed by
-      asinh, less a toll for each added column.
-    - ``"returns"``: Eq. 5 sums forward, and a stopped walk's tail is the value of its last state.
-    - ``"loss"``: the importance weight (Eq. 6) multiplies the loss of Eq. 7, not its target.
-    - ``"softmax"``: Eq. 8 has a temperature.
-    - ``"exploration"``: the zero in Eq. 9 is ``epsilon``.
-    - ``"stopping"``: Eq. 13 divides by the chance to walk on, not to stop.
-    - ``"network"``: the units are leaky, and the final policy uses weights averaged over time.
+    An episode is one walk. It may stop early, once its actions have become unlikely under the
+    policy that is being learnt.
 
     Parameters
     ----------
     n_steps : int, default=3000
-        Decisions in all. Only one that changes the subset costs an evaluation.
+        The decisions in all. Only one that changes the subset needs an evaluation. Raise it for a
+        table of more than a few hundred columns.
     threshold : float from 0 to 1, default=0.5
-        The ``v`` of Eq. 12: a walk may stop once its importance weight is below this.
+        The ``v`` of Eq. 12: an episode may stop once its importance weight is below this.
     epsilon : float from 0 to 0.5, default=0.1
-        The behaviour policy's chance of taking the action it thinks worse.
+        The behaviour policy's chance of taking the action that it thinks worse (Eq. 9).
     discount : float from 0 to 1, default=0.9
+        The factor by which a reward counts less for each step that it lies ahead.
     answer : {"best", "policy"}, default="best"
         The paper has two outputs: the best subset seen, and a last pass of the greedy policy.
         "best" counts that pass as one more candidate.
     decision_history : bool, default=True
-        Walk the least often decided columns first. Otherwise walk in table order.
+        Visit the least often decided columns first. Otherwise visit them in table order.
     start : {"half", "all"}, default="half"
-        The first walk starts from a random half of the columns, or from all.
+        The first episode starts from a random half of the columns, or from all.
     behaviour : {"epsilon-greedy", "random"}, default="epsilon-greedy"
+        The policy that acts while the agent learns. "random" tosses a coin for each column.
     state : {"statistics", "autoencoder", "graph"}, default="statistics"
-        How a subset is shown to the agent.
-    relevance_weight, redundancy_weight : float, default=0
-        The reward follows ``score + relevance_weight * Rv - redundancy_weight * Rd``, where the
-        score is 0 for no columns and 1 for a perfect model. The answer is chosen without them.
+        How a subset is shown to the network (Eq. 3): by 49 descriptive statistics, by its columns'
+        mean code from an autoencoder, or by a convolution over their correlation graph.
+    relevance_weight : float from 0 to 1000, default=0.0
+        The reward follows ``score + relevance_weight * Rv - redundancy_weight * Rd`` (Eq. 4). The
+        score is 0 for no columns and 1 for a perfect model, and Rv is the mean information that a
+        selected column shares with the target. The answer is chosen without Rv and Rd.
+    redundancy_weight : float from 0 to 1000, default=0.0
+        The weight of Rd, the mean information that two selected columns share.
     update : {"monte-carlo", "one-step"}, default="monte-carlo"
         Learn from returns (Eq. 7), or by Q-learning as in Algorithm 3.
-    advice : {"relevance", "redundancy", "relevance-redundancy"}, function or None, default=None
+    advice : {"relevance", "redundancy", "relevance-redundancy"}, callable or None, default=None
         The utility of Eq. 16: Rv, -Rd, Rv - Rd, or a function from a boolean mask to a number.
     advice_steps : int, default=500
-        Walks that begin within this many steps are advised.
-    advice_weight : float, default=1
-        The ``c`` of Eq. 16.
+        Episodes that begin within this many steps are advised.
+    advice_weight : float from 0 to 1000, default=1.0
+        The ``c`` of Eq. 16, which multiplies the advice.
     batch_size : int, default=16
-    learning_rate : float, default=0.01
+        The steps that are replayed in each update of the network, at most 10,000.
+    learning_rate : float from 0 to 1, default=0.01
+        The step size of the Adam optimiser.
     memory : int, default=200
-        Steps kept for replay.
+        How many of the latest steps are kept for replay.
     as_printed : bool or list of str, default=False
-        Leave out all the repairs, or those named.
+        Leave out all the repairs that the notes list, or those named.
+
+    Notes
+    -----
+    As printed the algorithm does not learn, so it has nine repairs:
+
+    - ``"state"``: the state also has the column, its relevance, and how far the episode is.
+    - ``"start"``: an episode starts near the best subset, and columns that it does not reach stay.
+    - ``"reward"``: Eq. 4 is the change in score, in units of its recent median and squashed by
+      asinh, less a penalty for each added column.
+    - ``"returns"``: Eq. 5 sums forward, and a stopped episode ends with its last state's value.
+    - ``"loss"``: the importance weight (Eq. 6) multiplies the loss of Eq. 7, not its target.
+    - ``"softmax"``: Eq. 8 has a temperature.
+    - ``"exploration"``: the zero in Eq. 9 is ``epsilon``.
+    - ``"stopping"``: Eq. 13 divides by the chance to go on, not to stop.
+    - ``"network"``: the ReLUs are leaky, and the final policy uses weights averaged over time.
 
     Examples
     --------
@@ -98,39 +112,68 @@ class ESMCRFS(BaseEstimator):  # type: ignore[misc]
     as_printed: bool | Collection[str] = False
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
-        learning = Learning(*(getattr(self, each.name) for each in fields(Learning)))
-        walking = Walking(*(getattr(self, each.name) for each in fields(Walking)))
-        return traverse(problem, learning, walking, rng)
+        """Yield subsets for the selector to score, and return the choice."""
+        return traverse(problem, TraverseSettings.of(self), rng)
 
 
 @dataclass(eq=False, repr=False)
-class MCRFS(BaseEstimator):  # type: ignore[misc]
-    """Algorithm 1 of Liu et al. 2021: every walk decides all the columns, in table order.
+class MCRFS(ESMCRFS):
+    """Algorithm 1 of Liu et al. 2021: every episode decides all the columns, in table order.
 
-    It is `ESMCRFS` with ``threshold=0`` and ``decision_history=False``, and has its other
-    parameters. Its ``start`` is "all": a wide table gets too few whole walks to win back the good
-    columns that a random half lacks.
+    It is `ESMCRFS` with ``threshold=0`` and ``decision_history=False``.
+
+    Parameters
+    ----------
+    n_steps : int, default=3000
+        The decisions in all. Only one that changes the subset needs an evaluation. Raise it for a
+        table of more than a few hundred columns.
+    epsilon : float from 0 to 0.5, default=0.1
+        The behaviour policy's chance of taking the action that it thinks worse (Eq. 9).
+    discount : float from 0 to 1, default=0.9
+        The factor by which a reward counts less for each step that it lies ahead.
+    answer : {"best", "policy"}, default="best"
+        The paper has two outputs: the best subset seen, and a last pass of the greedy policy.
+        "best" counts that pass as one more candidate.
+    start : {"half", "all"}, default="all"
+        The first episode starts from a random half of the columns, or from all. A wide table gets
+        too few whole episodes to win back the good columns that a random half lacks.
+    behaviour : {"epsilon-greedy", "random"}, default="epsilon-greedy"
+        The policy that acts while the agent learns. "random" tosses a coin for each column.
+    state : {"statistics", "autoencoder", "graph"}, default="statistics"
+        How a subset is shown to the network (Eq. 3): by 49 descriptive statistics, by its columns'
+        mean code from an autoencoder, or by a convolution over their correlation graph.
+    relevance_weight : float from 0 to 1000, default=0.0
+        The reward follows ``score + relevance_weight * Rv - redundancy_weight * Rd`` (Eq. 4). The
+        score is 0 for no columns and 1 for a perfect model, and Rv is the mean information that a
+        selected column shares with the target. The answer is chosen without Rv and Rd.
+    redundancy_weight : float from 0 to 1000, default=0.0
+        The weight of Rd, the mean information that two selected columns share.
+    update : {"monte-carlo", "one-step"}, default="monte-carlo"
+        Learn from returns (Eq. 7), or by Q-learning as in Algorithm 3.
+    advice : {"relevance", "redundancy", "relevance-redundancy"}, callable or None, default=None
+        The utility of Eq. 16: Rv, -Rd, Rv - Rd, or a function from a boolean mask to a number.
+    advice_steps : int, default=500
+        Episodes that begin within this many steps are advised.
+    advice_weight : float from 0 to 1000, default=1.0
+        The ``c`` of Eq. 16, which multiplies the advice.
+    batch_size : int, default=16
+        The steps that are replayed in each update of the network, at most 10,000.
+    learning_rate : float from 0 to 1, default=0.01
+        The step size of the Adam optimiser.
+    memory : int, default=200
+        How many of the latest steps are kept for replay.
+    as_printed : bool or list of str, default=False
+        Leave out all the repairs that the notes of `ESMCRFS` list, or those named.
     """
 
-    n_steps: int = 3000
-    _: KW_ONLY
-    epsilon: float = 0.1
-    discount: float = 0.9
-    answer: str = "best"
-    start: str = "all"
-    behaviour: str = "epsilon-greedy"
-    state: str = "statistics"
-    relevance_weight: float = 0.0
-    redundancy_weight: float = 0.0
-    update: str = "monte-carlo"
-    advice: str | Callable[[Mask], float] | None = None
-    advice_steps: int = 500
-    advice_weight: float = 1.0
-    batch_size: int = 16
-    learning_rate: float = 0.01
-    memory: int = 200
-    as_printed: bool | Collection[str] = False
+    # Fixed, and so no parameters.
+    threshold: float = field(default=0, init=False)
+    decision_history: bool = field(default=False, init=False)
 
-    def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
-        search = ESMCRFS(threshold=0, decision_history=False, **self.get_params(deep=False))
-        return search.propose(problem, rng)
+    # Named again only to make them keyword-only: by position, they come after ``threshold``.
+    _: KW_ONLY
+    epsilon: float = ESMCRFS.epsilon
+    discount: float = ESMCRFS.discount
+    answer: str = ESMCRFS.answer
+
+    start: str = "all"

@@ -1,4 +1,4 @@
-"""One-column changes to a subset, and where a search made of them starts."""
+"""What the local searches share: changing a subset by one unit, and where to start."""
 
 import numpy as np
 
@@ -6,48 +6,66 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Status
-from featwalk.searches._costs import costs_of, importances_in
+from featwalk.searches._costs import ScoredSubset, evaluate, evaluate_one, importances_in
 
-CELLS_PER_BATCH = 2_000_000  # So that a wide table's masks are not all held at once.
+# The most entries in one batch's masks, so that a wide table's are not all held at once.
+MAX_MASK_CELLS = 2_000_000
+# The fewest subsets in a full batch, however wide the table, so that workers have enough to share.
+MIN_BATCH_SIZE = 100
 
 
 def flipped(subset: Mask, column: int) -> Mask:
+    """A copy of the subset with the column added, or dropped if it was in."""
     changed = subset.copy()
     changed[column] = not subset[column]
     return changed
 
 
-def costs_of_flips(problem: Problem, subset: Mask, columns: Indices, stage: str) -> Steps[Floats]:
-    costs, batch = np.empty(len(columns)), max(100, CELLS_PER_BATCH // len(subset))
-    for start in range(0, len(columns), batch):
-        subsets = [flipped(subset, column) for column in columns[start : start + batch].tolist()]
-        costs[start : start + batch] = yield from costs_of(problem, subsets, stage)
-    return costs
+def evaluate_flips(problem: Problem, subset: Mask, columns: Indices, stage: str) -> Steps[Floats]:
+    """The penalised loss of the subset with each of the columns flipped, one at a time."""
+    batch_size = max(MIN_BATCH_SIZE, MAX_MASK_CELLS // len(subset))
+    penalised_losses = np.empty(len(columns))
+    for start in range(0, len(columns), batch_size):
+        batch = slice(start, start + batch_size)
+        neighbours = [flipped(subset, column) for column in columns[batch].tolist()]
+        penalised_losses[batch] = yield from evaluate(problem, neighbours, stage)
+    return penalised_losses
 
 
-def starting_point(problem: Problem, forward: bool) -> Steps[tuple[Mask, float]]:
-    """No columns or all of them, and its cost.
+def starting_point(problem: Problem, forward: bool) -> Steps[ScoredSubset]:
+    """Only the required columns for a forward search, and all the candidates for a backward one.
 
-    No subset outside the size limits may be scored. So where a limit rules that end out, start at
+    No subset outside the size limits may be scored. So where a limit rules that start out, start at
     the limit: from the most important columns, improved by swaps.
     """
     rules = problem.rules
     if forward and rules.min_columns == 1 and not rules.required.any():
-        return np.zeros_like(problem.candidates), np.inf
+        # The empty subset is not scored, and any first column improves on it.
+        return ScoredSubset(np.zeros_like(problem.candidates), np.inf)
     subset = rules.required if forward else problem.candidates
-    if is_forced := not problem.allows(subset):
-        priority = problem.relevances
-        if priority is None:
-            priority = yield from importances_in(problem.candidates)
-        subset = problem.top(priority, problem.min_features if forward else problem.max_features)
-    (cost,) = yield from costs_of(problem, [subset], "start")
-    while is_forced:
+    if problem.allows(subset):
+        return (yield from evaluate_one(problem, subset, "start"))
+
+    priority = problem.relevances
+    if priority is None:
+        priority = yield from importances_in(problem.candidates)
+    size = problem.min_features if forward else problem.max_features
+    start = yield from evaluate_one(problem, problem.top(priority, size), "start")
+    return (yield from _improve_by_swaps(problem, start))
+
+
+def _improve_by_swaps(problem: Problem, current: ScoredSubset) -> Steps[ScoredSubset]:
+    """Replace each unit in turn by the best one outside, until a whole pass improves nothing."""
+    rules = problem.rules
+    has_improved = True
+    while has_improved:
         yield Status("swapping", 0.0)
-        is_forced = False
-        for column in np.flatnonzero(subset & ~rules.required).tolist():
-            rest = flipped(subset, column)
-            others = np.setdiff1d(rules.movable(rest, adding=True), [column])
-            costs = yield from costs_of_flips(problem, rest, others, "swap")
-            if costs.min(initial=np.inf) < cost:
-                subset, cost, is_forced = flipped(rest, others[costs.argmin()]), costs.min(), True
-    return subset, cost
+        has_improved = False
+        for column in np.flatnonzero(current.subset & ~rules.required).tolist():
+            rest = flipped(current.subset, column)
+            replacements = np.setdiff1d(rules.movable(rest, adding=True), [column])
+            losses = yield from evaluate_flips(problem, rest, replacements, "swap")
+            if losses.min(initial=np.inf) < current.penalised_loss:
+                current = ScoredSubset(flipped(rest, replacements[losses.argmin()]), losses.min())
+                has_improved = True
+    return current

@@ -33,5 +33,6 @@ BY_NAME: dict[str, Callable[[], Search]] = {
 
 
 def resolve_search(search: Any) -> Search:
-    resolved: Search = named_or_own("search", search, BY_NAME, "propose", "Guided()")
+    """The default search of that name, or the user's own instance."""
+    resolved: Search = named_or_own("search", search, BY_NAME, method="propose", example="Guided()")
     return resolved

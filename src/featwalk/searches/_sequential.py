@@ -11,19 +11,32 @@ from featwalk._core.checks import check_count, check_flag
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._moves import costs_of_flips, flipped, starting_point
+from featwalk.searches._costs import ScoredSubset
+from featwalk.searches._moves import evaluate_flips, flipped, starting_point
 
 
 @dataclass(eq=False, repr=False)
 class Forward(BaseEstimator):  # type: ignore[misc]
-    """Add the column that helps most, again and again; keep the cheapest subset on the way.
+    """Add the column that helps most, again and again, and keep the best subset on the way.
 
     Parameters
     ----------
     floating : bool, default=False
-        After each step, step back for as long as that beats every earlier subset of its size.
+        After each step, drop columns for as long as that beats every earlier subset of its size.
     patience : int or None, default=3
         Stop after this many steps in a row without a new best. None goes on to the size limit.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from featwalk import SubsetSelector
+    >>> from featwalk.searches import Forward
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> search = Forward(floating=True)
+    >>> selector = SubsetSelector(LinearRegression(), search=search, max_features=2, random_state=0)
+    >>> selector.fit(X, y).get_feature_names_out().tolist()
+    ['bmi', 's5']
     """
 
     floating: bool = False
@@ -31,18 +44,20 @@ class Forward(BaseEstimator):  # type: ignore[misc]
     patience: int | None = 3
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
-        return _step_by_step(problem, True, self.floating, self.patience)
+        """Yield subsets for the selector to score, and return the choice."""
+        return _search(problem, forward=True, floating=self.floating, patience=self.patience)
 
 
 @dataclass(eq=False, repr=False)
 class Backward(BaseEstimator):  # type: ignore[misc]
-    """Drop the column that is missed least, again and again; keep the cheapest subset on the way.
+    """Drop the column that is missed least, again and again, and keep the best subset on the way.
 
     Parameters
     ----------
     floating : bool, default=False
+        After each step, add columns for as long as that beats every earlier subset of its size.
     patience : int or None, default=None
-        As in `Forward`.
+        Stop after this many steps in a row without a new best. None goes on to the size limit.
     """
 
     floating: bool = False
@@ -50,38 +65,65 @@ class Backward(BaseEstimator):  # type: ignore[misc]
     patience: int | None = None
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
-        return _step_by_step(problem, False, self.floating, self.patience)
+        """Yield subsets for the selector to score, and return the choice."""
+        return _search(problem, forward=False, floating=self.floating, patience=self.patience)
 
 
-def _step_by_step(
-    problem: Problem, forward: bool, floating: bool, patience: int | None
+def _search(
+    problem: Problem, *, forward: bool, floating: bool, patience: int | None
 ) -> Steps[Choice]:
+    """Take the best step in one direction, until none is left or the patience runs out."""
     check_flag("floating", floating)
     if patience is not None:
         check_count("patience", patience)
-    subset, cost = yield from starting_point(problem, forward)
-    least_by_size = np.full(problem.max_features + 2, np.inf)
-    least_by_size[subset.sum()], n_idle = cost, 0
-    while n_idle < (patience or math.inf) and len(problem.rules.movable(subset, forward)):
-        share = subset.sum() / problem.max_features
-        yield Status("adding" if forward else "dropping", share if forward else 1 - share**2)
-        best = least_by_size.min()
-        subset, cost = yield from _best_move(problem, subset, forward)
-        least_by_size[subset.sum()] = min(cost, least_by_size[subset.sum()])
-        while floating and len(problem.rules.movable(subset, not forward)):
-            back, back_cost = yield from _best_move(problem, subset, not forward)
-            if not back_cost < least_by_size[back.sum()]:
+    current = yield from starting_point(problem, forward)
+    # The lowest penalised loss so far, for each number of units.
+    best_by_size = np.full(problem.max_features + 2, np.inf)
+    best_by_size[current.subset.sum()] = current.penalised_loss
+    n_without_gain = 0
+    while n_without_gain < (patience or math.inf) and _can_move(problem, current.subset, forward):
+        yield _progress(problem, current.subset, forward)
+        earlier_best = best_by_size.min()
+
+        current = yield from _best_move(problem, current.subset, adding=forward)
+        size = current.subset.sum()
+        best_by_size[size] = min(current.penalised_loss, best_by_size[size])
+
+        while floating and _can_move(problem, current.subset, adding=not forward):
+            step_back = yield from _best_move(problem, current.subset, adding=not forward)
+            size = step_back.subset.sum()
+            if not step_back.penalised_loss < best_by_size[size]:
                 break
-            subset, cost = back, back_cost
-            least_by_size[subset.sum()] = cost
-        # With fewer columns, an equal cost is a gain too.
-        is_gain = least_by_size.min() < best or (not forward and cost == best)
-        n_idle = 0 if is_gain else n_idle + 1
+            current = step_back
+            best_by_size[size] = current.penalised_loss
+
+        ties_with_fewer = not forward and current.penalised_loss == earlier_best
+        if best_by_size.min() < earlier_best or ties_with_fewer:
+            n_without_gain = 0
+        else:
+            n_without_gain += 1
     return Choice()
 
 
-def _best_move(problem: Problem, subset: Mask, adding: bool) -> Steps[tuple[Mask, float]]:
-    """A tie favours the earlier column: it is added first, and dropped last."""
-    columns = problem.rules.movable(subset, adding)[:: 1 if adding else -1]
-    costs = yield from costs_of_flips(problem, subset, columns, "add" if adding else "drop")
-    return flipped(subset, columns[costs.argmin()]), costs.min()
+def _can_move(problem: Problem, subset: Mask, adding: bool) -> bool:
+    return len(problem.rules.movable(subset, adding)) > 0
+
+
+def _progress(problem: Problem, subset: Mask, forward: bool) -> Status:
+    share = subset.sum() / problem.max_features
+    if forward:
+        return Status("adding", share)
+    # A step back scores a subset for each unit left, so the work left falls with the square.
+    return Status("dropping", 1 - share**2)
+
+
+def _best_move(problem: Problem, subset: Mask, adding: bool) -> Steps[ScoredSubset]:
+    """The best subset with one unit more, or one fewer.
+
+    A tie favours the earlier column: it is added first, and dropped last.
+    """
+    columns = problem.rules.movable(subset, adding)
+    if not adding:
+        columns = columns[::-1]
+    losses = yield from evaluate_flips(problem, subset, columns, "add" if adding else "drop")
+    return ScoredSubset(flipped(subset, columns[losses.argmin()]), losses.min())

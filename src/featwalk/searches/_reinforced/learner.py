@@ -1,4 +1,4 @@
-"""The single agent's Q network, and how it learns from replayed steps."""
+"""The single agent's Q network, and how it learns from replayed transitions."""
 
 from collections import deque
 from copy import deepcopy
@@ -6,145 +6,185 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Mask
+from featwalk._core.arrays import Floats
 from featwalk.searches._reinforced import off_policy
-from featwalk.searches._reinforced.network import LEAK, Q_HIDDEN, Adam, Network
-from featwalk.searches._reinforced.settings import TARGET_STEPS, Learning, Walking
+from featwalk.searches._reinforced.episode import Episode, Observation, Step
+from featwalk.searches._reinforced.network import (
+    LEAK,
+    Q_HIDDEN_WIDTHS,
+    TARGET_SYNC_UPDATES,
+    Adam,
+    Network,
+)
+from featwalk.searches._reinforced.settings import TraverseSettings
 
+# Importance weights are clipped here, so that no one transition rules its batch.
 MAX_WEIGHT = 3.0
-AVERAGED_STEPS = 600
+# Added to every importance weight, since the loss divides by their sum.
+MIN_WEIGHT = 1e-12
+# The final policy's network is a moving average over about this many steps.
+N_AVERAGED_STEPS = 600
 
 
-class Situation(NamedTuple):
-    inputs: Floats
-    column: int
-    was: int  # 1 if the column is in the subset.
+class Transition(NamedTuple):
+    """A step in the replay memory.
 
+    The return is kept with and without advice, so that none lingers after the advising ends.
+    Under the one-step update both hold the step's reward alone, and the rest is added at replay.
+    """
 
-class Step(NamedTuple):
-    situation: Situation
-    change: int  # 1 added the column, -1 dropped it, 0 left it as it was.
-    subset: Mask  # After the step.
-    q_value: float
-    value: float
-    ratio: float  # Eq. 10.
-    weight: float  # Eq. 11, before this step.
-
-
-class Walk(NamedTuple):
-    steps: list[Step]
-    stopped_in: Situation | None  # None if every column was decided.
-    tail: float  # The value of that situation.
-
-
-class Memory(NamedTuple):
-    """Advice is kept apart, so that none lingers in the memory after the advising ends."""
-
-    situation: Situation
-    change: int
-    plain: float  # The return; under the one-step update, the reward.
-    advised: float
-    weight: float
-    following: Situation | None
+    observation: Observation
+    change: int  # As in `Step`.
+    plain_return: float
+    advised_return: float
+    weight: float  # The importance weight.
+    next_observation: Observation | None  # None after the last step of a complete episode.
 
 
 class Learner:
-    """The network gives Q(leave the column as it is) and the gap Q(select) - Q(deselect).
+    """Estimates Q, by Monte Carlo (Eq. 7) or by Q-learning (Algorithm 3).
 
-    Adding a column and dropping it then teach the same number.
+    The network's two outputs are the Q of leaving the column as it is, and the gap. So
+    ``Q(s, a) = q_unchanged + change * gap``, and adding a column and dropping it teach the same
+    number.
     """
 
     def __init__(
         self,
+        *,
         n_inputs: int,
         n_columns: int,
-        learning: Learning,
-        walking: Walking,
+        settings: TraverseSettings,
         rng: np.random.Generator,
     ) -> None:
-        self._learning, self._walking, self._rng = learning, walking, rng
-        leak = 0.0 if "network" in walking.printed else LEAK
-        self._network = Network((n_inputs, *Q_HIDDEN, 2), rng, n_columns=n_columns, leak=leak)
-        self._optimiser = Adam(self._network, learning.learning_rate)
-        self._averaged, self._target = deepcopy(self._network), deepcopy(self._network)
-        self._memory: deque[Memory] = deque(maxlen=learning.capacity)
+        self._settings = settings
+        self._rng = rng
+        leak = 0.0 if settings.is_printed("network") else LEAK
+        widths = (n_inputs, *Q_HIDDEN_WIDTHS, 2)
+        self._network = Network(widths, rng, n_columns=n_columns, leak=leak)
+        self._optimiser = Adam(self._network, settings.learning_rate)
+        self._averaged_network = deepcopy(self._network)
+        self._target_network = deepcopy(self._network)  # Only the one-step update uses it.
+        self._memory: deque[Transition] = deque(maxlen=settings.memory_capacity)
         self._n_updates = 0
 
-    def ask(self, situation: Situation) -> tuple[float, float]:
-        staying, gap = _outputs(self._network, [situation])[0].tolist()
-        return staying, gap
+    def estimate(self, observation: Observation) -> tuple[float, float]:
+        """The Q of leaving the column as it is, and the gap."""
+        q_unchanged, gaps = _predict(self._network, [observation])
+        return float(q_unchanged[0]), float(gaps[0])
 
-    def settled_gap(self, situation: Situation) -> float:
-        """At the paper's learning rate the weights jitter by more than a weak column is worth."""
-        network = self._network if "network" in self._walking.printed else self._averaged
-        return float(_outputs(network, [situation])[0, 1])
+    def final_gap(self, observation: Observation) -> float:
+        """The gap for the final policy, from the network averaged over time.
 
-    def learn(self, walk: Walk, rewards: Floats, advice: Floats | None) -> None:
-        """Replay one batch for each step of the walk."""
-        steps = walk.steps
-        plain = self._returns(walk, rewards)
-        advised = plain if advice is None else self._returns(walk, rewards + advice)
-        situations = [step.situation for step in steps]
-        changes = [step.change for step in steps]
-        following = [*situations[1:], walk.stopped_in]
-        fields = situations, changes, plain, advised, self._weights(steps), following
-        # A walk can be longer than the memory, so its steps enter one at a time.
-        for memory in map(Memory, *fields):
-            self._memory.append(memory)
+        At the paper's learning rate the weights jitter by more than a weak column is worth.
+        """
+        network = self._network if self._settings.is_printed("network") else self._averaged_network
+        _, gaps = _predict(network, [observation])
+        return float(gaps[0])
+
+    def learn(self, episode: Episode, rewards: Floats, advice: Floats | None) -> None:
+        """Store each step and replay one batch after it: lines 7 to 9 of Algorithm 3.
+
+        ``advice`` is what Eq. 16 adds to each reward, or None once the advising has ended.
+        """
+        steps = episode.steps
+        plain_returns = self._returns(episode, rewards)
+        advised_returns = plain_returns
+        if advice is not None:
+            advised_returns = self._returns(episode, rewards + advice)
+        weights = self._importance_weights(steps)
+        next_observations = [*(step.observation for step in steps[1:]), episode.stopped_at]
+        # An episode can be longer than the memory, so its steps enter one at a time.
+        for t, step in enumerate(steps):
+            transition = Transition(
+                observation=step.observation,
+                change=step.change,
+                plain_return=plain_returns[t],
+                advised_return=advised_returns[t],
+                weight=weights[t],
+                next_observation=next_observations[t],
+            )
+            self._memory.append(transition)
             self._replay(is_advised=advice is not None)
-        self._averaged.move_towards(self._network, 1 - (1 - 1 / AVERAGED_STEPS) ** len(steps))
+        share_renewed = 1 - (1 - 1 / N_AVERAGED_STEPS) ** len(steps)
+        self._averaged_network.move_towards(self._network, share_renewed)
 
-    def _returns(self, walk: Walk, rewards: Floats) -> Floats:
-        steps, discount = walk.steps, self._learning.discount
-        if self._walking.update == "one-step":
+    def _returns(self, episode: Episode, rewards: Floats) -> Floats:
+        """Each step's return (Eq. 5), or under the one-step update its reward."""
+        settings = self._settings
+        if settings.update == "one-step":
             return rewards
-        if "returns" in self._walking.printed:
-            return off_policy.printed_returns(rewards, discount)
-        q_values, values = [step.q_value for step in steps], [step.value for step in steps]
-        ratios = [step.ratio for step in steps]
-        return off_policy.returns(rewards, q_values, values, ratios, walk.tail, discount)
+        if settings.is_printed("returns"):
+            return off_policy.printed_returns(rewards, settings.discount)
+        return off_policy.returns(
+            rewards,
+            q_values=[step.q_value for step in episode.steps],
+            state_values=[step.state_value for step in episode.steps],
+            increments=[step.weight_increment for step in episode.steps],
+            final_value=episode.final_value,
+            discount=settings.discount,
+        )
 
-    def _weights(self, steps: list[Step]) -> Floats:
-        """A step's own action needs no correction, though Eq. 6 as printed gives it one."""
-        printed = self._walking.printed
+    def _importance_weights(self, steps: list[Step]) -> Floats:
+        """Each step's weight in the loss (Eq. 6 and 13)."""
+        settings = self._settings
         weights = np.array([step.weight for step in steps])
-        if "loss" in printed or "stopping" in printed:
-            weights *= [step.ratio for step in steps]
-        if "stopping" in printed:
-            weights = off_policy.printed_stopped_weights(weights, self._walking.threshold)
-        most = off_policy.MAX_RHO if "loss" in printed else MAX_WEIGHT
-        return np.asarray(np.minimum(weights, most) + 1e-12)
+        # Q is conditional on a step's own action, which so needs no correction. Eq. 6 gives it one.
+        if settings.is_printed("loss") or settings.is_printed("stopping"):
+            weights *= [step.weight_increment for step in steps]
+        if settings.is_printed("stopping"):
+            weights = off_policy.printed_stopped_weights(weights, settings.threshold)
+        ceiling = off_policy.MAX_RHO if settings.is_printed("loss") else MAX_WEIGHT
+        return np.asarray(np.minimum(weights, ceiling) + MIN_WEIGHT)
 
     def _replay(self, is_advised: bool) -> None:
-        drawn = self._rng.integers(len(self._memory), size=self._learning.batch_size)
+        """Take one gradient step on the loss of Eq. 7, for a batch drawn from the memory."""
+        settings = self._settings
+        drawn = self._rng.integers(len(self._memory), size=settings.batch_size)
         batch = [self._memory[place] for place in drawn]
-        columns = np.array([each.situation.column for each in batch])
-        layers = self._network.layers(np.array([each.situation.inputs for each in batch]), columns)
-        mix = np.array([(1.0, each.change) for each in batch])
-        q_values = (layers[-1] * mix).sum(axis=1)
-        gains = np.array([each.advised if is_advised else each.plain for each in batch])
-        weights = np.array([each.weight for each in batch])
-        if self._walking.update == "one-step":
-            gains = off_policy.one_step_returns(
-                gains, self._best_next(batch), self._learning.discount
+
+        inputs = np.array([each.observation.inputs for each in batch])
+        columns = np.array([each.observation.column for each in batch])
+        activations = self._network.forward(inputs, columns)
+        # Q is linear in the two outputs. These are its coefficients, and so its gradient too.
+        q_coefficients = np.array([(1.0, each.change) for each in batch])
+        q_values = (activations[-1] * q_coefficients).sum(axis=1)
+
+        targets = np.array(
+            [each.advised_return if is_advised else each.plain_return for each in batch]
+        )
+        if settings.update == "one-step":
+            targets = off_policy.one_step_returns(
+                targets, self._best_next_q(batch), settings.discount
             )
-            weights = np.ones(len(batch))  # Q-learning is off-policy as it is.
-        is_printed = "loss" in self._walking.printed
-        loss_slope = off_policy.printed_loss_slope if is_printed else off_policy.loss_slope
-        slope = loss_slope(q_values, gains, weights)[:, None] * mix
-        self._optimiser.step(self._network.gradients(layers, slope), columns)
+            weights = np.ones(len(batch))  # Q-learning is off-policy without any weights.
+        else:
+            weights = np.array([each.weight for each in batch])
+
+        if settings.is_printed("loss"):
+            q_gradient = off_policy.printed_loss_gradient(q_values, targets, weights)
+        else:
+            q_gradient = off_policy.loss_gradient(q_values, targets, weights)
+        gradients = self._network.backward(activations, q_gradient[:, None] * q_coefficients)
+        self._optimiser.step(gradients, columns)
+
         self._n_updates += 1
-        if self._n_updates % TARGET_STEPS == 0 and self._walking.update == "one-step":
-            self._target.move_towards(self._network, 1)
+        if settings.update == "one-step" and self._n_updates % TARGET_SYNC_UPDATES == 0:
+            self._target_network.move_towards(self._network, share=1)
 
-    def _best_next(self, batch: list[Memory]) -> Floats:
-        situations = [each.following or each.situation for each in batch]
-        staying, gap = _outputs(self._target, situations).T
-        on_change = np.array([1 - 2 * each.was for each in situations]) * gap
-        goes_on = [each.following is not None for each in batch]
-        return np.asarray((staying + np.maximum(on_change, 0)) * goes_on)
+    def _best_next_q(self, batch: list[Transition]) -> Floats:
+        """The maximum in Eq. 15, by the target network. It is 0 where the episode is over."""
+        has_next = [each.next_observation is not None for each in batch]
+        # Where there is no next observation, any other will do: its value is multiplied by 0.
+        observations = [each.next_observation or each.observation for each in batch]
+        q_unchanged, gaps = _predict(self._target_network, observations)
+        possible_changes = np.array([-1 if each.is_selected else 1 for each in observations])
+        return np.asarray((q_unchanged + np.maximum(possible_changes * gaps, 0)) * has_next)
 
 
-def _outputs(network: Network, situations: list[Situation]) -> Floats:
-    inputs = np.array([each.inputs for each in situations])
-    return network.layers(inputs, np.array([each.column for each in situations]))[-1].astype(float)
+def _predict(network: Network, observations: list[Observation]) -> tuple[Floats, Floats]:
+    """For each observation, the Q of leaving the column as it is, and the gap."""
+    inputs = np.array([each.inputs for each in observations])
+    columns = np.array([each.column for each in observations])
+    outputs = network.forward(inputs, columns)[-1].astype(float)
+    return outputs[:, 0], outputs[:, 1]

@@ -1,8 +1,8 @@
-"""The paper's small networks, and Adam, in NumPy."""
+"""The paper's small neural networks, and the Adam optimiser, in NumPy."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +11,44 @@ from featwalk._core.arrays import Indices
 
 Array = NDArray[np.floating[Any]]
 
-Q_HIDDEN = (64, 8)  # Section IV-A4.
-LEAK = 0.1  # Without it all eight units can die, and every column then looks alike.
-BETA_1, BETA_2, TINY = 0.9, 0.999, 1e-8
+# The Q network's hidden layers, as in section IV-A4.
+Q_HIDDEN_WIDTHS = (64, 8)
+# Updates between copies of a Q network to its target network, which gives Q-learning's targets.
+TARGET_SYNC_UPDATES = 100
+# A leaky ReLU's slope below zero. At 0 all eight units can die, and every column then looks alike.
+LEAK = 0.1
+# The output's weights start this much smaller, so that no action is preferred before any reward.
+OUTPUT_WEIGHT_SCALE = 0.01
+# Hidden biases start above zero, so that the units start active.
+INITIAL_HIDDEN_BIAS = 0.1
+
+# Adam's constants, at the values of Kingma and Ba 2015.
+BETA_1 = 0.9
+BETA_2 = 0.999
+ADAM_EPSILON = 1e-8
+# Added to each gradient. A moment that decays into denormal numbers is many times as slow.
+DENORMAL_GUARD = 1e-15
 
 
 class Network:
-    """Leaky ReLU layers and a linear output.
+    """A multilayer perceptron with leaky ReLU layers and a linear output.
 
-    With ``n_agents`` it is a stack of networks, stepped as one array. With ``n_columns`` the input
-    also has a one-hot of a column, whose weights are a row per column, so that a step costs the
-    same at any width.
+    Parameters
+    ----------
+    widths : sequence of int
+        Of the input, each hidden layer and the output.
+    rng : Generator
+        Draws the first weights.
+    n_agents : int, default=0
+        If not 0, this is a stack of so many independent networks, which get the same inputs.
+        Every parameter and output then has the agent as its first axis.
+    n_columns : int, default=0
+        If not 0, the input also has a one-hot of a table's column. Its weights are looked up as an
+        embedding, so that a step takes the same time however wide the table is.
+    leak : float, default=LEAK
+        0 gives plain ReLU.
+    dtype : type, default=np.float32
+        Of the parameters and the activations.
     """
 
     def __init__(
@@ -36,85 +63,117 @@ class Network:
     ) -> None:
         stack = (n_agents,) if n_agents else ()
         self.leak = leak
-        self.weights: list[Array] = [
-            (2 / n) ** 0.5 * rng.standard_normal((*stack, n, m), np.float32).astype(dtype)
-            for n, m in pairwise(widths)
-        ]
-        self.weights[-1] *= 0.01  # No action is preferred before any reward is seen.
-        self.biases: list[Array] = [np.full((*stack, 1, width), 0.1, dtype) for width in widths[1:]]
+        self.weights: list[Array] = []
+        self.biases: list[Array] = []
+        for n_in, n_out in pairwise(widths):
+            draws = rng.standard_normal((*stack, n_in, n_out), np.float32).astype(dtype)
+            self.weights.append((2 / n_in) ** 0.5 * draws)  # He initialisation.
+            self.biases.append(np.full((*stack, 1, n_out), INITIAL_HIDDEN_BIAS, dtype))
+        self.weights[-1] *= OUTPUT_WEIGHT_SCALE
         self.biases[-1][:] = 0
-        self.column_rows: Array = np.zeros((n_columns, widths[1]), dtype)
+        self.embeddings: Array = np.zeros((n_columns, widths[1]), dtype)
 
     @property
     def parameters(self) -> list[Array]:
-        return [*self.weights, *self.biases, self.column_rows]
+        """Every array that is learnt, with the embeddings last."""
+        return [*self.weights, *self.biases, self.embeddings]
 
     def move_towards(self, other: "Network", share: float) -> None:
+        """Move each parameter this share of the way to the other network's. 1 copies it."""
         for own, others in zip(self.parameters, other.parameters, strict=True):
             own += share * (others - own)
 
-    def layers(self, inputs: Array, columns: Indices | None = None) -> list[Array]:
-        """The input, each hidden layer and the output, for a batch."""
-        layers = [inputs.astype(self.column_rows.dtype)]
+    def forward(self, inputs: Array, columns: Indices | None = None) -> list[Array]:
+        """The activations for a batch: the input, each hidden layer, and last the output."""
+        activations = [inputs.astype(self.embeddings.dtype)]
         for depth, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = layers[-1] @ weights
+            values = activations[-1] @ weights
             values += biases
             if depth == 0 and columns is not None:
-                values += self.column_rows[columns]
+                values += self.embeddings[columns]
             is_output = depth == len(self.weights) - 1
-            layers.append(values if is_output else np.maximum(values, self.leak * values))
-        return layers
+            activations.append(values if is_output else np.maximum(values, self.leak * values))
+        return activations
 
-    def gradients(self, layers: list[Array], slope: Array) -> list[Array]:
-        """Back-propagate the loss's slope at the output. The last has a row for each sample."""
-        of_weights, of_biases = [], []
-        slope = slope.astype(layers[-1].dtype)
-        passed, leaked = np.array([1, self.leak], slope.dtype)
+    def backward(self, activations: list[Array], output_gradient: Array) -> list[Array]:
+        """Back-propagate the loss's gradient at the output, to one for each of `parameters`.
+
+        That of the embeddings has a row for each sample of the batch, not for each column.
+        """
+        weight_gradients = []
+        bias_gradients = []
+        gradient = output_gradient.astype(activations[-1].dtype)
+        leak = gradient.dtype.type(self.leak)
         for depth in reversed(range(len(self.weights))):
-            of_weights.append(layers[depth].mT @ slope)
-            of_biases.append(slope.sum(axis=-2, keepdims=True))
-            if depth:
-                slope = slope @ self.weights[depth].mT
-                slope *= leaked + (passed - leaked) * (layers[depth] > 0)
-        return [*of_weights[::-1], *of_biases[::-1], slope]
+            weight_gradients.append(activations[depth].mT @ gradient)
+            bias_gradients.append(gradient.sum(axis=-2, keepdims=True))
+            if depth > 0:
+                gradient = gradient @ self.weights[depth].mT
+                # The leaky ReLU's derivative: 1 where the unit is active, and the leak elsewhere.
+                gradient *= leak + (1 - leak) * (activations[depth] > 0)
+        return [*reversed(weight_gradients), *reversed(bias_gradients), gradient]
+
+
+class _AdamState(NamedTuple):
+    """A parameter, and the moving averages of its gradient and of that gradient's square."""
+
+    parameter: Array
+    first_moment: Array
+    second_moment: Array
 
 
 class Adam:
-    """Kingma and Ba 2015. Only the rows of the columns in the batch move."""
+    """The optimiser of Kingma and Ba 2015. Only the embeddings of a batch's columns move."""
 
     def __init__(self, network: Network, learning_rate: float) -> None:
-        self._moments = [(p, np.zeros_like(p), np.zeros_like(p)) for p in network.parameters]
+        states = [
+            _AdamState(parameter, np.zeros_like(parameter), np.zeros_like(parameter))
+            for parameter in network.parameters
+        ]
+        self._layer_states = states[:-1]
+        self._embedding_state = states[-1]
         self._learning_rate = learning_rate
         self._n_steps = 0
 
     def step(self, gradients: list[Array], columns: Indices | None = None) -> None:
-        """The gradients are overwritten."""
+        """Update the network from the result of `Network.backward`, which is overwritten."""
         self._n_steps += 1
-        correction = (1 - BETA_2**self._n_steps) ** 0.5 / (1 - BETA_1**self._n_steps)
-        rate = self._learning_rate * correction
-        for moments, gradient in zip(self._moments[:-1], gradients[:-1], strict=True):
-            _descend(*moments, gradient, rate)
+        bias_correction = (1 - BETA_2**self._n_steps) ** 0.5 / (1 - BETA_1**self._n_steps)
+        rate = self._learning_rate * bias_correction
+        for state, gradient in zip(self._layer_states, gradients[:-1], strict=True):
+            _update(state, gradient, rate)
         if columns is not None:
-            rows, place = np.unique(columns, return_inverse=True)
-            by_row = (np.arange(len(rows))[:, None] == place) @ gradients[-1]
-            parameter, mean, square = (each[rows] for each in self._moments[-1])
-            _descend(parameter, mean, square, by_row, rate)
-            for whole, part in zip(self._moments[-1], (parameter, mean, square), strict=True):
-                whole[rows] = part
+            self._update_embeddings(gradients[-1], columns, rate)
+
+    def _update_embeddings(self, sample_gradients: Array, columns: Indices, rate: float) -> None:
+        seen, place_of_sample = np.unique(columns, return_inverse=True)
+        # A column can be in the batch several times, so its samples' gradients are summed.
+        belongs = np.arange(len(seen))[:, None] == place_of_sample
+        seen_state = _AdamState._make(whole[seen] for whole in self._embedding_state)
+        _update(seen_state, belongs @ sample_gradients, rate)
+        for whole, part in zip(self._embedding_state, seen_state, strict=True):
+            whole[seen] = part
 
 
-def _descend(parameter: Array, mean: Array, square: Array, gradient: Array, rate: float) -> None:
-    """In place, since thousands of agents make these arrays large."""
-    gradient += 1e-15  # A moment that decays into denormal numbers is many times as slow.
-    mean -= gradient
-    mean *= BETA_1
-    mean += gradient
-    gradient *= gradient
-    square -= gradient
-    square *= BETA_2
-    square += gradient
-    np.sqrt(square, out=gradient)
-    gradient += TINY
-    np.divide(mean, gradient, out=gradient)
-    gradient *= rate
-    parameter -= gradient
+def _update(state: _AdamState, gradient: Array, rate: float) -> None:
+    """One Adam update. It works in place, since thousands of agents make these arrays large."""
+    parameter, first_moment, second_moment = state
+    gradient += DENORMAL_GUARD
+
+    # m = BETA_1 * m + (1 - BETA_1) * g
+    first_moment -= gradient
+    first_moment *= BETA_1
+    first_moment += gradient
+
+    # v = BETA_2 * v + (1 - BETA_2) * g**2
+    squared = np.multiply(gradient, gradient, out=gradient)
+    second_moment -= squared
+    second_moment *= BETA_2
+    second_moment += squared
+
+    # parameter -= rate * m / (sqrt(v) + ADAM_EPSILON)
+    change = np.sqrt(second_moment, out=gradient)
+    change += ADAM_EPSILON
+    np.divide(first_moment, change, out=change)
+    change *= rate
+    parameter -= change

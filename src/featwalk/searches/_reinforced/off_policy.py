@@ -1,103 +1,130 @@
-"""The arithmetic of off-policy Monte Carlo in Liu et al. 2021. Equation numbers are the paper's."""
+"""The equations of off-policy Monte Carlo in Liu et al. 2021, one to a function.
+
+Where an equation is repaired, the function whose name starts with ``printed_`` is the original.
+"""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 from scipy.special import expit
 
 from featwalk._core.arrays import Floats
 
-MAX_RHO = 1e6  # Far above any weight that is used, and far below an overflow.
+# The cap on an importance weight: far above any that is used, and far below an overflow.
+MAX_RHO = 1e6
 
 
 def returns(
     rewards: Floats,
     q_values: Sequence[float],
-    values: Sequence[float],
-    ratios: Sequence[float],
-    tail: float,
+    state_values: Sequence[float],
+    increments: Sequence[float],
+    final_value: float,
     discount: float,
 ) -> Floats:
-    """Eq. 5, summed forward and corrected towards the target policy (Retrace, Munos et al. 2016).
+    """Eq. 5, repaired: each step's discounted sum of the rewards from there on.
 
-    Each sequence has an entry per step. ``tail`` is the value of the state after the last one.
+    The later actions came from the behaviour policy, so Retrace (Munos et al. 2016) corrects the
+    sum towards the target policy. Each sequence has an entry for each step. ``increments`` are
+    those of Eq. 10, and ``final_value`` is the value of the state after the last step.
     """
-    gains = np.empty(len(rewards))
-    ahead = tail
+    step_returns = np.empty(len(rewards))
+    next_value = final_value
     for t in reversed(range(len(rewards))):
-        gains[t] = rewards[t] + discount * ahead
-        ahead = values[t] + min(1.0, ratios[t]) * (gains[t] - q_values[t])
-    return gains
+        step_returns[t] = rewards[t] + discount * next_value
+        trace = min(1.0, increments[t])
+        next_value = state_values[t] + trace * (step_returns[t] - q_values[t])
+    return step_returns
 
 
 def printed_returns(rewards: Floats, discount: float) -> Floats:
-    """Eq. 5 as printed: the discounted sum of the rewards so far."""
-    return np.array(list(accumulate(rewards, lambda earlier, reward: reward + discount * earlier)))
+    """Eq. 5 as printed: each step's discounted sum of the rewards up to there."""
+    step_returns = np.empty(len(rewards))
+    total = 0.0
+    for t, reward in enumerate(rewards):
+        total = reward + discount * total
+        step_returns[t] = total
+    return step_returns
 
 
-def loss_slope(q_values: Floats, gains: Floats, weights: Floats) -> Floats:
-    """Of Eq. 7 in Q, with the importance weight on the loss: sum w (Q - G)^2 / sum w."""
-    return np.asarray(2 * (q_values - gains) * weights / weights.sum())
+def loss_gradient(q_values: Floats, targets: Floats, weights: Floats) -> Floats:
+    """The gradient in Q of Eq. 7, repaired to ``sum(w * (Q - G)**2) / sum(w)``.
+
+    The ``targets`` are the returns G, and ``weights`` their importance weights.
+    """
+    return np.asarray(2 * (q_values - targets) * weights / weights.sum())
 
 
-def printed_loss_slope(q_values: Floats, gains: Floats, rhos: Floats) -> Floats:
-    """Of Eq. 7 as printed: the mean of (Q - rho G)^2."""
-    return 2 * (q_values - rhos * gains) / len(gains)
+def printed_loss_gradient(q_values: Floats, targets: Floats, weights: Floats) -> Floats:
+    """The gradient in Q of Eq. 7 as printed, ``mean((Q - rho * G)**2)``."""
+    return 2 * (q_values - weights * targets) / len(targets)
 
 
 def target_policy(gap: float, temperature: float) -> float:
-    """Eq. 8: the chance to select, where ``gap`` is Q(select) - Q(deselect)."""
+    """Eq. 8: the target policy's chance to select. A softmax of two is a sigmoid of their gap."""
     return float(expit(gap / temperature))
 
 
 def behaviour_policy(gap: float, epsilon: float) -> float:
-    """Eq. 9: the chance to select. Its printed 0 is read as epsilon, or nothing is explored."""
+    """Eq. 9: the behaviour policy's chance to select.
+
+    The printed 0 for the worse action is read as epsilon, or nothing would be explored.
+    """
     return 1 - epsilon if gap > 0 else epsilon
 
 
-def weight_increment(selected: bool, target: float, behaviour: float) -> float:
-    """Eq. 10, from each policy's chance to select."""
-    return target / behaviour if selected else (1 - target) / (1 - behaviour)
+def weight_increment(selects: bool, target_chance: float, behaviour_chance: float) -> float:
+    """Eq. 10: the ratio of the two policies' chances of an action, from their chances to select."""
+    if selects:
+        return target_chance / behaviour_chance
+    return (1 - target_chance) / (1 - behaviour_chance)
 
 
 def next_weight(weight: float, increment: float) -> float:
-    """Eq. 11, which builds the product of Eq. 6."""
+    """Eq. 11: the importance weight after one more step. It builds the product of Eq. 6."""
     return min(weight * increment, MAX_RHO)
 
 
 def stop_chance(weight: float, threshold: float) -> float:
-    """Eq. 12. A threshold of 0 never stops."""
+    """Eq. 12: the chance to stop the episode at this weight. A threshold of 0 never stops."""
     return 1 - weight / threshold if weight < threshold else 0.0
 
 
 def surviving_weight(weight: float, threshold: float) -> float:
-    """Eq. 13, divided by the chance to walk on, which is what keeps the estimate unbiased.
+    """Eq. 13, repaired: the weight of an episode that was not stopped.
 
-    Eq. 14's factor is left out: it is needed only to average over the survivors alone.
+    It is divided by the chance to go on, ``min(1, weight / threshold)``, which keeps the estimate
+    unbiased. Eq. 14's factor is left out: it is needed only to average over the survivors alone.
     """
     return max(weight, threshold)
 
 
-def printed_stopped_weights(rhos: Floats, threshold: float) -> Floats:
-    """Eq. 13 as printed, with Eq. 14 averaged over the walk. Where it divides by 0, rho stays."""
-    chances = np.array([stop_chance(rho, threshold) for rho in rhos])
-    weights = rhos.copy()
-    np.divide(chances.mean() * rhos, chances, out=weights, where=chances > 0)
-    return weights
+def printed_stopped_weights(weights: Floats, threshold: float) -> Floats:
+    """Eq. 13 as printed, which divides by the chance to stop, for all the steps of an episode.
+
+    Eq. 14 is taken as the mean over those steps. Where the chance is 0, the weight stays.
+    """
+    chances = np.array([stop_chance(weight, threshold) for weight in weights])
+    recalculated = weights.copy()
+    np.divide(chances.mean() * weights, chances, out=recalculated, where=chances > 0)
+    return recalculated
 
 
 def history_order(n_decisions: Floats, rng: np.random.Generator) -> list[int]:
-    """Section III-B2: the least often decided first, and ties at random."""
-    order: list[int] = np.lexsort((rng.random(len(n_decisions)), n_decisions)).tolist()
+    """Line 5 of Algorithm 2: order the columns, the least often decided first. Ties are random."""
+    tie_breaks = rng.random(len(n_decisions))
+    order: list[int] = np.lexsort((tie_breaks, n_decisions)).tolist()
     return order
 
 
-def one_step_returns(rewards: Floats, best_next: Floats, discount: float) -> Floats:
-    """Eq. 15. ``best_next`` is the next state's greater Q, or 0 where the walk is complete."""
-    return np.asarray(rewards + discount * best_next)
+def one_step_returns(rewards: Floats, best_next_q: Floats, discount: float) -> Floats:
+    """Eq. 15: the targets of Q-learning.
+
+    ``best_next_q`` is the greater Q of the next state, or 0 where the episode is complete.
+    """
+    return np.asarray(rewards + discount * best_next_q)
 
 
 def advice(utilities: Floats, weight: float, discount: float) -> Floats:
-    """What Eq. 16 adds to each reward, given the utility of every state from first to last."""
+    """Eq. 16: what is added to each reward, given the utility of every state from first to last."""
     return np.asarray(weight * (discount * utilities[1:] - utilities[:-1]))

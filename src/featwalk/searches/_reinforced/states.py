@@ -1,6 +1,6 @@
-"""What an agent sees of a subset: the three representations of Eq. 3.
+"""The paper's represent() of Eq. 3: three ways to turn a subset into a vector of fixed length.
 
-Each is centred on the state of all columns, since inputs that are always positive drive a small
+Each is centred on the state of all the columns, since inputs that are always positive drive a small
 network's units dead.
 """
 
@@ -15,95 +15,131 @@ from featwalk._core.checks import InputError
 from featwalk._core.table import Table
 from featwalk.searches._reinforced.network import Adam, Network
 
+# The minimum, the quartiles and the maximum.
 QUANTILES = (0, 0.25, 0.5, 0.75, 1)
-ENCODER = (128, 32)  # Section IV-A4.
-ENCODED_ROWS, ENCODER_STEPS, BATCH, LEARNING_RATE = 256, 300, 16, 0.01
-CORRELATED_ROWS, GRAPH_ROWS, MAX_GRAPH_COLUMNS = 1000, 64, 10_000
+# Those, the mean and the standard deviation.
+N_STATISTICS = len(QUANTILES) + 2
+
+# The autoencoder's layers, batch (in columns) and learning rate are those of section IV-A4.
+ENCODER_HIDDEN_WIDTH = 128
+CODE_WIDTH = 32
+ENCODER_BATCH_SIZE = 16
+ENCODER_LEARNING_RATE = 0.01
+# The rows whose values stand for a column. They are the autoencoder's inputs, so they set its size.
+N_ENCODED_ROWS = 256
+# The batches that it is trained on, once, before the search.
+N_ENCODER_UPDATES = 300
+
+# The rows on which the graph's edges are measured. A correlation's error is then about 0.03.
+N_CORRELATED_ROWS = 1000
+# The rows that make a node's signal, and so the width of the graph's state.
+N_SIGNAL_ROWS = 64
+# The adjacency matrix of so many columns takes 400 MB.
+MAX_GRAPH_COLUMNS = 10_000
 
 
-class State(Protocol):
+class StateRepresentation(Protocol):
     width: int
 
-    def of(self, subset: Mask) -> Floats: ...
-
-
-def describe(values: Floats) -> Floats:
-    """Mean, standard deviation, minimum, quartiles and maximum, along the first axis."""
-    return np.array([values.mean(axis=0), values.std(axis=0), *np.quantile(values, QUANTILES, 0)])
+    def of(self, subset: Mask) -> Floats:
+        """The subset's state: ``width`` numbers."""
 
 
 class DescriptiveState:
-    """Seven statistics of each selected column, then the same seven across the columns.
+    """Seven statistics of each selected column, then the same seven of each across the columns.
 
     Running sums and sorted lists follow the subset, so a step touches only the columns that
     changed. Columns are scaled from 0 to 1 first, so that their units do not matter.
     """
 
-    width = 49
+    width = N_STATISTICS**2
 
     def __init__(self, table: Table, rng: np.random.Generator) -> None:
-        self.by_column = np.zeros((table.n_columns, 7))
-        for index in range(table.n_columns):
-            values = table.column(index)
-            values = values[~np.isnan(values)]
-            if len(values) and (span := np.ptp(values)):
-                self.by_column[index] = describe((values - values.min()) / span)
-        self._centre = describe(self.by_column)
-        self._subset = np.zeros(table.n_columns, bool)
-        self._sums, self._squares = np.zeros(7), np.zeros(7)
-        self._sorted: list[list[float]] = [[] for _ in range(7)]
+        self._by_column = np.zeros((table.n_columns, N_STATISTICS))
+        for column in range(table.n_columns):
+            values = table.column(column)
+            known = values[~np.isnan(values)]
+            if len(known) and (span := np.ptp(known)):
+                self._by_column[column] = _describe((known - known.min()) / span)
+        self._centre = _describe(self._by_column)
+
+        # The subset last asked about. The rest have an entry for each statistic, over its columns.
+        self._last_subset = np.zeros(table.n_columns, bool)
+        self._sums = np.zeros(N_STATISTICS)
+        self._sums_of_squares = np.zeros(N_STATISTICS)
+        self._sorted_values: list[list[float]] = [[] for _ in range(N_STATISTICS)]
 
     def of(self, subset: Mask) -> Floats:
-        for column in np.flatnonzero(subset != self._subset):
-            self._flip(int(column))
-        if not (size := len(self._sorted[0])):
+        for column in np.flatnonzero(subset != self._last_subset).tolist():
+            self._flip(column)
+        size = len(self._sorted_values[0])
+        if size == 0:
             return -self._centre.ravel()
         means = self._sums / size
-        statistics: list[Any] = [means, np.sqrt(np.maximum(self._squares / size - means**2, 0))]
+        variances = np.maximum(self._sums_of_squares / size - means**2, 0)
+        statistics: list[Any] = [means, np.sqrt(variances)]
         for quantile in QUANTILES:
-            below, share = divmod(quantile * (size - 1), 1)
-            low, high = int(below), int(below) + (share > 0)
-            statistics.append(
-                [each[low] + share * (each[high] - each[low]) for each in self._sorted]
-            )
+            statistics.append(self._quantiles(quantile, size))
         return np.asarray(statistics - self._centre).ravel()
 
+    def _quantiles(self, quantile: float, size: int) -> list[float]:
+        """This quantile of each sorted list, interpolated as by ``np.quantile``."""
+        whole, fraction = divmod(quantile * (size - 1), 1)
+        below = int(whole)
+        above = below + 1 if fraction > 0 else below
+        return [
+            values[below] + fraction * (values[above] - values[below])
+            for values in self._sorted_values
+        ]
+
     def _flip(self, column: int) -> None:
-        self._subset[column] ^= True
-        values, sign = self.by_column[column], 1 if self._subset[column] else -1
-        self._sums += sign * values
-        self._squares += sign * values**2
-        for ordered, value in zip(self._sorted, values.tolist(), strict=True):
-            if sign > 0:
-                insort(ordered, value)
+        """Add the column to the running statistics, or take it out if it is in them."""
+        is_added = not self._last_subset[column]
+        self._last_subset[column] = is_added
+        statistics = self._by_column[column]
+        sign = 1 if is_added else -1
+        self._sums += sign * statistics
+        self._sums_of_squares += sign * statistics**2
+        for values, statistic in zip(self._sorted_values, statistics.tolist(), strict=True):
+            if is_added:
+                insort(values, statistic)
             else:
-                del ordered[bisect_left(ordered, value)]
+                del values[bisect_left(values, statistic)]
+
+
+def _describe(values: Floats) -> Floats:
+    """The mean, the standard deviation and the `QUANTILES`, along the first axis."""
+    quantiles = np.quantile(values, QUANTILES, axis=0)
+    return np.array([values.mean(axis=0), values.std(axis=0), *quantiles])
 
 
 class AutoencoderState:
     """The mean code of the selected columns, from an autoencoder that is trained once."""
 
-    width = ENCODER[-1]
+    width = CODE_WIDTH
 
     def __init__(self, table: Table, rng: np.random.Generator) -> None:
-        columns = standardised_sample(table, ENCODED_ROWS, rng)
-        network = train_autoencoder(columns, rng)
-        codes = network.layers(columns)[len(ENCODER)].astype(float)
-        codes -= codes.mean(axis=0)
-        self._codes = codes / (codes.std() or 1)
+        columns = _standardised_sample(table, N_ENCODED_ROWS, rng)
+        _, _, codes, _, _ = train_autoencoder(columns, rng).forward(columns)
+        centred = codes.astype(float)
+        centred -= centred.mean(axis=0)
+        self._codes = centred / (centred.std() or 1)
 
     def of(self, subset: Mask) -> Floats:
         return np.asarray(self._codes[subset].sum(axis=0) / max(np.count_nonzero(subset), 1))
 
 
 def train_autoencoder(columns: Floats, rng: np.random.Generator) -> Network:
+    """Train a network to rebuild a column from its code. ``columns`` is (column, row)."""
     n_rows = columns.shape[1]
-    network = Network((n_rows, *ENCODER, ENCODER[0], n_rows), rng)
-    optimiser = Adam(network, LEARNING_RATE)
-    for _ in range(ENCODER_STEPS):
-        batch = columns[rng.integers(len(columns), size=BATCH)]
-        layers = network.layers(batch)
-        optimiser.step(network.gradients(layers, 2 * (layers[-1] - batch) / batch.size))
+    widths = (n_rows, ENCODER_HIDDEN_WIDTH, CODE_WIDTH, ENCODER_HIDDEN_WIDTH, n_rows)
+    network = Network(widths, rng)
+    optimiser = Adam(network, ENCODER_LEARNING_RATE)
+    for _ in range(N_ENCODER_UPDATES):
+        batch = columns[rng.integers(len(columns), size=ENCODER_BATCH_SIZE)]
+        activations = network.forward(batch)
+        squared_error_gradient = 2 * (activations[-1] - batch) / batch.size
+        optimiser.step(network.backward(activations, squared_error_gradient))
     return network
 
 
@@ -120,11 +156,12 @@ class GraphState:
                 f"state='graph' holds every pair of columns, and takes at most "
                 f"{MAX_GRAPH_COLUMNS:,} columns, not {table.n_columns:,}. Use 'statistics'."
             )
-        columns = standardised_sample(table, CORRELATED_ROWS, rng).astype(np.float32)
-        self._adjacency = columns @ (columns.T / columns.shape[1])
+        columns = _standardised_sample(table, N_CORRELATED_ROWS, rng).astype(np.float32)
+        n_rows = columns.shape[1]
+        self._adjacency = columns @ (columns.T / n_rows)
         np.abs(self._adjacency, out=self._adjacency)
         np.fill_diagonal(self._adjacency, 1)
-        self.signals = columns[:, :GRAPH_ROWS].copy()
+        self.signals = columns[:, :N_SIGNAL_ROWS].copy()
         self.width = self.signals.shape[1]
         self._centre = self.convolved(np.ones(table.n_columns, bool))
 
@@ -132,26 +169,32 @@ class GraphState:
         return self.convolved(subset) - self._centre
 
     def convolved(self, subset: Mask) -> Floats:
+        """The state before centring.
+
+        The mean over nodes is taken first, so that only matrix-vector products are needed.
+        """
+        n_nodes = max(np.count_nonzero(subset), 1)
         degrees = self._adjacency @ subset.astype(np.float32)
-        scales = subset / np.sqrt(np.maximum(degrees, 1))
-        node_weights = scales * (self._adjacency @ scales) / max(np.count_nonzero(subset), 1)
+        scales = subset / np.sqrt(np.maximum(degrees, 1))  # D^-1/2, and 0 outside the subset.
+        node_weights = scales * (self._adjacency @ scales) / n_nodes
         return np.asarray(node_weights @ self.signals, float)
 
 
-def standardised_sample(table: Table, most_rows: int, rng: np.random.Generator) -> Floats:
-    """Some of the rows, by (column, row). A missing cell counts as the mean."""
-    rows = rng.choice(table.n_rows, min(table.n_rows, most_rows), replace=False)
+def _standardised_sample(table: Table, max_rows: int, rng: np.random.Generator) -> Floats:
+    """Random rows as (column, row), with mean 0 and variance 1. A missing cell is the mean."""
+    rows = rng.choice(table.n_rows, min(table.n_rows, max_rows), replace=False)
     sample = np.zeros((table.n_columns, len(rows)))
-    for index, column in enumerate(sample):
-        values = table.column(index)[rows]
+    for column in range(table.n_columns):
+        values = table.column(column)[rows]
         known = values[~np.isnan(values)]
         if len(known) and (span := np.ptp(known)):
-            column[:] = np.nan_to_num((values - known.mean()) / span)
-            column /= column.std()
+            # Dividing by the span first keeps the squares from overflowing.
+            centred = np.nan_to_num((values - known.mean()) / span)
+            sample[column] = centred / centred.std()
     return sample
 
 
-STATES: dict[str, Callable[[Table, np.random.Generator], State]] = {
+STATES: dict[str, Callable[[Table, np.random.Generator], StateRepresentation]] = {
     "statistics": DescriptiveState,
     "autoencoder": AutoencoderState,
     "graph": GraphState,

@@ -1,6 +1,7 @@
-"""The loop of Algorithms 1 to 3: walk, score, learn, and keep the best."""
+"""The training loop of Algorithms 1 to 3: play an episode, score it, learn, and keep the best."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,75 +10,125 @@ from featwalk._core.history import pack
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._costs import costs_of
+from featwalk.searches._costs import ScoredSubset, evaluate, evaluate_one
+from featwalk.searches._reinforced.agent import TraverseAgent
 from featwalk.searches._reinforced.information import Information
 from featwalk.searches._reinforced.rewards import Rewards
-from featwalk.searches._reinforced.settings import Learning, Walking
-from featwalk.searches._reinforced.walker import Walker
+from featwalk.searches._reinforced.settings import TraverseSettings
 
-# A walk starts where the last one was still within this many typical changes of the best cost.
-# That cost is partly luck, and walks that always return to it get stuck there.
-TOLERANCE = 2.0
+# The null model's loss. It stands for a subset that is too small to be scored.
+NULL_LOSS = 1.0
+# How far above the best penalised loss an episode may start, in typical changes of one step.
+# The best is partly luck, and episodes that always return to it get stuck there.
+START_TOLERANCE = 2.0
+
+
+class Path(NamedTuple):
+    """The subset that an episode started from, and then the subset after each of its steps."""
+
+    subsets: list[Mask]
+    penalised_losses: Floats
+    is_allowed: Mask  # An episode that starts from no columns passes through too small subsets.
 
 
 def traverse(
-    problem: Problem, learning: Learning, walking: Walking, rng: np.random.Generator
+    problem: Problem, settings: TraverseSettings, rng: np.random.Generator
 ) -> Steps[Choice]:
+    """Algorithm 2. It is Algorithm 1 where there is no early stopping and no decision history."""
+    # Line 2: initialise the policies and the best subset.
     information = Information(problem.data)
-    walker = Walker(problem, learning, walking, problem.rules.pooled(information.relevances), rng)
-    rewards = Rewards(information, learning, walking)
-    starts_empty = "start" in walking.printed
-    share = 0.5 if walking.start == "half" else 1
-    size = 1 if starts_empty else math.ceil(share * problem.candidates.sum())
-    best = problem.top(rng.random(len(problem.candidates)), size)
-    (best_cost,) = yield from costs_of(problem, [best], "start")
-    start, start_cost = (np.zeros_like(best), 1.0) if starts_empty else (best, best_cost)
-    tried, n_taken, ran_short = {pack(best)}, 0, False
-    while n_taken < learning.n_steps:
-        evals_left = (problem.max_evals or math.inf) - len(tried) - 1  # One is the policy's.
-        if evals_left <= 0:
+    agent = TraverseAgent(problem, settings, problem.rules.pooled(information.relevances), rng)
+    rewards = Rewards(information, settings)
+    best = yield from evaluate_one(problem, _first_subset(problem, settings, rng), "start")
+    starts_empty = settings.is_printed("start")
+    start = ScoredSubset(np.zeros_like(best.subset), NULL_LOSS) if starts_empty else best
+
+    evaluated = {pack(best.subset)}
+    n_steps_taken = 0
+    was_cut_by_budget = False
+    while n_steps_taken < settings.n_steps:
+        # One evaluation is kept back for the greedy policy's subset.
+        n_evals_left = (problem.max_evals or math.inf) - len(evaluated) - 1
+        if n_evals_left <= 0:
+            was_cut_by_budget = True
             break
-        yield Status("walking", n_taken / learning.n_steps)
-        walk = walker.walk(start, learning.n_steps - n_taken, evals_left)
-        ran_short |= sum(abs(step.change) for step in walk.steps) == evals_left
-        subsets = [start, *(step.subset for step in walk.steps)]
-        costs, is_allowed = yield from _costs_along(problem, subsets, start_cost)
-        in_columns = list(map(problem.rules.columns, subsets))
-        earned = rewards.of(in_columns, costs)
-        is_advised = walking.advice is not None and n_taken < walking.advice_steps
-        advice = rewards.advice(in_columns, walk.stopped_in is None) if is_advised else None
-        walker.learner.learn(walk, earned, advice)
+        yield Status("walking", n_steps_taken / settings.n_steps)
 
-        costs = np.where(is_allowed, costs, np.inf)
-        place = np.lexsort(([np.count_nonzero(each) for each in subsets], costs))[0]
-        if (costs[place], subsets[place].sum()) < (best_cost, best.sum()):  # A tie goes to fewer.
-            best, best_cost = subsets[place], costs[place]
+        # Lines 4 to 14. No action depends on a reward of its own episode, so the agent plays
+        # first, and the subsets are then scored as one batch that workers can share.
+        episode = agent.play(
+            start.subset, max_steps=settings.n_steps - n_steps_taken, max_changes=n_evals_left
+        )
+        if episode.n_changes == n_evals_left:
+            was_cut_by_budget = True
+        path = yield from _evaluate_path(problem, start, [step.subset for step in episode.steps])
+        evaluated.update(pack(path.subsets[place]) for place in np.flatnonzero(path.is_allowed))
+
+        # Line 16: update Q, from which both policies follow. Advice is line 6 of Algorithm 3.
+        column_masks = [problem.rules.columns(subset) for subset in path.subsets]
+        step_rewards = rewards.of(column_masks, path.penalised_losses)
+        advice = None
+        if settings.advice is not None and n_steps_taken < settings.advice_steps:
+            advice = rewards.advice(column_masks, is_complete=episode.is_complete)
+        agent.learner.learn(episode, step_rewards, advice)
+
+        # Lines 18 and 19, for every subset of the episode and not its last alone.
+        best = _best_so_far(path, best)
         if not starts_empty:
-            near = np.flatnonzero(costs <= best_cost + TOLERANCE * rewards.typical_change)
-            start, start_cost = best, best_cost
-            if len(near):
-                start, start_cost = subsets[near[-1]], costs[near[-1]]
-        tried.update(pack(subsets[i]) for i in np.flatnonzero(is_allowed))
-        n_taken += len(walk.steps)
+            start = _next_start(path, best, tolerance=START_TOLERANCE * rewards.typical_change)
+        n_steps_taken += len(episode.steps)
+
     yield Status("walking", 1.0)
-    greedy = walker.greedy(start if starts_empty else best)
-    (cost,) = yield from costs_of(problem, [greedy], "policy")
-    is_better = (cost, greedy.sum()) < (best_cost, best.sum())
-    chosen = greedy if walking.answer == "policy" or is_better else best
-    return Choice(chosen, "max_evals" if ran_short or n_taken < learning.n_steps else "finished")
+    greedy_subset = agent.greedy(start.subset if starts_empty else best.subset)
+    greedy = yield from evaluate_one(problem, greedy_subset, "policy")
+    chosen = greedy if settings.answer == "policy" or greedy.beats(best) else best
+    return Choice(chosen.subset, "max_evals" if was_cut_by_budget else "finished")
 
 
-def _costs_along(
-    problem: Problem, subsets: list[Mask], first_cost: float
-) -> Steps[tuple[Floats, Mask]]:
-    """Ask only where a step changed the subset. One that is too small counts as no columns."""
-    is_allowed = np.array([problem.allows(each) for each in subsets])
-    changed = [i for i in range(1, len(subsets)) if subsets[i] is not subsets[i - 1]]
-    asked = [i for i in changed if is_allowed[i]]
-    costs = np.ones(len(subsets))
-    costs[0] = first_cost
-    if asked:
-        costs[asked] = yield from costs_of(problem, [subsets[i] for i in asked], "walk")
-    latest = np.zeros(len(subsets), int)
-    latest[changed] = changed
-    return costs[np.maximum.accumulate(latest)], is_allowed
+def _first_subset(problem: Problem, settings: TraverseSettings, rng: np.random.Generator) -> Mask:
+    """Draw the subset that is the best until an episode beats it."""
+    n_candidates = int(problem.candidates.sum())
+    if settings.is_printed("start"):
+        size = 1  # The paper's is empty, but an empty subset is never scored.
+    elif settings.start == "half":
+        size = math.ceil(n_candidates / 2)
+    else:
+        size = n_candidates
+    return problem.top(rng.random(len(problem.candidates)), size)
+
+
+def _evaluate_path(problem: Problem, start: ScoredSubset, after_steps: list[Mask]) -> Steps[Path]:
+    """Score the subsets that steps changed. Any other step keeps the loss of the one before."""
+    subsets = [start.subset, *after_steps]
+    is_allowed = np.array([problem.allows(subset) for subset in subsets])
+    is_changed = [
+        place > 0 and subsets[place] is not subsets[place - 1] for place in range(len(subsets))
+    ]
+    to_score = np.flatnonzero(is_allowed & is_changed)
+
+    losses = np.full(len(subsets), NULL_LOSS)
+    losses[0] = start.penalised_loss
+    if len(to_score):
+        losses[to_score] = yield from evaluate(problem, [subsets[i] for i in to_score], "walk")
+    for place in range(1, len(subsets)):
+        if not is_changed[place]:
+            losses[place] = losses[place - 1]
+    return Path(subsets, penalised_losses=losses, is_allowed=is_allowed)
+
+
+def _best_so_far(path: Path, best: ScoredSubset) -> ScoredSubset:
+    """The best of the path's allowed subsets, if it beats ``best``; otherwise ``best``."""
+    losses = np.where(path.is_allowed, path.penalised_losses, np.inf)
+    sizes = [np.count_nonzero(subset) for subset in path.subsets]
+    place = np.lexsort((sizes, losses))[0]
+    challenger = ScoredSubset(path.subsets[place], losses[place])
+    return challenger if challenger.beats(best) else best
+
+
+def _next_start(path: Path, best: ScoredSubset, tolerance: float) -> ScoredSubset:
+    """The path's last subset whose penalised loss is near the best, or else the best itself."""
+    losses = np.where(path.is_allowed, path.penalised_losses, np.inf)
+    near = np.flatnonzero(losses <= best.penalised_loss + tolerance)
+    if not len(near):
+        return best
+    return ScoredSubset(path.subsets[near[-1]], losses[near[-1]])

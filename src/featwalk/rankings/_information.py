@@ -12,8 +12,12 @@ from featwalk._core.protocols import RankingContext
 from featwalk._stats.discrete import DEFAULT_BINS, MAX_LEVELS, Discrete, in_equal_bins
 from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl, require_classes
 
-QUOTIENT_OFFSET = 0.01  # As in Peng's code.
-PICKS_IF_UNKNOWN = 200
+# Added to the redundancy that mRMR's quotient divides by, in bits. It is the value in Peng's code.
+QUOTIENT_OFFSET = 0.01
+# mRMR's picks when k is not a number. Each pick takes a pass over the table.
+DEFAULT_PICKS = 200
+# In FCBF, symmetrical uncertainties this close are equal: they differ only by rounding.
+TIE_TOLERANCE = 1e-12
 
 
 @dataclass(eq=False, repr=False)
@@ -23,19 +27,22 @@ class MutualInfo(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_bins : int, default=10
-        For each numeric column, and for a numeric target. Categories past the commonest
+        The bins for each numeric column, and for a numeric target. Categories past the commonest
         ``sqrt(rows)`` (or ``n_bins``, or the number of classes, if more) are put together.
     """
 
     n_bins: int = DEFAULT_BINS
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
-        return _binned(data, self.n_bins).with_target().mutual_information
+        """Return a score for each column, higher for better. The selector calls this."""
+        return _discretise_equally(data, self.n_bins).with_target().mutual_information
 
 
 @dataclass(eq=False, repr=False)
 class InfoGain(BaseEstimator):  # type: ignore[misc]
-    """Mutual information with the classes after MDL discretisation, as in Weka.
+    """Mutual information with the classes, as in Weka. For classes only.
+
+    A numeric column is first cut where that pays by the minimum description length (MDL).
 
     Parameters
     ----------
@@ -46,27 +53,44 @@ class InfoGain(BaseEstimator):  # type: ignore[misc]
     missing: str = "spread"
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
-        return _by_mdl(data, "info-gain", self.missing).with_target().mutual_information
+        """Return a score for each column, higher for better. The selector calls this."""
+        discrete = _discretise_by_mdl(data, self.missing, ranking="info-gain")
+        return discrete.with_target().mutual_information
 
 
 @dataclass(eq=False, repr=False)
 class GainRatio(BaseEstimator):  # type: ignore[misc]
-    """`InfoGain` over the column's entropy, with the same parameter."""
+    """`InfoGain` over the column's entropy, so that many values are no advantage. For classes only.
+
+    Parameters
+    ----------
+    missing : {"spread", "separate"}, default="spread"
+        Share missing cells among the values, or make them a value of their own.
+    """
 
     missing: str = "spread"
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
-        return _by_mdl(data, "gain-ratio", self.missing).with_target().gain_ratio
+        """Return a score for each column, higher for better. The selector calls this."""
+        discrete = _discretise_by_mdl(data, self.missing, ranking="gain-ratio")
+        return discrete.with_target().gain_ratio
 
 
 @dataclass(eq=False, repr=False)
 class SymmetricalUncertainty(BaseEstimator):  # type: ignore[misc]
-    """`InfoGain` over the mean entropy of the column and the target, with the same parameter."""
+    """`InfoGain` over the mean entropy of the column and the target. For classes only.
+
+    Parameters
+    ----------
+    missing : {"spread", "separate"}, default="spread"
+        Share missing cells among the values, or make them a value of their own.
+    """
 
     missing: str = "spread"
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
-        discrete = _by_mdl(data, "symmetrical-uncertainty", self.missing)
+        """Return a score for each column, higher for better. The selector calls this."""
+        discrete = _discretise_by_mdl(data, self.missing, ranking="symmetrical-uncertainty")
         return discrete.with_target().symmetrical_uncertainty
 
 
@@ -83,7 +107,19 @@ class MRMR(BaseEstimator):  # type: ignore[misc]
     criterion : {"difference", "quotient"}, default="difference"
         Relevance minus redundancy (MID), or over redundancy plus 0.01 (MIQ).
     n_bins : int, default=10
-        As in `MutualInfo`.
+        The bins of equal counts for each numeric column and a numeric target, as in `MutualInfo`.
+
+    Examples
+    --------
+    The second column is as relevant as the first, but is its copy:
+
+    >>> import numpy as np
+    >>> from featwalk import RankSelector
+    >>> from featwalk.rankings import MRMR
+    >>> a, b, noise = np.random.default_rng(0).normal(size=(3, 1000))
+    >>> X = np.column_stack([a, a, b, noise])
+    >>> RankSelector(MRMR(), k=2).fit(X, 2 * a + b).get_support(indices=True)
+    array([0, 2])
     """
 
     criterion: str = "difference"
@@ -91,22 +127,33 @@ class MRMR(BaseEstimator):  # type: ignore[misc]
     n_bins: int = DEFAULT_BINS
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
+        """Return a score for each column, higher for better. The selector calls this."""
         check_option("criterion", self.criterion, ("difference", "quotient"))
-        discrete = _binned(data, self.n_bins)
-        relevance = discrete.with_target().mutual_information
-        scores, shared = relevance.copy(), np.zeros(len(relevance))
-        left, ceiling = np.flatnonzero(context.varying), np.inf
-        for n_picked in range(1, min(context.n_wanted or PICKS_IF_UNKNOWN, len(left)) + 1):
-            pick = int(left[scores[left].argmax()])
+        discrete = _discretise_equally(data, self.n_bins)
+        relevances = discrete.with_target().mutual_information
+        scores = relevances.copy()
+        shared_with_picks = np.zeros(len(relevances))
+        unpicked = np.flatnonzero(context.varying)
+        n_picks = min(context.n_wanted or DEFAULT_PICKS, len(unpicked))
+        # The criterion can rise from one pick to the next, but the scores must fall.
+        ceiling = np.inf
+        for n_picked in range(1, n_picks + 1):
+            pick = int(unpicked[scores[unpicked].argmax()])
             scores[pick] = min(scores[pick], ceiling)
-            left, ceiling = left[left != pick], np.nextafter(scores[pick], -np.inf)
-            shared[left] += discrete.with_column(pick, left).mutual_information
+            ceiling = np.nextafter(scores[pick], -np.inf)
+            unpicked = unpicked[unpicked != pick]
+
+            shared_with_picks[unpicked] += discrete.with_column(pick, unpicked).mutual_information
+            redundancies = shared_with_picks[unpicked] / n_picked
             if self.criterion == "difference":
-                scores[left] = relevance[left] - shared[left] / n_picked
+                scores[unpicked] = relevances[unpicked] - redundancies
             else:
-                scores[left] = relevance[left] / (shared[left] / n_picked + QUOTIENT_OFFSET)
-        if len(left) and (excess := scores[left].max() - ceiling) > 0:
-            scores[left] = np.minimum(scores[left] - excess, ceiling)
+                scores[unpicked] = relevances[unpicked] / (redundancies + QUOTIENT_OFFSET)
+
+        # Shift the rest below the last pick, in their order.
+        excess = scores[unpicked].max(initial=-np.inf) - ceiling
+        if excess > 0:
+            scores[unpicked] = np.minimum(scores[unpicked] - excess, ceiling)
         scores[~context.varying] = min(scores.min(), 0)
         return scores
 
@@ -117,14 +164,14 @@ class FCBF(BaseEstimator):  # type: ignore[misc]
 
     Columns are accepted by falling symmetrical uncertainty (SU) with the classes. Each removes the
     later ones whose SU with it is at least their own. An accepted column scores its SU and any
-    other its SU minus 1, so ``k="positive"`` keeps FCBF's own choice.
+    other its SU minus 1, so ``k="positive"`` keeps FCBF's own choice. For classes only.
 
     Parameters
     ----------
-    threshold : float from 0 to 1, default=0
+    threshold : float from 0 to 1, default=0.0
         Only a column with an SU above this can be accepted.
     missing : {"spread", "separate"}, default="spread"
-        As in `InfoGain`.
+        Share missing cells among the values, or make them a value of their own.
     """
 
     threshold: float = 0.0
@@ -132,25 +179,31 @@ class FCBF(BaseEstimator):  # type: ignore[misc]
     missing: str = "spread"
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
-        check_number("threshold", self.threshold, 0, 1)
-        discrete = _by_mdl(data, "fcbf", self.missing, instead="mrmr")
-        relevance = discrete.with_target().symmetrical_uncertainty
-        scores, left = np.minimum(relevance - 1, 0), np.argsort(-relevance, kind="stable")
-        left = left[relevance[left] > self.threshold]
-        while len(left):
-            accepted, left = left[0], left[1:]
-            scores[accepted] = relevance[accepted]
-            shared = discrete.with_column(accepted, left).symmetrical_uncertainty
-            left = left[shared < relevance[left] - 1e-12]
+        """Return a score for each column, higher for better. The selector calls this."""
+        check_number("threshold", self.threshold, low=0, high=1)
+        discrete = _discretise_by_mdl(data, self.missing, ranking="fcbf", alternative="mrmr")
+        relevances = discrete.with_target().symmetrical_uncertainty
+        scores = np.minimum(relevances - 1, 0)
+        best_first = np.argsort(-relevances, kind="stable")
+        queue = best_first[relevances[best_first] > self.threshold]
+        while len(queue):
+            accepted = queue[0]
+            scores[accepted] = relevances[accepted]
+            later = queue[1:]
+            shared = discrete.with_column(accepted, later).symmetrical_uncertainty
+            queue = later[shared < relevances[later] - TIE_TOLERANCE]
         return scores
 
 
-def _binned(data: Dataset, n_bins: int) -> Discrete:
-    check_count("n_bins", n_bins, 2, MAX_LEVELS)
+def _discretise_equally(data: Dataset, n_bins: int) -> Discrete:
+    check_count("n_bins", n_bins, low=2, high=MAX_LEVELS)
     return in_equal_bins(data, n_bins)
 
 
-def _by_mdl(data: Dataset, name: str, missing: str, instead: str = "mutual-info") -> Discrete:
+def _discretise_by_mdl(
+    data: Dataset, missing: str, *, ranking: str, alternative: str = "mutual-info"
+) -> Discrete:
+    """A numeric target is refused in the name of ``ranking``, with the advice to use another."""
     check_option("missing", missing, MISSING_OPTIONS)
-    require_classes(data, name, instead)
+    require_classes(data, ranking, alternative)
     return by_mdl(data, missing)

@@ -1,4 +1,4 @@
-"""Rankings that look for straight lines."""
+"""Rankings by a linear relation to the target."""
 
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
@@ -18,6 +18,23 @@ from featwalk._core.folds import DEFAULT_FOLDS, Fold, make_folds
 from featwalk._core.protocols import RankingContext
 from featwalk._stats.correlation import Design, association, explained, fading
 
+# Decimals kept of the explained share, so that equal columns tie whatever the order of the sums.
+SHARE_DECIMALS = 15
+# A floor under the unexplained share, so that a perfect column's F statistic is finite.
+MIN_UNEXPLAINED = 1e-12
+
+# LASSO's least penalty. With none, coordinate descent converges badly.
+MIN_ALPHA = 1e-12
+# The cross-validated search is coarser than scikit-learn's default, since only an order is wanted:
+# so many penalties, down to this share of the greatest, each solved to this tolerance.
+N_ALPHAS = 20
+ALPHA_RANGE = 0.01
+SOLVER_TOLERANCE = 1e-3
+# A smaller coefficient is rounding error, and counts as zero.
+MIN_COEFFICIENT = 1e-10
+# LASSO's score for a column that does not vary, and a floor under all the others.
+MIN_LASSO_SCORE = -1.0
+
 
 @dataclass(eq=False, repr=False)
 class Pearson(BaseEstimator):  # type: ignore[misc]
@@ -29,18 +46,27 @@ class Pearson(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     half_life : float or None, default=None
-        Forget: a row counts half as much once this many rows have followed it.
+        Forget old rows: a row counts half as much once this many rows have followed it. None
+        forgets nothing.
     """
 
     _: KW_ONLY
     half_life: float | None = None
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
+        """Return a score for each column, higher for better. The selector calls this."""
         check_half_life(self.half_life)
-        faded = fading(self.half_life, data.n_rows)
-        design, target = _designs(data, data.weights * faded)
-        correlations, fair = design.correlations(target), max(target.terms.freedom[0], 1)
-        return association(correlations, design.terms, target.terms, faded.sum(), fair)
+        recency = fading(self.half_life, data.n_rows)
+        weights = data.weights * recency
+        design = Design.of_table(data, weights)
+        target = Design.of_target(data, weights)
+        n_effective_rows = recency.sum()
+        # The target's own degrees of freedom help every column alike, so they are not taken off.
+        target_freedom = max(target.terms.freedom[0], 1)
+        correlations = design.correlations(target)
+        return association(
+            correlations, design.terms, target.terms, n_effective_rows, target_freedom
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -51,60 +77,91 @@ class FScore(BaseEstimator):  # type: ignore[misc]
     """
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
-        design, target = _designs(data, data.weights)
-        share = explained(design.correlations(target), design.terms, target.terms).round(15)
-        freedom = np.maximum(np.maximum(design.terms.freedom, target.terms.freedom), 1)
-        spare = np.maximum(data.n_rows - 1 - freedom, 0)
-        return np.asarray(share / np.maximum(1 - share, 1e-12) * spare / freedom)
+        """Return a score for each column, higher for better. The selector calls this."""
+        design = Design.of_table(data, data.weights)
+        target = Design.of_target(data, data.weights)
+        share = explained(design.correlations(target), design.terms, target.terms)
+        share = share.round(SHARE_DECIMALS)
+        unexplained = np.maximum(1 - share, MIN_UNEXPLAINED)
+        model_freedom = np.maximum(np.maximum(design.terms.freedom, target.terms.freedom), 1)
+        residual_freedom = np.maximum(data.n_rows - 1 - model_freedom, 0)
+        return np.asarray(share / unexplained * residual_freedom / model_freedom)
 
 
 @dataclass(eq=False, repr=False)
 class Lasso(BaseEstimator):  # type: ignore[misc]
     """scikit-learn's LASSO, on standardised columns and a standardised target.
 
-    Each class is a target of its own, and each category a column. A score above zero is the largest
-    coefficient; one below is how far the column's pull on the residual falls short of ``alpha``.
-    So ``k="positive"`` keeps LASSO's own choice.
+    Each class is a target of its own, and each category a column. A score above zero is the size of
+    the column's largest coefficient. One below zero is how far the column's covariance with the
+    residual falls short of ``alpha``, at which it would enter the model. So ``k="positive"`` keeps
+    LASSO's own choice.
 
     Parameters
     ----------
     alpha : float or "auto", default="auto"
-        "auto" cross-validates it, for each class.
+        The weight of the L1 penalty: a greater one keeps fewer columns. "auto" cross-validates it,
+        for each class.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from featwalk import RankSelector
+    >>> from featwalk.rankings import Lasso
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> RankSelector(Lasso(0.15), k="positive").fit(X, y).get_feature_names_out().tolist()
+    ['bmi', 'bp', 's3', 's5']
     """
 
     alpha: float | str = "auto"
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
-        if not (is_auto := isinstance(self.alpha, str) and self.alpha == "auto"):
-            check_number("alpha (if not 'auto')", self.alpha, 1e-12)
-        design, target = _designs(data, data.weights)
-        scores, X = np.full(data.table.n_columns, -1.0), design.matrix
+        """Return a score for each column, higher for better. The selector calls this."""
+        is_auto = isinstance(self.alpha, str) and self.alpha == "auto"
+        if not is_auto:
+            check_number("alpha (if not 'auto')", self.alpha, low=MIN_ALPHA)
+        design = Design.of_table(data, data.weights)
+        target = Design.of_target(data, data.weights)
+        scores = np.full(data.table.n_columns, MIN_LASSO_SCORE)
+        X = design.matrix
         if not X.shape[1]:
             return scores
-        model: Any = linear_model.Lasso(self.alpha)
+
+        model: Any
         if is_auto:
             folds = _inner_folds(data, context)
-            model = linear_model.LassoCV(alphas=20, eps=0.01, tol=1e-3, cv=folds)
-        for place in range(1 if data.target.n_outputs == 2 else target.matrix.shape[1]):
+            model = linear_model.LassoCV(
+                alphas=N_ALPHAS, eps=ALPHA_RANGE, tol=SOLVER_TOLERANCE, cv=folds
+            )
+        else:
+            model = linear_model.Lasso(self.alpha)
+
+        # Of two classes, the second is the first's mirror image.
+        n_targets = 1 if data.target.n_outputs == 2 else target.matrix.shape[1]
+        for place in range(n_targets):
             y = target.matrix[:, [place]]
             y = (y.toarray() if sparse.issparse(y) else y).ravel()
             # The last digits of the weakest penalties do not change an order.
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 model.fit(X, y, sample_weight=data.sample_weight)
-            pull = np.abs(X.T @ (design.weights * (y - model.predict(X))))
-            shortfall = np.minimum(pull - (model.alpha_ if is_auto else self.alpha), 0)
-            by_term = np.where(np.abs(model.coef_) > 1e-10, np.abs(model.coef_), shortfall)
-            np.maximum.at(scores, design.terms.owner, by_term)
+            alpha = model.alpha_ if is_auto else self.alpha
+            residual_covariances = np.abs(X.T @ (design.weights * (y - model.predict(X))))
+            shortfalls = np.minimum(residual_covariances - alpha, 0)
+            coefficients = np.abs(model.coef_)
+            term_scores = np.where(coefficients > MIN_COEFFICIENT, coefficients, shortfalls)
+            # A column scores the best of its categories, over all the classes.
+            np.maximum.at(scores, design.terms.owner, term_scores)
         return scores
 
 
 def _inner_folds(data: Dataset, context: RankingContext) -> list[Fold]:
-    """Like the user's, which are for all the rows while these may be one fold's."""
-    if data.groups is not None and np.ptp(data.groups):
-        return make_folds(data, None, context.seed)
+    """Folds for choosing ``alpha``.
+
+    The user's own cannot serve, since ``data`` may be just one fold's training rows. These are of
+    the same kind: by group, else in unshuffled blocks if the user set ``cv``, else shuffled.
+    """
+    has_several_groups = data.groups is not None and np.ptp(data.groups) > 0
+    if has_several_groups:
+        return make_folds(data, cv=None, seed=context.seed)
     blocks = KFold(min(DEFAULT_FOLDS, data.n_rows)) if context.folds_requested else None
-    return make_folds(replace(data, groups=None), blocks, context.seed)
-
-
-def _designs(data: Dataset, weights: Floats) -> tuple[Design, Design]:
-    return Design.of_table(data, weights), Design.of_target(data, weights)
+    return make_folds(replace(data, groups=None), cv=blocks, seed=context.seed)

@@ -1,8 +1,13 @@
-"""ReliefF (Kononenko 1994) and RReliefF (Robnik-Sikonja and Kononenko 1997)."""
+"""ReliefF (Kononenko 1994) and RReliefF (Robnik-Sikonja and Kononenko 1997).
 
+A *query* is a row whose nearest neighbours are sought. Arrays of neighbours are (query, class,
+slot), with a slot for each neighbour in a class. A numeric target counts as one class.
+"""
+
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from itertools import chain
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,10 +16,20 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import check_count
 from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import RankingContext
-from featwalk.rankings._distances import Distances, Scaled, scaled
+from featwalk._core.table import Table
+from featwalk.rankings._distances import Distances, ScaledColumn, scale_column
 
-QUERIES_PER_CALL, DISTANCES_PER_CALL = 32, 4_000_000
+# The queries in one task of a thread. They share each pass over the table's columns.
+MAX_QUERIES_PER_TASK = 32
+# The distances that one task holds: 32 MB. A tall table gets fewer queries in a task.
+MAX_DISTANCES_PER_TASK = 4_000_000
+# The pairs of a query and a neighbour that are held at once. More are taken in several passes.
 PAIRS_PER_PASS = 4_000_000
+# A floor under the share of the other classes, which is a divisor and can round to zero.
+MIN_PRIOR = 1e-300
+
+# One pass: some of the queries, and their neighbours.
+Pass = tuple[Indices, Indices]
 
 
 @dataclass(eq=False, repr=False)
@@ -27,9 +42,21 @@ class ReliefF(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_neighbors : int, default=10
-        In each class.
+        The nearest rows that a row is compared with, in each class.
     max_rows : int, default=20000
         In a taller table, only this many rows, drawn at random, look for their neighbours.
+
+    Examples
+    --------
+    Neither column says anything alone, but together they decide the class:
+
+    >>> import numpy as np
+    >>> from featwalk import RankSelector
+    >>> from featwalk.rankings import ReliefF
+    >>> X = np.random.default_rng(0).normal(size=(300, 6))
+    >>> y = X[:, 1] * X[:, 4] > 0
+    >>> RankSelector(ReliefF(n_neighbors=5), k=2).fit(X, y).get_support(indices=True)
+    array([1, 4])
     """
 
     n_neighbors: int = 10
@@ -37,91 +64,126 @@ class ReliefF(BaseEstimator):  # type: ignore[misc]
     max_rows: int = 20_000
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
+        """Return a score for each column, higher for better. The selector calls this."""
         check_count("n_neighbors", self.n_neighbors)
         check_count("max_rows", self.max_rows)
-        queries = np.sort(
-            np.random.default_rng(context.seed).permutation(data.n_rows)[: self.max_rows]
-        )
-        class_sizes = np.bincount(data.target.strata)
-        n_slots = int(min(self.n_neighbors, class_sizes.max()))
-        find = partial(
-            _neighbours, Distances(data.table), data.target.strata, n_slots, context.n_threads
-        )
-        n_passes = min(
-            1 + len(queries) * len(class_sizes) * n_slots // PAIRS_PER_PASS, len(queries)
-        )
-        weigh = _by_classes if data.target.is_categorical else _by_numbers
-        sums = np.sum(
-            [weigh(data, part, find(part)) for part in np.array_split(queries, n_passes)], 0
-        )
-        total = data.weights[queries].sum()
+        rng = np.random.default_rng(context.seed)
+        queries = np.sort(rng.permutation(data.n_rows)[: self.max_rows])
+        passes = _passes(data, queries, self.n_neighbors, context.n_threads)
+        total_weight = data.weights[queries].sum()
         if data.target.is_categorical:
-            return np.asarray(sums / total)
-        # The last entry is the target's own.
-        differing, both, target = sums[0, :-1], sums[1, :-1], sums[0, -1]
-        return np.asarray(both / (target or 1) - (differing - both) / (total - target or 1))
+            return _relieff(data, passes, total_weight)
+        return _rrelieff(data, passes, total_weight)
 
 
-def _neighbours(
-    distances: Distances, labels: Indices, n_slots: int, n_threads: int, queries: Indices
+def _relieff(data: Dataset, passes: Iterable[Pass], total_weight: float) -> Floats:
+    """A column's mean difference to the neighbours in other classes, less that in the own class.
+
+    Each other class counts by its prior among the other classes.
+    """
+    labels = data.target.strata
+    priors = np.bincount(labels, data.weights) / data.n_rows
+    sums = []
+    for queries, neighbours in passes:
+        own_labels = labels[queries]
+        class_factors = priors / np.maximum(1 - priors[own_labels, None], MIN_PRIOR)
+        class_factors[np.arange(len(queries)), own_labels] = -1
+        factors = _pair_weights(data, queries, neighbours) * class_factors[..., None]
+        (pass_sums,) = _sum_differences(_scaled_columns(data.table), queries, neighbours, [factors])
+        sums.append(pass_sums)
+    return np.asarray(np.sum(sums, axis=0) / total_weight)
+
+
+def _rrelieff(data: Dataset, passes: Iterable[Pass], total_weight: float) -> Floats:
+    """Among neighbours, P(column differs | target differs) - P(column differs | target is alike).
+
+    A difference from 0 to 1 stands for the chance of differing.
+    """
+    target = scale_column(data.y, is_categorical=False)
+    sums = []
+    for queries, neighbours in passes:
+        weights = _pair_weights(data, queries, neighbours)
+        target_differences = np.abs(target.values[queries, None, None] - target.values[neighbours])
+        # The target is summed as one more column, after the table's.
+        columns = chain(_scaled_columns(data.table), [target])
+        factors = [weights, weights * target_differences]
+        sums.append(_sum_differences(columns, queries, neighbours, factors))
+    alone, with_target = np.sum(sums, axis=0)
+
+    column_differs = alone[:-1]
+    target_differs = alone[-1]
+    both_differ = with_target[:-1]
+    target_is_alike = total_weight - target_differs
+    if_target_differs = both_differ / (target_differs or 1)
+    if_target_is_alike = (column_differs - both_differ) / (target_is_alike or 1)
+    return np.asarray(if_target_differs - if_target_is_alike)
+
+
+def _passes(data: Dataset, queries: Indices, n_neighbors: int, n_threads: int) -> Iterator[Pass]:
+    """Find the queries' neighbours, in as many passes as memory requires."""
+    labels = data.target.strata
+    class_sizes = np.bincount(labels)
+    n_slots = int(min(n_neighbors, class_sizes.max()))
+    n_pairs = len(queries) * len(class_sizes) * n_slots
+    n_passes = min(1 + n_pairs // PAIRS_PER_PASS, len(queries))
+    distances = Distances(data.table)
+    for part in np.array_split(queries, n_passes):
+        yield part, _find_neighbours(distances, labels, part, n_slots=n_slots, n_threads=n_threads)
+
+
+def _find_neighbours(
+    distances: Distances, labels: Indices, queries: Indices, *, n_slots: int, n_threads: int
 ) -> Indices:
-    """(query, class, slot). A slot that no row is left for holds the query itself."""
+    """Each query's nearest rows in each class. A slot that no row is left for holds the query."""
     from featwalk._kernels.relief import find_neighbours
 
-    class_start, by_class = np.cumsum([0, *np.bincount(labels)]), np.argsort(labels, kind="stable")
-    found = np.tile(queries[:, None, None], (1, len(class_start) - 1, n_slots))
-    size = int(np.clip(DISTANCES_PER_CALL // len(labels), 1, QUERIES_PER_CALL))
+    class_sizes = np.bincount(labels)
+    class_start = np.cumsum([0, *class_sizes])
+    rows_by_class = np.argsort(labels, kind="stable")
+    neighbours = np.tile(queries[:, None, None], (1, len(class_sizes), n_slots))
+    task_size = int(np.clip(MAX_DISTANCES_PER_TASK // len(labels), 1, MAX_QUERIES_PER_TASK))
 
-    def fill(start: int) -> None:
-        some, slots = queries[start : start + size], found[start : start + size]
-        find_neighbours(distances.from_rows(some), some, class_start, by_class, slots)
+    def fill_from(start: int) -> None:
+        task = slice(start, start + task_size)
+        from_queries = distances.from_rows(queries[task])
+        find_neighbours(from_queries, queries[task], class_start, rows_by_class, neighbours[task])
 
     with ThreadPoolExecutor(n_threads) as pool:
-        list(pool.map(fill, range(0, len(queries), size)))
-    return found
+        # Reading the results raises any error of a task.
+        list(pool.map(fill_from, range(0, len(queries), task_size)))
+    return neighbours
 
 
-def _shares(data: Dataset, queries: Indices, neighbours: Indices) -> Floats:
+def _pair_weights(data: Dataset, queries: Indices, neighbours: Indices) -> Floats:
     """A query's weight, divided equally among its neighbours in each class."""
-    is_other = neighbours != queries[:, None, None]
-    shares = is_other / np.maximum(is_other.sum(axis=2, keepdims=True), 1)
+    is_filled = neighbours != queries[:, None, None]
+    shares = is_filled / np.maximum(is_filled.sum(axis=2, keepdims=True), 1)
     return np.asarray(shares * data.weights[queries, None, None])
 
 
-def _by_classes(data: Dataset, queries: Indices, neighbours: Indices) -> Floats:
-    priors, own = (
-        np.bincount(data.target.strata, data.weights) / data.n_rows,
-        data.target.strata[queries],
-    )
-    by_class = priors / np.maximum(1 - priors[own, None], 1e-300)
-    by_class[np.arange(len(queries)), own] = -1
-    factors = _shares(data, queries, neighbours) * by_class[..., None]
-    return _summed_differences(data, [], queries, neighbours, [factors]).ravel()
+def _scaled_columns(table: Table) -> Iterator[ScaledColumn]:
+    """One column at a time, so that a sparse table is never dense as a whole."""
+    for index in range(table.n_columns):
+        yield scale_column(table.column(index), table.categorical[index])
 
 
-def _by_numbers(data: Dataset, queries: Indices, neighbours: Indices) -> Floats:
-    """Sums of each column's differences: alone, and times the target's."""
-    target, shares = scaled(data.y, False), _shares(data, queries, neighbours)
-    apart = np.abs(target.values[queries, None, None] - target.values[neighbours])
-    return _summed_differences(data, [target], queries, neighbours, [shares, shares * apart])
-
-
-def _summed_differences(
-    data: Dataset,
-    extras: list[Scaled],
-    queries: Indices,
-    neighbours: Indices,
-    factors: list[Floats],
+def _sum_differences(
+    columns: Iterable[ScaledColumn], queries: Indices, neighbours: Indices, factors: list[Floats]
 ) -> Floats:
-    """(factor, column), with the extra columns last."""
+    """Sum each column's differences between queries and neighbours, each times its factor.
+
+    Every array of ``factors`` has the shape of ``neighbours``. The result is (factors, column).
+    """
     from featwalk._kernels.relief import sum_differences
 
-    table, pairs = data.table, neighbours.reshape(len(queries), -1).astype(np.uint32)
-    columns = (scaled(table.column(i), table.categorical[i]) for i in range(table.n_columns))
-    sums = np.zeros((len(factors), table.n_columns + len(extras)))
-    for index, column in enumerate(each for some in (columns, extras) for each in some):
-        for row, factor in zip(sums, factors, strict=True):
-            by_slot = np.zeros(pairs.shape[1])
-            sum_differences(*column, queries, pairs, factor.reshape(pairs.shape), by_slot)
-            row[index] = by_slot.sum()
-    return sums
+    flat_neighbours = neighbours.reshape(len(queries), -1).astype(np.uint32)
+    flat_factors = [each.reshape(flat_neighbours.shape) for each in factors]
+    sums: list[list[float]] = [[] for _ in factors]
+    for values, missing_difference, is_plain in columns:
+        for by_column, by_pair in zip(sums, flat_factors, strict=True):
+            by_slot = np.zeros(flat_neighbours.shape[1])
+            sum_differences(
+                values, missing_difference, is_plain, queries, flat_neighbours, by_pair, by_slot
+            )
+            by_column.append(by_slot.sum())
+    return np.array(sums)

@@ -24,5 +24,6 @@ BY_NAME: dict[str, Callable[[], Ranking]] = {
 
 
 def resolve_ranking(ranking: Any) -> Ranking:
-    resolved: Ranking = named_or_own("ranking", ranking, BY_NAME, "rank", "MRMR()")
+    """The default ranking of that name, or the user's own instance."""
+    resolved: Ranking = named_or_own("ranking", ranking, BY_NAME, method="rank", example="MRMR()")
     return resolved

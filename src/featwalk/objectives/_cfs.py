@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +21,16 @@ from featwalk._stats.correlation import Design, Terms, association, fading
 from featwalk._stats.discrete import Discrete
 from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl
 from featwalk._stats.stream import Stream
-from featwalk.objectives._filters import common_ground, refuse_scoring
+from featwalk.objectives._filters import common_subset, refuse_scoring
 
-# Correlations are whole numbers of this unit, so their sums are exact in any order.
+# Correlations are held in fixed point, with this for 1, so that their sums are exact in any order.
 ONE = 2**30
-NEGLIGIBLE = 1e-6
-CACHED_PAIRS = 50_000_000
+# A smaller correlation counts as none, as in Weka.
+MIN_CORRELATION = 1e-6
+# Pairs of columns whose correlation is remembered: 200 MB of int32.
+MAX_CACHED_PAIRS = 50_000_000
+# Columns summed between two looks at the deadline.
+COLUMNS_PER_DEADLINE_CHECK = 100
 
 
 @dataclass(eq=False, repr=False)
@@ -35,7 +40,7 @@ class CFS(BaseEstimator):  # type: ignore[misc]
     The merit of k columns is ``k r_cf / sqrt(k + k (k - 1) r_ff)``, with the mean correlations of
     column and target, and of two columns. For classes a correlation is the symmetrical uncertainty
     of MDL-discretised columns, as in Weka. For a numeric target it is |Pearson's r|; unlike Weka's,
-    that merit does not depend on the columns' units.
+    that merit does not depend on the columns' scales.
 
     Parameters
     ----------
@@ -45,7 +50,18 @@ class CFS(BaseEstimator):  # type: ignore[misc]
     missing : {"spread", "separate"}, default="spread"
         For classes: share missing cells among the values, or make them a value of their own.
     half_life : float or None, default=None
-        For a numeric target: a row counts half as much once this many rows have followed it.
+        For a numeric target: a row counts half as much once this many rows have followed it. None
+        forgets nothing.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from featwalk import SubsetSelector
+    >>> from featwalk.objectives import CFS
+    >>> X, y = load_iris(return_X_y=True)
+    >>> selector = SubsetSelector(CFS(locally_predictive=False), search="best-first")
+    >>> selector.fit(X, y).get_support(indices=True)
+    array([2, 3])
     """
 
     locally_predictive: bool = True
@@ -53,28 +69,38 @@ class CFS(BaseEstimator):  # type: ignore[misc]
     missing: str = "spread"
     half_life: float | None = None
 
-    def prepare(self, data: Dataset, config: ScoringConfig) -> "Merit":
+    def prepare(self, data: Dataset, config: ScoringConfig) -> "MeritScorer":
+        """Measure each column's relevance, and return the scorer. The selector calls this."""
         self._check(config.scoring)
         if data.target.is_categorical:
-            if self.half_life is not None:
-                raise InputError("CFS's half_life is for a numeric target. Set task='regression'.")
-            discrete = by_mdl(data, self.missing)
-            relevances = discrete.with_target().symmetrical_uncertainty
-            return Merit(relevances, _Uncertainties(discrete), self.locally_predictive)
-        faded = fading(self.half_life, data.n_rows)
-        design, n_rows = Design.of_table(data, data.weights * faded), faded.sum()
+            return self._prepare_for_classes(data)
+        return self._prepare_for_numbers(data)
+
+    def _prepare_for_classes(self, data: Dataset) -> "MeritScorer":
+        if self.half_life is not None:
+            raise InputError("CFS's half_life is for a numeric target. Set task='regression'.")
+        discrete = by_mdl(data, self.missing)
+        relevances = discrete.with_target().symmetrical_uncertainty
+        return MeritScorer(relevances, _SharedInformation(discrete), self.locally_predictive)
+
+    def _prepare_for_numbers(self, data: Dataset) -> "MeritScorer":
+        recency = fading(self.half_life, data.n_rows)
+        n_rows = recency.sum()
+        design = Design.of_table(data, data.weights * recency)
         target = Design.of_target(data, design.weights)
         relevances = association(design.correlations(target), design.terms, target.terms, n_rows)
-        return Merit(relevances, _Correlations(design, n_rows), self.locally_predictive)
+        return MeritScorer(relevances, _Correlations(design, n_rows), self.locally_predictive)
 
-    def _prepare_stream(self, stream: Stream) -> "Merit":
+    def _prepare_stream(self, stream: Stream) -> "MeritScorer":
+        """For ``partial_fit``, which keeps running sums in place of rows."""
         correlations, terms = stream.between_terms()
 
-        def with_column(index: int) -> Floats:
-            places, own = terms.of_column(index)
-            return _redundancies(correlations[:, places], terms, own, stream.n_rows)
+        def redundancies_of(column: int) -> Floats:
+            places, own_terms = terms.of_column(column)
+            return _linear_redundancies(correlations[:, places], terms, own_terms, stream.n_rows)
 
-        return Merit(stream.with_target(as_classes=False), with_column, self.locally_predictive)
+        relevances = stream.with_target(as_classes=False)
+        return MeritScorer(relevances, redundancies_of, self.locally_predictive)
 
     def _check(self, scoring: object) -> None:
         refuse_scoring("cfs", scoring)
@@ -84,105 +110,138 @@ class CFS(BaseEstimator):  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class _Uncertainties:
+class _SharedInformation:
+    """For classes: a column's symmetrical uncertainty with every column."""
+
     discrete: Discrete
 
-    def __call__(self, index: int) -> Floats:
-        """As in Weka, a pair that shares nothing counts as fully redundant: so does a lone bin."""
-        shared = self.discrete.with_column(index).symmetrical_uncertainty
-        return np.where(shared < NEGLIGIBLE, 1, shared)
+    def __call__(self, column: int) -> Floats:
+        shared = self.discrete.with_column(column).symmetrical_uncertainty
+        # As in Weka, a pair that shares nothing counts as fully redundant. That keeps out a column
+        # which was discretised into a single bin.
+        return np.where(shared < MIN_CORRELATION, 1, shared)
 
 
 @dataclass(frozen=True)
 class _Correlations:
+    """For a numeric target: a column's absolute correlation with every column."""
+
     design: Design
     n_rows: float
 
-    def __call__(self, index: int) -> Floats:
-        own, terms = self.design.column(index), self.design.terms
-        return _redundancies(self.design.correlations(own), terms, own.terms, self.n_rows)
+    def __call__(self, column: int) -> Floats:
+        own = self.design.column(column)
+        correlations = self.design.correlations(own)
+        return _linear_redundancies(correlations, self.design.terms, own.terms, self.n_rows)
 
 
-def _redundancies(correlations: Floats, terms: Terms, own: Terms, n_rows: float) -> Floats:
-    """A constant column counts as fully redundant."""
-    return np.where(
-        terms.freedom * own.freedom > 0, association(correlations, terms, own, n_rows), 1
-    )
+def _linear_redundancies(
+    correlations: Floats, terms: Terms, own_terms: Terms, n_rows: float
+) -> Floats:
+    """One column's association with every column. A constant one counts as fully redundant."""
+    both_vary = terms.freedom * own_terms.freedom > 0
+    return np.where(both_vary, association(correlations, terms, own_terms, n_rows), 1)
 
 
-class Merit:
-    """A column's correlations with the others are measured only once a subset holds it."""
+class _Sums(NamedTuple):
+    """A subset's sums of correlations, in fixed point."""
 
-    scale = Scale(0.0, 1.0)
+    relevance: int  # Of its columns with the target: ``k r_cf``.
+    redundancy: int  # Of its ordered pairs, each column with itself too: ``k + k (k - 1) r_ff``.
+    with_subset: NDArray[np.int64]  # For every column of the table, with the subset's columns.
+
+
+class MeritScorer:
+    """Scores subsets by CFS's merit.
+
+    ``redundancies_of(column)`` gives a column's correlation with every column. It is called only
+    once a subset holds that column, so a wide table never needs all its pairs.
+    """
+
+    scale = Scale(null=0.0, perfect=1.0)
     metric_name = "CFS merit"
     is_noisy = False
     releases_gil = True
 
     def __init__(
-        self, relevances: Floats, with_column: Callable[[int], Floats], locally_predictive: bool
+        self, relevances: Floats, redundancies_of: Callable[[int], Floats], locally_predictive: bool
     ) -> None:
-        self.relevances = np.where(relevances < NEGLIGIBLE, 0, relevances)
-        self._with_target = _in_units(self.relevances).astype(np.int64)
-        self._with_column = with_column
+        self.relevances = np.where(relevances < MIN_CORRELATION, 0, relevances)
+        self._with_target = _to_fixed_point(self.relevances).astype(np.int64)
+        self._redundancies_of = redundancies_of
         self._locally_predictive = locally_predictive
-        self._row = lru_cache(max(1, CACHED_PAIRS // len(relevances)))(self._measure_row)
+        n_cached_columns = max(1, MAX_CACHED_PAIRS // len(relevances))
+        self._with_column = lru_cache(n_cached_columns)(self._measure_with_column)
 
     def score(self, trial: Trial, deadline: Deadline) -> Outcome:
         return next(self.score_batch([trial], deadline))
 
     def score_batch(self, trials: Sequence[Trial], deadline: Deadline) -> Iterator[Outcome]:
-        """A subset that is one column away from the batch's common ground takes constant time."""
-        base = common_ground(trials)
-        totals = self._totals(base, deadline)
+        """A subset one column away from the batch's common subset needs no sums of its own."""
+        common = common_subset(trials)
+        common_sums = self._sums(common, deadline)
         for trial in trials:
-            differing = (trial.subset != base).nonzero()[0]
-            own = totals if len(differing) <= 1 else self._totals(trial.subset, deadline)
-            if own is None:
+            differing = (trial.subset != common).nonzero()[0]
+            sums = common_sums if len(differing) <= 1 else self._sums(trial.subset, deadline)
+            if sums is None:
                 yield Outcome(math.nan, abandoned=True)
                 continue
-            relevance, redundancy, shared = own
+            relevance = sums.relevance
+            redundancy = sums.redundancy
             if len(differing) == 1:
                 column = differing[0]
                 sign = 1 if trial.subset[column] else -1
                 relevance += sign * self._with_target.item(column)
-                redundancy += sign * 2 * shared.item(column) + ONE
+                # Each pair counts in both orders. ONE is the column's pair with itself: added, it
+                # is new; dropped, it was in ``with_subset`` and has just been taken off twice.
+                redundancy += sign * 2 * sums.with_subset.item(column) + ONE
             yield Outcome(relevance / math.sqrt(redundancy * ONE) if relevance else 0.0)
 
     def complete(self, subset: Mask, problem: Problem) -> Mask:
+        """Add the locally predictive columns to the search's answer, as far as the rules allow."""
         if not self._locally_predictive:
             return subset
-        subset, rules = subset.copy(), problem.rules
-        closest = np.zeros(len(subset), np.int32)
-        for column in np.flatnonzero(subset).tolist():
-            np.maximum(closest, self._row(column), out=closest)
+        rules = problem.rules
+        kept = subset.copy()
+        # Each column's greatest correlation with a kept one.
+        with_kept = np.zeros(len(kept), np.int32)
+
+        def note_kept(columns: Mask) -> None:
+            for column in np.flatnonzero(columns).tolist():
+                np.maximum(with_kept, self._with_column(column), out=with_kept)
+
+        note_kept(kept)
         for column in np.argsort(-self._with_target, kind="stable").tolist():
-            stands_out = max(closest[column], 1) <= self._with_target[column] and not subset[column]
-            if not stands_out or not rules.candidates[rules.leader[column]]:
+            relevance = self._with_target[column]
+            is_locally_predictive = relevance > 0 and relevance >= with_kept[column]
+            leader = rules.leader[column]
+            if kept[column] or not is_locally_predictive or not rules.candidates[leader]:
                 continue
-            unit = rules.leader == rules.leader[column]
-            if rules.allows(rules.units(subset | unit)):
-                subset |= unit
-                for member in np.flatnonzero(unit).tolist():
-                    np.maximum(closest, self._row(member), out=closest)
-        return subset
+            unit = rules.leader == leader
+            if rules.allows(rules.units(kept | unit)):
+                kept |= unit
+                note_kept(unit)
+        return kept
 
-    def _totals(
-        self, subset: Mask, deadline: Deadline
-    ) -> tuple[int, int, NDArray[np.int64]] | None:
-        """Sums of correlations: with the target, within the subset, and of each column with it."""
-        shared = np.zeros(len(subset), np.int64)
-        for place, column in enumerate(np.flatnonzero(subset).tolist(), 1):
-            if place % 100 == 0 and deadline.passed:
+    def _sums(self, subset: Mask, deadline: Deadline) -> _Sums | None:
+        """Sum the subset's correlations afresh. None if the deadline passes first."""
+        with_subset = np.zeros(len(subset), np.int64)
+        for n_summed, column in enumerate(np.flatnonzero(subset).tolist(), start=1):
+            if n_summed % COLUMNS_PER_DEADLINE_CHECK == 0 and deadline.passed:
                 return None
-            shared += self._row(column)
-        return int(self._with_target[subset].sum()), int(shared[subset].sum()), shared
+            with_subset += self._with_column(column)
+        return _Sums(
+            relevance=int(self._with_target[subset].sum()),
+            redundancy=int(with_subset[subset].sum()),
+            with_subset=with_subset,
+        )
 
-    def _measure_row(self, column: int) -> NDArray[np.int32]:
-        row = _in_units(self._with_column(column))
-        row[column] = ONE
-        return row
+    def _measure_with_column(self, column: int) -> NDArray[np.int32]:
+        correlations = _to_fixed_point(self._redundancies_of(column))
+        correlations[column] = ONE
+        return correlations
 
 
-def _in_units(correlations: Floats) -> NDArray[np.int32]:
-    """Through float32, as Weka stores them, which also hides the last digits' noise."""
+def _to_fixed_point(correlations: Floats) -> NDArray[np.int32]:
+    """Round through float32, as Weka stores them. That also hides the last digits' noise."""
     return np.rint(correlations.astype(np.float32) * ONE).astype(np.int32)

@@ -1,4 +1,4 @@
-"""What the objectives that fit no model have in common."""
+"""What the filters share. A filter is an objective that fits no model."""
 
 from collections.abc import Sequence
 
@@ -8,16 +8,23 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
 from featwalk._core.trial import Trial
 
-SAMPLED_TRIALS = 3
+# Three subsets that each change another column are enough to outvote every change.
+N_VOTING_TRIALS = 3
 
 
-def common_ground(trials: Sequence[Trial]) -> Mask:
-    """The subset that a batch of one-column changes started from. It affects only the speed."""
-    sample = [trial.subset for trial in trials[:SAMPLED_TRIALS]]
-    return np.asarray(2 * np.sum(sample, axis=0) > len(sample))
+def common_subset(trials: Sequence[Trial]) -> Mask:
+    """Guess, by majority, the subset from which a batch's trials each differ by one column.
+
+    A filter measures that subset once and then only each difference. A wrong guess costs time, but
+    changes no score.
+    """
+    voters = [trial.subset for trial in trials[:N_VOTING_TRIALS]]
+    votes = np.sum(voters, axis=0)
+    return np.asarray(2 * votes > len(voters))
 
 
 def refuse_scoring(name: str, scoring: object) -> None:
+    """Raise an InputError if the user gave a metric to the filter of this name."""
     if scoring is not None:
         raise InputError(
             f"The objective {name!r} makes no predictions, so scoring={scoring!r} has no meaning "

@@ -1,7 +1,8 @@
 """Features of ordered rows. Each uses its row and earlier ones, and is NaN until it has enough."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,59 +15,69 @@ ROLLING: dict[str, Callable[..., Floats]] = {
     "min": np.min,
     "max": np.max,
 }
-CELLS_PER_CHUNK = 2_000_000
+# The cells of the windows that are summarised at once: 16 MB. A summary may copy them all.
+MAX_CELLS_PER_CHUNK = 2_000_000
 
 
-def history_names(
-    name: str,
-    lags: Collection[int],
-    windows: Collection[int],
-    rolling: Collection[str],
-    n_bands: int,
-) -> Iterator[str]:
-    yield from (f"lag({name},{lag})" for lag in lags)
-    for window in windows:
-        yield from (f"{statistic}({name},{window})" for statistic in rolling)
-        yield from (f"power({name},{window},{b[0]}..{b[-1]})" for b in _bands(window, n_bands))
+class HistoryFeatures(NamedTuple):
+    """The lags and window summaries to make of each column. Both methods keep the same order."""
+
+    lags: list[int]
+    windows: list[int]  # Their lengths, in rows.
+    rolling: list[str]  # Keys of `ROLLING`.
+    n_bands: int
+
+    def names(self, column_name: str) -> Iterator[str]:
+        """The name of each feature of one column."""
+        for lag in self.lags:
+            yield f"lag({column_name},{lag})"
+        for window in self.windows:
+            for statistic in self.rolling:
+                yield f"{statistic}({column_name},{window})"
+            for band in _frequency_bands(window, self.n_bands):
+                yield f"power({column_name},{window},{band[0]}..{band[-1]})"
+
+    def of(self, values: Floats) -> Iterator[Floats]:
+        """The values of each feature of one column."""
+        for lag in self.lags:
+            padding = np.full(min(lag, len(values)), np.nan)
+            yield np.concatenate([padding, values[:-lag]])
+        for window in self.windows:
+            for statistic in self.rolling:
+                summarise = partial(ROLLING[statistic], axis=1)
+                yield from _summarise_windows(values, window, summarise, n_outputs=1)
+            if self.n_bands:
+                summarise = partial(_band_powers, bands=_frequency_bands(window, self.n_bands))
+                yield from _summarise_windows(values, window, summarise, n_outputs=self.n_bands)
 
 
-def history_features(
-    values: Floats,
-    lags: Collection[int],
-    windows: Collection[int],
-    rolling: Collection[str],
-    n_bands: int,
-) -> Iterator[Floats]:
-    for lag in lags:
-        yield np.concatenate([np.full(min(lag, len(values)), np.nan), values[:-lag]])
-    for window in windows:
-        for statistic in rolling:
-            yield from _over_windows(values, window, partial(ROLLING[statistic], axis=1), 1)
-        if bands := _bands(window, n_bands):
-            yield from _over_windows(values, window, partial(_band_power, bands=bands), len(bands))
-
-
-def _bands(window: int, n_bands: int) -> list[range]:
+def _frequency_bands(window: int, n_bands: int) -> list[range]:
     """Frequencies in cycles a window, from 1 to the highest, in bands of about equal width."""
-    edges = 1 + np.arange(n_bands + 1) * (window // 2) // max(n_bands, 1)
-    return [range(edges[band], edges[band + 1]) for band in range(n_bands)]
+    highest = window // 2
+    return [
+        range(1 + band * highest // n_bands, 1 + (band + 1) * highest // n_bands)
+        for band in range(n_bands)
+    ]
 
 
-def _band_power(windows: Floats, bands: list[range]) -> Floats:
-    """Scaled so that the bands add up to the window's variance."""
+def _band_powers(windows: Floats, bands: list[range]) -> Floats:
+    """Each window's power in each band, scaled so that the bands add up to its variance."""
     length = windows.shape[1]
+    # Doubled, since a real FFT leaves out each frequency's negative twin.
     power = 2 * np.abs(np.fft.rfft(windows) / length) ** 2
     if length % 2 == 0:
-        power[:, -1] /= 2  # The highest frequency is its own mirror image.
+        power[:, -1] /= 2  # The highest frequency is its own twin.
     return np.add.reduceat(power, [band.start for band in bands], axis=1)
 
 
-def _over_windows(
+def _summarise_windows(
     values: Floats, window: int, summarise: Callable[[Floats], Floats], n_outputs: int
 ) -> Floats:
-    """(output, row)"""
-    summaries, step = np.full((len(values), n_outputs), np.nan), max(1, CELLS_PER_CHUNK // window)
-    for end in range(window - 1, len(values), step):
-        windows = sliding_window_view(values[end - window + 1 : end + step], window)
-        summaries[end : end + step] = summarise(windows).reshape(-1, n_outputs)
+    """Summarise the window that ends at each row. The result is (output, row)."""
+    summaries = np.full((len(values), n_outputs), np.nan)
+    rows_per_chunk = max(1, MAX_CELLS_PER_CHUNK // window)
+    for first_row in range(window - 1, len(values), rows_per_chunk):
+        end = first_row + rows_per_chunk
+        windows = sliding_window_view(values[first_row - window + 1 : end], window)
+        summaries[first_row:end] = summarise(windows).reshape(-1, n_outputs)
     return summaries.T

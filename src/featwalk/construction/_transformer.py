@@ -1,4 +1,4 @@
-"""``CandidateFeatures``."""
+"""The transformer that adds formulas, components and features of ordered rows to a table."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, Self
@@ -17,11 +17,18 @@ from featwalk._core.dataset import read_batch
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
 from featwalk._core.task import CLASSIFICATION, infer_task
-from featwalk.construction._components import METHODS, component_model, component_names
-from featwalk.construction._formulas import FUNCTIONS, PAIRS, choose_formulas
-from featwalk.construction._history import ROLLING, history_features, history_names
+from featwalk.construction._components import (
+    METHODS,
+    component_model,
+    component_names,
+    max_components,
+)
+from featwalk.construction._formulas import FUNCTION_OPTIONS, PAIRS
+from featwalk.construction._history import ROLLING, HistoryFeatures
+from featwalk.construction._screening import choose_formulas
 
-SCREENED_CLASSES = 20
+# Formulas are compared on the commonest classes only, since each class adds to the time.
+MAX_SCREENED_CLASSES = 20
 
 
 class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -32,28 +39,44 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     functions : list of {"log", "sqrt", "square", "abs"}, default=("log", "square")
-        Of a variable, and of a pair's formula. A formula is offered only if it is defined on every
-        fitted row; on a new row where it is not, it takes its fitted median. The logarithm of
-        something that starts at zero is ``log(1+x)``.
-    pairs : list of {"sum", "difference", "product", "ratio"}, default=all four
-        Among the 100 variables that correlate most with ``y``.
+        The functions to take of each column, and of each pair's formula. A formula is offered only
+        if it is defined on every fitted row; on a new row where it is not, it takes its fitted
+        median. The logarithm of something that starts at zero is ``log(1+x)``.
+    pairs : list of str, default=("sum", "difference", "product", "ratio")
+        Which of these four ways to combine two columns. Pairs are formed among the 100 columns that
+        correlate most with ``y``.
     max_formulas : int, default=200
-        The cap on those two kinds together. With ``y``, the formulas that correlate with it most
-        above their own variables are kept; without, the simplest.
-    pca, svd, nmf, clusters : int, default=0
-        How many components, or distances to k-means centres. Variables are scaled first, and a
-        missing cell counts as the mean.
+        The most features from ``functions`` and ``pairs`` together. With ``y``, the formulas that
+        correlate with it most above their own columns are kept; without, the simplest.
+    pca : int, default=0
+        The number of principal components, of the standardised columns. For this and the next
+        three, a missing cell counts as the mean.
+    svd : int, default=0
+        The number of components of a truncated SVD, of the columns scaled to at most 1 in size.
+    nmf : int, default=0
+        The number of non-negative components, of the columns scaled from 0 to 1.
+    clusters : int, default=0
+        The number of k-means centres, of the standardised columns. Each gives a row's distance.
     lags : list of int, default=()
-        ``lag(x,3)`` is x three rows earlier.
+        How many rows to look back: ``lag(x,3)`` is x three rows earlier.
     windows : list of int, default=()
         Lengths for ``rolling`` and ``bands``. A window ends at its own row, so nothing looks ahead.
         Rows with too few before them in the same call are NaN.
     rolling : list of {"mean", "std", "min", "max"}, default=("mean", "std")
+        The statistics to take of each window.
     bands : int, default=0
         FFT power in this many bands: ``power(x,32,1..4)`` is that at 1 to 4 cycles in 32 rows.
-    categorical_features
-        As in `SubsetSelector`.
+    categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
+        Columns to treat as categories, besides those of text or category dtype.
     random_state : int, RandomState, Generator or None, default=0
+        Seeds the sample of rows on which formulas are compared, their ties, and the components.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns that ``fit`` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` had names that are all text.
 
     Examples
     --------
@@ -99,26 +122,61 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """``y`` only decides which formulas stay under the cap."""
-        functions = _listed("functions", self.functions, FUNCTIONS.keys() - {"log1p"})
-        pairs, history = _listed("pairs", self.pairs, PAIRS), self._checked_history()
-        check_count("max_formulas", self.max_formulas, 0)
-        table, seed = self._read(X), resolve_seed(self.random_state)
+        """Choose the formulas, and fit the components.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            The table. It may have categories and missing cells, but may not be sparse.
+        y : array-like of shape (n_rows,) or None, default=None
+            The target. It only decides which columns are paired, and which formulas stay under
+            ``max_formulas``.
+
+        Returns
+        -------
+        self : CandidateFeatures
+            The fitted transformer.
+        """
+        functions = _checked_options("functions", self.functions, FUNCTION_OPTIONS)
+        pairs = _checked_options("pairs", self.pairs, PAIRS)
+        history = self._checked_history()
+        check_count("max_formulas", self.max_formulas, low=0)
+        table = self._read(X)
+        seed = resolve_seed(self.random_state)
         with recording_columns(self, table):
             numeric = np.flatnonzero(table.quantities()).tolist()
-            variables, formulas = _variables(table, numeric), []
+            variables = _variables(table, numeric)
+            formulas = []
             if self.max_formulas and (functions or pairs):
-                options = functions, pairs, self.max_formulas, np.random.default_rng(seed)
-                formulas = choose_formulas(variables, _targets(table, y), *options)
-            self._components = self._fitted_components(variables, seed)
-            self._numeric, self._history = numeric, history
-            self._formulas = {each: np.nanmedian(each.of(variables)) for each in formulas}
+                formulas = choose_formulas(
+                    variables,
+                    _targets(table, y),
+                    functions=functions,
+                    pairs=pairs,
+                    max_formulas=self.max_formulas,
+                    rng=np.random.default_rng(seed),
+                )
+            # Stored pickles hold these four attributes, so their names and layouts must stay.
+            self._components = self._fit_components(variables, seed)
+            self._numeric = numeric
+            self._history = history
+            # Each formula's median stands in for it on a new row where it is undefined.
+            self._formulas = {formula: np.nanmedian(formula.of(variables)) for formula in formulas}
         return self
 
     def transform(self, X: Any) -> Any:
-        """The table's own columns, then formulas, components and features of ordered rows.
+        """Add the new features to a table.
 
-        A data frame stays one, since an array would turn its categories into numbers.
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            A table with the columns that ``fit`` saw. Lags and windows see only these rows.
+
+        Returns
+        -------
+        X_new : ndarray or data frame of shape (n_rows, n_columns_out)
+            The table's own columns, then formulas, components and features of ordered rows. A data
+            frame stays one, since an array would turn its categories into numbers.
         """
         check_is_fitted(self, "n_features_in_")
         table = self._read(X)
@@ -126,38 +184,38 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for index in self._numeric:
             if table.categorical[index] and not np.isnan(table.numbers[index]).all():
                 raise InputError(f"In fit {table.name(index)} held numbers, but now it has text.")
-        built = list(self._build(_variables(table, self._numeric)))
-        if not nw.dependencies.is_into_dataframe(X):
-            own = table.source.astype(object) if table.source.dtype.kind in "US" else table.source
-            return np.column_stack([own, *built])
-        frame = nw.from_native(X, eager_only=True)
-        names = self.get_feature_names_out().tolist()
-        frame = frame.rename(dict(zip(frame.columns, names, strict=False)))
-        if not built:
-            return frame.to_native()
-        by_name = dict(zip(names[table.n_columns :], built, strict=True))
-        added = nw.from_dict(by_name, backend=frame.implementation)
-        if (labels := nw.maybe_get_index(frame)) is not None:
-            added = nw.from_native(added.to_native().set_axis(labels), eager_only=True)
-        return nw.concat([frame, added], how="horizontal").to_native()
+        new_columns = list(self._new_columns(_variables(table, self._numeric)))
+        if nw.dependencies.is_into_dataframe(X):
+            return _extended_frame(X, new_columns, names=self.get_feature_names_out().tolist())
+        own_columns = table.source
+        if own_columns.dtype.kind in "US":  # Stacked with text, the new numbers would become text.
+            own_columns = own_columns.astype(object)
+        return np.column_stack([own_columns, *new_columns])
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """In a formula, a name that is no identifier stands between backticks."""
-        own = OneToOneFeatureMixin.get_feature_names_out(self, input_features).tolist()
-        plain = [
-            name if name.isidentifier() else f"`{name}`" for name in (own[i] for i in self._numeric)
-        ]
-        built = [formula.name(plain) for formula in self._formulas]
-        for method, (count, _) in self._components.items():
-            built += component_names(method, count)
-        built += [each for name in plain for each in history_names(name, *self._history)]
-        taken = set(own)
-        for name in built:
+        """Name the columns that ``transform`` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str or None, default=None
+            The names of the table's own columns. None takes those that ``fit`` saw, or else
+            ``x0``, ``x1`` and so on.
+
+        Returns
+        -------
+        names : ndarray of str
+            In a formula, a name that is no identifier stands between backticks. A new name that
+            is taken already gets a ``'`` at its end.
+        """
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features).tolist()
+        variable_names = [_quoted(names[index]) for index in self._numeric]
+        taken = set(names)
+        for name in self._new_names(variable_names):
             while name in taken:
                 name += "'"
             taken.add(name)
-            own.append(name)
-        return np.array(own, object)
+            names.append(name)
+        return np.array(names, object)
 
     def _read(self, X: Any) -> Table:
         if sparse.issparse(X):
@@ -166,66 +224,112 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         return read_table(X, self.categorical_features)
 
-    def _checked_history(self) -> tuple[list[int], list[int], list[str], int]:
-        lags, windows = _listed("lags", self.lags), _listed("windows", self.windows)
-        for name, counts, least in (("lags", lags, 1), ("windows", windows, 2)):
-            for count in counts:
-                check_count(f"Each entry of {name}", count, least)
-        check_count("bands", self.bands, 0)
+    def _checked_history(self) -> HistoryFeatures:
+        lags = _checked_list("lags", self.lags)
+        windows = _checked_list("windows", self.windows)
+        for lag in lags:
+            check_count("Each entry of lags", lag, low=1)
+        for window in windows:
+            check_count("Each entry of windows", window, low=2)
+        check_count("bands", self.bands, low=0)
+        # A window of n rows has n // 2 frequencies, and each band needs one.
         if self.bands > min(windows, default=0) // 2:
             raise InputError(f"bands={self.bands} needs windows of {2 * self.bands} rows or more.")
-        return lags, windows, _listed("rolling", self.rolling, ROLLING), self.bands
+        rolling = _checked_options("rolling", self.rolling, ROLLING)
+        return HistoryFeatures(lags=lags, windows=windows, rolling=rolling, n_bands=self.bands)
 
-    def _fitted_components(self, variables: Floats, seed: int) -> dict[str, tuple[int, Any]]:
+    def _fit_components(self, variables: Floats, seed: int) -> dict[str, tuple[int, Any]]:
+        """For each method that is asked for, its number of components and its fitted pipeline."""
+        n_columns, n_rows = variables.shape
         fitted = {}
         for method in METHODS:
-            count = getattr(self, method)
-            most = (
-                variables.shape[1]
-                if method == "clusters" and len(variables)
-                else min(variables.shape)
-            )
-            check_count(method, count, 0, 0 if method == "svd" and most == 1 else most)
-            if count:
-                fitted[method] = count, component_model(method, count, seed).fit(variables.T)
+            n_components = getattr(self, method)
+            check_count(method, n_components, low=0, high=max_components(method, n_columns, n_rows))
+            if n_components:
+                model = component_model(method, n_components, seed).fit(variables.T)
+                fitted[method] = (n_components, model)
         return fitted
 
-    def _build(self, variables: Floats) -> Iterator[Floats]:
+    def _new_names(self, variable_names: list[str]) -> Iterator[str]:
+        """The name of each new feature, in the order of `_new_columns`."""
+        for formula in self._formulas:
+            yield formula.name(variable_names)
+        for method, (n_components, _) in self._components.items():
+            yield from component_names(method, n_components)
+        for name in variable_names:
+            yield from self._fitted_history().names(name)
+
+    def _new_columns(self, variables: Floats) -> Iterator[Floats]:
+        """The values of each new feature."""
         for formula, median in self._formulas.items():
             values = formula.of(variables)
             yield np.where(np.isinf(values), median, values)
         for _, model in self._components.values():
             yield from model.transform(variables.T).T
         for values in variables:
-            yield from history_features(values, *self._history)
+            yield from self._fitted_history().of(values)
+
+    def _fitted_history(self) -> HistoryFeatures:
+        return HistoryFeatures._make(self._history)  # An older pickle holds a plain tuple.
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
 
-def _listed(name: str, given: Any, options: Collection[str] | None = None) -> list[Any]:
-    if isinstance(given, str) or not np.iterable(given):
-        raise InputError(f"{name} must be a list, such as [{given!r}], or () for none.")
-    for each in given if options else ():
-        check_option(f"Each entry of {name}", each, sorted(options or ()))
+def _checked_list(name: str, given: Any) -> list[Any]:
+    """The entries of a parameter that must be a list, without repeats."""
+    _check_is_list(name, given)
     return list(dict.fromkeys(given))
 
 
+def _checked_options(name: str, given: Any, options: Collection[str]) -> list[str]:
+    """The entries of a parameter that must be a list of options, without repeats."""
+    _check_is_list(name, given)
+    for entry in given:
+        check_option(f"Each entry of {name}", entry, sorted(options))
+    return list(dict.fromkeys(given))
+
+
+def _check_is_list(name: str, given: Any) -> None:
+    if isinstance(given, str) or not np.iterable(given):
+        raise InputError(f"{name} must be a list, such as [{given!r}], or () for none.")
+
+
+def _quoted(name: str) -> str:
+    """A column's name as it stands in a formula."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
 def _variables(table: Table, numeric: list[int]) -> Floats:
-    """(column, row)"""
+    """The numeric columns, as (column, row)."""
     return np.array([table.column(index) for index in numeric]).reshape(-1, table.n_rows)
 
 
 def _targets(table: Table, y: Any) -> Floats | None:
-    """(row, output): the target, or an indicator for each of the commonest classes."""
+    """What formulas should explain, as (row, output): a number, or an indicator for each class."""
     if y is None:
         return None
-    _, values, labelled, _ = read_batch(table, y, None)
-    if infer_task("auto", None, None, values, labelled) != CLASSIFICATION:
+    _, values, is_typed_as_categories, _ = read_batch(table, y, None)
+    if infer_task("auto", None, None, values, is_typed_as_categories) != CLASSIFICATION:
         return values.astype(float)[:, None]
     _, labels, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray(
-        labels[:, None] == np.argsort(-counts, kind="stable")[:SCREENED_CLASSES], float
-    )
+    commonest = np.argsort(-counts, kind="stable")[:MAX_SCREENED_CLASSES]
+    return np.asarray(labels[:, None] == commonest, float)
+
+
+def _extended_frame(X: Any, new_columns: list[Floats], names: list[str]) -> Any:
+    """A data frame of X's kind with the new columns added. ``names`` are those of all columns."""
+    frame = nw.from_native(X, eager_only=True)
+    n_own = len(frame.columns)
+    frame = frame.rename(dict(zip(frame.columns, names[:n_own], strict=True)))
+    if not new_columns:
+        return frame.to_native()
+    by_name = dict(zip(names[n_own:], new_columns, strict=True))
+    added = nw.from_dict(by_name, backend=frame.implementation)
+    index = nw.maybe_get_index(frame)
+    if index is not None:  # pandas joins by the index, not by position.
+        added = nw.from_native(added.to_native().set_axis(index), eager_only=True)
+    return nw.concat([frame, added], how="horizontal").to_native()

@@ -120,9 +120,11 @@ def test_compare_judges_all_methods_on_the_folds_of_assess():
     assert lines[1].split()[-3:] == ["columns", "seconds", "stability"]
 
 
-@pytest.mark.parametrize(("command", "key"), [("rank", "ranking"), ("slices", "scores")])
-def test_the_other_commands_serve_scripts(command, key):
-    assert len(as_json(TABLE, command=command)[key]) in (5, 10)
+@pytest.mark.parametrize(
+    ("command", "key", "length"), [("rank", "ranking", 5), ("slices", "scores", 10)]
+)
+def test_the_other_commands_serve_scripts(command, key, length):
+    assert len(as_json(TABLE, command=command)[key]) == length
 
 
 def test_a_metric_that_the_model_cannot_serve_is_named():

@@ -76,7 +76,7 @@ def test_slices_takes_a_ranking(path):
         ("rank --ranking info-gain --target x1", "Use 'mutual-info'"),
         ("slices --slices 3 --size 50", "one way"),
         ("slices --by rum", "Did you mean 'run'"),
-        ("slices --by y", "never changes|slices"),
+        ("slices --by y", "No slice could be used.*never changes"),
         ("slices --plot picture.bmp", "ending of --plot"),
         ("slices --plot missing/picture.png", "--plot missing"),
         ("slices --ranking mrmr --search forward", "not both"),

@@ -118,7 +118,8 @@ def test_a_drawn_seed_repeats_the_run():
 
 def test_works_in_a_grid_search_and_pickles():
     X, y = planted()
-    pipeline = make_pipeline(SubsetSelector(Forest(), search=Guided()), LogisticRegression())
+    selector = SubsetSelector(Forest(), search=Guided(), random_state=0)
+    pipeline = make_pipeline(selector, LogisticRegression())
     grid = {
         "subsetselector__max_features": [1, 2],
         "subsetselector__search__max_rounds": [0],

@@ -1,6 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import featwalk
 
 BIN_TWO_VALUES = (
     "import numpy as np; from featwalk._stats.binning import bin_values;"
@@ -20,13 +24,22 @@ def test_only_the_first_run_says_it_is_compiling(tmp_path):
     assert run(NUMBA_CACHE_DIR=str(tmp_path)) == ""
 
 
-def test_kernels_run_where_no_cache_folder_is_writable(tmp_path):
-    (tmp_path / "file").touch()
-    stderr = run(
-        NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"),
-        NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator",
-    )
-    assert "compiling" in stderr
+def test_with_no_writable_folder_every_run_says_so_and_names_the_remedy(tmp_path):
+    # Permissions do not stop root, so a file stands where each cache folder would be made.
+    package = tmp_path / "installed" / "featwalk"
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(featwalk.__file__).parent, package, ignore=ignore)
+    (package / "_kernels" / "__pycache__").touch()
+    home = tmp_path / "home"
+    home.touch()
+    read_only = {"PYTHONPATH": str(package.parent), "HOME": str(home), "XDG_CACHE_HOME": str(home)}
+
+    stderr = run(**read_only, NUMBA_CACHE_DIR="")
+    assert stderr.count("compiling") == 1
+    assert "every run" in stderr
+    assert "NUMBA_CACHE_DIR" in stderr
+    assert "first run" not in stderr
+    assert "first run" in run(**read_only, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
 
 
 def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):

@@ -1,4 +1,4 @@
-"""Cut a numeric column into at most 255 bins of about equal counts."""
+"""Cut a numeric column into at most 255 bins of about equal counts, for the forest."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,14 +7,22 @@ from featwalk._kernels.compiler import kernel, step
 from featwalk._kernels.layout import MISSING
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+N_BINS = MISSING  # For known values, which take every bin below the missing one.
+# A value is frequent if it fills one in this many rows. Each takes two edges, so there must be
+# few enough to leave edges for the other values.
+ROWS_PER_FREQUENT_VALUE = 50
+# The steps of a binary search among N_BINS edges.
+SEARCH_STEPS = (128, 64, 32, 16, 8, 4, 2, 1)
 
 
 @step
-def count_distinct(ordered: Floats, counts: NDArray[np.int64], n_more_zeros: int) -> int:
-    """Move the distinct values to the front, count each, and return how many there are."""
+def count_distinct(ordered: Floats, counts: Integers, n_more_zeros: int) -> int:
+    """Move the distinct known values to the front, count each, and return how many there are."""
     n_distinct = 0
     for value in ordered:
-        if np.isnan(value):
+        if np.isnan(value):  # Sorting puts these last.
             break
         if n_distinct == 0 or value != ordered[n_distinct - 1]:
             ordered[n_distinct] = value
@@ -25,27 +33,35 @@ def count_distinct(ordered: Floats, counts: NDArray[np.int64], n_more_zeros: int
 
 
 @step
-def choose_tops(distinct: Floats, counts: NDArray[np.int64], tops: Floats) -> None:
-    """Write the greatest value of each bin. A very common value gets a bin to itself."""
-    common = n_common = n_other = 0
+def choose_upper_edges(distinct: Floats, counts: Integers, upper_edges: Floats) -> None:
+    """Write the greatest value of each bin, and infinity for the last bin and any unused ones.
+
+    A frequent value gets a bin to itself, as does every value if there are bins enough. The
+    remaining edges are spread evenly over the rows that have other values.
+    """
+    n_rows = 0
     for count in counts:
-        common += count
-    common = max(2, common // 50)
+        n_rows += count
+    min_frequent_count = max(2, n_rows // ROWS_PER_FREQUENT_VALUE)
+    n_frequent_values = 0
+    n_other_rows = 0
     for count in counts:
-        n_common += count >= common
-        n_other += count * (count < common)
-    cuts_per_row = (MISSING - 1 - 2 * n_common) / max(n_other, 1)
-    n_tops = seen = 0
-    for i in range(len(distinct) - 1):
-        before = seen
-        seen += counts[i] * (counts[i] < common)
-        beside_common = max(counts[i], counts[i + 1]) >= common
-        quota_reached = int(seen * cuts_per_row) > int(before * cuts_per_row)
-        if len(distinct) <= MISSING or beside_common or quota_reached:
-            tops[n_tops] = distinct[i]
-            n_tops += 1
-    for i in range(n_tops, len(tops)):
-        tops[i] = np.inf
+        n_frequent_values += count >= min_frequent_count
+        n_other_rows += count * (count < min_frequent_count)
+    edges_per_row = (N_BINS - 1 - 2 * n_frequent_values) / max(n_other_rows, 1)
+
+    n_edges = 0
+    n_rows_passed = 0
+    for index in range(len(distinct) - 1):
+        n_edges_due_before = int(n_rows_passed * edges_per_row)
+        n_rows_passed += counts[index] * (counts[index] < min_frequent_count)
+        is_edge_due = int(n_rows_passed * edges_per_row) > n_edges_due_before
+        is_beside_frequent = max(counts[index], counts[index + 1]) >= min_frequent_count
+        if len(distinct) <= N_BINS or is_beside_frequent or is_edge_due:
+            upper_edges[n_edges] = distinct[index]
+            n_edges += 1
+    for index in range(n_edges, len(upper_edges)):
+        upper_edges[index] = np.inf
 
 
 @kernel
@@ -53,18 +69,21 @@ def bin_column(
     values: Floats,
     ordered: Floats,
     n_more_zeros: int,
-    counts: NDArray[np.int64],
-    tops: Floats,
+    counts: Integers,
+    upper_edges: Floats,
     bins: NDArray[np.uint8],
 ) -> None:
-    """Write the bins of ``values``, given them sorted too. ``counts`` and ``tops`` are scratch.
+    """Write the bin of each of ``values`` to ``bins``.
 
-    A sparse column passes its stored cells and one zero, and says how many more zeros it has.
+    ``ordered`` is a sorted copy of the values, and is overwritten. ``counts`` (one for each value)
+    and ``upper_edges`` (N_BINS) are scratch space. A sparse column passes its stored cells and one
+    zero, and says how many more zeros it has.
     """
     n_distinct = count_distinct(ordered, counts, n_more_zeros)
-    choose_tops(ordered[:n_distinct], counts[:n_distinct], tops)
+    choose_upper_edges(ordered[:n_distinct], counts[:n_distinct], upper_edges)
     for row, value in enumerate(values):
+        # Count the edges below the value, by a binary search that has no branch.
         bin_ = 0
-        for span in (128, 64, 32, 16, 8, 4, 2, 1):
-            bin_ += span * (tops[np.uint64(bin_ + span - 1)] < value)
+        for span in SEARCH_STEPS:
+            bin_ += span * (upper_edges[np.uint64(bin_ + span - 1)] < value)
         bins[row] = MISSING if np.isnan(value) else bin_

@@ -1,7 +1,9 @@
-"""How kernels are compiled and cached, and the notice that says so.
+"""The decorators that compile a kernel and its steps, and the notice that compiling has begun.
 
-numba does not see a change to a callee in another file and would keep serving the stale caller,
-so kernels that call each other share a file.
+A *kernel* is a compiled function that Python calls. A *step* is one that only a kernel calls.
+
+numba's cache looks only at the kernel's own file. It would go on serving old machine code after a
+step in another file had changed, so a kernel and its steps always share a file.
 """
 
 import logging
@@ -13,44 +15,65 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels allocate nothing, so they can drop reference counting (_nrt), which is atomic and
-# otherwise runs at every call that passes an array.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
-
-
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the machine code on disk."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No cache folder is writable.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
-
-
-def step(function: Function) -> Function:
-    """Compile a named step of a kernel, to be inlined there."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**options, **_OPTIONS)(function))
-
-
-def view(function: Function) -> Function:
-    """A step that returns an array, which needs numba's own, slower inlining."""
-    return cast(Function, numba.njit(inline="always")(function))
+_OPTIONS = {
+    # Threads run kernels side by side.
+    "nogil": True,
+    # Division by zero gives NaN or infinity, with no check before it.
+    "error_model": "numpy",
+    # Kernels allocate nothing, so they can drop reference counting, which is atomic and otherwise
+    # runs at every call that passes an array. The caller passes scratch space in.
+    "_nrt": False,
+}
+_NOTICE_IF_CACHED = "featwalk is compiling a method for this machine. Only its first run does this."
+_NOTICE_IF_NOT_CACHED = (
+    "featwalk is compiling a method for this machine, and will on every run, because it found no "
+    "folder in which to keep the result. Set NUMBA_CACHE_DIR to a folder that you can write to."
+)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """numba reports real compilations only, not loads from its cache."""
+    """Tell the user, once in a process, why there is a wait.
 
-    said = False
+    numba reports real compilations only, not loads from its cache.
+    """
+
+    message = _NOTICE_IF_CACHED
+    was_given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].__module__.startswith(__package__):
-            self.said = True
-            logging.getLogger("featwalk").warning(
-                "featwalk is compiling a method for this machine. Only its first run does this."
-            )
+        is_ours = started.data["dispatcher"].__module__.startswith(__package__)
+        if is_ours and not self.was_given:
+            self.was_given = True
+            logging.getLogger("featwalk").warning(self.message)
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+_notice = _CompileNotice()
+event.register("numba:compile", _notice)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk if possible."""
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # numba can write to none of its cache folders.
+        _notice.message = _NOTICE_IF_NOT_CACHED
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def step(function: Function) -> Function:
+    """Compile a named step of a kernel. It is inlined there, so the call costs nothing."""
+    compile_inline = numba.njit(
+        forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )
+    return cast(Function, compile_inline(function))
+
+
+def array_step(function: Function) -> Function:
+    """Compile a step that returns an array.
+
+    Without reference counting that needs numba's own inlining, which is slower to compile.
+    """
+    return cast(Function, numba.njit(inline="always")(function))

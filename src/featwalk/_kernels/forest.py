@@ -1,23 +1,50 @@
-"""Grow random trees on binned columns, and keep only their votes.
+"""Grow the trees of a random forest on binned columns, and keep only their votes.
 
-No tree is stored: the rows to be scored ride down with the drawn rows and the leaves vote for
-them, so a node without riders need not be split. Sums are in fixed point, which makes ties exact
-and gives a sparse column the splits of its dense twin.
+Start reading at `grow_tree`, near the end. The sections above it are its steps, in order:
+
+1. Draw the tree's bootstrap sample.
+2. Turn categories into ordered bins.
+
+Then for each node, depth first:
+
+3. Summarise the target.
+4. Fill a histogram for each column that is tried.
+5. Find the best cut in each histogram, and the best column.
+6. Split the node's rows between its children.
+7. Add to the votes and the importances.
+
+The terms, beside the axes and arrays that ``layout.py`` describes:
+
+- *Drawn rows* are the bootstrap sample. They alone decide the splits.
+- *Eval rows* are the rows to be predicted: test rows, and out-of-bag rows. They are split along
+  with the drawn rows, and each gets the vote of the leaf that it ends in. So no tree need be
+  stored, and a node that has no eval rows need not be split.
+- *Weights* are integers (fixed point), which add up to at most ``FIXED_POINT`` in a tree. Integer
+  sums do not depend on their order, so ties are exact and a sparse column gets the same splits as
+  its dense twin.
+- A *histogram* has one sum for each bin of a column. A node with three classes or more has one
+  histogram of weights for each class. Any other node has a single *packed* histogram, whose 64-bit
+  words hold two sums, so that a row costs one addition. The low half sums the weight. The high
+  half sums the target: the second class's weight, or the weighted deviation from the mean.
+
+This is one file because numba's cache would not see a step change in another (``compiler.py``).
+Where a loop adds a boolean in place of an ``if``, that spares a branch that cannot be predicted.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from featwalk._kernels.compiler import kernel, step, view
+from featwalk._kernels.compiler import array_step, kernel, step
 from featwalk._kernels.layout import (
     DENSE,
     FEW_LEVELS,
-    LANE,
+    HISTOGRAM_STRIDE,
     MANY_LEVELS,
     MISSING,
+    N_BIN_WORDS,
     NO_BIN,
     SPARSE,
     BinnedColumns,
@@ -29,402 +56,633 @@ from featwalk._kernels.layout import (
 
 Rows = NDArray[np.uint32]
 Bins = NDArray[np.uint8]
-Cut = tuple[float, int, int]  # Gain, the last bin that goes left, the side that missing takes.
-Summary = tuple[int, int, float]  # A node's weight, lanes (0 if it is pure) and greatest gain.
-Node = tuple[int, int, int, int]  # Where its rows start and end, and where its riders do.
+Floats = NDArray[np.float64]
 
-# An unsigned index spares numba's check for a negative one.
+# Casts. An unsigned index spares numba's check for a negative one. But numba makes a float of the
+# sum of a signed and an unsigned 64-bit integer, so both sides of a sum are cast alike.
 unsigned: Any = np.uint64
 signed: Any = np.int64
-FIXED_POINT = 2.0**30  # Two sums of this size fit one 64-bit word.
-LOW_HALF = 2**32 - 1
-NO_GAIN = -1.0
-RIGHT, LEFT, UNSEEN = range(3)
+
+# The weight of a whole tree. A sum of this size fits either half of a packed word.
+FIXED_POINT = 2.0**30
+HALF_BITS = 32
+LOW_HALF_MASK = 2**HALF_BITS - 1
+BIN_BITS = 8
+BIN_MASK = 2**BIN_BITS - 1
+BITS_PER_WORD = 64
+
+# The weight, in rows, with which a category's mean is drawn to the mean of all the rows.
 PRIOR_ROWS = 2.0
-MARKED_ROWS = 40  # For each lane. With more, it is quicker to look over the whole histogram.
+# A node whose standardised targets span less than this is pure.
+MIN_TARGET_RANGE = 1e-12
+# The share by which rounding may leave a perfect cut's gain short of its exact value.
+GAIN_TOLERANCE = 1e-12
+# Rows for each histogram, up to which marking each row's bin is quicker than looking at all bins.
+MAX_ROWS_TO_MARK = 40
+# Listed cells for each of a node's rows, up to which reading a sparse column's whole list is
+# quicker than a binary search for each row.
+MAX_CELLS_TO_SCAN = 16
+# The mean number of columns to draw is rounded up or down at random, in steps of one over this.
+ROUNDING_STEPS = 256
+
+# Where a cut sends missing values.
+MISSING_RIGHT = 0
+MISSING_LEFT = 1
+MISSING_UNSEEN = 2  # None of the node's drawn rows lacks the value.
+
+NO_GAIN = -1.0  # Below any real gain.
+NO_POSITION = -1  # In place of the column of a node that is not split.
+NOT_FOR_IMPORTANCE = -1  # In ``n_draws``.
+NO_STAMP = -1
+
+# The entries of ``first_stamps``.
+THIS_NODE = 0
+NEXT_NODE = 1
+# The columns of ``level_sums``.
+WEIGHT = 0
+ENCODING = 1
+
+
+class Node(NamedTuple):
+    """Where a node's rows are: a range of ``drawn_rows`` and one of ``eval_rows``."""
+
+    buffer: int  # 0 or 1.
+    drawn_start: int
+    drawn_end: int
+    eval_start: int
+    eval_end: int
+
+
+class Parent(NamedTuple):
+    """What a node needs to know of its parent."""
+
+    n_constant: int  # Columns found constant there, which come first in ``column_order``.
+    position: int  # Of the column that it was split on.
+    weight: int
+
+
+class NodeSummary(NamedTuple):
+    """What the search for a split needs to know of a node's target."""
+
+    weight: int
+    n_histograms: int  # 1 if packed; 0 if the node is pure, and so is not to be split.
+    perfect_gain: float  # A cut with this gain cannot be beaten, and ends the search.
+
+
+class Cut(NamedTuple):
+    """A way to split a node on one column. Gains compare only within a node."""
+
+    gain: float
+    last_left_bin: int
+    missing_side: int
+
+
+# ---- 1. Draw the bootstrap sample ----
 
 
 @step
 def random_below(work: Workspace, bound: int) -> int:
-    """SplitMix64, scaled to the bound by a multiplication."""
-    work.random[0] += unsigned(0x9E3779B97F4A7C15)
-    bits = work.random[0]
+    """Return a random integer from 0 to ``bound - 1``: SplitMix64, scaled by a multiplication."""
+    work.random_state[0] += unsigned(0x9E3779B97F4A7C15)
+    bits = work.random_state[0]
     bits = (bits ^ (bits >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> unsigned(27))) * unsigned(0x94D049BB133111EB)
-    return int(signed(((bits >> unsigned(32)) * unsigned(bound)) >> unsigned(32)))
+    high_half = bits >> unsigned(HALF_BITS)
+    return int(signed((high_half * unsigned(bound)) >> unsigned(HALF_BITS)))
 
 
 @step
-def bootstrap(target: EncodedTarget, plan: ForestPlan, work: Workspace) -> tuple[int, int, float]:
-    """Fill the bag and the riders. Return their lengths and the weight of one average draw."""
+def draw_bootstrap(target: EncodedTarget, plan: ForestPlan, work: Workspace) -> tuple[Node, float]:
+    """Draw training rows with replacement. Return the root, and the weight of an average draw.
+
+    A row that is drawn several times is listed once, and weighs that much more.
+    """
     for row in plan.train:
-        work.draws[row] = 0
-    drawn_weight = 0.0
+        work.n_draws[row] = 0
+    sample_weight = 0.0
     for _ in range(len(plan.train)):
         row = plan.train[unsigned(random_below(work, len(plan.train)))]
-        work.draws[row] += 1
-        drawn_weight += target.weight[row]
-    scale = np.floor(FIXED_POINT / drawn_weight)
-    n_bag = n_riders = 0
+        work.n_draws[row] += 1
+        sample_weight += target.weight[row]
+
+    to_fixed_point = np.floor(FIXED_POINT / sample_weight)
+    n_drawn = 0
+    n_eval = 0
     for row in plan.train:
-        drawn = work.draws[row] > 0
-        work.weight[row] = max(1, int(work.draws[row] * target.weight[row] * scale))
-        work.bag[0, unsigned(n_bag)] = work.riders[0, unsigned(n_riders)] = row
-        n_bag += drawn
-        n_riders += plan.out_of_bag & (not drawn)
-    for i, row in enumerate(plan.test):
-        work.draws[row] = 0 if i < plan.n_importance_rows else -1
-        work.riders[0, n_riders] = row
-        n_riders += 1
-    return n_bag, n_riders, drawn_weight * scale / len(plan.train)
+        is_drawn = work.n_draws[row] > 0
+        work.row_weight[row] = max(1, int(work.n_draws[row] * target.weight[row] * to_fixed_point))
+        # The row is written to both lists, and stays in the one whose length then grows.
+        work.drawn_rows[0, unsigned(n_drawn)] = row
+        work.eval_rows[0, unsigned(n_eval)] = row
+        n_drawn += is_drawn
+        n_eval += plan.out_of_bag & (not is_drawn)
+    for index, row in enumerate(plan.test):
+        work.n_draws[row] = 0 if index < plan.n_importance_rows else NOT_FOR_IMPORTANCE
+        work.eval_rows[0, n_eval] = row
+        n_eval += 1
+
+    root = Node(buffer=0, drawn_start=0, drawn_end=n_drawn, eval_start=0, eval_end=n_eval)
+    return root, sample_weight * to_fixed_point / len(plan.train)
+
+
+# ---- 2. Turn categories into ordered bins ----
 
 
 @step
-def tone(target: EncodedTarget, work: Workspace, row: int) -> float:
-    """The target as one number from 0 to 1, by which categories are put in order."""
-    return float(work.class_tone[target.label[row]] if target.n_classes else target.rank[row])
+def target_encoding(target: EncodedTarget, work: Workspace, row: int) -> float:
+    """Return a row's target as one number from 0 to 1, by which categories are put in order."""
+    if target.n_classes:
+        return float(work.class_encoding[target.label[row]])
+    return float(target.rank[row])
 
 
 @step
-def rank_levels(levels: Rows, sums: NDArray[np.float64], prior: float, bins: Bins) -> None:
-    """Give each of a few levels a bin of its own, in the order of their mean tones."""
-    for level in range(len(sums)):
-        sums[level, 1] = sums[level, 1] / sums[level, 0] if sums[level, 0] else prior
-    for level in range(len(sums)):
-        sums[level, 0] = 0
-        for other in range(len(sums)):
-            sums[level, 0] += (sums[other, 1], other) < (sums[level, 1], level)
+def shuffle_class_encoding(target: EncodedTarget, work: Workspace) -> None:
+    """Space the classes evenly from 0 to 1. They have no order, so each tree draws its own."""
+    for label in range(target.n_classes):
+        other = random_below(work, label + 1)
+        work.class_encoding[label] = work.class_encoding[other]
+        work.class_encoding[other] = label / (target.n_classes - 1)
+
+
+@step
+def smoothed_mean_bin(level_sums: Floats, level: int) -> float:
+    """Return a level's mean encoding so far, stretched over the bins of known values."""
+    return float((MISSING - 1) * level_sums[level, ENCODING] / level_sums[level, WEIGHT])
+
+
+@step
+def bin_levels_by_rank(levels: Rows, level_sums: Floats, prior: float, bins: Bins) -> None:
+    """Give each of a few levels a bin of its own, in the order of their mean encodings."""
+    # The sums are not needed again, so their two columns are reused.
+    means = level_sums[:, ENCODING]
+    ranks = level_sums[:, WEIGHT]
+    for level in range(len(level_sums)):
+        weight = level_sums[level, WEIGHT]
+        means[level] = level_sums[level, ENCODING] / weight if weight else prior
+    for level in range(len(level_sums)):
+        ranks[level] = 0
+        for other in range(len(level_sums)):
+            ranks[level] += (means[other], other) < (means[level], level)
     for row in range(len(levels)):
-        bins[row] = sums[levels[row], 0]
+        bins[row] = ranks[levels[row]]
 
 
 @step
-def recode_categories(
-    columns: BinnedColumns,
-    target: EncodedTarget,
-    plan: ForestPlan,
-    work: Workspace,
-    n_bag: int,
-    n_riders: int,
+def bin_categories(
+    columns: BinnedColumns, target: EncodedTarget, plan: ForestPlan, work: Workspace, root: Node
 ) -> None:
-    """Turn categories into ordered bins for one tree, from its drawn rows alone.
+    """Fill ``category_bins`` for one tree, from the targets of its drawn rows alone.
 
     With many levels, a row's own target would decide its bin and the column would win every
     split. So there a drawn row sees only the rows before it in a random order (the ordered
     target statistics of Prokhorenkova et al. 2018).
     """
-    for label in range(target.n_classes):
-        place = random_below(work, label + 1)
-        work.class_tone[label] = work.class_tone[place]
-        work.class_tone[place] = label / (target.n_classes - 1)
-    shuffled, prior = work.bag[1, :n_bag], 0.0
-    for i in range(n_bag):
-        place = random_below(work, i + 1)
-        shuffled[i] = shuffled[place]
-        shuffled[place] = work.bag[0, i]
-        prior += tone(target, work, work.bag[0, i]) / n_bag
+    shuffle_class_encoding(target, work)
+    n_drawn = root.drawn_end
+    shuffled = work.drawn_rows[1, :n_drawn]  # The second buffer is free until the root is split.
+    prior = 0.0
+    for index in range(n_drawn):
+        other = random_below(work, index + 1)
+        shuffled[index] = shuffled[other]
+        shuffled[other] = work.drawn_rows[0, index]
+        prior += target_encoding(target, work, work.drawn_rows[0, index]) / n_drawn
+
     for column in plan.subset:
         if columns.kind[column] < FEW_LEVELS:
             continue
-        slot, many = columns.slot[column], columns.kind[column] == MANY_LEVELS
-        levels, bins = columns.levels[slot], work.recoded[slot]
-        sums = work.level_sums[: columns.n_levels[slot]]
-        for level in range(len(sums)):
-            sums[level, 0], sums[level, 1] = PRIOR_ROWS, PRIOR_ROWS * prior
+        has_many_levels = columns.kind[column] == MANY_LEVELS
+        slot = columns.slot[column]
+        levels = columns.levels[slot]
+        bins = work.category_bins[slot]
+        level_sums = work.level_sums[: columns.n_levels[slot]]
+        for level in range(len(level_sums)):
+            level_sums[level, WEIGHT] = PRIOR_ROWS
+            level_sums[level, ENCODING] = PRIOR_ROWS * prior
         for row in shuffled:
-            if many:
-                bins[row] = (MISSING - 1) * sums[levels[row], 1] / sums[levels[row], 0]
-            sums[levels[row], 0] += target.weight[row]
-            sums[levels[row], 1] += target.weight[row] * tone(target, work, row)
-        if many:
-            for row in work.riders[0, :n_riders]:
-                bins[row] = (MISSING - 1) * sums[levels[row], 1] / sums[levels[row], 0]
+            if has_many_levels:
+                bins[row] = smoothed_mean_bin(level_sums, levels[row])
+            weight = target.weight[row]
+            level_sums[levels[row], WEIGHT] += weight
+            level_sums[levels[row], ENCODING] += weight * target_encoding(target, work, row)
+        if has_many_levels:
+            for row in work.eval_rows[0, : root.eval_end]:
+                bins[row] = smoothed_mean_bin(level_sums, levels[row])
         else:
-            rank_levels(levels, sums, prior, bins)
+            bin_levels_by_rank(levels, level_sums, prior, bins)
+
+
+# ---- 3. Summarise a node's target ----
 
 
 @step
-def weigh_classes(
+def sum_class_weights(
     target: EncodedTarget, work: Workspace, rows: Rows, sums: NDArray[np.int64]
 ) -> None:
+    """Write the rows' weight in each class to ``sums``."""
     for label in range(target.n_classes):
         sums[label] = 0
     for row in rows:
-        sums[target.label[row]] += work.weight[row]
+        sums[target.label[row]] += work.row_weight[row]
 
 
 @step
-def summarise_classes(target: EncodedTarget, work: Workspace, top: int, rows: Rows) -> Summary:
-    """Set the node's mean and payloads.
+def summarise_classes(
+    target: EncodedTarget, work: Workspace, entry: int, rows: Rows
+) -> NodeSummary:
+    """Set the mean, totals and row increments of the node that was at this entry of the stack.
 
-    Each class present gets a lane of the histogram. Two classes share one: the low half of the
-    word sums the weight and the high half the second class's weight.
+    Only the classes that are present count, so deep nodes of any forest get a packed histogram.
     """
-    weight = n_present = 0
+    weight = 0
+    n_present = 0
     for label in range(target.n_classes):
-        class_weight = work.class_weight[label] = work.stacked_weight[top, label]
-        work.class_lane[label], work.total[unsigned(n_present)] = n_present, class_weight
+        class_weight = work.stack_class_weight[entry, label]
+        work.node_class_weight[label] = class_weight
+        work.class_histogram[label] = n_present
+        work.node_total[unsigned(n_present)] = class_weight
         n_present += class_weight > 0
         weight += class_weight
-    share = 1.0 / weight
+    inverse_weight = 1.0 / weight
     for label in range(target.n_classes):
-        work.mean[label] = work.class_weight[label] * share
+        work.node_mean[label] = work.node_class_weight[label] * inverse_weight
+
     if n_present == 1:
-        return weight, 0, 0.0
+        return NodeSummary(weight, n_histograms=0, perfect_gain=0.0)
     if n_present > 2:
-        for i in range(len(rows)):
-            work.lane[i] = work.class_lane[target.label[rows[i]]] * LANE
-            work.payload[i] = work.weight[rows[i]]
-        return weight, n_present, np.inf
-    for i in range(len(rows)):
-        second = signed(work.class_lane[target.label[rows[i]]])
-        work.payload[i] = work.weight[rows[i]] * (1 + (second << 32))
-    perfect_gain = float(work.total[0]) * float(work.total[1])
-    work.total[0] = weight + (work.total[1] << 32)
-    return weight, 1, perfect_gain * (1 - 1e-12)
+        for place in range(len(rows)):
+            histogram = work.class_histogram[target.label[rows[place]]]
+            work.row_offset[place] = histogram * HISTOGRAM_STRIDE
+            work.row_increment[place] = work.row_weight[rows[place]]
+        return NodeSummary(weight, n_histograms=n_present, perfect_gain=np.inf)
+
+    for place in range(len(rows)):
+        is_second_class = signed(work.class_histogram[target.label[rows[place]]])
+        packed_unit = 1 + (is_second_class << HALF_BITS)
+        work.row_increment[place] = work.row_weight[rows[place]] * packed_unit
+    first_weight = work.node_total[0]
+    second_weight = work.node_total[1]
+    work.node_total[0] = weight + (second_weight << HALF_BITS)
+    perfect_gain = float(first_weight) * float(second_weight) * (1 - GAIN_TOLERANCE)
+    return NodeSummary(weight, n_histograms=1, perfect_gain=perfect_gain)
 
 
 @step
-def summarise_values(target: EncodedTarget, work: Workspace, rows: Rows) -> Summary:
-    """As ``summarise_classes``; the high half of the word sums weighted deviations."""
-    weight, weighted_sum, low, high = 0, 0.0, np.inf, -np.inf
+def summarise_numbers(target: EncodedTarget, work: Workspace, rows: Rows) -> NodeSummary:
+    """Set the mean, total and row increments of a node with a numeric target."""
+    weight = 0
+    weighted_sum = 0.0
+    lowest = np.inf
+    highest = -np.inf
     for row in rows:
-        weight += work.weight[row]
-        weighted_sum += work.weight[row] * target.value[row]
-        low, high = min(low, target.value[row]), max(high, target.value[row])
-    mean = work.mean[0] = weighted_sum / weight
-    if high - low < 1e-12:
-        return weight, 0, 0.0
-    scale, total = FIXED_POINT / (weight * (high - low)), 0
-    for i, row in enumerate(rows):
-        deviation = int(work.weight[row] * (target.value[row] - mean) * scale)
-        work.payload[i] = work.weight[row] + (deviation << 32)
-        total += work.payload[i]
-    work.total[0] = total
-    # Any split of two rows is perfect.
-    return weight, 1, 0.0 if len(rows) == 2 else np.inf
+        weight += work.row_weight[row]
+        weighted_sum += work.row_weight[row] * target.value[row]
+        lowest = min(lowest, target.value[row])
+        highest = max(highest, target.value[row])
+    mean = weighted_sum / weight
+    work.node_mean[0] = mean
+    if highest - lowest < MIN_TARGET_RANGE:
+        return NodeSummary(weight, n_histograms=0, perfect_gain=0.0)
+
+    # Each node has its own scale: as fine as can be, while any sum still fits the high half.
+    to_fixed_point = FIXED_POINT / (weight * (highest - lowest))
+    total = 0
+    for place, row in enumerate(rows):
+        deviation = int(work.row_weight[row] * (target.value[row] - mean) * to_fixed_point)
+        work.row_increment[place] = work.row_weight[row] + (deviation << HALF_BITS)
+        total += work.row_increment[place]
+    work.node_total[0] = total
+    perfect_gain = 0.0 if len(rows) == 2 else np.inf  # Any cut between two rows is perfect.
+    return NodeSummary(weight, n_histograms=1, perfect_gain=perfect_gain)
+
+
+# ---- 4. Fill a column's histograms ----
 
 
 @step
-def mark(work: Workspace, bin_: int) -> None:
-    work.occupied[unsigned(bin_) >> unsigned(6)] |= unsigned(1) << (unsigned(bin_) & unsigned(63))
-
-
-@step
-def survey(work: Workspace, lanes: int) -> None:
-    """Mark the bins that hold anything. The compiler makes vector instructions of this."""
-    for lane in range(lanes):
-        for word in range(4):
-            bits, first = unsigned(0), unsigned(lane * LANE + 64 * word)
-            for bit in range(64):
-                bits |= unsigned(work.histogram[first + unsigned(bit)] != 0) << unsigned(bit)
-            work.occupied[word] |= bits
-
-
-@step
-def fill_from_rows(bins: Bins, work: Workspace, rows: Rows, lanes: int) -> None:
-    if len(rows) <= MARKED_ROWS * lanes:
-        for i in range(len(rows)):
-            bin_ = bins[rows[i]]
-            work.histogram[(work.lane[i] if lanes > 1 else unsigned(0)) + bin_] += work.payload[i]
-            mark(work, bin_)
-        return
-    for i in range(len(rows)):
-        lane = work.lane[i] if lanes > 1 else unsigned(0)
-        work.histogram[lane + bins[rows[i]]] += work.payload[i]
-    survey(work, lanes)
-
-
-@step
-def fill_from_hits(common: int, work: Workspace, n_hits: int, n_rows: int, lanes: int) -> None:
-    """The common bin takes what the hits leave of the node."""
-    for lane in range(lanes):
-        work.histogram[unsigned(lane * LANE + common)] = work.total[lane]
-    taken = 0
-    for hit in work.hits[:n_hits]:
-        place, bin_ = unsigned(hit >> 8), unsigned(hit & 255)
-        if lanes == 1:
-            work.histogram[bin_] += work.payload[place]
-            taken += work.payload[place]
-        else:
-            work.histogram[work.lane[place] + bin_] += work.payload[place]
-            work.histogram[work.lane[place] + unsigned(common)] -= work.payload[place]
-        mark(work, bin_)
-    work.histogram[unsigned(common)] -= taken
-    if n_hits < n_rows:
-        mark(work, common)
-
-
-@step
-def hits_among_rows(bins: Bins, common: int, work: Workspace, rows: Rows) -> int:
-    """Without a branch, and without adding to one bin again and again, which stalls."""
-    n_hits = 0
-    for i in range(len(rows)):
-        bin_ = signed(bins[rows[i]])
-        work.hits[unsigned(n_hits)] = (i << 8) + bin_
-        n_hits += bin_ != common
-    return n_hits
-
-
-@step
-def hits_in_list(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> int:
-    if work.first_position[0] < 0:
-        first = work.first_position[0] = work.first_position[1]
-        work.first_position[1] += len(rows)
-        for i in range(len(rows)):
-            work.position[rows[i]] = first + i
-    n_hits, first = 0, work.first_position[0]
-    for entry in range(
-        unsigned(columns.list_start[column]), unsigned(columns.list_start[column + 1])
-    ):
-        place = work.position[columns.list_rows[entry]] - first
-        work.hits[unsigned(n_hits)] = (place << 8) + columns.list_bins[entry]
-        n_hits += place >= 0
-    return n_hits
-
-
-@step
-def look_up_sparse(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> None:
-    """Write a sparse column's bins at these rows into ``work.line``."""
-    start, end = columns.list_start[column], columns.list_start[column + 1]
-    stored, bins = columns.list_rows[start:end], columns.list_bins[start:end]
+def look_up_sparse_bins(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> None:
+    """Write a sparse column's bins at these rows to ``sparse_bins``."""
+    start = columns.list_start[column]
+    end = columns.list_start[column + 1]
+    listed_rows = columns.list_rows[start:end]
+    listed_bins = columns.list_bins[start:end]
     for row in rows:
-        work.line[row] = columns.common_bin[column]
-    if len(stored) <= 16 * len(rows):
-        for entry in range(len(stored)):
-            work.line[stored[entry]] = bins[entry]
+        work.sparse_bins[row] = columns.common_bin[column]
+    if len(listed_rows) <= MAX_CELLS_TO_SCAN * len(rows):
+        for cell in range(len(listed_rows)):
+            work.sparse_bins[listed_rows[cell]] = listed_bins[cell]
         return
     for row in rows:
-        entry, span = 0, len(stored)
+        # A binary search for the last listed row that is not above this one.
+        cell = 0
+        span = len(listed_rows)
         while span > 1:
             half = span >> 1
-            entry += half * (stored[unsigned(entry + half)] <= row)
+            cell += half * (listed_rows[unsigned(cell + half)] <= row)
             span -= half
-        if stored[entry] == row:
-            work.line[row] = bins[entry]
+        if listed_rows[cell] == row:
+            work.sparse_bins[row] = listed_bins[cell]
 
 
-@view
-def bins_at(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> Bins:
-    """The column's bins by row number, valid at least at these rows."""
+@array_step
+def column_bins(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> Bins:
+    """Return a column's bins, indexed by row. They are valid at least at these rows."""
     slot = columns.slot[column]
     if columns.kind[column] == SPARSE:
-        look_up_sparse(columns, column, work, rows)
-        return work.line
-    bins: Bins = columns.dense[slot] if columns.kind[column] == DENSE else work.recoded[slot]
+        look_up_sparse_bins(columns, column, work, rows)
+        return work.sparse_bins
+    bins: Bins = columns.dense[slot] if columns.kind[column] == DENSE else work.category_bins[slot]
     return bins
 
 
 @step
-def fill_histogram(
-    columns: BinnedColumns, column: int, work: Workspace, rows: Rows, lanes: int
-) -> bool:
-    """False, with nothing filled, if the column is seen at once to be constant here."""
-    common = signed(columns.common_bin[column])
-    n_listed = columns.list_start[column + 1] - columns.list_start[column]
-    if 0 < n_listed <= (16 * len(rows) if columns.kind[column] == SPARSE else len(rows) >> 1):
-        n_hits = hits_in_list(columns, column, work, rows)
-    else:
-        bins = bins_at(columns, column, work, rows)
-        if common == NO_BIN:
-            fill_from_rows(bins, work, rows, lanes)
-            return True
-        n_hits = hits_among_rows(bins, common, work, rows)
-    if n_hits:
-        fill_from_hits(common, work, n_hits, len(rows), lanes)
-    return n_hits > 0
+def mark_occupied(work: Workspace, bin_: int) -> None:
+    """Set the bin's bit. The search for a cut visits only such bins, and most nodes have few."""
+    word = unsigned(bin_) // unsigned(BITS_PER_WORD)
+    bit = unsigned(bin_) % unsigned(BITS_PER_WORD)
+    work.occupied_bins[word] |= unsigned(1) << bit
 
 
 @step
-def midway(below: int, above: int) -> int:
-    return MISSING - 1 if above == MISSING else (below + above) >> 1
+def mark_all_occupied(work: Workspace, n_histograms: int) -> None:
+    """Set the bit of every bin that holds anything. This compiles to vector instructions."""
+    for histogram in range(n_histograms):
+        for word in range(N_BIN_WORDS):
+            first = unsigned(histogram * HISTOGRAM_STRIDE + BITS_PER_WORD * word)
+            bits = unsigned(0)
+            for bit in range(BITS_PER_WORD):
+                bits |= unsigned(work.histograms[first + unsigned(bit)] != 0) << unsigned(bit)
+            work.occupied_bins[word] |= bits
 
 
 @step
-def packed_gain(left: int, total: int, to_beat: float) -> float:
-    """The squared error that a cut removes, times the node's weight, if that is the best yet."""
-    weight, left_weight = float(total & LOW_HALF), float(left & LOW_HALF)
-    gap = float(left >> 32) * weight - float(total >> 32) * left_weight
-    balance = left_weight * (weight - left_weight)
-    return gap * gap / balance if gap * gap > to_beat * balance else NO_GAIN
+def fill_from_all_rows(bins: Bins, work: Workspace, rows: Rows, n_histograms: int) -> None:
+    """Add each of the node's rows to its bin."""
+    if len(rows) <= MAX_ROWS_TO_MARK * n_histograms:
+        for place in range(len(rows)):
+            bin_ = bins[rows[place]]
+            offset = work.row_offset[place] if n_histograms > 1 else unsigned(0)
+            work.histograms[offset + bin_] += work.row_increment[place]
+            mark_occupied(work, bin_)
+        return
+    for place in range(len(rows)):
+        offset = work.row_offset[place] if n_histograms > 1 else unsigned(0)
+        work.histograms[offset + bins[rows[place]]] += work.row_increment[place]
+    mark_all_occupied(work, n_histograms)
 
 
 @step
-def best_packed_cut(work: Workspace, best: float) -> tuple[Cut, bool]:
-    """Scan the occupied bins of a one-lane histogram, clearing them on the way.
+def collect_uncommon_from_rows(bins: Bins, common_bin: int, work: Workspace, rows: Rows) -> int:
+    """Fill ``uncommon_cells`` by reading the bin of each of the node's rows. Return their count.
 
-    The cut means something only if its gain is above ``best``. Also say whether the column varies.
+    This is quicker than adding to the common bin again and again, since each such addition has to
+    wait for the one before.
     """
-    total, missing = work.total[0], work.histogram[MISSING]
-    below, above, side = 0, 0, RIGHT
-    left = previous = n_bins = 0
-    for word in range(4):
-        bits, work.occupied[word] = work.occupied[word], 0
+    n_uncommon = 0
+    for place in range(len(rows)):
+        bin_ = signed(bins[rows[place]])
+        work.uncommon_cells[unsigned(n_uncommon)] = (place << BIN_BITS) + bin_
+        n_uncommon += bin_ != common_bin
+    return n_uncommon
+
+
+@step
+def stamp_rows(work: Workspace, rows: Rows) -> None:
+    """Number the node's rows, so that a row's stamp tells whether it is in the node, and where.
+
+    Stamps only ever rise, so those of earlier nodes need not be cleared.
+    """
+    first_stamp = work.first_stamps[NEXT_NODE]
+    work.first_stamps[THIS_NODE] = first_stamp
+    work.first_stamps[NEXT_NODE] += len(rows)
+    for place in range(len(rows)):
+        work.row_stamp[rows[place]] = first_stamp + place
+
+
+@step
+def collect_uncommon_from_list(
+    columns: BinnedColumns, column: int, work: Workspace, rows: Rows
+) -> int:
+    """Fill ``uncommon_cells`` with the listed cells that are in the node. Return their count."""
+    if work.first_stamps[THIS_NODE] == NO_STAMP:
+        stamp_rows(work, rows)
+    first_stamp = work.first_stamps[THIS_NODE]
+    start = unsigned(columns.list_start[column])
+    end = unsigned(columns.list_start[column + 1])
+    n_uncommon = 0
+    for cell in range(start, end):
+        place = work.row_stamp[columns.list_rows[cell]] - first_stamp
+        work.uncommon_cells[unsigned(n_uncommon)] = (place << BIN_BITS) + columns.list_bins[cell]
+        n_uncommon += place >= 0
+    return n_uncommon
+
+
+@step
+def fill_from_uncommon(
+    common_bin: int, work: Workspace, n_uncommon: int, n_rows: int, n_histograms: int
+) -> None:
+    """Start with the whole node in the common bin, and move each uncommon cell to its own."""
+    for histogram in range(n_histograms):
+        offset = histogram * HISTOGRAM_STRIDE
+        work.histograms[unsigned(offset + common_bin)] = work.node_total[histogram]
+    moved_if_packed = 0
+    for cell in work.uncommon_cells[:n_uncommon]:
+        place = unsigned(cell >> BIN_BITS)
+        bin_ = unsigned(cell & BIN_MASK)
+        increment = work.row_increment[place]
+        if n_histograms == 1:
+            work.histograms[bin_] += increment
+            moved_if_packed += increment
+        else:
+            work.histograms[work.row_offset[place] + bin_] += increment
+            work.histograms[work.row_offset[place] + unsigned(common_bin)] -= increment
+        mark_occupied(work, bin_)
+    work.histograms[unsigned(common_bin)] -= moved_if_packed
+    if n_uncommon < n_rows:
+        mark_occupied(work, common_bin)
+
+
+@step
+def fill_histograms(
+    columns: BinnedColumns, column: int, work: Workspace, rows: Rows, n_histograms: int
+) -> bool:
+    """Fill a column's histograms over the node's rows, in the quickest of three ways.
+
+    Return False, with nothing filled, if all the rows are in the column's common bin.
+    """
+    common_bin = signed(columns.common_bin[column])
+    n_listed = columns.list_start[column + 1] - columns.list_start[column]
+    # The whole list is read however small the node is, so it pays only in a large one.
+    is_sparse = columns.kind[column] == SPARSE
+    max_listed = MAX_CELLS_TO_SCAN * len(rows) if is_sparse else len(rows) >> 1
+    if 0 < n_listed <= max_listed:
+        n_uncommon = collect_uncommon_from_list(columns, column, work, rows)
+    else:
+        bins = column_bins(columns, column, work, rows)
+        if common_bin == NO_BIN:
+            fill_from_all_rows(bins, work, rows, n_histograms)
+            return True
+        n_uncommon = collect_uncommon_from_rows(bins, common_bin, work, rows)
+    if n_uncommon:
+        fill_from_uncommon(common_bin, work, n_uncommon, len(rows), n_histograms)
+    return n_uncommon > 0
+
+
+# ---- 5. Find the best cut, and the best column ----
+
+
+@step
+def cut_between(gain: float, bin_below: int, bin_above: int, missing_side: int) -> Cut:
+    """Cut midway between two occupied bins, since eval rows may fall in the gap.
+
+    Below the missing bin there is no gap: every known value goes left.
+    """
+    last_left_bin = MISSING - 1 if bin_above == MISSING else (bin_below + bin_above) >> 1
+    return Cut(gain, last_left_bin, missing_side)
+
+
+@step
+def packed_gain(left: int, total: int, gain_to_beat: float) -> float:
+    """Return the squared error that a cut removes, times the node's weight, from packed sums.
+
+    For two classes that is in proportion to the Gini impurity removed. A cut that does not beat
+    ``gain_to_beat`` gets NO_GAIN, which spares most of the divisions.
+    """
+    weight = float(total & LOW_HALF_MASK)
+    left_weight = float(left & LOW_HALF_MASK)
+    contrast = float(left >> HALF_BITS) * weight - float(total >> HALF_BITS) * left_weight
+    weight_product = left_weight * (weight - left_weight)
+    if contrast * contrast > gain_to_beat * weight_product:
+        return contrast * contrast / weight_product
+    return NO_GAIN
+
+
+@step
+def best_packed_cut(work: Workspace, gain_to_beat: float) -> tuple[Cut, bool]:
+    """Try a cut below each occupied bin of a packed histogram, and clear the histogram on the way.
+
+    Return the best cut, and whether the column varies in the node. The cut means something only if
+    its gain is above ``gain_to_beat``.
+    """
+    total = work.node_total[0]
+    missing = work.histograms[MISSING]
+    best_gain = gain_to_beat
+    bin_below = 0
+    bin_above = 0
+    missing_side = MISSING_RIGHT
+    left = 0
+    previous_bin = 0
+    n_occupied = 0
+    for word in range(N_BIN_WORDS):
+        bits = work.occupied_bins[word]
+        work.occupied_bins[word] = 0
         while bits:
-            bin_ = 64 * word + signed(trailing_zeros(bits))
-            bits &= bits - unsigned(1)
-            gain = packed_gain(left, total, best)
-            if gain > best:
-                best, below, above, side = gain, previous, bin_, RIGHT
+            bin_ = BITS_PER_WORD * word + signed(trailing_zeros(bits))
+            bits &= bits - unsigned(1)  # Clears the lowest bit that is set.
+            gain = packed_gain(left, total, best_gain)
+            if gain > best_gain:
+                best_gain = gain
+                bin_below = previous_bin
+                bin_above = bin_
+                missing_side = MISSING_RIGHT
             if missing and left and bin_ != MISSING:
-                gain = packed_gain(left + missing, total, best)
-                if gain > best:
-                    best, below, above, side = gain, previous, bin_, LEFT
-            left += work.histogram[unsigned(bin_)]
-            work.histogram[unsigned(bin_)] = 0
-            previous = bin_
-            n_bins += 1
-    return (best, midway(below, above), side if missing else UNSEEN), n_bins > 1
+                gain = packed_gain(left + missing, total, best_gain)
+                if gain > best_gain:
+                    best_gain = gain
+                    bin_below = previous_bin
+                    bin_above = bin_
+                    missing_side = MISSING_LEFT
+            left += work.histograms[unsigned(bin_)]
+            work.histograms[unsigned(bin_)] = 0
+            previous_bin = bin_
+            n_occupied += 1
+    if not missing:
+        missing_side = MISSING_UNSEEN
+    return cut_between(best_gain, bin_below, bin_above, missing_side), n_occupied > 1
 
 
 @step
 def gini_gain(left_weight: int, left_squares: int, right_squares: int, weight: int) -> float:
-    """The Gini impurity that a cut removes, plus a constant of the node."""
-    on_left, on_right = float(left_weight), float(weight - left_weight)
+    """Return the Gini impurity that a cut removes, plus a constant of the node.
+
+    The squares are those of each class's weight on that side, summed. An empty side gives NaN,
+    which beats no other gain.
+    """
+    on_left = float(left_weight)
+    on_right = float(weight - left_weight)
     return (left_squares * on_right + right_squares * on_left) / (on_left * on_right)
 
 
 @step
-def gini_gain_with_missing(work: Workspace, lanes: int, weight: int) -> float:
-    left_weight = left_squares = right_squares = 0
-    for lane in range(lanes):
-        left = work.left[lane] + work.histogram[unsigned(lane * LANE + MISSING)]
+def gini_gain_with_missing_left(work: Workspace, n_histograms: int, weight: int) -> float:
+    """Return the gain of sending left the bins that are scanned so far, and the missing values."""
+    left_weight = 0
+    left_squares = 0
+    right_squares = 0
+    for histogram in range(n_histograms):
+        missing = work.histograms[unsigned(histogram * HISTOGRAM_STRIDE + MISSING)]
+        left = work.left_weight[histogram] + missing
+        right = work.node_total[histogram] - left
         left_weight += left
         left_squares += left * left
-        right_squares += (work.total[lane] - left) * (work.total[lane] - left)
+        right_squares += right * right
     return gini_gain(left_weight, left_squares, right_squares, weight)
 
 
 @step
-def best_gini_cut(work: Workspace, lanes: int, weight: int, best: float) -> tuple[Cut, bool]:
-    """As ``best_packed_cut``, for three classes or more."""
-    missing = work.occupied[3] >> unsigned(63)
-    below, above, side = 0, 0, RIGHT
-    left_weight = left_squares = right_squares = previous = n_bins = 0
-    for lane in range(lanes):
-        work.left[lane] = 0
-    for word in range(4):
-        bits, work.occupied[word] = work.occupied[word], 0
+def best_gini_cut(work: Workspace, summary: NodeSummary, gain_to_beat: float) -> tuple[Cut, bool]:
+    """Do as `best_packed_cut` does, with a histogram for each of three classes or more."""
+    n_histograms = summary.n_histograms
+    # The missing bin is the last bit of the last word.
+    has_missing = work.occupied_bins[N_BIN_WORDS - 1] >> unsigned(BITS_PER_WORD - 1)
+    best_gain = gain_to_beat
+    bin_below = 0
+    bin_above = 0
+    missing_side = MISSING_RIGHT
+    left_weight = 0
+    left_squares = 0
+    right_squares = 0
+    previous_bin = 0
+    n_occupied = 0
+    for histogram in range(n_histograms):
+        work.left_weight[histogram] = 0
+    for word in range(N_BIN_WORDS):
+        bits = work.occupied_bins[word]
+        work.occupied_bins[word] = 0
         while bits:
-            bin_ = 64 * word + signed(trailing_zeros(bits))
+            bin_ = BITS_PER_WORD * word + signed(trailing_zeros(bits))
             bits &= bits - unsigned(1)
-            gain = gini_gain(left_weight, left_squares, right_squares, weight)  # NaN at first.
-            if gain > best:
-                best, below, above, side = gain, previous, bin_, RIGHT
-            if missing and n_bins and bin_ != MISSING:
-                gain = gini_gain_with_missing(work, lanes, weight)
-                if gain > best:
-                    best, below, above, side = gain, previous, bin_, LEFT
-            left_weight = left_squares = right_squares = 0
-            for lane in range(lanes):
-                left = work.left[lane] + work.histogram[unsigned(lane * LANE + bin_)]
-                work.left[lane], work.histogram[unsigned(lane * LANE + bin_)] = left, 0
+            gain = gini_gain(left_weight, left_squares, right_squares, summary.weight)
+            if gain > best_gain:
+                best_gain = gain
+                bin_below = previous_bin
+                bin_above = bin_
+                missing_side = MISSING_RIGHT
+            if has_missing and n_occupied and bin_ != MISSING:
+                gain = gini_gain_with_missing_left(work, n_histograms, summary.weight)
+                if gain > best_gain:
+                    best_gain = gain
+                    bin_below = previous_bin
+                    bin_above = bin_
+                    missing_side = MISSING_LEFT
+            # Move the bin to the left side. As a step of its own this compiles to slower code.
+            left_weight = 0
+            left_squares = 0
+            right_squares = 0
+            for histogram in range(n_histograms):
+                index = unsigned(histogram * HISTOGRAM_STRIDE + bin_)
+                left = work.left_weight[histogram] + work.histograms[index]
+                right = work.node_total[histogram] - left
+                work.left_weight[histogram] = left
+                work.histograms[index] = 0
                 left_weight += left
                 left_squares += left * left
-                right_squares += (work.total[lane] - left) * (work.total[lane] - left)
-            previous = bin_
-            n_bins += 1
-    return (best, midway(below, above), side if missing else UNSEEN), n_bins > 1
+                right_squares += right * right
+            previous_bin = bin_
+            n_occupied += 1
+    if not has_missing:
+        missing_side = MISSING_UNSEEN
+    return cut_between(best_gain, bin_below, bin_above, missing_side), n_occupied > 1
 
 
 @step
@@ -433,144 +691,216 @@ def best_split(
     plan: ForestPlan,
     work: Workspace,
     rows: Rows,
-    summary: Summary,
+    summary: NodeSummary,
     n_constant: int,
 ) -> tuple[int, Cut, int]:
-    """Return the best drawn column's place in the subset, its cut, and the count of constants.
+    """Try some columns, drawn without replacement.
 
-    As in scikit-learn, a constant column uses up a draw, and drawing goes on until one varies.
+    Return the best one's position (NO_POSITION if none varies), its cut, and how many columns are
+    now known to be constant. As in scikit-learn, a constant column uses up a draw, and drawing
+    goes on until one varies. ``column_order`` is kept in three parts::
+
+        [:n_constant] constant    [n_constant:untried_end] not tried yet    [untried_end:] tried
     """
-    weight, lanes, perfect_gain = summary
-    work.first_position[0] = -1
-    n_wanted = int(plan.n_candidates + random_below(work, 256) / 256)
-    chosen, best = -1, (NO_GAIN, 0, RIGHT)
-    n_drawn, undrawn_constants, end = 0, n_constant, len(plan.subset)
-    while n_constant < end and best[0] < perfect_gain:
+    work.first_stamps[THIS_NODE] = NO_STAMP
+    n_wanted = int(plan.n_candidates + random_below(work, ROUNDING_STEPS) / ROUNDING_STEPS)
+    best_position = NO_POSITION
+    best_cut = Cut(NO_GAIN, 0, MISSING_RIGHT)
+    n_drawn = 0
+    n_undrawn_constant = n_constant  # Those that an ancestor found, which need no histogram.
+    untried_end = len(plan.subset)
+    while n_constant < untried_end and best_cut.gain < summary.perfect_gain:
         if n_drawn >= n_wanted:
-            if chosen >= 0:
+            if best_position >= 0:
                 break
-            undrawn_constants = 0
+            n_undrawn_constant = 0  # Further draws only look for a column that varies.
         n_drawn += 1
-        pick = n_constant + random_below(work, undrawn_constants + end - n_constant)
-        if pick >= end:
-            undrawn_constants -= 1
+        index = n_constant + random_below(work, n_undrawn_constant + untried_end - n_constant)
+        if index >= untried_end:  # Such an index stands for one of the ancestors' constants.
+            n_undrawn_constant -= 1
             continue
-        place = work.order[unsigned(pick)]
-        cut, varies = best, False
-        if fill_histogram(columns, plan.subset[place], work, rows, lanes):
-            if lanes == 1:
-                cut, varies = best_packed_cut(work, best[0])
+
+        position = work.column_order[unsigned(index)]
+        cut = best_cut
+        varies = False
+        if fill_histograms(columns, plan.subset[position], work, rows, summary.n_histograms):
+            if summary.n_histograms == 1:
+                cut, varies = best_packed_cut(work, best_cut.gain)
             else:
-                cut, varies = best_gini_cut(work, lanes, weight, best[0])
-        if not varies:
-            shelf = n_constant
-            n_constant += 1
+                cut, varies = best_gini_cut(work, summary, best_cut.gain)
+
+        if varies:
+            untried_end -= 1
+            new_index = untried_end
         else:
-            shelf = end = end - 1
-        work.order[unsigned(pick)], work.order[unsigned(shelf)] = work.order[unsigned(shelf)], place
-        if cut[0] > best[0]:
-            chosen, best = signed(place), cut
-    return chosen, best, n_constant
+            new_index = n_constant
+            n_constant += 1
+        work.column_order[unsigned(index)] = work.column_order[unsigned(new_index)]
+        work.column_order[unsigned(new_index)] = position
+        if cut.gain > best_cut.gain:
+            best_position = signed(position)
+            best_cut = cut
+    return best_position, best_cut, n_constant
+
+
+# ---- 6. Split a node's rows between its children ----
 
 
 @step
-def partition(bins: Bins, last_left: int, missing_left: bool, rows: Rows, moved: Rows) -> int:
-    """Copy the rows that go left to the front and the others to the back, without a branch."""
-    front, back = 0, len(rows) - 1
+def partition(bins: Bins, last_left_bin: int, missing_left: bool, rows: Rows, out: Rows) -> int:
+    """Copy the rows that go left to the front of ``out``, and the others to its back.
+
+    Return how many go left.
+    """
+    front = 0
+    back = len(rows) - 1
     for row in rows:
-        # Adding one wraps the missing bin round to the front.
-        goes_left = (bins[row] + missing_left) & 255 <= last_left + missing_left
-        moved[unsigned(front)] = moved[unsigned(back)] = row
+        # Adding one wraps the missing bin round from 255 to 0, which is left of any cut.
+        goes_left = ((bins[row] + missing_left) & BIN_MASK) <= last_left_bin + missing_left
+        # The row is written to both ends, and stays at the one that then moves on.
+        out[unsigned(front)] = row
+        out[unsigned(back)] = row
         front += goes_left
         back += goes_left - 1
     return front
 
 
 @step
-def divide(
-    columns: BinnedColumns, column: int, cut: Cut, work: Workspace, side: int, node: Node
+def split_node(
+    columns: BinnedColumns, column: int, cut: Cut, work: Workspace, node: Node
 ) -> tuple[Node, Node]:
-    """Return the smaller child and the larger, whose rows are on the other side.
+    """Partition a node's rows into the other buffer. Return the smaller child, then the larger.
 
-    If none of the node's rows lacks the value, a rider that does joins the most.
+    If no drawn row lacks the value, an eval row that does goes to the larger child.
     """
-    (start, end, first, last), (_, last_left, missing_side) = node, cut
-    rows, riders = work.bag[side, start:end], work.riders[side, first:last]
-    bins, moved = bins_at(columns, column, work, rows), work.bag[1 - side, start:end]
-    middle = start + partition(bins, last_left, missing_side == LEFT, rows, moved)
-    is_left_larger = middle - start > end - middle
-    missing_left = missing_side == LEFT or (missing_side == UNSEEN and is_left_larger)
-    bins, moved = bins_at(columns, column, work, riders), work.riders[1 - side, first:last]
-    border = first + partition(bins, last_left, missing_left, riders, moved)
-    left, right = (start, middle, first, border), (middle, end, border, last)
+    buffer = 1 - node.buffer
+
+    rows = work.drawn_rows[node.buffer, node.drawn_start : node.drawn_end]
+    out = work.drawn_rows[buffer, node.drawn_start : node.drawn_end]
+    bins = column_bins(columns, column, work, rows)
+    missing_left = cut.missing_side == MISSING_LEFT
+    drawn_middle = node.drawn_start + partition(bins, cut.last_left_bin, missing_left, rows, out)
+    is_left_larger = drawn_middle - node.drawn_start > node.drawn_end - drawn_middle
+
+    rows = work.eval_rows[node.buffer, node.eval_start : node.eval_end]
+    out = work.eval_rows[buffer, node.eval_start : node.eval_end]
+    bins = column_bins(columns, column, work, rows)
+    if cut.missing_side == MISSING_UNSEEN:
+        missing_left = is_left_larger
+    eval_middle = node.eval_start + partition(bins, cut.last_left_bin, missing_left, rows, out)
+
+    left = Node(buffer, node.drawn_start, drawn_middle, node.eval_start, eval_middle)
+    right = Node(buffer, drawn_middle, node.drawn_end, eval_middle, node.eval_end)
     return (right, left) if is_left_larger else (left, right)
 
 
 @step
-def vote(tally: VoteSums, size: int, mean: NDArray[np.float64], riders: Rows) -> None:
-    """One output at a time: most are zero, and many short loops are slow."""
-    norm = 0.0
-    for output in range(len(mean)):
-        share = mean[output]
-        norm += share * share
-        if share:
-            for row in riders:
-                tally.votes[row, unsigned(size), unsigned(output)] += np.float32(share)
-    for row in riders:
-        tally.votes[row, unsigned(size), unsigned(len(mean))] += np.float32(norm)
+def has_eval_rows(node: Node) -> bool:
+    return node.eval_start < node.eval_end
 
 
 @step
-def witnessed_gain(
-    target: EncodedTarget, work: Workspace, parent: NDArray[np.float64], riders: Rows
-) -> float:
-    """How well the step from parent to child agrees with rows left undrawn (Li et al. 2019).
-
-    Unlike the impurity removed, this averages zero for a useless column however many values
-    it has.
-    """
-    offset = gain = 0.0
-    for output in range(len(parent)):
-        offset += (work.mean[output] - parent[output]) * parent[output]
-    for row in riders:
-        if target.n_classes:
-            agreement = work.mean[target.label[row]] - parent[target.label[row]]
-        else:
-            agreement = (work.mean[0] - parent[0]) * target.value[row]
-        gain += (work.draws[row] == 0) * target.weight[row] * (agreement - offset)
-    return gain
+def write_stack_entry(work: Workspace, entry: int, node: Node, parent: Parent) -> None:
+    """Store a node that is to be grown later. ``node_mean`` is still its parent's."""
+    for field in range(len(node)):
+        work.stack[entry, field] = node[field]
+    for field in range(len(parent)):
+        work.stack[entry, len(node) + field] = parent[field]
+    for output in range(len(work.node_mean)):
+        work.stack_parent_mean[entry, output] = work.node_mean[output]
 
 
 @step
-def push(work: Workspace, top: int, node: Node, inherited: tuple[int, int, int, int]) -> None:
-    for field in range(4):
-        work.stack[top, field], work.stack[top, 4 + field] = node[field], inherited[field]
-    for output in range(len(work.mean)):
-        work.parent_mean[top, output] = work.mean[output]
+def read_stack_entry(work: Workspace, entry: int) -> tuple[Node, Parent]:
+    fields = work.stack[entry]
+    node = Node(fields[0], fields[1], fields[2], fields[3], fields[4])
+    return node, Parent(fields[5], fields[6], fields[7])
 
 
 @step
 def push_children(
     target: EncodedTarget,
     work: Workspace,
-    top: int,
-    children: tuple[Node, Node],
-    inherited: tuple[int, int, int, int],
+    n_waiting: int,
+    smaller: Node,
+    larger: Node,
+    parent: Parent,
 ) -> int:
-    """Stack those that have riders, the smaller on top. The larger weighs what that leaves."""
-    smaller, larger = children
-    above = top + (larger[2] < larger[3])
+    """Stack the children that have eval rows, the smaller on top. Return the stack's new height.
+
+    Only the smaller child's class weights are summed. The larger has what that leaves.
+    """
+    larger_entry = n_waiting
+    smaller_entry = n_waiting + has_eval_rows(larger)
     if target.n_classes:
-        rows = work.bag[inherited[0], smaller[0] : smaller[1]]
-        weigh_classes(target, work, rows, work.stacked_weight[above])
-    if above > top:
-        push(work, top, larger, inherited)
+        rows = work.drawn_rows[smaller.buffer, smaller.drawn_start : smaller.drawn_end]
+        sum_class_weights(target, work, rows, work.stack_class_weight[smaller_entry])
+    if has_eval_rows(larger):
+        write_stack_entry(work, larger_entry, larger, parent)
         for label in range(target.n_classes):
-            work.stacked_weight[top, label] = (
-                work.class_weight[label] - work.stacked_weight[above, label]
+            work.stack_class_weight[larger_entry, label] = (
+                work.node_class_weight[label] - work.stack_class_weight[smaller_entry, label]
             )
-    push(work, above, smaller, inherited)
-    return above + (smaller[2] < smaller[3])
+    write_stack_entry(work, smaller_entry, smaller, parent)
+    return smaller_entry + has_eval_rows(smaller)
+
+
+# ---- 7. Add to the votes and the importances ----
+
+
+@step
+def add_vote(sums: VoteSums, size_index: int, vote: Floats, eval_rows: Rows) -> None:
+    """Add a node's prediction, and its squared norm, to these rows' sums for one leaf size.
+
+    The outer loop is over the outputs, since most are zero and many short loops are slow.
+    """
+    squared_norm = 0.0
+    for output in range(len(vote)):
+        value = vote[output]
+        squared_norm += value * value
+        if value:
+            for row in eval_rows:
+                sums.votes[row, unsigned(size_index), unsigned(output)] += np.float32(value)
+    for row in eval_rows:
+        sums.votes[row, unsigned(size_index), unsigned(len(vote))] += np.float32(squared_norm)
+
+
+@step
+def held_out_gain(
+    target: EncodedTarget, work: Workspace, parent_mean: Floats, eval_rows: Rows
+) -> float:
+    """Return how well the change of prediction from parent to child agrees with undrawn rows.
+
+    It is the weighted sum of ``(child - parent) . (y - parent)``, after Li et al. 2019. Unlike the
+    impurity removed, it averages zero for a useless column, however many values that has.
+    """
+    change_dot_parent = 0.0
+    for output in range(len(parent_mean)):
+        change_dot_parent += (work.node_mean[output] - parent_mean[output]) * parent_mean[output]
+    gain = 0.0
+    for row in eval_rows:
+        if target.n_classes:
+            change_dot_y = work.node_mean[target.label[row]] - parent_mean[target.label[row]]
+        else:
+            change_dot_y = (work.node_mean[0] - parent_mean[0]) * target.value[row]
+        is_importance_row = work.n_draws[row] == 0
+        gain += is_importance_row * target.weight[row] * (change_dot_y - change_dot_parent)
+    return gain
+
+
+# ---- The tree, and the kernels that Python calls ----
+
+
+@step
+def push_root(target: EncodedTarget, plan: ForestPlan, work: Workspace, root: Node) -> int:
+    """Start a tree's stack, and return its height."""
+    for position in range(len(plan.subset)):
+        work.column_order[position] = position
+    if target.n_classes:
+        rows = work.drawn_rows[0, : root.drawn_end]
+        sum_class_weights(target, work, rows, work.stack_class_weight[0])
+    write_stack_entry(work, 0, root, Parent(n_constant=0, position=NO_POSITION, weight=0))
+    return 1 if has_eval_rows(root) else 0
 
 
 @step
@@ -578,45 +908,53 @@ def grow_tree(
     columns: BinnedColumns,
     target: EncodedTarget,
     plan: ForestPlan,
-    tally: VoteSums,
+    sums: VoteSums,
     work: Workspace,
 ) -> None:
-    n_bag, n_riders, row_weight = bootstrap(target, plan, work)
+    """Grow one tree, and add its votes and importances to ``sums``."""
+    root, draw_weight = draw_bootstrap(target, plan, work)
     if len(columns.n_levels):
-        recode_categories(columns, target, plan, work, n_bag, n_riders)
-    for row in work.riders[0, :n_riders]:
-        tally.n_votes[row] += 1
-    for place in range(len(plan.subset)):
-        work.order[place] = place
-    if target.n_classes:
-        weigh_classes(target, work, work.bag[0, :n_bag], work.stacked_weight[0])
-    push(work, 0, (0, n_bag, 0, n_riders), (0, 0, -1, 0))
-    top = signed(n_riders > 0)
-    while top:
-        top -= 1
-        entry, parent = work.stack[top], work.parent_mean[top]
-        node = entry[0], entry[1], entry[2], entry[3]
-        side, n_constant, parent_place, parent_weight = entry[4], entry[5], entry[6], entry[7]
-        rows, riders = work.bag[side, node[0] : node[1]], work.riders[side, node[2] : node[3]]
+        bin_categories(columns, target, plan, work, root)
+    for row in work.eval_rows[0, : root.eval_end]:
+        sums.n_votes[row] += 1
+
+    n_waiting = push_root(target, plan, work, root)
+    while n_waiting:
+        n_waiting -= 1
+        node, parent = read_stack_entry(work, n_waiting)
+        parent_mean = work.stack_parent_mean[n_waiting]
+        drawn_rows = work.drawn_rows[node.buffer, node.drawn_start : node.drawn_end]
+        eval_rows = work.eval_rows[node.buffer, node.eval_start : node.eval_end]
+
         if target.n_classes:
-            summary = summarise_classes(target, work, top, rows)
+            summary = summarise_classes(target, work, n_waiting, drawn_rows)
         else:
-            summary = summarise_values(target, work, rows)
-        weight, lanes, _ = summary
-        if len(tally.importance) and parent_place >= 0:
-            tally.importance[parent_place] += witnessed_gain(target, work, parent, riders)
-        place, cut = -1, (NO_GAIN, 0, RIGHT)
-        if lanes and weight > plan.leaf_sizes[0] * row_weight:
-            place, cut, n_constant = best_split(columns, plan, work, rows, summary, n_constant)
-        # For each leaf size, the last node on a rider's way that is at least so large votes.
-        for size, leaf_size in enumerate(plan.leaf_sizes):
-            if weight < leaf_size * row_weight <= parent_weight:
-                vote(tally, size, parent, riders)
-            elif place < 0 and (weight >= leaf_size * row_weight):
-                vote(tally, size, work.mean, riders)
-        if place >= 0:
-            children = divide(columns, plan.subset[place], cut, work, side, node)
-            top = push_children(target, work, top, children, (1 - side, n_constant, place, weight))
+            summary = summarise_numbers(target, work, drawn_rows)
+        if len(sums.importance) and parent.position >= 0:
+            sums.importance[parent.position] += held_out_gain(target, work, parent_mean, eval_rows)
+
+        position = NO_POSITION
+        cut = Cut(NO_GAIN, 0, MISSING_RIGHT)
+        n_constant = parent.n_constant
+        if summary.n_histograms and summary.weight > plan.leaf_sizes[0] * draw_weight:
+            position, cut, n_constant = best_split(
+                columns, plan, work, drawn_rows, summary, n_constant
+            )
+        is_leaf = position < 0
+
+        # One tree stands in for a tree of each leaf size: a row gets the vote of the last node on
+        # its path that is at least so large.
+        for size_index, leaf_size in enumerate(plan.leaf_sizes):
+            min_weight = leaf_size * draw_weight
+            if summary.weight < min_weight <= parent.weight:
+                add_vote(sums, size_index, parent_mean, eval_rows)
+            elif is_leaf and summary.weight >= min_weight:
+                add_vote(sums, size_index, work.node_mean, eval_rows)
+
+        if not is_leaf:
+            smaller, larger = split_node(columns, plan.subset[position], cut, work, node)
+            as_parent = Parent(n_constant, position, summary.weight)
+            n_waiting = push_children(target, work, n_waiting, smaller, larger, as_parent)
 
 
 @kernel
@@ -624,37 +962,48 @@ def grow_trees(
     columns: BinnedColumns,
     target: EncodedTarget,
     plan: ForestPlan,
-    tally: VoteSums,
+    sums: VoteSums,
     work: Workspace,
-    first: int,
-    last: int,
+    first_tree: int,
+    end_tree: int,
 ) -> None:
-    """Add trees ``first`` to ``last - 1`` to the tally. Each has its own random stream."""
-    for tree in range(first, last):
-        work.random[0] = plan.seed + unsigned(tree) * unsigned(0xD1342543DE82EF95)
-        grow_tree(columns, target, plan, tally, work)
+    """Add the trees numbered from ``first_tree`` to ``end_tree - 1`` to ``sums``.
+
+    A tree's random numbers follow from the seed and its own number, so a forest is the same
+    however it is divided among calls.
+    """
+    for tree in range(first_tree, end_tree):
+        # A large odd multiplier sets the trees' random streams far apart.
+        work.random_state[0] = plan.seed + unsigned(tree) * unsigned(0xD1342543DE82EF95)
+        grow_tree(columns, target, plan, sums, work)
 
 
 @kernel
 def infinite_forest_losses(
     target: EncodedTarget,
     rows: NDArray[np.intp],
-    counts: NDArray[np.float64],
+    n_votes: Floats,
     votes: NDArray[np.float32],
-    losses: NDArray[np.float64],
+    losses: Floats,
 ) -> None:
-    """An unbiased estimate of an infinite forest's squared loss, by leaf size and row.
+    """Write an unbiased estimate of an infinite forest's squared loss to ``losses``.
 
-    With m votes p_t, their sum s and the target y, it is
+    ``n_votes`` and ``votes`` are those of `VoteSums`, cut to ``rows``. ``losses`` has the axes
+    (leaf size, row).
+
+    With m votes p_t, their sum s and the target y, the estimate is
     ``|y|^2 - 2 y.s / m + (|s|^2 - sum |p_t|^2) / (m (m - 1))``: pairing each vote only with the
     others leaves out the variance that more trees would average away.
     """
     n_outputs = votes.shape[2] - 1
-    for i, row in enumerate(rows):
-        y, output = (1.0, target.label[row]) if target.n_classes else (target.value[row], 0)
-        m = counts[i]
-        for size in range(votes.shape[1]):
-            pairs = -np.float64(votes[i, size, n_outputs])
-            for each in range(n_outputs):
-                pairs += np.float64(votes[i, size, each]) ** 2
-            losses[size, i] = y * (y - 2 * votes[i, size, output] / m) + pairs / (m * (m - 1))
+    for index, row in enumerate(rows):
+        # As a vector, the target is zero at every output but one.
+        y = 1.0 if target.n_classes else target.value[row]
+        y_output = target.label[row] if target.n_classes else 0
+        m = n_votes[index]
+        for size_index in range(votes.shape[1]):
+            pair_products = -np.float64(votes[index, size_index, n_outputs])
+            for output in range(n_outputs):
+                pair_products += np.float64(votes[index, size_index, output]) ** 2
+            target_terms = y * (y - 2 * votes[index, size_index, y_output] / m)
+            losses[size_index, index] = target_terms + pair_products / (m * (m - 1))

@@ -1,6 +1,16 @@
-"""The arrays that the forest's kernels read and write. Importing this does not load numba.
+"""The arrays that the forest's kernel reads and writes. Importing this does not load numba.
 
-Compiled code bakes in these constants and field orders: after changing one, touch the kernels.
+A field's comment gives its axes in brackets, then its meaning. The axes are:
+
+- *row*, *column*: a number in the table.
+- *slot*: a column's number among those that are stored in the same array.
+- *position*: a column's index in the subset that the forest is grown on.
+- *place*: a row's index among the rows of one node.
+- *level*: one of a categorical column's categories.
+- *output*: a class, or the one number of a regression.
+
+Compiled code bakes in these constants and the order of these fields, and numba's cache does not
+see this file change. After changing either, delete this folder's ``__pycache__``.
 """
 
 from typing import NamedTuple
@@ -8,121 +18,153 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-MISSING = 255  # The bin of a missing value; the others take bins 0 to 254.
-DENSE, SPARSE, FEW_LEVELS, MANY_LEVELS = range(4)
-MAX_FEW_LEVELS = 32
+# The bin of a missing value. Known values take the bins 0 to 254, so a bin fits in a byte.
+MISSING = 255
+# In ``common_bin``, for a column that has none.
 NO_BIN = -1
-LANE = 264  # Entries from one lane of the histogram to the next; 256 would clash in the cache.
+
+# The kinds of column. The categorical kinds come last, so ``kind >= FEW_LEVELS`` finds them.
+DENSE = 0  # Numbers, with a bin stored for every row.
+SPARSE = 1  # Numbers, with a bin stored only for the listed rows.
+FEW_LEVELS = 2  # Categories, each of which gets a bin of its own.
+MANY_LEVELS = 3  # Categories, coded by ordered target statistics.
+
+# Entries from the start of one histogram to the next. At 256, the same bin of every histogram
+# would compete for one set of the processor's cache.
+HISTOGRAM_STRIDE = 264
+# 64-bit words that hold one bit for each of the 256 bins.
+N_BIN_WORDS = 4
+# Nodes that can wait to be grown. The smaller child is grown first, so log2(rows) suffice.
+STACK_DEPTH = 64
+# Integers in a stack entry: the fields of the kernel's ``Node``, then those of its ``Parent``.
+STACK_ENTRY_SIZE = 8
 
 
 class BinnedColumns(NamedTuple):
-    """A binned table. Column j is stored as ``kind[j]``, at ``slot[j]`` of that kind's array.
+    """A binned table.
 
-    A column may have a common bin, and then also a list of its other cells. That list is all there
-    is of a sparse column.
+    A numeric column may have a *common bin*, which holds most of its rows. It may then also have a
+    *list* of its other cells, which is quicker to read than every row. That list is all there is of
+    a sparse column.
     """
 
-    kind: NDArray[np.uint8]
-    slot: NDArray[np.uint32]
-    dense: NDArray[np.uint8]  # (slot, row)
-    common_bin: NDArray[np.int16]  # By column; NO_BIN if it has none.
-    list_start: NDArray[np.int64]  # By column. Rows ascend within a list.
-    list_rows: NDArray[np.uint32]
-    list_bins: NDArray[np.uint8]
-    levels: NDArray[np.uint32]  # (slot, row); a missing category is a level of its own.
-    n_levels: NDArray[np.uint32]
+    kind: NDArray[np.uint8]  # (column,) DENSE, SPARSE, FEW_LEVELS or MANY_LEVELS.
+    slot: NDArray[np.uint32]  # (column,) Its slot in ``dense`` or in ``levels``.
+    dense: NDArray[np.uint8]  # (slot, row) The bin.
+    common_bin: NDArray[np.int16]  # (column,) Or NO_BIN.
+    list_start: NDArray[np.int64]  # (column + 1,) Its first cell in the next two, as in CSC.
+    list_rows: NDArray[np.uint32]  # (cell,) The row. Rows ascend within a column.
+    list_bins: NDArray[np.uint8]  # (cell,) The bin.
+    levels: NDArray[np.uint32]  # (slot, row) The level. Missing is a level of its own.
+    n_levels: NDArray[np.uint32]  # (slot,)
 
 
 class EncodedTarget(NamedTuple):
-    n_classes: int  # 0 for a numeric target
-    label: NDArray[np.uint32]
-    value: NDArray[np.float64]  # Standardised.
-    rank: NDArray[np.float64]  # Of the value, from 0 to 1.
-    weight: NDArray[np.float64]
+    """The target: ``label`` for classes, ``value`` and ``rank`` for numbers."""
+
+    n_classes: int  # 0 for a numeric target.
+    label: NDArray[np.uint32]  # (row,) The class, numbered from 0.
+    value: NDArray[np.float64]  # (row,) The number, standardised.
+    rank: NDArray[np.float64]  # (row,) The number's rank, scaled from 0 to 1.
+    weight: NDArray[np.float64]  # (row,) The sample weight.
 
 
 class ForestPlan(NamedTuple):
     """One forest to grow."""
 
-    subset: NDArray[np.uint32]
-    n_candidates: float  # BinnedColumns drawn at a node, on average.
-    train: NDArray[np.uint32]
-    test: NDArray[np.uint32]  # Rows that every tree votes on.
-    out_of_bag: bool  # Whether each tree also votes on the training rows it did not draw.
-    n_importance_rows: (
-        int  # Importance is measured on those rows, and on this many of the test rows.
-    )
-    leaf_sizes: NDArray[np.float64]  # Ascending from 0, which is full depth.
+    subset: NDArray[np.uint32]  # (position,) The columns that may be split on.
+    n_candidates: float  # Columns drawn at a node, on average.
+    train: NDArray[np.uint32]  # The rows from which each tree draws its bootstrap sample.
+    test: NDArray[np.uint32]  # The rows that every tree votes on.
+    out_of_bag: bool  # Whether each tree also votes on the training rows that it did not draw.
+    n_importance_rows: int  # Importance is measured out of bag, and on this many first test rows.
+    leaf_sizes: NDArray[np.float64]  # (leaf size,) In rows, ascending from 0, which is full depth.
     seed: np.uint64
 
 
 class VoteSums(NamedTuple):
     """All that is kept of the trees. A vote is a vector of class shares, or one number."""
 
-    n_votes: NDArray[np.int32]  # (row,)
-    votes: NDArray[np.float32]  # (row, leaf size, output + 1): their sum, then their squared norms'
-    importance: NDArray[np.float64]  # (position in the subset,); empty if not wanted
+    n_votes: NDArray[np.int32]  # (row,) How many trees voted on it.
+    # (row, leaf size, output + 1) The sum of the votes, and last the sum of their squared norms.
+    votes: NDArray[np.float32]
+    importance: NDArray[np.float64]  # (position,) Summed over the trees; empty if not wanted.
 
 
 class Workspace(NamedTuple):
-    """Scratch space for one thread. Histogram and occupied rest at zero."""
+    """Scratch space for growing trees on one thread. ``forest.py`` explains the terms."""
 
-    random: NDArray[np.uint64]
-    draws: NDArray[np.int64]  # Times each row was drawn; -1 for a test row that is no witness.
-    weight: NDArray[np.int64]  # Draws times sample weight, in fixed point.
-    bag: NDArray[np.uint32]  # (side, place): a split moves a node's rows to the other side.
-    riders: NDArray[np.uint32]  # Rows that ride down the tree to receive its vote.
-    order: NDArray[np.uint32]  # Positions in the subset, those known to be constant first.
-    stack: NDArray[np.int64]
-    parent_mean: NDArray[np.float64]  # (stack entry, output)
-    stacked_weight: NDArray[np.int64]  # (stack entry, class)
-    mean: NDArray[np.float64]
-    class_weight: NDArray[np.int64]
-    class_lane: NDArray[np.uint32]
-    lane: NDArray[np.uint32]  # What each of a node's rows adds to its bin, and its lane's start.
-    payload: NDArray[np.int64]
-    total: NDArray[np.int64]  # (lane,)
-    left: NDArray[np.int64]
-    histogram: NDArray[np.int64]  # (lane * LANE + bin,)
-    occupied: NDArray[np.uint64]  # One bit a bin.
-    hits: NDArray[np.int64]  # 256 * place in the node + bin, for cells outside the common bin.
-    position: NDArray[np.int64]  # ``first_position`` + a row's place in the node; lower outside.
-    first_position: NDArray[np.int64]  # This node's, or -1 if not yet numbered; then the next's.
-    line: NDArray[np.uint8]  # A sparse column's bins at a node's rows.
-    recoded: NDArray[np.uint8]  # (category slot, row): this tree's bins.
-    level_sums: NDArray[np.float64]  # (level, weight and weighted tone)
-    class_tone: NDArray[np.float64]
+    # The tree that is being grown.
+    random_state: NDArray[np.uint64]  # (1,)
+    n_draws: NDArray[np.int64]  # (row,) Times drawn; -1 for a row that importance must not see.
+    row_weight: NDArray[np.int64]  # (row,) Times drawn by sample weight, in fixed point.
+    # (buffer, index) Each node is a range of one of two buffers. A split copies its rows to the
+    # same range of the other buffer.
+    drawn_rows: NDArray[np.uint32]
+    eval_rows: NDArray[np.uint32]  # (buffer, index) Likewise.
+    column_order: NDArray[np.uint32]  # The positions; those that are constant in the node first.
+
+    # That tree's coding of the categories.
+    class_encoding: NDArray[np.float64]  # (class,) The number from 0 to 1 that stands for it.
+    level_sums: NDArray[np.float64]  # (level, 2) One column's weight, and weighted encoding.
+    category_bins: NDArray[np.uint8]  # (slot, row) The bin.
+
+    # The nodes that wait to be grown.
+    stack: NDArray[np.int64]  # (entry, STACK_ENTRY_SIZE)
+    stack_parent_mean: NDArray[np.float64]  # (entry, output) The parent's prediction.
+    stack_class_weight: NDArray[np.int64]  # (entry, class) The node's own weight in each class.
+
+    # The node that is being split.
+    node_mean: NDArray[np.float64]  # (output,) Its prediction.
+    node_class_weight: NDArray[np.int64]  # (class,)
+    node_total: NDArray[np.int64]  # (histogram,) The sum over all the bins.
+    class_histogram: NDArray[np.uint32]  # (class,) Its number among the classes that are present.
+    row_offset: NDArray[np.uint32]  # (place,) Where the histogram of the row's class starts.
+    row_increment: NDArray[np.int64]  # (place,) What the row adds to its bin.
+    row_stamp: NDArray[np.int64]  # (row,) The node's first stamp plus the place; lower outside it.
+    first_stamps: NDArray[np.int64]  # (2,) This node's, or -1 if it has none yet; the next node's.
+
+    # The column that is being tried. The first two are all zero between columns.
+    histograms: NDArray[np.int64]  # (histogram * HISTOGRAM_STRIDE + bin,) Summed increments.
+    occupied_bins: NDArray[np.uint64]  # (N_BIN_WORDS,) A bit for each bin that holds a row.
+    left_weight: NDArray[np.int64]  # (histogram,) The sum over the bins that are scanned so far.
+    uncommon_cells: NDArray[np.int64]  # ``256 * place + bin``, for rows outside the common bin.
+    sparse_bins: NDArray[np.uint8]  # (row,) A sparse column's bins, valid at the rows asked for.
 
     @classmethod
     def allocate(
         cls, columns: BinnedColumns, target: EncodedTarget, n_selected: int
     ) -> "Workspace":
-        n_rows, width = len(target.weight), max(target.n_classes, 1)
-        depth = 64  # The smaller child is grown first, so log2(rows) entries suffice.
+        """Make the scratch space for forests on ``n_selected`` of these columns."""
+        n_rows = len(target.weight)
+        n_outputs = max(target.n_classes, 1)
+        max_levels = int(columns.n_levels.max(initial=0))
+        # Loops without a branch write each row before they know whether to keep it.
+        n_rows_and_spare = n_rows + 1
         return cls(
-            random=np.zeros(1, np.uint64),
-            draws=np.empty(n_rows, np.int64),
-            weight=np.empty(n_rows, np.int64),
-            bag=np.empty((2, n_rows + 1), np.uint32),
-            riders=np.empty((2, n_rows + 1), np.uint32),
-            order=np.empty(n_selected, np.uint32),
-            stack=np.empty((depth, 8), np.int64),
-            parent_mean=np.zeros((depth, width)),
-            stacked_weight=np.zeros((depth, width), np.int64),
-            mean=np.empty(width),
-            class_weight=np.empty(width, np.int64),
-            class_lane=np.empty(width, np.uint32),
-            lane=np.empty(n_rows, np.uint32),
-            payload=np.empty(n_rows, np.int64),
-            total=np.empty(width, np.int64),
-            left=np.empty(width, np.int64),
-            histogram=np.zeros(LANE * width, np.int64),
-            occupied=np.zeros(4, np.uint64),
-            hits=np.empty(n_rows + 1, np.int64),
-            position=np.full(n_rows, -1, np.int64),
-            first_position=np.zeros(2, np.int64),
-            line=np.empty(n_rows, np.uint8),
-            recoded=np.empty(columns.levels.shape, np.uint8),
-            level_sums=np.empty((int(columns.n_levels.max(initial=0)), 2)),
-            class_tone=np.empty(width),
+            random_state=np.zeros(1, np.uint64),
+            n_draws=np.empty(n_rows, np.int64),
+            row_weight=np.empty(n_rows, np.int64),
+            drawn_rows=np.empty((2, n_rows_and_spare), np.uint32),
+            eval_rows=np.empty((2, n_rows_and_spare), np.uint32),
+            column_order=np.empty(n_selected, np.uint32),
+            class_encoding=np.empty(n_outputs),
+            level_sums=np.empty((max_levels, 2)),
+            category_bins=np.empty(columns.levels.shape, np.uint8),
+            stack=np.empty((STACK_DEPTH, STACK_ENTRY_SIZE), np.int64),
+            stack_parent_mean=np.zeros((STACK_DEPTH, n_outputs)),
+            stack_class_weight=np.zeros((STACK_DEPTH, n_outputs), np.int64),
+            node_mean=np.empty(n_outputs),
+            node_class_weight=np.empty(n_outputs, np.int64),
+            node_total=np.empty(n_outputs, np.int64),
+            class_histogram=np.empty(n_outputs, np.uint32),
+            row_offset=np.empty(n_rows, np.uint32),
+            row_increment=np.empty(n_rows, np.int64),
+            row_stamp=np.full(n_rows, -1, np.int64),
+            first_stamps=np.zeros(2, np.int64),
+            histograms=np.zeros(HISTOGRAM_STRIDE * n_outputs, np.int64),
+            occupied_bins=np.zeros(N_BIN_WORDS, np.uint64),
+            left_weight=np.empty(n_outputs, np.int64),
+            uncommon_cells=np.empty(n_rows_and_spare, np.int64),
+            sparse_bins=np.empty(n_rows, np.uint8),
         )

@@ -1,4 +1,9 @@
-"""Manhattan distances, nearest neighbours by class, and differences between neighbours."""
+"""ReliefF's loops: Manhattan distances, nearest neighbours by class, and their differences.
+
+``queries`` are the rows whose neighbours are wanted. ``distances`` is (query, row), and each
+``add_..._distances`` adds the part of one kind of column to it. ``columns`` is (column, row), with
+numbers scaled from 0 to 1. Unsigned indices spare numba's check for a negative one.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,37 +13,55 @@ from featwalk._kernels.compiler import kernel, step
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-TILE = 512  # Rows of four columns that stay in the fastest cache while the queries pass.
+# So many rows of four columns stay in the fastest cache while all the queries pass over them.
+ROWS_PER_TILE = 512
 
 
 @step
 def difference(a: float, b: float, if_missing: float) -> float:
-    """Of scaled numbers if ``if_missing`` is negative; otherwise of categories."""
-    if if_missing >= 0:
+    """Return how much two cells of a column differ, from 0 to 1.
+
+    For categories, ``if_missing`` is the difference where either cell is missing. A negative value
+    marks a column of numbers, where a missing cell is as far from the other as it could be.
+    """
+    is_categorical = if_missing >= 0
+    if is_categorical:
         return if_missing if np.isnan(a) or np.isnan(b) else 1.0 * (a != b)
     if np.isnan(a):
         return 1.0 if np.isnan(b) else max(b, 1 - b)
-    return max(a, 1 - a) if np.isnan(b) else abs(a - b)
+    if np.isnan(b):
+        return max(a, 1 - a)
+    return abs(a - b)
 
 
 @kernel
 def add_plain_distances(columns: Floats, queries: Integers, distances: Floats) -> None:
-    """For complete numeric columns, a multiple of four of them, summed in order as Weka does."""
+    """Add the distances in numeric columns that have no missing cell.
+
+    There must be a multiple of four columns: taking four at once spares reading and writing the
+    sums. They are added in order, so that ties fall as in Weka.
+    """
     n_rows = columns.shape[1]
-    for start in range(0, n_rows, TILE):
-        rows = range(np.uint64(start), np.uint64(min(start + TILE, n_rows)))
+    for start in range(0, n_rows, ROWS_PER_TILE):
+        rows = range(np.uint64(start), np.uint64(min(start + ROWS_PER_TILE, n_rows)))
         for first in range(0, len(columns), 4):
-            a, b, c, d = columns[first], columns[first + 1], columns[first + 2], columns[first + 3]
-            for place, query in enumerate(queries):
-                own_a, own_b, own_c, own_d = a[query], b[query], c[query], d[query]
-                sums = distances[place]
+            a = columns[first]
+            b = columns[first + 1]
+            c = columns[first + 2]
+            d = columns[first + 3]
+            for index, query in enumerate(queries):
+                query_a = a[query]
+                query_b = b[query]
+                query_c = c[query]
+                query_d = d[query]
+                sums = distances[index]
                 for row in rows:
                     sums[row] = (
                         sums[row]
-                        + abs(a[row] - own_a)
-                        + abs(b[row] - own_b)
-                        + abs(c[row] - own_c)
-                        + abs(d[row] - own_d)
+                        + abs(a[row] - query_a)
+                        + abs(b[row] - query_b)
+                        + abs(c[row] - query_c)
+                        + abs(d[row] - query_d)
                     )
 
 
@@ -46,13 +69,18 @@ def add_plain_distances(columns: Floats, queries: Integers, distances: Floats) -
 def add_other_distances(
     columns: Floats, if_missing: Floats, queries: Integers, distances: Floats
 ) -> None:
-    """For categories, and for numbers with missing cells."""
-    for index in range(len(columns)):
-        column, penalty = columns[index], if_missing[index]
-        for place, query in enumerate(queries):
-            own, sums = column[query], distances[place]
-            for row in range(len(column)):
-                sums[row] += difference(own, column[row], penalty)
+    """Add the distances in categories, and in numbers with missing cells.
+
+    ``if_missing`` has, for each column, what `difference` takes.
+    """
+    for column in range(len(columns)):
+        values = columns[column]
+        column_if_missing = if_missing[column]
+        for index, query in enumerate(queries):
+            query_value = values[query]
+            sums = distances[index]
+            for row in range(len(values)):
+                sums[row] += difference(query_value, values[row], column_if_missing)
 
 
 @kernel
@@ -67,16 +95,21 @@ def add_sparse_distances(
     queries: Integers,
     distances: Floats,
 ) -> None:
-    """Two rows are as far apart as their norms, but for the columns where neither is zero."""
-    for place, query in enumerate(queries):
-        sums = distances[place]
+    """Add the distances in sparse columns, given in CSR form, in CSC form, and as rows' L1 norms.
+
+    Two rows are as far apart as the sum of their norms, but for the columns where neither is zero.
+    Only those are visited, to correct the sum.
+    """
+    for index, query in enumerate(queries):
+        sums = distances[index]
         for row in range(len(norms)):
             sums[row] += norms[row] + norms[query]
-        for stored in range(row_start[query], row_start[query + 1]):
-            own, column = row_cells[stored], row_columns[stored]
+        for query_cell in range(row_start[query], row_start[query + 1]):
+            query_value = row_cells[query_cell]
+            column = row_columns[query_cell]
             for cell in range(column_start[column], column_start[column + 1]):
-                other = column_cells[cell]
-                sums[column_rows[cell]] += abs(own - other) - abs(own) - abs(other)
+                value = column_cells[cell]
+                sums[column_rows[cell]] += abs(query_value - value) - abs(query_value) - abs(value)
 
 
 @kernel
@@ -87,44 +120,57 @@ def find_neighbours(
     rows_by_class: Integers,
     neighbours: Integers,
 ) -> None:
-    """Fill (query, class, slot), and leave a slot that no row is left for as it is.
+    """Write each query's nearest rows of each class to ``neighbours``: (query, class, slot).
 
-    Ties fall as in Weka: a strictly closer row takes the first slot with the greatest distance.
+    A class's rows are ``rows_by_class[class_start[label] : class_start[label + 1]]``. If they are
+    too few, the remaining slots stay as they were. Ties fall as in Weka: a strictly closer row
+    takes the first slot with the greatest distance.
     """
     n_slots = neighbours.shape[2]
-    for place, query in enumerate(queries):
-        away = distances[place]
+    for index, query in enumerate(queries):
+        distance_to = distances[index]
         for label in range(len(class_start) - 1):
-            slots, n_filled, farthest, limit = neighbours[place, label], 0, 0, np.inf
-            for at in range(np.uint64(class_start[label]), np.uint64(class_start[label + 1])):
-                row = rows_by_class[at]
-                if away[np.uint64(row)] >= limit or row == query:
+            slots = neighbours[index, label]
+            n_taken = 0
+            farthest_slot = 0
+            distance_to_beat = np.inf
+            for member in range(np.uint64(class_start[label]), np.uint64(class_start[label + 1])):
+                row = rows_by_class[member]
+                if distance_to[np.uint64(row)] >= distance_to_beat or row == query:
                     continue
-                slots[n_filled if n_filled < n_slots else farthest] = row
-                n_filled += 1
-                if n_filled >= n_slots:
-                    limit = -np.inf
+                slots[n_taken if n_taken < n_slots else farthest_slot] = row
+                n_taken += 1
+                if n_taken >= n_slots:
+                    distance_to_beat = -np.inf
                     for slot in range(n_slots):
-                        if away[slots[slot]] > limit:
-                            farthest, limit = slot, away[slots[slot]]
+                        if distance_to[slots[slot]] > distance_to_beat:
+                            farthest_slot = slot
+                            distance_to_beat = distance_to[slots[slot]]
 
 
 @kernel
 def sum_differences(
     column: Floats,
     if_missing: float,
-    limits_size_only: bool,
+    is_plain: bool,
     queries: Integers,
     neighbours: NDArray[np.uint32],
     factors: Floats,
     sums: Floats,
 ) -> None:
-    """Over (query, neighbour), each difference times its factor. ``sums`` has one a neighbour."""
-    for place, query in enumerate(queries):
-        own, rows, weights = column[query], neighbours[place], factors[place]
-        if limits_size_only:
+    """Add up one column's differences between queries and neighbours, each times its factor.
+
+    ``neighbours`` and ``factors`` are (query, slot). ``sums`` has an entry for each slot, so that
+    no addition waits for the one before. A plain column is numeric and has no missing cell.
+    """
+    for index, query in enumerate(queries):
+        query_value = column[query]
+        rows = neighbours[index]
+        weights = factors[index]
+        if is_plain:
             for slot in range(len(rows)):
-                sums[slot] += weights[slot] * abs(own - column[rows[slot]])
+                sums[slot] += weights[slot] * abs(query_value - column[rows[slot]])
         else:
             for slot in range(len(rows)):
-                sums[slot] += weights[slot] * difference(own, column[rows[slot]], if_missing)
+                value = column[rows[slot]]
+                sums[slot] += weights[slot] * difference(query_value, value, if_missing)

@@ -1,7 +1,8 @@
-"""Columns as a few levels each, and the information that they share."""
+"""Reduce each column to a few levels, and measure the information that columns share."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +12,29 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
 
 Levels = NDArray[np.uint16]
+
+# Known levels in a column. It holds a contingency table of two columns to about a million entries.
 MAX_LEVELS = 1000
+# Bins of a numeric column: its deciles.
 DEFAULT_BINS = 10
+# Mutual information under this many bits is rounding error.
+NEGLIGIBLE_BITS = 1e-13
+# Up to this many cuts, comparing a value with each is several times as fast as a binary search.
+MAX_CUTS_TO_COMPARE = 32
 
 
 class Variable(NamedTuple):
-    levels: Levels
+    """One discrete column."""
+
+    levels: Levels  # (row,) Numbered from 0.
     n_levels: int  # The last stands for a missing cell, whether or not there is one.
 
 
 class Entropies(NamedTuple):
-    """In bits, with an entry for each column."""
+    """Of some columns, of one other variable, and of both: in bits, with an entry for each column.
+
+    The other's entropy can differ by column, where missing cells are spread.
+    """
 
     own: Floats
     other: Floats
@@ -30,93 +43,111 @@ class Entropies(NamedTuple):
     @property
     def mutual_information(self) -> Floats:
         shared = self.own + self.other - self.joint
-        return np.where(shared > 1e-13, shared, 0.0)
+        return np.where(shared > NEGLIGIBLE_BITS, shared, 0.0)
 
     @property
     def gain_ratio(self) -> Floats:
+        """Mutual information as a share of the column's own entropy."""
         return self.mutual_information / np.where(self.own > 0, self.own, 1)
 
     @property
     def symmetrical_uncertainty(self) -> Floats:
+        """Mutual information as a share of the mean of the two entropies."""
         both = self.own + self.other
         return 2 * self.mutual_information / np.where(both > 0, both, 1)
 
 
 @dataclass(frozen=True)
 class Discrete:
-    """Only cells outside a column's commonest level are stored, so sparse input stays compact."""
+    """A table of discrete columns, with its target.
 
-    start: NDArray[np.int64]
-    rows: NDArray[np.uint32]
-    levels: Levels
-    n_levels: NDArray[np.int64]
-    background: NDArray[np.int64]
+    A column's commonest level is its *background*. Only the other cells are stored, column after
+    column as in CSC, so sparse input stays compact.
+    """
+
+    start: NDArray[np.int64]  # (column + 1,) Its first cell in the next two.
+    rows: NDArray[np.uint32]  # (cell,)
+    levels: Levels  # (cell,)
+    n_levels: NDArray[np.int64]  # (column,) As in `Variable`.
+    background: NDArray[np.int64]  # (column,)
     target: Variable
-    weights: Floats
-    spreads_missing: bool  # Otherwise missing is a level like the others.
+    weights: Floats  # (row,)
+    spreads_missing: bool  # Over the known levels. Otherwise missing is a level like the others.
 
     @classmethod
     def of(
         cls, columns: Iterable[Variable], target: Variable, weights: Floats, spreads_missing: bool
     ) -> "Discrete":
-        rows, levels, n_levels, background = [], [], [], []
+        rows = []
+        levels = []
+        n_levels = []
+        backgrounds = []
         for column in columns:
-            background.append(np.bincount(column.levels).argmax())
-            stored = np.flatnonzero(column.levels != np.uint16(background[-1]))
+            background = np.bincount(column.levels).argmax()
+            stored = np.flatnonzero(column.levels != np.uint16(background))
             rows.append(stored.astype(np.uint32))
             levels.append(column.levels[stored])
             n_levels.append(column.n_levels)
+            backgrounds.append(background)
         return cls(
-            np.cumsum([0, *map(len, rows)], dtype=np.int64),
-            np.concatenate(rows),
-            np.concatenate(levels),
-            np.array(n_levels, np.int64),
-            np.array(background, np.int64),
-            target,
-            weights,
-            spreads_missing,
+            start=np.cumsum([0, *map(len, rows)], dtype=np.int64),
+            rows=np.concatenate(rows),
+            levels=np.concatenate(levels),
+            n_levels=np.array(n_levels, np.int64),
+            background=np.array(backgrounds, np.int64),
+            target=target,
+            weights=weights,
+            spreads_missing=spreads_missing,
         )
 
     def column(self, index: int) -> Variable:
+        """Return one column, with its background filled in."""
         cells = slice(self.start[index], self.start[index + 1])
         levels = np.full(len(self.weights), self.background[index], np.uint16)
         levels[self.rows[cells]] = self.levels[cells]
         return Variable(levels, int(self.n_levels[index]))
 
     def with_target(self) -> Entropies:
+        """Measure every column against the target."""
         return self._entropies(self.target, np.arange(len(self.n_levels)))
 
     def with_column(self, index: int, columns: Indices | None = None) -> Entropies:
-        everything = np.arange(len(self.n_levels))
-        return self._entropies(self.column(index), everything if columns is None else columns)
+        """Measure ``columns``, or every column, against the column ``index``."""
+        if columns is None:
+            columns = np.arange(len(self.n_levels))
+        return self._entropies(self.column(index), columns)
 
     def _entropies(self, other: Variable, columns: Indices) -> Entropies:
         from featwalk._kernels.information import entropies
 
-        height, out = int(self.n_levels.max()), np.empty((3, len(columns)))
+        max_levels = int(self.n_levels.max())
+        out = np.empty((3, len(columns)))
         entropies(
-            self.start,
-            self.rows,
-            self.levels,
-            self.n_levels,
-            self.background,
-            columns.astype(np.int64),
-            other.levels,
-            np.bincount(other.levels, self.weights, other.n_levels).astype(float),
-            self.weights,
-            self.spreads_missing,
-            np.empty(height * other.n_levels),
-            np.empty(max(height, other.n_levels)),
-            out,
+            start=self.start,
+            rows=self.rows,
+            levels=self.levels,
+            n_levels=self.n_levels,
+            background=self.background,
+            columns=columns.astype(np.int64),
+            other_levels=other.levels,
+            other_totals=np.bincount(other.levels, self.weights, other.n_levels).astype(float),
+            weights=self.weights,
+            spreads_missing=self.spreads_missing,
+            joint=np.empty(max_levels * other.n_levels),
+            margin=np.empty(max(max_levels, other.n_levels)),
+            out=out,
         )
-        return Entropies(*out)
+        return Entropies(own=out[0], other=out[1], joint=out[2])
 
 
 def in_equal_bins(data: Dataset, n_bins: int = DEFAULT_BINS) -> Discrete:
-    """For any target. Missing is a level of its own."""
-    # A category with very many levels would share information with anything, by chance.
-    most_levels = int(min(max(n_bins, data.target.n_outputs, data.n_rows**0.5), MAX_LEVELS))
-    columns = variables(data, lambda values: equal_cuts(values, n_bins), most_levels)
+    """Cut the numeric columns, and a numeric target, into bins of about equal counts.
+
+    Missing is a level of its own.
+    """
+    # A column with very many levels would share information with anything, by chance.
+    max_levels = int(min(max(n_bins, data.target.n_outputs, data.n_rows**0.5), MAX_LEVELS))
+    columns = variables(data, partial(equal_cuts, n_bins=n_bins), max_levels)
     if data.target.is_categorical:
         target = class_variable(data)
     else:
@@ -125,45 +156,53 @@ def in_equal_bins(data: Dataset, n_bins: int = DEFAULT_BINS) -> Discrete:
 
 
 def variables(
-    data: Dataset, find_cuts: Callable[[Floats], Floats], most_levels: int
+    data: Dataset, find_cuts: Callable[[Floats], Floats], max_levels: int
 ) -> Iterable[Variable]:
+    """Yield each column: numbers cut where ``find_cuts`` says, and categories `pooled`."""
     for index, is_categorical in enumerate(data.table.categorical):
         values = data.table.column(index)
-        yield pooled(values, most_levels) if is_categorical else cut(values, find_cuts(values))
+        if is_categorical:
+            yield pooled(values, max_levels)
+        else:
+            yield cut(values, find_cuts(values))
 
 
 def class_variable(data: Dataset) -> Variable:
+    """Return a target of classes as a variable."""
     return Variable(data.target.as_column().astype(np.uint16), data.target.n_outputs + 1)
 
 
 def equal_cuts(values: Floats, n_bins: int) -> Floats:
-    """Bins of about equal counts, but a bin for each value where there are few."""
+    """Return the cuts for bins of about equal counts, or for a bin a value where there are few."""
     ordered = np.sort(values)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    lasts = np.flatnonzero(ordered[1:] != ordered[:-1])
-    if len(lasts) >= n_bins:
-        # The nearest change of value, so that a very common value does not swallow its neighbours.
-        wanted = np.arange(1, n_bins) * len(ordered) / n_bins - 1
-        lasts = lasts[np.unique(np.searchsorted((lasts[1:] + lasts[:-1]) / 2, wanted))]
-    return ordered[lasts]
+    # A cut can only follow the last of a run of equal values.
+    run_ends = np.flatnonzero(ordered[1:] != ordered[:-1])
+    if len(run_ends) >= n_bins:
+        # Take the nearest, so that a very common value does not swallow its neighbours.
+        ideal_ends = np.arange(1, n_bins) * len(ordered) / n_bins - 1
+        halfway = (run_ends[1:] + run_ends[:-1]) / 2
+        run_ends = run_ends[np.unique(np.searchsorted(halfway, ideal_ends))]
+    return ordered[run_ends]
 
 
 def cut(values: Floats, cuts: Floats) -> Variable:
-    """A value equal to a cut falls in the lower bin."""
-    if len(cuts) > 32:
+    """Put the values in the bins between ascending cuts. One equal to a cut goes in the lower."""
+    if len(cuts) > MAX_CUTS_TO_COMPARE:
         levels = np.searchsorted(cuts, values).astype(np.uint16)
-    else:  # Several times as fast as a binary search.
+    else:
         levels = (values > cuts[:, None]).sum(axis=0, dtype=np.uint16)
-    levels[np.isnan(values)] = len(cuts) + 1
-    return Variable(levels, len(cuts) + 2)
+    n_bins = len(cuts) + 1
+    levels[np.isnan(values)] = n_bins
+    return Variable(levels, n_bins + 1)
 
 
-def pooled(values: Floats, most_levels: int) -> Variable:
-    """Number the commonest categories, and put any others together."""
+def pooled(values: Floats, max_levels: int) -> Variable:
+    """Number the categories from the commonest down. Any beyond ``max_levels`` join the last."""
     known = ~np.isnan(values)
-    _, which, counts = np.unique(values[known], return_inverse=True, return_counts=True)
-    n_kept = min(len(counts), most_levels)
-    rank = np.argsort(np.argsort(-counts, kind="stable"))
+    _, categories, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    n_kept = min(len(counts), max_levels)
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
     levels = np.full(len(values), n_kept, np.uint16)
-    levels[known] = np.minimum(rank, n_kept - 1)[which]
+    levels[known] = np.minimum(ranks, n_kept - 1)[categories]
     return Variable(levels, n_kept + 1)

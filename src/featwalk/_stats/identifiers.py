@@ -7,34 +7,66 @@ import numpy as np
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.table import Table
 
-MIN_ROWS, GLANCE = 20, 200
-DISTINCT = 0.95  # Of the rows; a file may hold a few twice.
-_WORDS = "id|uid|uuid|guid|key|index|idx|no|nr|num|number|code|ref|serial|row"
-_NAME = re.compile(rf"(?i:(^|[\W_])({_WORDS})\.?$|^(id|row)[\W_]|^unnamed)|[a-z](Id|ID)$|#$")
+# In fewer rows than this, any column may have no value twice.
+MIN_ROWS = 20
+# A fraction in this many first rows rules a column out, which spares sorting most columns.
+N_ROWS_TO_PEEK = 200
+# Distinct values as a share of the rows. It is below 1, since a file may hold a few rows twice.
+MIN_DISTINCT_SHARE = 0.95
+# The share of the whole numbers in its range that a running count holds. It has few gaps, unless
+# rows were filtered out, and then it still ascends.
+MIN_DENSITY = 0.9
+MIN_DENSITY_IF_ASCENDING = 0.25
+
+_IDENTIFIER_NAME = re.compile(
+    r"""
+    (?i:
+        # The last word, as in "order_id" or "Serial no."
+        (^|[\W_]) (id|uid|uuid|guid|key|index|idx|no|nr|num|number|code|ref|serial|row) \.?$
+        | ^(id|row)[\W_]  # The first word.
+        | ^unnamed        # An index that pandas wrote and read back.
+    )
+    | [a-z](Id|ID)$       # As in "customerId".
+    | \#$
+    """,
+    re.VERBOSE,
+)
 
 
 def find_identifiers(table: Table) -> Mask:
-    """Nearly every row has its own value, and that is text, a running count or a named number."""
+    """Mark the identifiers.
+
+    Nearly every row has its own value, and the column is text, or a running count, or whole numbers
+    under a name such as ``id``.
+    """
     found = np.zeros(table.n_columns, bool)
     if table.n_rows < MIN_ROWS:
         return found
-    suspects = table.categorical | table.quantities()
+    candidates = table.categorical | table.quantities()
     if table.is_sparse:
-        suspects &= np.diff(table.numbers.indptr) >= DISTINCT * table.n_rows
-    for index in np.flatnonzero(suspects).tolist():
-        glance = table.stored(index)[1] if table.is_sparse else table.numbers[index]
-        if (np.asarray(glance[:GLANCE], float) % 1 > 0).any():
+        n_stored = np.diff(table.numbers.indptr)
+        candidates &= n_stored >= MIN_DISTINCT_SHARE * table.n_rows
+    for index in np.flatnonzero(candidates).tolist():
+        if _starts_with_a_fraction(table, index):
             continue
-        is_named = bool(table.names and _NAME.search(str(table.names[index])))
-        found[index] = _names_rows(table.column(index), is_named or table.categorical[index])
+        has_identifier_name = bool(table.names and _IDENTIFIER_NAME.search(str(table.names[index])))
+        must_be_a_count = not (has_identifier_name or table.categorical[index])
+        found[index] = _identifies_rows(table.column(index), must_be_a_count)
     return found
 
 
-def _names_rows(values: Floats, is_a_label: bool) -> bool:
+def _starts_with_a_fraction(table: Table, index: int) -> bool:
+    cells = table.stored(index)[1] if table.is_sparse else table.numbers[index]
+    return bool((np.asarray(cells[:N_ROWS_TO_PEEK], float) % 1 > 0).any())
+
+
+def _identifies_rows(values: Floats, must_be_a_count: bool) -> bool:
     known = values[~np.isnan(values)]
     distinct = np.unique(known)
-    if len(distinct) < DISTINCT * len(values) or (distinct % 1).any():
+    if len(distinct) < MIN_DISTINCT_SHARE * len(values) or (distinct % 1).any():
         return False
-    # A count has few gaps, unless rows were filtered out, and then it is still in order.
+    if not must_be_a_count:
+        return True
     density = len(distinct) / (np.ptp(distinct) + 1)
-    return bool(is_a_label or density >= (0.25 if (np.diff(known) > 0).all() else 0.9))
+    is_ascending = (np.diff(known) > 0).all()
+    return bool(density >= (MIN_DENSITY_IF_ASCENDING if is_ascending else MIN_DENSITY))

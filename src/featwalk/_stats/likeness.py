@@ -8,57 +8,84 @@ from scipy.stats import chi2, false_discovery_control
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._stats.correlation import Design, association, explained
-from featwalk._stats.discrete import Discrete, in_equal_bins
+from featwalk._stats.discrete import DEFAULT_BINS, Discrete, in_equal_bins
 
+# A longer table is sampled down to this many rows, to bound the time.
 MAX_ROWS = 20_000
-FALSE_DISCOVERIES = 0.05
+FALSE_DISCOVERY_RATE = 0.05
+# Rows for each entry of a contingency table, on average. The G-test needs about so many.
+ROWS_PER_ENTRY = 10
+# The fewest bins that can show a curve.
+MIN_BINS = 3
+NATS_PER_BIT = math.log(2)
 
 
 def relevances(data: Dataset) -> Floats:
-    """Mutual information with the target: the cheap ranking that a selector should beat."""
-    return _binned(_thinned(data)).with_target().mutual_information
+    """Return each column's mutual information with the target.
+
+    This is the cheap ranking that a selector should beat.
+    """
+    return _discretise(_sample_rows(data)).with_target().mutual_information
 
 
 class Likeness:
-    """Correlation sees straight lines in few rows, and information sees curves in many."""
+    """Measures dependence by both correlation and mutual information.
+
+    Correlation sees straight lines in few rows, and information sees curves in many.
+    """
 
     def __init__(self, data: Dataset) -> None:
-        self._data = data = _thinned(data)
-        self._design, self._discrete = Design.of_table(data, data.weights), _binned(data)
+        data = _sample_rows(data)
+        self._data = data
+        self._design = Design.of_table(data, data.weights)
+        self._discrete = _discretise(data)
+        # Kish's effective number of rows.
         self.n_rows = float(data.weights.sum() ** 2 / np.sum(data.weights**2))
-        stored = np.split(self._discrete.levels, self._discrete.start[1:-1])
-        self._freedom = np.array([np.count_nonzero(np.bincount(each)) for each in stored])
+        # A column's degrees of freedom are its levels less one, which is those that are stored.
+        stored_levels = np.split(self._discrete.levels, self._discrete.start[1:-1])
+        self._freedom = np.array([np.count_nonzero(np.bincount(each)) for each in stored_levels])
 
     def with_column(self, index: int) -> Floats:
-        """From 0 to 1, on the scale of |r|. Information is put on it as by Linfoot 1957."""
-        own = self._design.column(index)
-        linear = association(
-            self._design.correlations(own), self._design.terms, own.terms, self.n_rows
-        )
-        nats = math.log(2) * self._discrete.with_column(index).mutual_information
-        by_chance = self._freedom * self._freedom[index] / self.n_rows
-        curved = np.sqrt(1 - np.exp(-2 * np.maximum(nats - by_chance, 0)))
-        return np.asarray(np.maximum(linear, curved))
+        """Return every column's likeness to one: from 0 to 1, on the scale of |r|."""
+        other = self._design.column(index)
+        correlations = self._design.correlations(other)
+        by_correlation = association(correlations, self._design.terms, other.terms, self.n_rows)
+
+        nats = NATS_PER_BIT * self._discrete.with_column(index).mutual_information
+        # Twice what independent columns share on average.
+        nats_by_chance = self._freedom * self._freedom[index] / self.n_rows
+        # The |r| of two normal variables that share as much information (Linfoot 1957).
+        by_information = np.sqrt(1 - np.exp(-2 * np.maximum(nats - nats_by_chance, 0)))
+        return np.asarray(np.maximum(by_correlation, by_information))
 
     def related_to_target(self) -> Mask:
-        """By a test of correlation or a G-test, at a false discovery rate of 5%."""
-        terms, target = self._design.terms, Design.of_target(self._data, self._design.weights)
+        """Mark the columns that either test finds related, at the false discovery rate."""
+        smaller = np.minimum(self._correlation_p_values(), self._g_test_p_values())
+        p_values = np.minimum(2 * smaller, 1)  # Bonferroni's correction for two tests.
+        return np.asarray(false_discovery_control(p_values) < FALSE_DISCOVERY_RATE)
+
+    def _correlation_p_values(self) -> Floats:
+        terms = self._design.terms
+        target = Design.of_target(self._data, self._design.weights)
         share = explained(self._design.correlations(target), terms, target.terms)
         statistic = self.n_rows * share * np.minimum(terms.freedom, target.terms.freedom)
-        linear = chi2.sf(statistic, np.maximum(terms.freedom * target.terms.freedom, 1))
-        nats = math.log(2) * self._discrete.with_target().mutual_information
-        freedom = self._freedom * (len(np.unique(self._discrete.target.levels)) - 1)
-        curved = chi2.sf(2 * self.n_rows * nats, np.maximum(freedom, 1))
-        chances = np.minimum(2 * np.minimum(linear, curved), 1)
-        return np.asarray(false_discovery_control(chances) < FALSE_DISCOVERIES)
+        freedom = terms.freedom * target.terms.freedom
+        return np.asarray(chi2.sf(statistic, np.maximum(freedom, 1)))
+
+    def _g_test_p_values(self) -> Floats:
+        nats = NATS_PER_BIT * self._discrete.with_target().mutual_information
+        target_freedom = len(np.unique(self._discrete.target.levels)) - 1
+        freedom = self._freedom * target_freedom
+        return np.asarray(chi2.sf(2 * self.n_rows * nats, np.maximum(freedom, 1)))
 
 
-def _thinned(data: Dataset) -> Dataset:
+def _sample_rows(data: Dataset) -> Dataset:
     if data.n_rows <= MAX_ROWS:
         return data
-    return data.take(np.sort(np.random.default_rng(0).choice(data.n_rows, MAX_ROWS, replace=False)))
+    rows = np.random.default_rng(0).choice(data.n_rows, MAX_ROWS, replace=False)
+    return data.take(np.sort(rows))
 
 
-def _binned(data: Dataset) -> Discrete:
-    """About ten rows in each cell of a table of two columns."""
-    return in_equal_bins(data, int(np.clip(math.sqrt(data.n_rows / 10), 3, 10)))
+def _discretise(data: Dataset) -> Discrete:
+    n_bins = math.sqrt(data.n_rows / ROWS_PER_ENTRY)
+    return in_equal_bins(data, int(np.clip(n_bins, MIN_BINS, DEFAULT_BINS)))

@@ -9,34 +9,43 @@ from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
 from featwalk._stats.discrete import MAX_LEVELS, Discrete, class_variable, variables
 
+# A missing cell is spread over the known levels, or is a separate level.
 MISSING_OPTIONS = ("spread", "separate")
 
 
 def by_mdl(data: Dataset, missing: str) -> Discrete:
+    """Cut each numeric column by Fayyad and Irani's method. The target must be classes."""
     columns = variables(data, partial(find_cuts, data=data), MAX_LEVELS)
-    return Discrete.of(columns, class_variable(data), data.weights, missing == "spread")
+    target = class_variable(data)
+    return Discrete.of(columns, target, data.weights, spreads_missing=missing == "spread")
 
 
 def find_cuts(values: Floats, data: Dataset, as_published: bool = False) -> Floats:
-    """Ascending midpoints between neighbouring values. Missing cells have no say.
+    """Return a column's cuts in ascending order, each midway between two neighbouring values.
 
-    Nor have weights: a heavy row is no more evidence than a light one, but would cut noise.
+    Missing cells are left out. Weights are ignored: a heavy row is no more evidence than a light
+    one, but would cause cuts in noise. The kernel `mdl_cuts` explains ``as_published``.
     """
-    from featwalk._kernels.mdl import mdl_cuts
+    from featwalk._kernels.mdl import N_SCRATCH_ROWS, mdl_cuts
 
     known = np.flatnonzero(~np.isnan(values))
     order = known[np.argsort(values[known])]
-    ordered, rows = values[order], np.empty(MAX_LEVELS - 1, np.int64)
+    ordered = values[order]
     labels = data.target.as_column()[order].astype(np.int64)
-    scratch = np.empty((3, data.target.n_outputs))
-    n_cuts = mdl_cuts(ordered, labels, as_published, scratch, rows)
-    rows = np.sort(rows[:n_cuts])
-    below, above = ordered[rows - 1], ordered[rows]
-    middles = below / 2 + above / 2
-    return np.where(middles < above, middles, below)
+    scratch = np.empty((N_SCRATCH_ROWS, data.target.n_outputs))
+    first_rows_above = np.empty(MAX_LEVELS - 1, np.int64)
+    n_cuts = mdl_cuts(ordered, labels, as_published, scratch, first_rows_above)
+
+    first_rows_above = np.sort(first_rows_above[:n_cuts])
+    below = ordered[first_rows_above - 1]
+    above = ordered[first_rows_above]
+    midpoints = below / 2 + above / 2  # Their sum might overflow.
+    # Between adjacent floats the midpoint can round up, and would then cut nothing.
+    return np.where(midpoints < above, midpoints, below)
 
 
 def require_classes(data: Dataset, method: str, instead: str) -> None:
+    """Refuse a numeric target for ``method``, and suggest the method ``instead``."""
     if not data.target.is_categorical:
         raise InputError(
             f"{method!r} needs classes, but the target is numeric. Use {instead!r}, or cut the "

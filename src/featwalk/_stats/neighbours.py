@@ -1,4 +1,4 @@
-"""Notice rows in time order, and repeated rows: shuffled scores mislead on both."""
+"""Notice rows in time order, and repeated rows. Scores on shuffled folds mislead on both."""
 
 import numpy as np
 
@@ -6,57 +6,80 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
 from featwalk._stats.binning import bin_values
 
-MIN_ROWS, MAX_ROWS, MAX_COLUMNS = 30, 20_000, 100
-NEAR = 0.5  # As a share of the distance between rows that are no neighbours.
-REPEATED = 0.15  # Of the rows.
+# With fewer rows than this, either pattern may be chance.
+MIN_ROWS = 30
+# The first rows and the random columns that are looked at, to bound the time.
+MAX_ROWS = 20_000
+MAX_COLUMNS = 100
+
+# A column changes slowly if its `_step_ratio` is below this.
+MAX_COLUMN_STEP_RATIO = 0.5
+# The target is allowed more, since it has noise of its own.
+MAX_TARGET_STEP_RATIO = 0.75
+# The share of the columns that must change slowly.
+MIN_SLOW_SHARE = 1 / 3
+# The share of the rows that must be copies of others.
+MIN_REPEATED_SHARE = 0.15
 
 
 def neighbours_are_near_copies(data: Dataset) -> bool:
-    """Whether the target, and at least a third of the columns, change little from row to row.
+    """Tell whether the target, and enough of the columns, change little from row to row.
 
-    Columns are compared with rows that are as alike in the target, since a table that is merely
-    sorted by its target is harmless.
+    A column's steps are compared with those between rows that are as alike in the target, since a
+    table that is merely sorted by its target is harmless.
     """
     if data.n_rows < MIN_ROWS:
         return False
     rng = np.random.default_rng(0)
-    shuffled = rng.permutation(min(data.n_rows, MAX_ROWS))
-    target = data.target.as_column()[: len(shuffled)]
-    if not _nearness(target, data.target.is_categorical, shuffled) < (1 + NEAR) / 2:
+    n_rows = min(data.n_rows, MAX_ROWS)
+    shuffled = rng.permutation(n_rows)
+    target = data.target.as_column()[:n_rows]
+    target_ratio = _step_ratio(target, data.target.is_categorical, shuffled)
+    if np.isnan(target_ratio) or target_ratio >= MAX_TARGET_STEP_RATIO:
         return False
+
     by_target = shuffled[np.argsort(target[shuffled], kind="stable")]
     table = data.table
-    ratios = np.array(
-        [
-            _nearness(table.column(index)[: len(shuffled)], table.categorical[index], by_target)
-            for index in rng.permutation(table.n_columns)[:MAX_COLUMNS]
-        ]
-    )
-    ratios = ratios[~np.isnan(ratios)]
-    return bool(len(ratios) and np.mean(ratios < NEAR) >= 1 / 3)
+    is_slow = []
+    for index in rng.permutation(table.n_columns)[:MAX_COLUMNS]:
+        ratio = _step_ratio(table.column(index)[:n_rows], table.categorical[index], by_target)
+        if not np.isnan(ratio):
+            is_slow.append(ratio < MAX_COLUMN_STEP_RATIO)
+    return bool(is_slow and np.mean(is_slow) >= MIN_SLOW_SHARE)
 
 
 def rows_are_repeated(data: Dataset) -> bool:
-    """Whether many rows are copies, though two columns are too fine for that to be chance."""
-    rng, keys, n_values = np.random.default_rng(0), np.zeros(data.n_rows, np.uint64), [0]
+    """Tell whether many rows are copies, though two columns are too fine for that to be chance."""
+    rng = np.random.default_rng(0)
+    max_distinct = (1 - MIN_REPEATED_SHARE) * data.n_rows
+    # A row's hash is the sum of a random number for each of its cells' values.
+    row_hashes = np.zeros(data.n_rows, np.uint64)
+    n_values_by_column = []
     for index in rng.permutation(data.table.n_columns)[:MAX_COLUMNS]:
         values, codes = np.unique(data.table.column(index), return_inverse=True)
-        if len(values) > (1 - REPEATED) * data.n_rows:
+        if len(values) > max_distinct:
             return False
-        keys += rng.integers(2**63, size=len(values), dtype=np.uint64)[codes]
-        n_values.append(len(values))
-    n_distinct = len(np.unique(keys))
-    is_fine = sorted(n_values)[-2] > max(MIN_ROWS, n_distinct / 2)
-    return is_fine and n_distinct < (1 - REPEATED) * data.n_rows
+        row_hashes += rng.integers(2**63, size=len(values), dtype=np.uint64)[codes]
+        n_values_by_column.append(len(values))
+
+    n_distinct_rows = len(np.unique(row_hashes))
+    min_fine_values = max(MIN_ROWS, n_distinct_rows / 2)
+    n_fine_columns = sum(n_values > min_fine_values for n_values in n_values_by_column)
+    return n_fine_columns >= 2 and n_distinct_rows < max_distinct
 
 
-def _nearness(values: Floats, is_categorical: bool, other_order: Indices) -> float:
-    """The mean step from row to row, over the mean step in the other order."""
-    orders = slice(None), other_order
+def _step_ratio(values: Floats, is_categorical: bool, other_order: Indices) -> float:
+    """Return the mean step from row to row, over that in another order; NaN for a constant.
+
+    A step is a change of category, or for numbers the distance in bins, which no outlier sways.
+    """
     if is_categorical:
-        levels = np.where(np.isnan(values), np.inf, values)
-        in_order, otherwise = (np.sum(levels[at][1:] != levels[at][:-1]) for at in orders)
+        levels = np.where(np.isnan(values), np.inf, values)  # Unlike NaN, this equals itself.
+        reordered = levels[other_order]
+        steps = np.sum(levels[1:] != levels[:-1])
+        other_steps = np.sum(reordered[1:] != reordered[:-1])
     else:
-        ranks = bin_values(values).astype(np.int16)
-        in_order, otherwise = (np.abs(np.diff(ranks[at])).sum() for at in orders)
-    return float(in_order / otherwise) if otherwise else np.nan
+        bins = bin_values(values).astype(np.int16)
+        steps = np.abs(np.diff(bins)).sum()
+        other_steps = np.abs(np.diff(bins[other_order])).sum()
+    return float(steps / other_steps) if other_steps else np.nan

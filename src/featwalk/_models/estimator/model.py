@@ -17,6 +17,8 @@ from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import seeded
 from featwalk._models.base import Fit, FitRequest, Model
 from featwalk._models.estimator.fixed_columns import FixedColumns
+from featwalk._models.estimator.importances import column_importances
+from featwalk._models.estimator.kinds import is_made_of_trees
 from featwalk._models.predictions import Predictions, null_predictions
 
 
@@ -59,6 +61,11 @@ class EstimatorModel(Model):
             seed=config.seed,
         )
 
+    @property
+    def is_made_of_trees(self) -> bool:
+        """Whether the final estimator is a tree, a forest or a booster of trees."""
+        return is_made_of_trees(self.estimator)
+
     def describe(self) -> str:
         return " ".join(repr(self.estimator).split())
 
@@ -71,13 +78,16 @@ class EstimatorModel(Model):
         weights = data.weights
         columns = np.flatnonzero(request.subset)
         if not len(columns):
-            return Fit(null_predictions(data, request.fold), train, weights[train])
+            importances: Floats | None = np.empty(0) if request.with_importances else None
+            null = null_predictions(data, request.fold)
+            return Fit(null, train, weights[train], importances=importances)
         X = _safe_indexing(data.table.source, columns, axis=1)
         estimator = self.estimator_for(columns)
         parameters = {}
         if data.sample_weight is not None:
             parameters[self.weight_parameter] = data.sample_weight[train]
-        estimator.fit(_safe_indexing(X, train), data.y[train], **parameters)
+        X_train = _safe_indexing(X, train)
+        estimator.fit(X_train, data.y[train], **parameters)
         predictions = EstimatorPredictions(
             target=data.target,
             rows=test,
@@ -86,7 +96,8 @@ class EstimatorModel(Model):
             estimator=estimator,
             X=_safe_indexing(X, test),
         )
-        return Fit(predictions, train, weights[train])
+        importances = column_importances(estimator, X_train) if request.with_importances else None
+        return Fit(predictions, train, weights[train], importances=importances)
 
     def estimator_for(self, columns: Indices) -> Any:
         """An unfitted estimator for a table of just these columns."""

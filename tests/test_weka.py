@@ -47,6 +47,8 @@ def table(name):
 
 def answers(*keys):
     cases = [(name, key) for name in WEKA for key in keys if key in WEKA[name]]
+    # A lost file or a misspelt key would otherwise leave a test with nothing to compare.
+    assert {key for _, key in cases} == set(keys)
     return pytest.mark.parametrize(("name", "key"), cases)
 
 

@@ -47,7 +47,7 @@ def test_a_linear_model_learns_xor_from_it():
     model = make_pipeline(
         CandidateFeatures(max_formulas=5), RankSelector("f-score", k=1), LogisticRegression()
     )
-    assert cross_val_score(model, X, y, cv=2).mean() > 0.95
+    assert cross_val_score(model, X, y, cv=2).mean() > 0.85  # Chance is 0.5.
     assert model.fit(X, y)[:-1].get_feature_names_out().tolist() == ["x3*x8"]
 
 

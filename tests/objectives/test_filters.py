@@ -61,7 +61,7 @@ def test_cfs_measures_only_the_columns_that_it_holds(monkeypatch):
         Discrete, "with_column", lambda self, index: asked.append(index) or measure(self, index)
     )
     SubsetSelector("cfs", search="best-first").fit(*planted(n_columns=500))
-    assert len(asked) == len(set(asked)) < 30
+    assert 0 < len(asked) == len(set(asked)) < 30
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,8 @@ def test_scikit_learns_checks(estimator, check):
 
 @every_use
 def test_takes_categories_and_gaps(ranking, classes):
-    selector = RankSelector(ranking, k=3, random_state=0).fit(*mixed(classes=classes))
+    # On 400 rows, RReliefF puts a noise column third in one table of four.
+    selector = RankSelector(ranking, k=3, random_state=0).fit(*mixed(1000, classes=classes))
     assert selector.get_feature_names_out().tolist() == ["colour", "gappy", "count"]
     assert (np.diff(selector.scores_[np.argsort(selector.ranking_)]) <= 0).all()
 

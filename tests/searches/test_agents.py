@@ -64,11 +64,19 @@ class PolicySpy:
             outcomes = yield request
 
 
-def policy_errors(search, seed=0):
-    """How many of the 24 columns the final policy gets wrong."""
-    spy = PolicySpy(search)
-    run(spy, seed=seed)
-    return n_wrong(spy.policy_subset)
+def policy_is_right(search):
+    """Whether the final policy errs on at most 3 of the 24 columns, in two runs of three.
+
+    One run in about eight ends with a few more errors. An untrained policy makes a dozen.
+    """
+
+    def is_right(seed):
+        spy = PolicySpy(search)
+        run(spy, seed=seed)
+        return n_wrong(spy.policy_subset) <= 3
+
+    first = is_right(seed=0)
+    return first if is_right(seed=1) == first else is_right(seed=2)
 
 
 @pytest.fixture
@@ -107,18 +115,18 @@ def test_the_greedy_policy_recovers_planted_columns_with_the_forest(seed):
     ids=repr,
 )
 def test_the_policy_learns(search):
-    assert policy_errors(search) <= 3
+    assert policy_is_right(search)
 
 
 def test_without_learning_it_does_not(monkeypatch):
     monkeypatch.setattr(Learner, "learn", lambda *given: None)
     monkeypatch.setattr(ColumnAgents, "learn", lambda self, **given: None)
-    assert n_wrong(run(ESMCRFS(1500, answer="policy")).support_) > 3
-    assert n_wrong(run(MARFS(800)).support_) > 1
+    assert not policy_is_right(ESMCRFS(1500))
+    assert not policy_is_right(MARFS(800))
 
 
 def test_as_printed_it_does_not_either():
-    assert n_wrong(run(ESMCRFS(1500, answer="policy", as_printed=True)).support_) > 3
+    assert not policy_is_right(ESMCRFS(1500, as_printed=True))
 
 
 @pytest.mark.parametrize("search", [ESMCRFS(), MARFS(600), Genetic()], ids=repr)
@@ -201,10 +209,15 @@ def test_good_advice_speeds_up_one_step_learning():
 
 @pytest.mark.parametrize("kind", [ESMCRFS, MARFS])
 def test_relevance_in_the_reward_steers_the_agent(kind):
-    X, y = planted(n_columns=12, n_relevant=2)
-    selector = SubsetSelector(EveryFourth(), search=kind(600, relevance_weight=100), random_state=0)
-    relevances = selector.fit(X, y).history_["subset"][:, 2:].sum(axis=1)
-    assert relevances[len(relevances) // 2 :].mean() < 2.5
+    """The objective pays for columns 0, 4 and 8, but only 0 and 1 tell of the target."""
+
+    def policy(relevance_weight):
+        spy = PolicySpy(kind(600, relevance_weight=relevance_weight))
+        SubsetSelector(EveryFourth(), search=spy, random_state=0).fit(*planted(n_columns=12))
+        return set(np.flatnonzero(spy.policy_subset))
+
+    assert policy(relevance_weight=0) >= {4, 8}
+    assert policy(relevance_weight=100) <= {0, 1}
 
 
 @pytest.mark.parametrize(

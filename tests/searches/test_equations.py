@@ -65,8 +65,8 @@ def test_the_papers_ordering_example():
 @pytest.mark.parametrize("threshold", [0, 0.3, 0.7, 1])
 def test_early_stopping_leaves_the_weighted_estimate_unbiased(threshold):
     """Summed exactly over all 32 walks. Without Eq. 13's raised weight it is too low."""
-    rng = np.random.default_rng(0)
-    gaps, payoffs = rng.normal(size=5), rng.random(32)
+    gaps = [0.1, -0.2, 0.3, -0.1, 0.2]  # Small, so that the weight falls below every threshold.
+    payoffs = np.random.default_rng(0).uniform(1, 2, 32)
     truth, estimates = 0, {True: 0, False: 0}
     for actions, payoff in zip(product([False, True], repeat=5), payoffs, strict=True):
         targets = [eq.target_policy(gap, 1) for gap in gaps]
@@ -81,7 +81,7 @@ def test_early_stopping_leaves_the_weighted_estimate_unbiased(threshold):
                 weight = eq.surviving_weight(weight, threshold) if is_raised else weight
             estimates[is_raised] += chance * weight * payoff
     assert estimates[True] == pytest.approx(truth, rel=1e-12)
-    assert (estimates[False] < 0.95 * truth) == (threshold > 0)
+    assert (estimates[False] < 0.99 * truth) == (threshold > 0)
 
 
 def optimal_policy(reward, n_columns=4, discount=0.9):

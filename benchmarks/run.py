@@ -17,6 +17,7 @@ PARTS = {
     "cluster": "speed.cluster_model",
     "planted": "calibration.planted",
     "cli": "speed.command_line",
+    "reading": "speed.reading",
     "classical": "speed.classical",
     "cases": "calibration.cases",
 }

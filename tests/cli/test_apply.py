@@ -4,6 +4,7 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from command_line import featwalk
@@ -117,3 +118,25 @@ def test_every_stored_result_still_applies(sample):
 def test_a_file_that_is_no_result_is_named(tmp_path, content, message):
     (tmp_path / "r.json").write_text(content)
     assert message in featwalk("apply", tmp_path / "r.json", "-", input="a,b\n1,2\n").stderr
+
+
+def test_parquet_comes_back_with_the_types_that_pandas_gave_it(apply):
+    table = pd.DataFrame(
+        {
+            "wait": pd.to_timedelta([1, 2], unit="h"),
+            "at": pd.date_range("2024-01-01", periods=2, tz="Europe/Berlin"),
+            "grade": pd.Categorical(["low", "high"], ["low", "mid", "high"], ordered=True),
+            "count": pd.array([None, 3], "Int64"),
+            "b": np.float32([1, 2]),
+            "B": [[1], [2, 3]],
+            "secret": 0,
+        }
+    )
+    kept = list(table)[:-1]
+    cut = apply(table.to_parquet(), out="o.parquet", selected=kept)
+    pd.testing.assert_frame_equal(pd.read_parquet(io.BytesIO(cut)), table[kept])
+    assert b"secret" not in cut
+
+
+def test_a_repeated_name_that_is_not_selected_does_no_harm(apply):
+    assert apply(b"a,b,b,c\n1,2,3,4\n") == b"a,c\n1,4\n"

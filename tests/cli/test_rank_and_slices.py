@@ -85,7 +85,8 @@ def test_slices_takes_a_ranking(path):
 )
 def test_a_mistake_exits_2_with_its_cause(path, words, message):
     command, *options = words.split()
-    result = featwalk(command, path, "--target", "y", *options)
+    target = [] if "--target" in options else ["--target", "y"]
+    result = featwalk(command, path, *target, *options)
     assert (result.exit_code, result.stdout) == (2, "")
     assert re.search(message, result.stderr)
 

@@ -1,16 +1,17 @@
 import gzip
 import io
-from datetime import date
+from datetime import date, time, timedelta
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from command_line import featwalk
 
 from featwalk._core.checks import InputError
-from featwalk._io.opening import File
-from featwalk._io.reading import Roles, read_file
 
 CLEAN = b"size,kind,day,y\n1.234,None,2024-01-31,a\n,b c,2024-02-01,b\n0,None,2024-03-01,a\n"
 ROWS = [
@@ -43,15 +44,6 @@ def workbook(**sheets):
     return content.getvalue()
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, sheet=None, **roles):
-        (tmp_path / "table").write_bytes(content)
-        return read_file(File(tmp_path / "table", None, sheet), Roles("y", None, [], [], **roles))
-
-    return read
-
-
 @pytest.mark.parametrize(
     ("content", "sheet"),
     [
@@ -65,7 +57,7 @@ def read(tmp_path):
     ids=range(6),
 )
 def test_each_format_reads_as_the_clean_file(read, content, sheet):
-    found, clean = read(content, sheet), read(CLEAN)
+    found, clean = read(content, sheet=sheet), read(CLEAN)
     assert found.table.names == clean.table.names
     np.testing.assert_equal(found.table.source, clean.table.source)
     assert found.table.categorical.tolist() == [False, True, False]
@@ -94,7 +86,7 @@ def test_each_format_reads_as_the_clean_file(read, content, sheet):
 )
 def test_a_fault_is_named(read, content, sheet, message):
     with pytest.raises(InputError, match=message):
-        read(content, sheet)
+        read(content, sheet=sheet)
 
 
 def test_arff_says_what_is_a_category(read):
@@ -130,6 +122,82 @@ def test_standard_input_takes_every_format(content):
     ids=["gzip", "xlsx", "cells"],
 )
 def test_a_file_too_large_for_memory_is_refused(read, monkeypatch, content, message):
-    monkeypatch.setattr("featwalk._io.grid.max_bytes", lambda: 1_000_000)
+    monkeypatch.setattr("featwalk._io.limits.memory_limit", lambda: 4_000_000)
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def arff(attributes, *rows):
+    header = "".join(f"@attribute {each}\n" for each in [*attributes, "y numeric"])
+    return f"@relation r\n{header}@data\n" + "\n".join(rows)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["1\tv\t5", "0\tu\t6"],
+        ["1 v 5", "0  'u' 6"],
+        ["1, v 5", "0,u,6,"],
+        ["{0 1 1 v 2 5}", "{2 6}"],
+    ],
+)
+def test_arff_takes_spaces_for_commas_as_weka_does(read, rows):
+    found = read(arff(["a real", "b {u v}"], *rows))
+    assert found.table.source.tolist() == [[1, 1], [0, 0]]
+    assert found.target.tolist() == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("declared", "cell", "seconds"),
+    [
+        ('"ddMMyyyy"', "02011970", 86400),
+        ("MM/dd/yy", "01/02/70", 86400),
+        ("'d MMM yy'", "'31 Dec 65'", -1462 * 86400),
+        ("\"yyyy-MM-dd'T'HH:mm:ss.SSS\"", "1970-01-01T00:01:02.500", 62.5),
+        ("", "1970-01-01T01:00:00", 3600),
+    ],
+)
+def test_arff_dates_have_their_declared_format(read, declared, cell, seconds):
+    found = read(arff([f"day date {declared}"], f"{cell},1", "?,2"))
+    np.testing.assert_equal(found.table.column(0), [seconds, np.nan])
+
+
+def test_an_arff_date_in_another_format_is_named(read):
+    with pytest.raises(InputError, match=r"'day', line 5.*format"):
+        read(arff(["day date ddMMyyyy"], "2021-01-15,1"))
+
+
+def parquet(names, *columns):
+    pq.write_table(pa.table(list(columns), names=names), content := io.BytesIO())
+    return content.getvalue()
+
+
+def test_parquet_times_are_numbers_and_na_is_text(read):
+    columns = {
+        "clock": pa.array([time(1), time(0, 0, 5), None]),
+        "wait": pa.array([timedelta(minutes=1), None, timedelta(0)]),
+        "day": pa.array([date(1970, 1, 2), None, date(1970, 1, 1)]),
+        "price": pa.array([Decimal("0.10"), Decimal("2.30"), None]),
+        "country": pa.array(["NA", None, "DE"]),
+        "y": pa.array(["NA", "EU", "EU"]),
+    }
+    found = read(parquet(list(columns), *columns.values()))
+    gap = np.nan
+    expected = [[3600e6, 60e6, 86400e6, 0.1, 1], [5e6, gap, gap, 2.3, gap], [gap, 0, 0, gap, 0]]
+    np.testing.assert_equal(found.table.source, expected)
+    assert found.target.tolist() == ["NA", "EU", "EU"]
+
+
+@pytest.mark.parametrize(
+    "content", ["a,a,b,y\n1,2,3,4\n", parquet(list("aaby"), [1], [2], [3], [4])], ids=["csv", "pq"]
+)
+def test_a_repeated_name_is_refused_unless_it_is_ignored(read, content):
+    with pytest.raises(InputError, match=r"repeats 'a'.*--ignore"):
+        read(content)
+    assert read(content, ignore=["a"]).table.source.tolist() == [[3]]
+
+
+def test_formulas_without_a_stored_value_are_named(read):
+    rows = [[], [None, "a", "twice", "y"], [None, 1, "=B3*2", 0], [None, 2, "=B4*2", 1]]
+    with pytest.warns(UserWarning, match="Formulas in 'twice', as in cell C3"):
+        read(workbook(data=rows))

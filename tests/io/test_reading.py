@@ -7,21 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featwalk._core.checks import InputError
-from featwalk._io.opening import File
-from featwalk._io.reading import Roles, read_file
 
 CLEAN = "größe,kind,y\n1234.5,None,a\n,b,b\n-0.25,,a\n"
-
-
-@pytest.fixture(scope="module")
-def read(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tables") / "table.csv"
-
-    def read(content, ignore=(), groups=None, categorical=()):
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_file(File(path), Roles("y", groups, ignore, categorical))
-
-    return read
 
 
 def one_column(*cells):
@@ -88,7 +75,8 @@ def test_numbers_and_dates(read, cells, expected):
 def test_one_column_settles_anothers_decimal_mark(read):
     assert read("a;b;y\n1.234;0,5;x\n").table.source.tolist() == [[1234, 0.5]]
     assert read("a;b;y\n1.200;1.000.000;x\n").table.source.tolist() == [[1200, 1e6]]
-    assert read("a;b;y\n1.200;0.5;x\n9;1;x\n").table.column(0).tolist() == [1.2, 9]
+    with pytest.warns(UserWarning, match=r"'1.200' is read as a decimal.*--decimal"):
+        assert read("a;b;y\n1.200;0.5;x\n9;1;x\n").table.column(0).tolist() == [1.2, 9]
 
 
 @pytest.mark.parametrize("cells", [["1_2", "12"], ["1", "2+", "3+"]])
@@ -101,7 +89,7 @@ def test_codes_are_categories(read, cells):
     [
         ("", "empty"),
         ("x,y\n", "no rows"),
-        ("x y\n1 2\n", "one column only"),
+        ("x:y\n1:2\n", "one column only"),
         ("x,y\n1,\n", "empty in every row"),
         ("x,x,y\n1,2,a\n", "repeats 'x'"),
         ("x,y\n1,a\n2\n", "Line 3 has 1 cell, but the header has 2"),
@@ -151,7 +139,7 @@ def test_a_list_in_one_column_never_rescales_another(read):
     with pytest.warns(UserWarning, match="mark is a comma"), pytest.raises(InputError, match="'a'"):
         read(content)
     assert read(content, categorical=["tags"]).table.column(1) == 20.123
-    with pytest.warns(UserWarning, match="'ip'.*--categorical"):
+    with pytest.warns(UserWarning, match=r"'ip'.*--categorical"):
         assert read("ip,a,y\n192.168.100.101,20.123,x\n").table.column(1) == 20.123
 
 
@@ -166,8 +154,9 @@ def test_a_very_long_cell_is_read(read):
 def test_parquet_names_keep_their_case(read):
     columns = {"Y": [1, 2], "list": [[1], [2]], "y": [3, 4], "t": [5, 6], "T": [7.0, None]}
     reading = read(pd.DataFrame(columns).to_parquet(), categorical=["T"])
-    assert reading.table.names == ["Y", "list", "t", "T"]
-    assert reading.table.categorical.tolist() == [False, True, False, True]
+    assert reading.table.names == ["Y", "t", "T"]
+    assert reading.table.categorical.tolist() == [False, False, True]
+    assert "Left out 'list': lists or structs" in reading.notes[1]
     assert reading.target.tolist() == [3, 4]
 
 
@@ -176,7 +165,7 @@ def test_parquets_text_is_checked_as_a_csv_files_is(read):
         "g": [2**60 + i % 8 for i in range(24)],
         "amount": [f"{i}.5" for i in range(24)],
         "code": ["01", "02"] * 12,
-        "y": ["a", "a ", "b", "NA"] * 6,
+        "y": ["a", "a ", "b", None] * 6,
     }
     reading = read(pd.DataFrame(columns).to_parquet(), groups="g")
     assert reading.table.categorical.tolist() == [False, True]

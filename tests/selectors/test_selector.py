@@ -147,7 +147,7 @@ def test_importing_loads_nothing_heavy():
     assert not loaded("from featwalk import SubsetSelector") & {
         "numba",
         "typer",
-        "duckdb",
+        "pyarrow.csv",
         "matplotlib",
     }
     assert not loaded("import featwalk._cli") & {"numpy", "sklearn"}

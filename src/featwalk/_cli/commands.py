@@ -1,4 +1,7 @@
-"""Commands and their flags. Heavy imports wait inside the commands, so that --help is instant."""
+"""Each command's flags. The work is in a module of the command's own.
+
+Heavy imports wait inside the commands, so that --help is instant.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +10,8 @@ import typer
 from typer import Argument, Option
 
 from featwalk._cli import flags
+from featwalk._cli.file_flags import copies_a_table, reads_a_table
+from featwalk._io.file import File
 
 app = typer.Typer(
     help="Which columns should I keep, and can I trust that answer?",
@@ -29,8 +34,9 @@ def demo() -> None:
 
 
 @app.command()
+@reads_a_table
 def select(
-    table: flags.Table,
+    file: File,
     target: flags.Target,
     out: flags.Out = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
@@ -77,8 +83,6 @@ def select(
     seed: flags.Seed = None,
     jobs: flags.Jobs = -1,
     scheduler: flags.Scheduler = None,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
 ) -> None:
     """Find a small set of columns that predicts the target, and say how far to trust it."""
     from featwalk._cli.terminal import Terminal
@@ -86,8 +90,6 @@ def select(
     with Terminal(as_json) as terminal:
         from featwalk._cli.reading import Source
         from featwalk._cli.selecting import Job, run_select
-        from featwalk._io.opening import File
-        from featwalk._io.reading import Roles
 
         settings = {
             "task": task,
@@ -107,19 +109,36 @@ def select(
             "max_evals": max_evals,
             "max_time": max_time,
         }
-        roles = Roles(
-            target, groups, ignore or [], categorical or [], None, time, keep or [], include or []
+        source = Source.of(
+            file,
+            target,
+            ignore=ignore,
+            keep=keep,
+            categorical=categorical,
+            groups=groups,
+            time=time,
+            include=include,
         )
-        job = Job(seed, jobs, checkpoint, scheduler, assess, folds, out, report)
-        run_select(terminal, Source(File(table, encoding, sheet), roles), settings, job)
+        job = Job(
+            seed=seed,
+            jobs=jobs,
+            checkpoint=checkpoint,
+            scheduler=scheduler,
+            assess=assess,
+            folds=folds,
+            out=out,
+            report=report,
+        )
+        run_select(terminal, source, settings, job)
 
 
 @app.command()
+@copies_a_table
 def apply(
     result: Annotated[
         Path, Argument(metavar="RESULT", help="What select or rank wrote with --out.")
     ],
-    table: flags.Table,
+    file: File,
     out: Annotated[
         Path | None,
         Option(metavar="FILE", help="The smaller table.", show_default="standard output"),
@@ -128,22 +147,20 @@ def apply(
         list[str] | None, Option(metavar="COLUMN", help="Copy this column too; repeatable.")
     ] = None,
     as_json: flags.Json = False,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
 ) -> None:
     """Cut a table down to the selected columns, and the target if it is there."""
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
         from featwalk._cli.applying import run_apply
-        from featwalk._io.opening import File
 
-        run_apply(terminal, result, File(table, encoding, sheet), keep or [], out)
+        run_apply(terminal, result, file, keep=keep or [], out=out)
 
 
 @app.command()
+@reads_a_table
 def compare(
-    table: flags.Table,
+    file: File,
     target: flags.Target,
     method: Annotated[
         list[str] | None,
@@ -173,8 +190,6 @@ def compare(
     seed: flags.Seed = None,
     jobs: flags.Jobs = -1,
     scheduler: flags.Scheduler = None,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
 ) -> None:
     """Run several methods on the same folds, and print each one's score, size and time."""
     from featwalk._cli.terminal import Terminal
@@ -183,19 +198,27 @@ def compare(
         from featwalk._cli.comparing import run_compare
         from featwalk._cli.ranking import parse_k
         from featwalk._cli.reading import Source
-        from featwalk._io.opening import File
-        from featwalk._io.reading import Roles
 
         settings = {"task": task, "model": model, "scoring": scoring, "folds": folds}
         limits = {"k": parse_k(k), "max_features": max_features, "max_time": max_time}
-        roles = Roles(target, groups, ignore or [], categorical or [], None, time, keep or [])
-        source = Source(File(table, encoding, sheet), roles)
-        run_compare(terminal, source, method, settings | limits, seed, jobs, scheduler)
+        source = Source.of(
+            file,
+            target,
+            ignore=ignore,
+            keep=keep,
+            categorical=categorical,
+            groups=groups,
+            time=time,
+        )
+        run_compare(
+            terminal, source, method, settings | limits, seed=seed, jobs=jobs, scheduler=scheduler
+        )
 
 
 @app.command()
+@reads_a_table
 def rank(
-    table: flags.Table,
+    file: File,
     target: flags.Target,
     ranking: Annotated[str, Option(help=flags.RANKINGS)] = "mutual-info",
     k: Annotated[str, Option("--k", "-k", help=flags.K)] = "auto",
@@ -210,8 +233,6 @@ def rank(
     time: flags.Time = None,
     seed: flags.Seed = None,
     jobs: flags.Jobs = -1,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
 ) -> None:
     """Score every column, and list them from best to worst."""
     from featwalk._cli.terminal import Terminal
@@ -219,17 +240,24 @@ def rank(
     with Terminal(as_json) as terminal:
         from featwalk._cli.ranking import parse_k, run_rank
         from featwalk._cli.reading import Source
-        from featwalk._io.opening import File
-        from featwalk._io.reading import Roles
 
         settings = {"task": task, "ranking": ranking, "k": parse_k(k), "cv": cv}
-        roles = Roles(target, groups, ignore or [], categorical or [], None, time, keep or [])
-        run_rank(terminal, Source(File(table, encoding, sheet), roles), settings, seed, jobs, out)
+        source = Source.of(
+            file,
+            target,
+            ignore=ignore,
+            keep=keep,
+            categorical=categorical,
+            groups=groups,
+            time=time,
+        )
+        run_rank(terminal, source, settings, seed=seed, jobs=jobs, out=out)
 
 
 @app.command()
+@reads_a_table
 def slices(
-    table: flags.Table,
+    file: File,
     target: flags.Target,
     n_slices: Annotated[
         int | None, Option("--slices", help="Cut into this many slices.", show_default="10")
@@ -259,8 +287,6 @@ def slices(
     seed: flags.Seed = None,
     jobs: flags.Jobs = -1,
     scheduler: flags.Scheduler = None,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
 ) -> None:
     """Select in each slice of a log, and score each choice on the next slice."""
     from featwalk._cli.terminal import Terminal
@@ -269,12 +295,11 @@ def slices(
         from featwalk._cli.reading import Source
         from featwalk._cli.settings import on_cluster
         from featwalk._cli.slicing import make_selector, run_slicing
-        from featwalk._io.opening import File
-        from featwalk._io.reading import Roles
 
         shared = {"task": task, "cv": cv, "random_state": seed, "n_jobs": jobs}
         selector = make_selector(objective, search, ranking, k, **shared)
-        roles = Roles(target, None, ignore or [], categorical or [], by, None, keep or [])
-        source = Source(File(table, encoding, sheet), roles)
+        source = Source.of(file, target, ignore=ignore, keep=keep, categorical=categorical, by=by)
         with on_cluster(scheduler):
-            run_slicing(terminal, source, selector, n_slices, size, scoring, plot)
+            run_slicing(
+                terminal, source, selector, n_slices=n_slices, size=size, scoring=scoring, plot=plot
+            )

@@ -1,9 +1,9 @@
-"""The arguments and flags that several commands share."""
+"""The flags that several commands share. Those for reading a file are in ``file_flags``."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 SEARCHES = (
     "guided, es-mcrfs, mcrfs, marfs, genetic, forward, backward, best-first, exhaustive or random."
@@ -15,10 +15,8 @@ RANKINGS = (
 )
 K = "Columns to keep: a count, a share such as 0.5, auto, or positive (scores above zero)."
 
-Table = Annotated[
-    Path, Argument(metavar="TABLE", help="A CSV, Parquet, xlsx or ARFF file; - for standard input.")
-]
-Target = Annotated[str, Option(metavar="COLUMN", help="The column to predict.")]
+# A list, so that a second one can be refused. Otherwise the last would win in silence.
+Target = Annotated[list[str], Option(metavar="COLUMN", help="The column to predict.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JSON.")]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")
@@ -33,8 +31,6 @@ Groups = Annotated[
 ]
 Seed = Annotated[int | None, Option(help="Repeat an earlier run.")]
 Jobs = Annotated[int, Option(help="Threads; -1 uses every core.")]
-Encoding = Annotated[str | None, Option(help="The CSV file's encoding.", show_default="detected")]
-Sheet = Annotated[str | None, Option(help="The workbook's sheet, by name or number.")]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Offer it though it looks like an identifier.")
 ]

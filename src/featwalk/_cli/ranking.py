@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._cli.output import check_destinations
+from featwalk._cli.output import check_destinations, deliver_result
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import folds_for
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import counted
-from featwalk._io.result_file import make_result, write_result
+from featwalk._io.result_file import make_result
 from featwalk._selectors import RankSelector
 
 
@@ -32,7 +32,7 @@ def run_rank(
     jobs: int,
     out: Path | None,
 ) -> None:
-    check_destinations([source.file.path], out=out)
+    check_destinations(source.file.paths, out=out)
     selector = RankSelector(**settings, random_state=seed, n_jobs=jobs)
     selector.cv = folds_for(selector.cv, source)
     data, reading = read_dataset(terminal, source, selector.task)
@@ -56,5 +56,4 @@ def run_rank(
         settings=settings | source.as_settings(),
         seed=selector.seed_,
     )
-    write_result(out, result)
-    terminal.for_scripts(result)
+    deliver_result(terminal, out, result)

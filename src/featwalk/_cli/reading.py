@@ -4,26 +4,39 @@ from dataclasses import dataclass
 from typing import Any
 
 from featwalk._cli.terminal import Terminal
+from featwalk._core.checks import InputError, listing
 from featwalk._core.dataset import Dataset, make_dataset
 from featwalk._core.task import CLASSIFICATION
-from featwalk._io.opening import File
-from featwalk._io.reading import Reading, Roles, read_file
+from featwalk._io.file import File
+from featwalk._io.reading import Reading, read_file
+from featwalk._io.roles import Roles
 
 
 @dataclass(frozen=True)
 class Source:
+    """A table, and the parts that its columns play."""
+
     file: File
     roles: Roles
 
+    @classmethod
+    def of(cls, file: File, targets: list[str], **roles: Any) -> "Source":
+        """From the flags. The keywords are fields of ``Roles``, with None for an absent flag."""
+        if len(set(targets)) > 1:
+            raise InputError(
+                f"--target is given more than once: {listing(targets)}. Predict one column in a "
+                "run, and leave the others out with --ignore."
+            )
+        given = {name: value for name, value in roles.items() if value is not None}
+        return cls(file, Roles(targets[0], **given))
+
     def as_settings(self) -> dict[str, Any]:
-        how = {name: each for name in ("sheet", "encoding") if (each := getattr(self.file, name))}
-        return self.roles.as_settings() | how
+        return self.roles.as_settings() | self.file.as_settings()
 
 
 def read_dataset(
     terminal: Terminal, source: Source, task: str, scoring: str | None = None
 ) -> tuple[Dataset, Reading]:
-    """Also say what was read."""
     reading = read_file(source.file, source.roles)
     for note in reading.notes:
         terminal.note(note)

@@ -1,6 +1,7 @@
-"""``featwalk select``."""
+"""``featwalk select``: search for a subset, assess it, and save the result."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -12,7 +13,7 @@ from featwalk._assessment.caught_warnings import catching_warnings, warn_once
 from featwalk._assessment.procedure import assess_dataset
 from featwalk._cli.assessing import assessment_fields, print_assessment
 from featwalk._cli.named_models import NamedModel
-from featwalk._cli.output import check_destinations
+from featwalk._cli.output import check_destinations, deliver_result, is_replaceable
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import (
     blaming_the_model,
@@ -29,12 +30,14 @@ from featwalk._core.deadline import Deadline
 from featwalk._core.folds import DEFAULT_FOLDS
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Trial
+from featwalk._io.reading import Reading
 from featwalk._io.result_file import make_result, write_result
 from featwalk._report.assessment import Assessment
 from featwalk._selectors import SubsetSelector
 from featwalk._selectors.selection import SearchRecord, Selection
 from featwalk.objectives import Forest
 
+# The reasons to stop that leave a search unfinished, in the user's words.
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
 
 
@@ -53,11 +56,11 @@ class Job:
 
 
 def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: Job) -> None:
-    check_destinations([source.file.path], out=job.out, report=job.report)
-    if job.report and job.assess is False:
-        raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
-    if job.folds is not None:
-        check_count("--folds", job.folds, 2)
+    """Search, print the selection, and then assess it. Whatever ends the run, the result is saved.
+
+    ``flags`` are those that become the selector's parameters.
+    """
+    _check_job(job, source)
     with on_cluster(job.scheduler), blaming_the_model(flags["model"]):
         data, reading = read_dataset(terminal, source, flags["task"], flags["scoring"])
         selector = SubsetSelector(
@@ -67,34 +70,48 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
             checkpoint=job.checkpoint,
         )
         selection = search(terminal, selector, data)
-        kept = _kept_names(selection, data)
         settings = saved_settings(flags | {"folds": job.folds}, source)
-        search_fields = _search_fields(selector, data, _record_of(selection))
-        result = make_result(kept, reading.target_name, data, **search_fields)
-        result |= {"settings": settings, "seed": selector.seed_}
-        result |= {"left_out": reading.identifiers} if reading.identifiers else {}
+        result = _result(selector, selection, data, reading, settings)
         try:
-            if job.out and (job.out.is_file() or not job.out.exists()):
-                write_result(job.out, result)  # A crash in the assessment must not lose this.
+            _save_early(job.out, result)
             print_selection(terminal, selector, data, selection)
             selection.raise_if_interrupted()
-            if assessment := _assessed(terminal, selector, selection, data, source, job):
-                print_assessment(terminal, assessment)
+            assessment = _assessed(terminal, selector, selection, data, source, job)
+            if assessment:
                 result["assessment"] = assessment_fields(assessment)
+                print_assessment(terminal, assessment)
             if assessment and job.report:
                 command = command_to_repeat(source, settings, selector.seed_)
-                _write_report(assessment, job.report, command, reading.target_name, reading.notes)
+                _write_report(assessment, job.report, command, reading)
                 terminal.note(f"Wrote the report to {job.report}.")
         except KeyboardInterrupt:
             if selector.stop_reason_ != "interrupted":
                 terminal.note(f"Ctrl-C ended the assessment. {_way_to_resume(selector)}")
             raise
         finally:
-            write_result(job.out, result)
-            terminal.for_scripts(result)
+            deliver_result(terminal, job.out, result)
+
+
+def _check_job(job: Job, source: Source) -> None:
+    check_destinations(source.file.paths, out=job.out, report=job.report)
+    if job.report and job.assess is False:
+        raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
+    if job.folds is not None:
+        check_count("--folds", job.folds, 2)
+
+
+def _save_early(out: Path | None, result: dict[str, Any]) -> None:
+    """So that a run that is killed in its assessment still leaves the selection.
+
+    On a full disk the run goes on and prints its result. The last write reports the failure.
+    """
+    if out and is_replaceable(out):
+        with suppress(InputError):
+            write_result(out, result)
 
 
 def search(terminal: Terminal, selector: SubsetSelector, data: Dataset) -> Selection:
+    """Fit the selector under a progress bar. After Ctrl-C this returns the best so far."""
     with terminal.progress() as progress:
         return selector._select(data, progress=progress)
 
@@ -139,7 +156,7 @@ def _way_to_resume(selector: SubsetSelector) -> str:
 
 
 def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str:
-    """Squared loss means little to most people, so a figure they know goes with it."""
+    """Squared loss means little to most people, so a metric that they know goes with it."""
     if selector.scoring or not metric.startswith("neg_"):
         return f"{metric} {selector.score_:.4g}"
     if not data.target.is_categorical:
@@ -147,28 +164,52 @@ def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str
     loss = f"Brier loss {abs(selector.score_):.4f}"
     if selector.stop_reason_ in UNFINISHED or selector.objective != "forest":
         return loss
-    known = "roc_auc" if data.target.n_outputs == 2 else "accuracy"
+    if data.target.n_outputs == 2:
+        return f"AUC {_forest_score(selector, data, 'roc_auc'):.3f}, {loss}"
+    return f"accuracy {_forest_score(selector, data, 'accuracy'):.3f}, {loss}"
+
+
+def _forest_score(selector: SubsetSelector, data: Dataset, metric: str) -> float:
+    """Score the kept columns once more, by another metric."""
     kept = replace(data, table=data.table.take_columns(selector.support_))
-    scorer = Forest().prepare(kept, ScoringConfig.of(data, known, selector.cv, selector.seed_))
-    figure = scorer.score(Trial(np.ones(kept.table.n_columns, bool)), Deadline()).score
-    return f"{'AUC' if known == 'roc_auc' else known} {figure:.3f}, {loss}"
+    scorer = Forest().prepare(kept, ScoringConfig.of(data, metric, selector.cv, selector.seed_))
+    all_kept = Trial(np.ones(kept.table.n_columns, bool))
+    return scorer.score(all_kept, Deadline()).score
 
 
-def _search_fields(selector: SubsetSelector, data: Dataset, record: SearchRecord) -> dict[str, Any]:
-    fields = {
-        "scores": {"metric": record.metric, "search_optimistic": selector.score_},
-        "n_evals": selector.n_evals_,
-        "stop_reason": selector.stop_reason_,
-    }
+def _result(
+    selector: SubsetSelector,
+    selection: Selection,
+    data: Dataset,
+    reading: Reading,
+    settings: dict[str, Any],
+) -> dict[str, Any]:
+    """The result file's fields, but for the assessment."""
+    result = make_result(
+        _kept_names(selection, data),
+        reading.target_name,
+        data,
+        scores={"metric": _record_of(selection).metric, "search_optimistic": selector.score_},
+        n_evals=selector.n_evals_,
+        stop_reason=selector.stop_reason_,
+    )
     if selector.costs:
-        front, names = selector.front_, data.table.column_names()
-        fields["front"] = [
-            {"cost": cost, "search_optimistic": score, "selected": names[subset.nonzero()[-1]]}
-            for cost, score, subset in zip(
-                front["cost"], front["score"], front["subset"], strict=True
-            )
-        ]
-    return fields
+        result["front"] = _cost_front(selector, data)
+    result["settings"] = settings
+    result["seed"] = selector.seed_
+    if reading.identifiers:
+        result["left_out"] = reading.identifiers
+    return result
+
+
+def _cost_front(selector: SubsetSelector, data: Dataset) -> list[dict[str, Any]]:
+    """The best subset that was found at each cost."""
+    front = selector.front_
+    names = data.table.column_names()
+    return [
+        {"cost": cost, "search_optimistic": score, "selected": names[subset.nonzero()[-1]]}
+        for cost, score, subset in zip(front["cost"], front["score"], front["subset"], strict=True)
+    ]
 
 
 def _assessed(
@@ -179,6 +220,7 @@ def _assessed(
     source: Source,
     job: Job,
 ) -> Assessment | None:
+    """None if it is not wanted, or if it is not possible and no flag demands it."""
     is_demanded = job.assess or job.report
     if job.assess is False:
         return None
@@ -211,9 +253,8 @@ def _assessed(
     return assessment
 
 
-def _write_report(
-    assessment: Assessment, path: Path, command: str, target: str, notes: list[str]
-) -> None:
+def _write_report(assessment: Assessment, path: Path, command: str, reading: Reading) -> None:
+    """The page also shows the command that repeats the run, and how the table was read."""
     settings = {"command": command, **assessment._details.settings}
-    details = replace(assessment._details, settings=settings, notes=notes)
-    replace(assessment, target=target, _details=details).to_html(path)
+    details = replace(assessment._details, settings=settings, notes=reading.notes)
+    replace(assessment, target=reading.target_name, _details=details).to_html(path)

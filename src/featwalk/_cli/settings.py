@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from joblib import parallel_config
@@ -15,42 +15,60 @@ from featwalk._core.folds import ForwardFolds
 from featwalk._io.names import Header
 from featwalk._io.reading import Reading
 
-# They are in every result file. The others are there only if they were given.
+# These flags are in every result file. The others are there only if they were given.
 ALWAYS_SAVED = (
-    *("task", "objective", "search", "scoring", "cv"),
-    *("min_features", "max_features", "max_time"),
+    "task",
+    "objective",
+    "search",
+    "scoring",
+    "cv",
+    "min_features",
+    "max_features",
+    "max_time",
 )
+# A command that repeats a run leaves these out.
 _DEFAULTS = {"task": "auto", "objective": "forest", "search": "guided", "min_features": 1}
 
 
 def selector_parameters(
     flags: dict[str, Any], source: Source, data: Dataset, reading: Reading
 ) -> dict[str, Any]:
-    given = {name: each for name, each in flags.items() if each is not None}
+    """``SubsetSelector``'s parameters. Most flags are one already; the rest are translated."""
+    parameters = {name: value for name, value in flags.items() if value is not None}
     header = Header([*data.table.column_names().tolist(), *reading.identifiers])
 
     def columns(texts: list[str], flag: str) -> list[str]:
+        """A flag may name an identifier, though that is no longer in the table."""
         return [name for name in header.many(texts, flag) if name not in reading.identifiers]
 
-    for name in {"include", "exclude"} & given.keys():
-        given[name] = columns(given[name], f"--{name}")
-    if groups := given.pop("feature_group", None):
-        given["feature_groups"] = [columns([each], "--feature-group") for each in groups]
-    for text in given.pop("cost", []):
-        names, _, cost = text.rpartition("=")
-        try:
-            price = float(cost if names else "")
-        except ValueError:
-            raise InputError(f"--cost {text!r} must be COLUMN=NUMBER.") from None
-        given.setdefault("costs", {}).update(dict.fromkeys(columns([names], "--cost"), price))
-    if model := named_model(given.pop("model", None), data):
-        if given["objective"] != "forest":
+    for name in ("include", "exclude"):
+        if name in parameters:
+            parameters[name] = columns(parameters[name], f"--{name}")
+    groups = parameters.pop("feature_group", [])
+    if groups:
+        parameters["feature_groups"] = [columns([group], "--feature-group") for group in groups]
+    for text in parameters.pop("cost", []):
+        names, cost = _parse_cost(text)
+        parameters.setdefault("costs", {}).update(dict.fromkeys(columns([names], "--cost"), cost))
+    model = named_model(parameters.pop("model", None), data)
+    if model:
+        if parameters["objective"] != "forest":
             raise InputError("Use --model or --objective, but not both.")
-        given["objective"] = model
-    return given | {"cv": folds_for(given.get("cv"), source)}
+        parameters["objective"] = model
+    parameters["cv"] = folds_for(parameters.get("cv"), source)
+    return parameters
+
+
+def _parse_cost(text: str) -> tuple[str, float]:
+    names, _, number = text.rpartition("=")
+    if names:
+        with suppress(ValueError):
+            return names, float(number)
+    raise InputError(f"--cost {text!r} must be COLUMN=NUMBER.")
 
 
 def named_model(name: str | None, data: Dataset) -> NamedModel | None:
+    """The objective that --model names, or None for the built-in forest."""
     if name is None or name == "forest":
         return None
     check_option("--model", name, MODELS)
@@ -58,26 +76,37 @@ def named_model(name: str | None, data: Dataset) -> NamedModel | None:
 
 
 def folds_for(n_folds: int | None, source: Source) -> Any:
+    """A ``cv`` parameter. With --time, each fold tests on rows later than those it trains on."""
     return n_folds if source.roles.time is None else ForwardFolds(n_folds)
 
 
 def saved_settings(flags: dict[str, Any], source: Source) -> dict[str, Any]:
-    saved = {name: each for name, each in flags.items() if name in ALWAYS_SAVED or each is not None}
+    """The ``settings`` of the result file."""
+    saved = {
+        name: value for name, value in flags.items() if name in ALWAYS_SAVED or value is not None
+    }
     return saved | source.as_settings()
 
 
 def command_to_repeat(source: Source, settings: dict[str, Any], seed: int) -> str:
+    """A shell command that gives the same result, when run in the table's folder."""
     name = source.file.path.name
-    words = ["featwalk", "select", f"./{name}" if name.startswith("-") and name != "-" else name]
-    for flag, given in {"target": source.roles.target, **settings, "seed": seed}.items():
+    if name.startswith("-") and name != "-":  # It would pass for a flag.
+        name = f"./{name}"
+    words = ["featwalk", "select", name]
+    for setting, given in {"target": source.roles.target, **settings, "seed": seed}.items():
+        flag = f"--{setting.replace('_', '-')}"
         for value in given if isinstance(given, list | tuple) else [given]:
-            if value is not None and value != _DEFAULTS.get(flag):
-                words += [f"--{flag.replace('_', '-')}", str(value)]
+            if value is True:
+                words.append(flag)
+            elif value is not None and value != _DEFAULTS.get(setting):
+                words += [flag, str(value)]
     return shlex.join(words)
 
 
 @contextmanager
 def on_cluster(address: str | None) -> Iterator[None]:
+    """Send the block's work to the Dask cluster at this address, if there is one."""
     if address is None:
         yield
         return
@@ -93,7 +122,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
 
 @contextmanager
 def blaming_the_model(name: str | None) -> Iterator[None]:
-    """A model's complaint about the table is no fault of ours, and needs no traceback."""
+    """Turn the complaint of a --model about the table into a message without a traceback."""
     try:
         yield
     except AttributeError as error:

@@ -57,7 +57,7 @@ def run_slicing(
 ) -> None:
     if plot:
         check_option("The ending of --plot", plot.suffix.lower(), PLOT_FORMATS)
-        check_destinations([source.file.path], plot=plot)
+        check_destinations(source.file.paths, plot=plot)
     seed = resolve_seed(selector.random_state)
     selector.random_state = seed
     data, reading = read_dataset(terminal, source, selector.task, scoring)

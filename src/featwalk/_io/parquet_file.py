@@ -1,73 +1,150 @@
-"""Read a Parquet file's columns, or copy some of them."""
+"""Read a Parquet file's columns: as they are, as numbers, or as text."""
 
-import glob
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager, suppress
 
-import duckdb
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
 from featwalk._core.table import check_shape
-from featwalk._io.grid import check_cells
+from featwalk._io.content import Content
+from featwalk._io.limits import check_cells
+from featwalk._io.plain_numbers import MAX_EXACT_INTEGER
+from featwalk._io.sheet import Block, Sheet
 
-NUMBERS_PER_TEXT_CELL = 2  # In the memory that they take.
+PARQUET_START = b"PAR1"
+# pandas stores an index that has no name under this one and a number.
+UNNAMED_INDEX = "__index_level_"
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def read_parquet(path: Path) -> dict[str, NDArray[Any]]:
-    """Floats for numbers and dates, text for the rest."""
-    with opened_parquet(path) as (relation, names):
-        check_shape(*relation.shape)
-        check_cells(len(relation) * len(names) // NUMBERS_PER_TEXT_CELL)
-        columns = relation.fetchnumpy()
-    # pandas stores an unnamed index under such a name; it is no column of the table.
-    return {
-        name: _filled(np.ma.asarray(cells))
-        for name, cells in zip(names, columns.values(), strict=True)
-        if not name.startswith("__index_level_")
-    }
+class ParquetFile:
+    """Columns are known by their place, since a name may stand twice."""
+
+    def __init__(self, content: Content) -> None:
+        with _naming_the_cause():
+            # Arrow would take some paths for addresses, so it gets an open file.
+            if content.is_plain_file:
+                source = pa.OSFile(bytes(content.path))
+            else:
+                source = pa.BufferReader(content.read())
+            self._file = pq.ParquetFile(source)
+            self._schema = self._file.schema_arrow
+            self.names: list[str] = self._schema.names
+        self.n_rows: int = self._file.metadata.num_rows
+        check_shape(self.n_rows, len(self.names))
+
+    def is_nested(self, place: int) -> bool:
+        kind = self._schema.field(place).type
+        return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
+
+    def column(self, place: int) -> pa.ChunkedArray:
+        with _naming_the_cause():
+            cells = self._file.reader.read_column(place)
+            cells.validate(full=True)
+            return cells
+
+    def table(self, places: list[int]) -> pa.Table:
+        """Those columns, with their types, and with what pandas needs to restore its own."""
+        check_cells(self.n_rows * len(places))
+        fields = [self._schema.field(place) for place in places]
+        metadata = dict(self._schema.metadata or {})
+        with suppress(KeyError, TypeError, ValueError):  # pandas did not write the file.
+            metadata[b"pandas"] = _pandas_metadata(metadata[b"pandas"], fields)
+        columns = [self.column(place) for place in places]
+        return pa.Table.from_arrays(columns, schema=pa.schema(fields, metadata))
+
+    def sheet(self) -> Sheet:
+        """Every column as text. A stored index comes first, as it would in a CSV file."""
+        check_cells(self.n_rows * len(self.names))
+        index = (self._schema.pandas_metadata or {}).get("index_columns", [])
+        places = sorted(range(len(self.names)), key=lambda place: self.names[place] not in index)
+        names = [self.names[place] for place in places]
+        header = ["" if name.startswith(UNNAMED_INDEX) else name for name in names]
+        return text_sheet(header, [as_text(self.column(place)) for place in places])
+
+
+def _pandas_metadata(stored: bytes, fields: list[pa.Field]) -> str:
+    names = {field.name for field in fields}
+    metadata = json.loads(stored)
+    metadata["columns"] = [each for each in metadata["columns"] if each["field_name"] in names]
+    metadata["index_columns"] = [
+        each for each in metadata["index_columns"] if not isinstance(each, str) or each in names
+    ]
+    return json.dumps(metadata)
 
 
 @contextmanager
-def opened_parquet(path: Path) -> Iterator[tuple[Any, list[str]]]:
-    """DuckDB's view of the file, and its columns' names."""
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+def _naming_the_cause() -> Iterator[None]:
     try:
-        with duckdb.connect(config=offline) as database:  # type: ignore[arg-type]
-            pattern = glob.escape(str(path.resolve()))
-            query = "SELECT name, num_children FROM parquet_schema(?)"
-            names = _top_level(database.execute(query, [pattern]).fetchall())
-            yield database.read_parquet(pattern, hive_partitioning=False), names
-    except duckdb.Error as error:
-        raise InputError(f"Cannot use the file as Parquet: {str(error).splitlines()[0]}") from None
+        yield
+    except (MemoryError, InputError):
+        raise
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"Cannot use the file as Parquet: {cause}") from None
 
 
-def cut_down(relation: Any, names: dict[int, str], as_text: bool) -> Any:
-    """Columns go by their place, and a name is quoted, so that none is read as SQL."""
-    cast = "::VARCHAR" if as_text else ""
-    quoted = {place: name.replace('"', '""') for place, name in names.items()}
-    return relation.project(", ".join(f'#{i + 1}{cast} AS "{name}"' for i, name in quoted.items()))
+def text_sheet(header: list[str], columns: list[pa.Array]) -> Sheet:
+    block = Block(columns, lines=np.arange(1, len(columns[0]) + 1))
+    return Sheet(
+        form="Parquet",
+        header=header,
+        blocks=lambda: [block],
+        expected_rows=len(block.lines),
+        row_word="row",
+        has_nulls=True,
+    )
 
 
-def _top_level(schema: list[tuple[str, int | None]]) -> list[str]:
-    """The file's own column names; DuckDB renames those that differ only by case."""
-    names, n_nested = [], 0
-    for name, n_children in schema[1:]:
-        if n_nested:
-            n_nested -= 1
-        else:
-            names.append(name)
-        n_nested += n_children or 0
-    return names
+def as_numbers(cells: pa.ChunkedArray) -> Floats | None:
+    """None for text and the like, and for codes too long for floats.
+
+    Times count in their own unit, and dates in microseconds or less. In seconds, the times of a
+    log would pass for a running count of its rows.
+    """
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        return as_numbers(cells.cast(kind.value_type))
+    if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.unit in ("s", "ms")):
+        return as_numbers(cells.cast(pa.timestamp("us"), safe=False))
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_time(kind):
+        counts = cells.cast(pa.int32() if kind.bit_width == 32 else pa.int64())
+        return _as_floats(counts)
+    if pa.types.is_floating(kind):
+        return np.asarray(cells.to_numpy(), float)
+    if pa.types.is_null(kind):
+        return np.full(len(cells), np.nan)
+    if pa.types.is_decimal(kind):
+        values = _as_floats(cells.cast(pa.string()))  # Arrow's own cast misses the nearest float.
+    elif pa.types.is_integer(kind):
+        values = _as_floats(cells)
+    else:
+        return None
+    is_whole = getattr(kind, "scale", 0) == 0
+    return None if is_whole and (np.abs(values) > MAX_EXACT_INTEGER - 1).any() else values
 
 
-def _filled(cells: Any) -> NDArray[Any]:
-    missing = np.ma.getmaskarray(cells)
-    is_long = cells.dtype.kind in "iu" and (np.abs(cells.data[~missing]) > 2**53).any()
-    if cells.dtype.kind in "iufmM" and not is_long:  # Floats would merge long identifiers.
-        return np.where(missing, np.nan, cells.data.astype(float))
-    texts = [None if gap else str(cell) for cell, gap in zip(cells.data, missing, strict=True)]
-    return np.array(texts, object)
+def _as_floats(cells: pa.ChunkedArray) -> Floats:
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy())
+
+
+def as_text(cells: pa.ChunkedArray) -> pa.Array:
+    """As a CSV file would hold them. A duration is in seconds, as one from a workbook is."""
+    if pa.types.is_duration(cells.type):
+        cells = pc.divide(
+            cells.cast(pa.int64()).cast(pa.float64(), safe=False), PER_SECOND[cells.type.unit]
+        )
+    if not isinstance(cells.type, pa.BaseExtensionType):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            texts = cells.cast(pa.string()).combine_chunks()
+            if pa.types.is_timestamp(cells.type) or pa.types.is_time(cells.type):
+                return pc.replace_substring_regex(texts, r"\.0+(Z|[-+]\d+|)$", r"\1")
+            return texts
+    values = cells.to_pylist()
+    return pa.array([None if value is None else str(value) for value in values], pa.string())

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from featwalk._core.checks import InputError
+from featwalk._core.dataset import Dataset
 from featwalk._core.files import write_atomically
 
-FORMAT = 1
+FORMAT = 1  # It changes only if an older featwalk could no longer apply a result.
 
 
-def make_result(selected: list[str], target: str, data: Any, **fields: Any) -> dict[str, Any]:
+def make_result(selected: list[str], target: str, data: Dataset, **fields: Any) -> dict[str, Any]:
+    """The fields that every result has, followed by the command's own."""
     return {
         "format": FORMAT,
         "featwalk": version("featwalk"),
@@ -31,12 +33,15 @@ def as_json(result: Any, ensure_ascii: bool = True) -> str:
 
 def _plain(value: Any) -> Any:
     """JSON has neither NaN nor NumPy's types."""
-    value = value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
 
 
 def write_result(out: Path | None, result: dict[str, Any]) -> None:
@@ -45,6 +50,7 @@ def write_result(out: Path | None, result: dict[str, Any]) -> None:
 
 
 def read_result(path: Path) -> dict[str, Any]:
+    """Check only what ``apply`` needs, so that a result may be written by hand."""
     wanted = "Give the file that select or rank wrote with --out, and then the table."
     try:
         result = json.loads(path.read_bytes())

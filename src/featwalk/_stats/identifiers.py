@@ -46,6 +46,9 @@ def find_identifiers(table: Table) -> Mask:
     if table.is_sparse:
         n_stored = np.diff(table.numbers.indptr)
         candidates &= n_stored >= MIN_DISTINCT_SHARE * table.n_rows
+    else:  # A narrow range cannot hold that many whole numbers. This spares a table of counts.
+        spans = np.array([float(cells.max()) - float(cells.min()) for cells in table.numbers])
+        candidates &= ~(spans + 1 < MIN_DISTINCT_SHARE * table.n_rows)
     for index in np.flatnonzero(candidates).tolist():
         if _starts_with_a_fraction(table, index):
             continue

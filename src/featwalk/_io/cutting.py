@@ -1,0 +1,211 @@
+"""Copy some of a table's columns, and change as little else as the output's format allows."""
+
+import gzip
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from featwalk._core.checks import InputError, listing
+from featwalk._io.csv_file import CsvFile, unquoted
+from featwalk._io.dialect import SPACE
+from featwalk._io.file import File
+from featwalk._io.header import column_names
+from featwalk._io.libsvm_file import GROUPS, read_libsvm, read_lines
+from featwalk._io.limits import check_cells
+from featwalk._io.opening import LibsvmFile
+from featwalk._io.parquet_file import ParquetFile, as_text
+from featwalk._io.sheet import Sheet, numbering_repeats, transposed
+
+PARQUET_ENDINGS = (".parquet", ".pq")
+TEXT_ENDINGS = (".csv", ".tsv")
+UNWRITABLE_ENDINGS = (".xlsx", ".xls", ".ods", ".arff", ".json")
+
+# From a table's names to the places of those to copy.
+Chooser = Callable[[list[str]], list[int]]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The smaller table, ready to be written."""
+
+    content: bytes
+    names: list[str]
+    n_rows: int
+
+
+def check_ending(out: Path | None) -> None:
+    if _ending(out) in UNWRITABLE_ENDINGS:
+        raise InputError(f"apply does not write {_ending(out)} files. End --out in .csv or .tsv.")
+    if _ending(out) in PARQUET_ENDINGS and _is_packed(out):
+        raise InputError("Parquet is compressed already. End --out in .parquet.")
+
+
+def cut_table(
+    opened: CsvFile | ParquetFile | Sheet, file: File, choose: Chooser, out: Path | None
+) -> Cut:
+    """The ending of ``out`` decides the format. Without one that is known, the layout stays."""
+    if isinstance(opened, ParquetFile) and not file.transpose:
+        cut = _cut_parquet(opened, choose, out)
+    elif isinstance(opened, ParquetFile) and _ending(out) in PARQUET_ENDINGS:
+        cut = _cut_parquet_rows(opened, choose)
+    elif _ending(out) in PARQUET_ENDINGS:
+        raise InputError("Only Parquet becomes Parquet: other cells have no types. Write .csv.")
+    elif isinstance(opened, CsvFile):
+        cut = _cut_csv(opened, file, choose, out)
+    else:
+        sheet = opened.sheet() if isinstance(opened, ParquetFile) else opened
+        cut = _cut_sheet(sheet, file, choose, _Writer(_separator(out, ",")))
+    return _packed(cut, out)
+
+
+def _ending(out: Path | None) -> str:
+    return Path(out.name.lower().removesuffix(".gz")).suffix if out else ""
+
+
+def _is_packed(out: Path | None) -> bool:
+    return out is not None and out.suffix.lower() == ".gz"
+
+
+def _packed(cut: Cut, out: Path | None) -> Cut:
+    return replace(cut, content=gzip.compress(cut.content, mtime=0)) if _is_packed(out) else cut
+
+
+def _separator(out: Path | None, own: str) -> str:
+    """In a .csv file a semicolon stays, since it may go with decimal commas."""
+    if _ending(out) == ".tsv":
+        return "\t"
+    if _ending(out) == ".csv" and own in ("\t", SPACE):
+        return ","
+    return own
+
+
+@dataclass(frozen=True)
+class _Writer:
+    """Joins cells into the lines of a CSV file."""
+
+    separator: str
+    encoding: str = "utf-8"
+    line_end: str = "\n"
+    verbatim_with: str | None = None  # The separator that verbatim cells were quoted for.
+
+    def lines(self, columns: list[pa.Array]) -> list[str]:
+        joined = pc.binary_join_element_wise(*map(self._quoted, columns), self.separator)
+        # A lone empty cell needs quotes, or its row would vanish.
+        return [line or '""' for line in joined.to_pylist()]
+
+    def line(self, cells: pa.Array) -> str:
+        return self.separator.join(self._quoted(cells).to_pylist()) or '""'
+
+    def content(self, lines: Iterable[str]) -> bytes:
+        return "".join(line + self.line_end for line in lines).encode(self.encoding)
+
+    def _quoted(self, cells: pa.Array) -> pa.Array:
+        cells = cells.fill_null("")
+        if self.verbatim_with == self.separator:
+            return (
+                pc.replace_substring_regex(cells, "^$", '""') if self.separator == SPACE else cells
+            )
+        if self.verbatim_with:
+            cells = pa.array(map(unquoted, cells.to_pylist()), pa.string())
+        needs_quotes = pc.match_substring_regex(cells, f'["\r\n{self.separator}]')
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+        return pc.if_else(needs_quotes, quoted, cells)
+
+
+def _cut_csv(opened: CsvFile, file: File, choose: Chooser, out: Path | None) -> Cut:
+    writer = _Writer(
+        separator=_separator(out, opened.separator),
+        encoding=opened.text.encoding,
+        line_end=opened.line_end,
+        verbatim_with=opened.separator,
+    )
+    return _cut_sheet(opened.sheet(verbatim=True), file, choose, writer)
+
+
+def _cut_sheet(sheet: Sheet, file: File, choose: Chooser, writer: _Writer) -> Cut:
+    if file.transpose:
+        sheet = transposed(sheet)
+    names = column_names(
+        list(map(unquoted, sheet.header)) if writer.verbatim_with else sheet.header
+    )
+    if file.transpose:
+        names = numbering_repeats(names)
+    places = choose(names)
+    if file.transpose:  # The samples' names are the file's header, so they stay.
+        (block,) = sheet.blocks()
+        written = places if file.no_header else sorted({0, *places})
+        lines = [
+            writer.line(pa.concat_arrays([pa.array([sheet.header[place]]), block.columns[place]]))
+            for place in written
+        ]
+        n_rows = len(block.lines)
+    else:
+        lines = []
+        for block in sheet.blocks():
+            lines += writer.lines([block.columns[place] for place in places])
+        n_rows = len(lines)
+        if not file.no_header:
+            lines.insert(0, writer.line(pa.array([sheet.header[place] for place in places])))
+    return Cut(writer.content(lines), [names[place] for place in places], n_rows)
+
+
+def _cut_parquet(opened: ParquetFile, choose: Chooser, out: Path | None) -> Cut:
+    table = opened.table(choose(opened.names))
+    if _ending(out) in PARQUET_ENDINGS:
+        return Cut(_as_parquet(table), table.column_names, len(table))
+    writer = _Writer(_separator(out, ","))
+    header = writer.line(pa.array(table.column_names))
+    lines = writer.lines([as_text(cells) for cells in table.columns])
+    return Cut(writer.content([header, *lines]), table.column_names, len(table))
+
+
+def _cut_parquet_rows(opened: ParquetFile, choose: Chooser) -> Cut:
+    """Where each row is a variable."""
+    sheet = transposed(opened.sheet())
+    names = numbering_repeats(column_names(sheet.header))
+    places = [place for place in choose(names) if place]
+    table = opened.table(list(range(len(opened.names)))).take(np.array(places, np.intp) - 1)
+    return Cut(_as_parquet(table), [names[place] for place in places], len(opened.names) - 1)
+
+
+def _as_parquet(table: pa.Table) -> bytes:
+    content = pa.BufferOutputStream()
+    pq.write_table(table, content)
+    return bytes(content.getvalue().to_pybytes())
+
+
+def cut_libsvm(opened: LibsvmFile, names: list[str], target: str, out: Path | None) -> Cut:
+    """Columns keep their numbers. One that the file never mentions is zero in every row."""
+    if _ending(out) in PARQUET_ENDINGS:
+        raise InputError("Only Parquet becomes Parquet: other cells have no types. Write .csv.")
+    if others := [name for name in names if not name.isdecimal()]:
+        raise InputError(f"The table lacks {listing(others)}: in libsvm, columns have numbers.")
+    n_rows = len(read_libsvm(opened.text).target)  # This checks every line.
+    if _ending(out) in TEXT_ENDINGS:
+        check_cells(n_rows * len(names))
+        writer = _Writer(_separator(out, ","))
+        lines = [writer.line(pa.array([*names, target]))]
+        for label, cells in _libsvm_rows(opened):
+            lines.append(writer.separator.join([*(cells.get(name, "0") for name in names), label]))
+    else:
+        writer = _Writer(SPACE)
+        kept = {*names, GROUPS}
+        lines = []
+        for label, cells in _libsvm_rows(opened):
+            pairs = [f"{name}:{value}" for name, value in cells.items() if name in kept]
+            lines.append(" ".join([label, *pairs]))
+    return _packed(Cut(writer.content(lines), [*names, target], n_rows), out)
+
+
+def _libsvm_rows(opened: LibsvmFile) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row's target and cells, as they are written."""
+    for line in read_lines(opened.text):
+        words = line.partition("#")[0].split()
+        if words:
+            pairs = (word.partition(":") for word in words[1:])
+            yield words[0], {name.lstrip("+0") or "0": value for name, _, value in pairs}

@@ -1,0 +1,140 @@
+"""Cells with two readings are read rightly, or get a message with the flag that settles them."""
+
+import unicodedata
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from featwalk._core.checks import InputError
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def one_column(*cells, separator=";"):
+    return f"x{separator}y\n" + "".join(f"{cell}{separator}a\n" for cell in cells)
+
+
+def days(reading):
+    moments = (datetime.fromtimestamp(each, UTC) for each in reading.table.column(0))
+    return [each.date().isoformat() for each in moments]
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("Durée;Température;Résultat", "cp1252"),
+        ("año;niño;país", "cp1252"),
+        ("preço;ação;região", "cp1252"),
+        ("Höhe;µg/m³;Größe", "cp1252"),
+        ("Genève;b;Qualité", "cp1252"),
+        ("年齢;性別;結果", "cp932"),
+        ("Durée;b;結果", "utf-16-be"),
+    ],
+)
+def test_rows_of_numbers_do_not_drown_the_encoding(read, header, encoding):
+    mark = "\ufeff" if "16" in encoding else ""
+    content = (mark + header + "\r\n" + "0,13;-0,13;0,64\r\n" * 200).encode(encoding)
+    *features, target = header.split(";")
+    assert read(content, target).table.names == features
+
+
+def test_a_day_or_a_year_first_needs_the_flag(read):
+    content = one_column("21-01-15", "21-01-28", "21-02-10")
+    with pytest.raises(InputError, match=r"'x', line 2.*--date-order dmy or --date-order ymd"):
+        read(content)
+    assert days(read(content, date_order="ymd")) == ["2021-01-15", "2021-01-28", "2021-02-10"]
+
+
+def test_the_flag_settles_the_day_and_the_month(read):
+    content = one_column("01/02/2024", "02/01/2024")
+    assert days(read(content, date_order="dmy")) == ["2024-02-01", "2024-01-02"]
+    assert days(read(content, date_order="mdy")) == ["2024-01-02", "2024-02-01"]
+
+
+def test_a_short_run_of_days_keeps_its_year_last(read):
+    with pytest.warns(UserWarning, match=r"year last.*--date-order ymd"):
+        found = read(one_column("15/01/21", "25/01/21", "10/02/21"))
+    assert days(found) == ["2021-01-15", "2021-01-25", "2021-02-10"]
+    assert days(read(one_column("15-Jan-21", "10-Feb-21"))) == ["2021-01-15", "2021-02-10"]
+
+
+def test_years_of_two_digits_stay_together(read):
+    content = one_column("5 Jan 65", "5 Jan 99", "5 Jan 03")
+    with pytest.warns(UserWarning, match=r"1965 to 2003.*--first-year"):
+        assert days(read(content)) == ["1965-01-05", "1999-01-05", "2003-01-05"]
+    assert days(read(content, first_year=1990)) == ["2065-01-05", "1999-01-05", "2003-01-05"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        (["1 Jan 1970 12:30 AM", "1 Jan 1970 1:00:05 pm"], [1800, 46805]),
+        (["1970-01-01T02:00+01:00", "1970-01-01 00:00:01.5"], [3600, 1.5]),
+        (["1970/1/2 0:00 -0130", "1970/1/1"], [91800, 0]),
+    ],
+)
+def test_times_and_zones(read, cells, seconds):
+    assert read(one_column(*cells)).table.column(0).tolist() == seconds
+
+
+def test_a_day_that_does_not_exist_is_no_date(read):
+    with pytest.warns(UserWarning, match="no one spelling fits"):
+        assert read(one_column("2023-02-30", "2023-01-01")).table.categorical.all()
+
+
+def test_long_codes_stay_distinct(read):
+    codes = [2**60 + 1, 2**60, 2**60 + 2, 2**60]
+    assert read(one_column(*codes)).table.column(0).tolist() == [1, 0, 2, 0]
+    content = "t,x,y\n" + "".join(f"{code},{row},{code}\n" for row, code in enumerate(codes))
+    in_time = read(content, time="t")
+    assert in_time.table.column(0).tolist() == [1, 3, 0, 2]
+    assert len(set(in_time.target)) == 3
+
+
+@pytest.mark.parametrize(
+    "cells", [["50%", "$50", "0.50"], ["50%", "0.5"], ["$5", "5 €"], ["5", "£6", "$7"]]
+)
+def test_mixed_units_are_refused(read, cells):
+    with pytest.raises(InputError, match=r"'x', line.*one unit"):
+        read(one_column(*cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [(["$5", "6"], "not in [$]"), (["007", "7"], "different codes"), (["a", "a."], "full stop")],
+)
+def test_a_likely_slip_gets_a_warning(read, cells, message):
+    with pytest.warns(UserWarning, match=message):
+        read(one_column(*cells))
+
+
+def test_zero_needs_no_unit(read):
+    assert read(one_column("5%", "0")).table.column(0).tolist() == [5, 0]
+
+
+@pytest.mark.parametrize("separator", "\t|; ")
+def test_a_point_that_may_group_thousands_needs_the_flag(read, separator):
+    content = one_column("1.234", "2.500", "999", separator=separator)
+    with pytest.raises(InputError, match=r"'x', line 2.*--decimal"):
+        read(content)
+    assert read(content, decimal="comma").table.column(0).tolist() == [1234, 2500, 999]
+    assert read(content, decimal="point").table.column(0).tolist() == [1.234, 2.5, 999]
+
+
+def test_an_accent_is_one_letter_however_it_is_encoded(read):
+    apart = unicodedata.normalize("NFD", "café")
+    found = read(f"x,{apart}\ncafé,{apart}\n{apart},café\ntea,tea\n", "café")
+    assert found.table.column(0).tolist() == [0, 0, 1]
+    assert found.target.tolist() == ["café", "café", "tea"]
+
+
+def test_what_a_late_block_holds_still_decides(read, monkeypatch):
+    monkeypatch.setattr("featwalk._io.csv_file.BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("featwalk._io.csv_file.BLOCK_CHARACTERS_PER_COLUMN", 1)
+    early = "1.200;1;a\n\n" * 30
+    np.testing.assert_equal(read(f"p;q;y\n{early}9;0,5;a\n").table.source[0], [1200, 1])
+    with pytest.raises(InputError, match="'q', line 62: 'tbd'"):
+        read(f"p;q;y\n{early}0.5;tbd;a\n")
+    with pytest.raises(InputError, match="Line 64 has 2 cells"):
+        read(f'p;q;y\n{early}1;2;"a\nb"\n1;2\n')

@@ -4,7 +4,9 @@ Stored pickles and journals fix the fields of ``Record`` and ``History``, and th
 """
 
 import math
+import sys
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +50,24 @@ def _n_bytes_as_bits(n_columns: int) -> int:
     return math.ceil(n_columns / 8)
 
 
+class SubsetColumns(dict[str, Any]):
+    """A dict of arrays, in which "subset" is 2-D, and which ``pandas.DataFrame`` takes even so.
+
+    pandas refuses a 2-D value, and has no hook by which an array or a dict could offer another
+    form. Changing the value, or hiding it from ``keys``, would break code that reads the dict. So
+    pandas alone, known by the calling module, is handed the subsets as a list of rows.
+    """
+
+    def __getitem__(self, key: str) -> Any:
+        values = super().__getitem__(key)
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if key != "subset" or not caller.startswith("pandas."):
+            return values
+        if sparse.issparse(values):  # Masks would be too large, so these rows are column indices.
+            return [values.indices[start:stop] for start, stop in pairwise(values.indptr)]
+        return list(values)
+
+
 class Record(NamedTuple):
     """One evaluation. The last four fields are those of its trial and its outcome."""
 
@@ -84,7 +104,7 @@ class History:
     @cached_property
     def as_arrays(self) -> Columns:
         """The selector's ``history_``. It is cached, so read it only once the run has ended."""
-        return {"subset": self._subsets(self.records), **self.table()}
+        return SubsetColumns(subset=self._subsets(self.records), **self.table())
 
     def front(self, rules: Rules) -> Columns:
         """The selector's ``front_``: for each size, the best of its most thorough evaluations.
@@ -107,7 +127,7 @@ class History:
             best = best[scores > best_of_cheaper]
         subsets = self._subsets([self.records[index] for index in best])
         shown = {field: table[field][best] for field in ("size", "score", "effort", axis)}
-        return {"subset": subsets, **shown}
+        return SubsetColumns(subset=subsets, **shown)
 
     def best_subset(self, problem: Problem) -> Mask:
         """The subset with the lowest penalised loss. Ties go to the smaller one.

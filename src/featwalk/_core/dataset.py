@@ -13,6 +13,7 @@ from featwalk._core.targets import TARGET_BY_TASK, Target
 from featwalk._core.task import infer_task
 from featwalk._core.vectors import (
     Vector,
+    merge_spellings,
     number_groups,
     numbers_or_text,
     read_vector,
@@ -102,6 +103,7 @@ def make_dataset(
     name = target_name or getattr(y, "name", None)
     called = f"The target {name!r}" if name else "The target y"
     values = numbers_or_text(given_y.values[rows], called)
+    values = merge_spellings(values, keep_lone_spellings=True)
     task = infer_task(task, estimator, scoring, values, given_y.has_category_dtype)
     if (values == values[0]).all():
         raise InputError(f"{called} has one class or value only, so there is nothing to predict.")
@@ -136,9 +138,10 @@ def read_batch(table: Table, y: Any, sample_weight: Any) -> Batch:
     else:
         weights = read_weights(sample_weight, table.n_rows)
     rows = np.flatnonzero(weights)
+    values = numbers_or_text(given_y.values[rows], "The target y")
     return Batch(
         table=table.take(rows) if len(rows) < table.n_rows else table,
-        y=numbers_or_text(given_y.values[rows], "The target y"),
+        y=merge_spellings(values, keep_lone_spellings=False),  # The next batch may have another.
         has_category_dtype=given_y.has_category_dtype,
         weights=weights[rows],
     )

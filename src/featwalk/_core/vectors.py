@@ -1,5 +1,6 @@
 """Read and check what has one value for each row: the target, the weights and the groups."""
 
+from collections import Counter
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError, counted
-from featwalk._core.table import is_missing, number_categories
+from featwalk._core.table import exact_cells, is_missing, number_categories, standard_spelling
 
 
 class Vector(NamedTuple):
@@ -24,7 +25,7 @@ def read_vector(given: Any, name: str, n_rows: int) -> Vector:
     if nw.dependencies.is_into_series(given):
         series = nw.from_native(given, series_only=True)
         has_category_dtype = series.dtype in (nw.Categorical, nw.Enum)
-        given = series.to_numpy()
+        given = exact_cells(series)
     # As objects, because NumPy would turn a NaN in a list of strings into the label "nan".
     values = np.asarray(given, dtype=object if isinstance(given, list | tuple) else None)
     if values.ndim == 2 and values.shape[1] == 1:
@@ -74,6 +75,25 @@ def numbers_or_text(values: NDArray[Any], called: str) -> NDArray[Any]:
     return values
 
 
+def merge_spellings(labels: NDArray[Any], *, keep_lone_spellings: bool) -> NDArray[Any]:
+    """Give one spelling to class labels that differ only in their Unicode form.
+
+    With ``keep_lone_spellings``, a label that has just one form stays as it is. The user's model or
+    scorer may name it, as in ``class_weight`` or ``pos_label``.
+    """
+    if labels.dtype.kind not in "UT":
+        return labels
+    distinct, inverse = np.unique(labels, return_inverse=True)
+    spellings = [standard_spelling(label) for label in distinct.tolist()]
+    if keep_lone_spellings:
+        n_forms = Counter(spellings)
+        spellings = [
+            standard if n_forms[standard] > 1 else given
+            for standard, given in zip(spellings, distinct.tolist(), strict=True)
+        ]
+    return np.asarray(np.array(spellings)[inverse])
+
+
 def _with_natural_dtype(objects: NDArray[Any], called: str) -> NDArray[Any]:
     is_number = [isinstance(value, Number | np.bool_) for value in objects]
     if not any(is_number):
@@ -84,8 +104,13 @@ def _with_natural_dtype(objects: NDArray[Any], called: str) -> NDArray[Any]:
             "Make it all one or the other."
         )
     numbers = np.array(objects.tolist())
-    # NumPy has no dtype for some numbers, such as decimals.
-    return numbers.astype(float) if numbers.dtype == object else numbers
+    if numbers.dtype.kind not in "fO":
+        return numbers
+    floats = numbers.astype(float)  # NumPy has no dtype for some numbers, such as decimals.
+    is_rounded_together = len(np.unique(floats)) < len(set(objects))
+    if is_rounded_together and all(value % 1 == 0 for value in objects):
+        return objects.astype(str)  # Codes too long for any dtype stay distinct as text.
+    return floats
 
 
 def _refuse_gaps(values: NDArray[Any], called: str) -> None:

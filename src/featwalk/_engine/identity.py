@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from featwalk._core.dataset import Dataset
+from featwalk._core.table import distinct_floats, has_long_integers
 
 DIGEST_LENGTH = 32  # Hexadecimal digits: 128 bits, in a file name that is still short.
 PICKLE_PROTOCOL = 4  # Fixed, since the default changes with Python's version.
@@ -57,7 +58,8 @@ def _describe(value: Any, parents: tuple[int, ...] = ()) -> Any:
 
 def _describe_compound(value: Any, parents: tuple[int, ...]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return [value.shape, sha256(np.ascontiguousarray(value, "<f8").data).hexdigest()]
+        numbers = distinct_floats(value) if has_long_integers(value) else value
+        return [value.shape, sha256(np.ascontiguousarray(numbers, "<f8").data).hexdigest()]
     if isinstance(value, np.ndarray):
         return _describe(value.tolist(), parents)
     if isinstance(value, list | tuple):

@@ -1,5 +1,6 @@
 """Turn one column of any type into numbers."""
 
+import unicodedata
 import warnings
 from typing import Any, NamedTuple
 
@@ -9,6 +10,12 @@ from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError, listing
+from featwalk._core.table.integers import (
+    distinct_floats,
+    exact_cells,
+    exceeds_float_precision,
+    has_long_integers,
+)
 
 # Text with no more distinct values than this is plainly categories, even if it spells numbers.
 MAX_OBVIOUS_CATEGORIES = 20
@@ -22,6 +29,15 @@ class Encoded(NamedTuple):
     numbers: NDArray[Any]
     is_categorical: bool = False
     codebook: list[str] | None = None  # The texts that 0, 1, 2 and so on stand for.
+    # The exact cells, if they are whole numbers that ``numbers`` can only come close to.
+    long_integers: NDArray[Any] | None = None
+
+    def as_categories(self) -> "Encoded":
+        """The same column, which the user has declared to be categorical."""
+        if self.long_integers is None:
+            return self._replace(is_categorical=True)
+        # With a codebook, so that the batches of a partial fit agree on which code is which.
+        return _encode_by_text(self.long_integers, np.isnan(self.numbers), is_categorical=True)
 
 
 def encode_series(series: nw.Series[Any]) -> Encoded:
@@ -33,15 +49,19 @@ def encode_series(series: nw.Series[Any]) -> Encoded:
     if nw.dependencies.is_pandas_series(native) and getattr(native.dtype, "ordered", False):
         return _encode_ordered_categories(native)
     if dtype in (nw.Categorical, nw.Enum):
-        return _encode_by_text(series.to_numpy(), series.is_null().to_numpy(), is_categorical=True)
+        return _encode_by_text(
+            exact_cells(series), series.is_null().to_numpy(), is_categorical=True
+        )
     if dtype == nw.Datetime:
         series = series.dt.replace_time_zone(None)
-    return encode_cells(series.to_numpy(), series.name, is_text=dtype == nw.String)
+    return encode_cells(exact_cells(series), series.name, is_text=dtype == nw.String)
 
 
 def encode_cells(cells: NDArray[Any], name: Any, *, is_text: bool = False) -> Encoded:
     """Encode a 1-D array. With ``is_text`` its cells are categories, even if they spell numbers."""
     kind = cells.dtype.kind
+    if has_long_integers(cells):
+        return Encoded(distinct_floats(cells), long_integers=cells)
     if kind in "biuf":
         return Encoded(cells)
     if kind == "c":
@@ -66,6 +86,11 @@ def number_categories(cells: NDArray[Any], missing: Mask) -> Floats:
     return _encode_by_text(cells, missing, is_categorical=True).numbers
 
 
+def standard_spelling(text: str) -> str:
+    """Unicode's composed form (NFC). An "é" can also be stored as an "e" and an accent."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _encode_objects(cells: NDArray[Any], name: Any, *, is_text: bool) -> Encoded:
     """Python objects or strings, which may be dates, numbers or categories."""
     missing = is_missing(cells)
@@ -76,9 +101,7 @@ def _encode_objects(cells: NDArray[Any], name: Any, *, is_text: bool) -> Encoded
         return _encode_by_text(cells, missing, is_categorical=True)
     not_numbers = _not_numbers(present)
     if not not_numbers and not is_text:
-        numbers = np.full(len(cells), np.nan)
-        numbers[~missing] = present.astype(float)
-        return Encoded(numbers)
+        return _encode_number_objects(cells, missing)
     if 0 < len(not_numbers) <= MAX_STRAY_TEXT_SHARE * len(present):
         examples = listing(sorted(set(not_numbers)), most=3)
         warnings.warn(
@@ -89,8 +112,24 @@ def _encode_objects(cells: NDArray[Any], name: Any, *, is_text: bool) -> Encoded
     return _encode_by_text(cells, missing, is_categorical=True)
 
 
+def _encode_number_objects(cells: NDArray[Any], missing: Mask) -> Encoded:
+    """Python objects or strings that can all be read as numbers."""
+    numbers = np.full(len(cells), np.nan)
+    numbers[~missing] = cells[~missing].astype(float)
+    if not exceeds_float_precision(numbers):
+        return Encoded(numbers)
+    integers = np.full(len(cells), None)
+    try:
+        # Through text, because int() would cut a fraction off.
+        integers[~missing] = [int(str(cell)) for cell in cells[~missing]]
+    except ValueError:
+        return Encoded(numbers)
+    numbers[~missing] = distinct_floats(integers[~missing])
+    return Encoded(numbers, long_integers=integers)
+
+
 def _encode_by_text(cells: NDArray[Any], missing: Mask, *, is_categorical: bool) -> Encoded:
-    texts = [str(cell) for cell in cells[~missing]]
+    texts = [standard_spelling(str(cell)) for cell in cells[~missing]]
     codebook = sorted(set(texts))
     code_by_text = {text: code for code, text in enumerate(codebook)}
     numbers = np.full(len(cells), np.nan)
@@ -100,8 +139,12 @@ def _encode_by_text(cells: NDArray[Any], missing: Mask, *, is_categorical: bool)
 
 def _encode_ordered_categories(column: Any) -> Encoded:
     """A pandas column of ordered categories becomes their ranks, which are split like numbers."""
-    ranks = np.where(column.isna(), np.nan, column.cat.codes)
-    codebook = [str(category) for category in column.cat.categories]
+    texts = [standard_spelling(str(category)) for category in column.cat.categories]
+    codebook = list(dict.fromkeys(texts))  # Two spellings share the rank of the first.
+    rank_by_text = {text: rank for rank, text in enumerate(codebook)}
+    # pandas gives a missing cell the code -1, which picks the NaN at the end.
+    rank_by_code = np.array([*(rank_by_text[text] for text in texts), np.nan])
+    ranks = rank_by_code[column.cat.codes.to_numpy()]
     return Encoded(ranks, is_categorical=False, codebook=codebook)
 
 

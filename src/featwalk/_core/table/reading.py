@@ -1,7 +1,6 @@
 """Make a table of the user's X, and refuse one that cannot be used."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
+from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError, counted
 from featwalk._core.table.base import Table
 from featwalk._core.table.encoding import (
@@ -19,6 +19,12 @@ from featwalk._core.table.encoding import (
     is_missing,
     number_categories,
 )
+from featwalk._core.table.integers import (
+    distinct_floats,
+    exceeds_float_precision,
+    has_long_integers,
+)
+from featwalk._core.table.references import ColumnFinder
 
 # The stated limits. A larger table is refused at once, and not after minutes of copying it.
 MAX_ROWS = 100_000_000
@@ -33,11 +39,10 @@ def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
     shape = getattr(X, "shape", ())
     if len(shape) == 2:
         check_shape(*shape)
-    table = _from_frame(X) if nw.dependencies.is_into_dataframe(X) else _from_array(X)
-    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
-    if not is_default and categorical_features is not None:
-        declared = table.mask(categorical_features, "categorical_features")
-        table = replace(table, categorical=table.categorical | declared)
+    if nw.dependencies.is_into_dataframe(X):
+        table = _from_frame(X, categorical_features)
+    else:
+        table = _from_array(X, categorical_features)
     _refuse_infinities(table)
     return table
 
@@ -69,35 +74,42 @@ def check_shape(n_rows: int, n_columns: int) -> None:
         raise InputError(f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
 
 
-def _from_array(X: Any) -> Table:
+def _from_array(X: Any, categorical_features: Any) -> Table:
     if hasattr(X, "collect"):
         raise InputError("X is a lazy frame. Pass X.collect().")
     source = check_array(
         X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X"
     )
     if sparse.issparse(source):
-        return _from_sparse(source)
+        return _from_sparse(source, categorical_features)
     if np.ma.is_masked(X):  # check_array drops the mask.
         source = np.ma.filled(X.astype(float), np.nan)
-    columns = [encode_cells(cells, index) for index, cells in enumerate(source.T)]
-    return _from_encoded(source, columns, names=None)
+    exact = source
+    # A list that mixes them with floats, or a mask, has by now turned whole numbers into floats.
+    is_converted = isinstance(X, list | tuple) or np.ma.is_masked(X)
+    if is_converted and source.dtype.kind == "f" and exceeds_float_precision(source):
+        exact = np.where(np.isnan(source), np.nan, np.array(X, object))
+    columns = [encode_cells(cells, index) for index, cells in enumerate(exact.T)]
+    return _from_encoded(source, columns, None, categorical_features)
 
 
-def _from_sparse(source: Any) -> Table:
+def _from_sparse(source: Any, categorical_features: Any) -> Table:
     numbers = source.tocsc(copy=True)
     numbers.sum_duplicates()
     numbers.eliminate_zeros()
+    if has_long_integers(numbers.data):
+        numbers.data = distinct_floats(numbers.data)
     n_rows, n_columns = source.shape
     return Table(
         source=source,
         numbers=numbers,
         names=None,
-        categorical=np.zeros(n_columns, bool),
+        categorical=_declared_categorical(categorical_features, None, n_columns),
         n_rows=n_rows,
     )
 
 
-def _from_frame(X: Any) -> Table:
+def _from_frame(X: Any, categorical_features: Any) -> Table:
     frame = nw.from_native(X, eager_only=True)
     if 0 in frame.shape:
         raise InputError(f"X is empty: its shape is {frame.shape}.")
@@ -106,7 +118,7 @@ def _from_frame(X: Any) -> Table:
         columns = [encode_series(series) for series in frame.iter_columns()]
     else:
         columns = [encode_cells(cells, index) for index, cells in enumerate(block.T)]
-    return _from_encoded(X, columns, names=frame.columns)
+    return _from_encoded(X, columns, frame.columns, categorical_features)
 
 
 def _as_one_array(frame: Any) -> NDArray[Any] | None:
@@ -121,10 +133,20 @@ def _as_one_array(frame: Any) -> NDArray[Any] | None:
     if len(dtypes) == 1:
         return np.asarray(frame.to_numpy())
     n_rows, n_columns = frame.shape
-    return frame.to_numpy(float) if n_columns > n_rows else None
+    if n_columns <= n_rows:
+        return None
+    floats: NDArray[Any] = frame.to_numpy(float)
+    return None if exceeds_float_precision(floats) else floats
 
 
-def _from_encoded(source: Any, columns: list[Encoded], names: Sequence[Any] | None) -> Table:
+def _from_encoded(
+    source: Any, columns: list[Encoded], names: Sequence[Any] | None, categorical_features: Any
+) -> Table:
+    declared = _declared_categorical(categorical_features, names, len(columns))
+    columns = [
+        column.as_categories() if is_declared else column
+        for column, is_declared in zip(columns, declared, strict=True)
+    ]
     return Table(
         source=source,
         numbers=[column.numbers for column in columns],
@@ -133,6 +155,15 @@ def _from_encoded(source: Any, columns: list[Encoded], names: Sequence[Any] | No
         n_rows=len(columns[0].numbers),
         codebooks=[column.codebook for column in columns],
     )
+
+
+def _declared_categorical(
+    categorical_features: Any, names: Sequence[Any] | None, n_columns: int
+) -> Mask:
+    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    if is_default or categorical_features is None:
+        return np.zeros(n_columns, bool)
+    return ColumnFinder(names, n_columns).mask(categorical_features, "categorical_features")
 
 
 def _refuse_infinities(table: Table) -> None:

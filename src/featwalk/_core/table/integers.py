@@ -1,0 +1,49 @@
+"""Keep long whole numbers distinct, where floats would round them together.
+
+Identifiers and hashes often have 18 or 19 digits, and a float holds about 16.
+"""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from featwalk._core.arrays import Floats
+
+# Every whole number of smaller magnitude has a float of its own.
+EXACT_FLOAT_LIMIT = np.float64(2**53)
+
+
+def exceeds_float_precision(numbers: NDArray[Any]) -> bool:
+    """Whether any number is so large that its float may stand for other whole numbers too."""
+    return bool((numbers >= EXACT_FLOAT_LIMIT).any() or (numbers <= -EXACT_FLOAT_LIMIT).any())
+
+
+def has_long_integers(array: NDArray[Any]) -> bool:
+    """Whether the array has an integer dtype, and values that floats may merge."""
+    return array.dtype in (np.int64, np.uint64) and exceeds_float_precision(array)
+
+
+def distinct_floats(integers: NDArray[Any]) -> Floats:
+    """Convert to floats, and move apart those that rounding made equal.
+
+    Each moves up by as few steps from one float to the next as it takes. So the order is kept, and
+    the values to about 16 digits, and they serve both as codes and as quantities.
+    """
+    distinct, inverse = np.unique(integers, return_inverse=True)
+    rounded = distinct.astype(float)
+    # The bits of a positive float, read as an integer, count the floats below it.
+    steps = np.abs(rounded).view(np.int64) * np.sign(rounded).astype(np.int64)
+    ranks = np.arange(len(steps))
+    steps = np.maximum.accumulate(steps - ranks) + ranks  # Each at least one above the last.
+    floats = np.abs(steps).view(float) * np.sign(steps)
+    return np.asarray(floats[inverse].reshape(integers.shape))
+
+
+def exact_cells(series: nw.Series[Any]) -> NDArray[Any]:
+    """A series as an array. Long integers with gaps come as objects, and not as rounded floats."""
+    cells: NDArray[Any] = series.to_numpy()
+    if cells.dtype.kind == "f" and not series.dtype.is_float() and exceeds_float_precision(cells):
+        return np.array(series.to_list(), object)
+    return cells

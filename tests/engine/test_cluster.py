@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +18,20 @@ from tables import frame, planted
 from featwalk import RankSelector, SubsetSelector, assess, select_by_slice
 from featwalk._core.problem import Scale
 from featwalk._core.trial import Outcome
+from featwalk._engine.engine import Engine
+from featwalk.objectives import Forest
 from featwalk.searches import Guided, Random
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.xdist_group("cluster")
 X, y = planted(200, 6)
+LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_port": 0}
 
 
 @pytest.fixture(scope="module")
 def client():
-    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_port": 0}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
@@ -98,6 +101,36 @@ def test_the_data_travels_once_to_a_worker_and_a_killed_worker_changes_nothing(c
     plugins = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
     assert not [name for name in plugins if name.startswith("featwalk")]
     client.wait_for_workers(2)
+
+
+@pytest.mark.filterwarnings("ignore:Port 8787")  # The fixture's cluster has it.
+def test_losing_every_worker_gives_a_notice_and_a_new_one_ends_the_wait(monkeypatch):
+    monkeypatch.setattr("featwalk._engine.workers.cluster.QUIET_SECONDS", 0.2)
+    notices = []
+
+    def lose_the_worker(engine):
+        if len(engine._history) == 4:  # The end of the first batch.
+            cluster.scale(0)
+            cluster.sync(cluster._correct_state)
+
+    def add_a_worker(message, *details, **more):
+        if "has no workers" in str(message):
+            notices.append(str(message))
+            cluster.scale(1)
+
+    local = SubsetSelector(Forest(5), search="forward", random_state=0).fit(X[:, :4], y)
+    options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, **LOOPBACK}
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster),
+        parallel_config(backend="dask"),
+        warnings.catch_warnings(action="always"),
+    ):
+        warnings.showwarning = add_a_worker
+        monkeypatch.setattr(Engine, "_report", lose_the_worker)
+        remote = clone(local).set_params(max_time=100).fit(X[:, :4], y)  # Ends a silent wait.
+        assert cluster.scheduler_address in notices[0]
+    assert are_equal(remote, local)
 
 
 def test_the_command_line_takes_a_scheduler(client, tmp_path):

@@ -7,7 +7,9 @@ copies of a task's result are dropped between batches and sent again.
 
 import pickle
 import uuid
+import warnings
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,10 +18,16 @@ import distributed
 from sklearn import config_context, get_config
 
 from featwalk._core.checks import InputError
+from featwalk._core.deadline import Deadline
+from featwalk._engine.workers.background import finishes_by, in_background
 from featwalk._engine.workers.base import Executor, Results, TaskFunction
 
 # Our plugins are named "featwalk/<client's id>/<random>".
 PLUGIN_PREFIX = "featwalk/"
+
+# Seconds without a result, after which the scheduler is asked whether it still has workers. Dask
+# restarts a crashed worker in less, and that needs no notice.
+QUIET_SECONDS = 5.0
 
 
 class _Sent(NamedTuple):
@@ -45,6 +53,11 @@ class ClusterExecutor(Executor):
             yield from self._as_finished(self._futures)
         except (distributed.CancelledError, distributed.comm.CommClosedError) as error:
             raise InputError(f"The Dask cluster was lost during the run: {error}") from error
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "One task was tried on several Dask workers, and each of them died. They may have "
+                "run out of memory: their logs will say."
+            ) from error
 
     def close(self) -> None:
         if self._client.status != "running":
@@ -57,10 +70,25 @@ class ClusterExecutor(Executor):
     def _as_finished(self, futures: list[Any]) -> Results:
         indices = {future.key: index for index, future in enumerate(futures)}
         arrivals = distributed.as_completed(futures, loop=self._client.loop, with_results=True)
-        for future, result in arrivals:
+        for _ in futures:
+            arrival = in_background(lambda: next(arrivals))
+            self._wait_for(arrival)
+            future, result = arrival.result()
             if isinstance(result, distributed.CancelledError):  # Dask returns this one.
                 raise result
             yield indices[future.key], result
+
+    def _wait_for(self, arrival: Future[Any]) -> None:
+        """Wait however long it takes, since workers may join, but say so if none is left."""
+        has_warned = False
+        while not finishes_by(arrival, Deadline(QUIET_SECONDS)):
+            if not has_warned and self._client.status == "running" and not self._client.nthreads():
+                has_warned = True
+                warnings.warn(
+                    "The Dask cluster has no workers, so the run waits. It goes on when one joins "
+                    f"(dask worker {self._client.scheduler.address}). Ctrl-C stops it.",
+                    stacklevel=2,
+                )
 
     def _send_once(self, shared: Any) -> str:
         """Return the name of the plugin that holds ``shared`` on every worker."""

@@ -68,7 +68,7 @@ def test_distinct_floats_keep_the_order_and_nearly_the_values(starts, offsets):
     integers = np.add.outer(starts, [0, *offsets]).ravel()
     floats = distinct_floats(integers)
     assert ranks(floats) == ranks(integers)
-    np.testing.assert_allclose(floats, integers, rtol=1e-12)
+    np.testing.assert_allclose(floats, integers, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +105,13 @@ def test_a_column_of_long_codes_is_selected(categorical_features):
         Forest(20), search="forward", categorical_features=categorical_features, random_state=0
     )
     assert kept(selector.fit(table, BASE + y)) == [1]
+
+
+def test_long_codes_correlate_as_short_ones_do():
+    X, y = planted(200, 2)
+    codes = np.digitize(X, [-1, 0, 1])
+    short, long = (RankSelector("pearson", k=1).fit(each, y) for each in (codes, BASE + codes))
+    np.testing.assert_allclose(long.scores_, short.scores_, rtol=0.01)
 
 
 def test_two_targets_of_long_codes_do_not_share_a_checkpoint():

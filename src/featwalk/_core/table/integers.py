@@ -14,6 +14,10 @@ from featwalk._core.arrays import Floats
 # Every whole number of smaller magnitude has a float of its own.
 EXACT_FLOAT_LIMIT = np.float64(2**53)
 
+# Floats between two codes that are moved apart. Next-door floats would do for a tree, but the
+# rounding of their mean would swamp their differences in a correlation or a linear model.
+MIN_STEPS_APART = 1024
+
 
 def exceeds_float_precision(numbers: NDArray[Any]) -> bool:
     """Whether any number is so large that its float may stand for other whole numbers too."""
@@ -26,17 +30,20 @@ def has_long_integers(array: NDArray[Any]) -> bool:
 
 
 def distinct_floats(integers: NDArray[Any]) -> Floats:
-    """Convert to floats, and move apart those that rounding made equal.
+    """Convert to floats, and move them apart if rounding made any equal.
 
-    Each moves up by as few steps from one float to the next as it takes. So the order is kept, and
-    the values to about 16 digits, and they serve both as codes and as quantities.
+    A step is from one float to the next, about the 16th digit. So the order is kept, and very
+    nearly the values, and the result serves both as codes and as quantities.
     """
     distinct, inverse = np.unique(integers, return_inverse=True)
     rounded = distinct.astype(float)
+    if (np.diff(rounded) > 0).all():
+        return integers.astype(float)
     # The bits of a positive float, read as an integer, count the floats below it.
     steps = np.abs(rounded).view(np.int64) * np.sign(rounded).astype(np.int64)
-    ranks = np.arange(len(steps))
-    steps = np.maximum.accumulate(steps - ranks) + ranks  # Each at least one above the last.
+    # Raise each as little as puts it the minimum above the one before.
+    spacing = MIN_STEPS_APART * np.arange(len(steps))
+    steps = np.maximum.accumulate(steps - spacing) + spacing
     floats = np.abs(steps).view(float) * np.sign(steps)
     return np.asarray(floats[inverse].reshape(integers.shape))
 

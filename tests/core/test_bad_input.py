@@ -68,7 +68,7 @@ def with_gaps(values, gap):
     [
         ({"X": frame(X).assign(x2=with_gaps(y, np.inf))}, "2 infinite values in column 'x2'"),
         ({"X": sparse.csr_array([[0, -np.inf]] * 60)}, "60 infinite values in column 1"),
-        ({"X": frame(X).set_axis(list("abca"), axis=1)}, "'a'"),
+        ({"X": frame(X).set_axis(list("abca"), axis=1)}, "'a' 2 times"),
         ({"X": pl.DataFrame({"pair": X[:, :2]})}, "'pair' holds lists"),
         ({"X": pl.LazyFrame(X)}, "collect"),
         ({"X": frame(X)[[]]}, "X is empty"),
@@ -122,8 +122,9 @@ def test_a_bad_subset_is_named(subset, message):
 def test_a_failed_fit_leaves_the_earlier_one_whole():
     selector = SubsetSelector(random_state=0).fit(frame(X), y)
     before = selector.transform(frame(X))
-    with pytest.raises(ValueError, match="one class"):
-        selector.fit(X[:, :2], 0 * y)
+    with pytest.raises(ValueError, match="min_features is 3"):  # Found only once the fit has begun.
+        selector.set_params(min_features=3).fit(X[:, :2], y)
+    assert selector.feature_names_in_.tolist() == list(frame(X))
     assert (selector.transform(frame(X)) == before).all()
 
 

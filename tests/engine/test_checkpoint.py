@@ -76,8 +76,9 @@ def test_ctrl_c_resumes_with_the_seed_that_was_drawn(tmp_path, monkeypatch):
 
 
 def test_a_score_that_the_clock_cut_short_is_not_kept(tmp_path):
-    quick(tmp_path, objective="forest", max_time=0).fit(X, y)
+    assert quick(tmp_path, objective="forest", max_time=0).fit(X, y).n_evals_
     resumed = quick(tmp_path, objective="forest").fit(X, y)
+    assert not resumed._n_recalled
     assert are_equal(resumed, quick(None, objective="forest").fit(X, y))
 
 

@@ -90,6 +90,10 @@ def test_a_search_that_only_repeats_itself_is_stopped():
     assert run([[Trial(subset(0))]] * 6000).stop_reason_ == "stalled"
 
 
+def test_a_few_large_batches_of_repeats_are_no_stall():
+    assert run([[Trial(subset(0))] * 3000] * 4).stop_reason_ == "finished"
+
+
 def test_a_size_that_is_not_allowed_is_never_scored():
     objective = Counting()
     with pytest.raises(ValueError, match="not an allowed size"):
@@ -137,11 +141,13 @@ def test_a_fit_that_hangs_does_not_outlast_max_time(n_jobs, tmp_path):
                     break
             return super().fit(X, y)
 
-    selector = SubsetSelector(Hanging(), max_time=1, n_jobs=n_jobs).fit(*planted())
+    requests = [[Trial(subset(*range(8)))], [Trial(subset(0))]]
+    selector = SubsetSelector(Hanging(), search=Scripted(requests), max_time=1, n_jobs=n_jobs)
+    selector.fit(*planted())
     release.touch()
     assert not timed_out.exists()
     assert selector.stop_reason_ == "max_time"
-    assert selector.support_[:2].all()
+    assert selector.support_.all()
 
 
 def test_a_time_limit_that_is_not_reached_changes_nothing():

@@ -30,7 +30,7 @@ class Hanging(GaussianNB):
         return super().fit(X, y)
 
 X = np.random.default_rng(0).normal(size=(60, 3))
-selector = SubsetSelector(Hanging(), search="forward", **{options})
+selector = SubsetSelector(Hanging(), search="forward", random_state=0, **{options})
 try:
     selector.fit(X, X[:, 1] > 0)
 except KeyboardInterrupt:
@@ -68,6 +68,6 @@ def test_a_model_that_fails_on_all_the_first_subsets_is_still_searched():
     X, y = planted(n_columns=12)
     model = make_pipeline(PCA(2), LogisticRegression())
     with pytest.warns(UserWarning, match="12 of .* could not be scored") as caught:
-        selector = SubsetSelector(model, search="forward", max_evals=30).fit(X, y)
+        selector = SubsetSelector(model, search="forward", max_evals=30, random_state=0).fit(X, y)
     assert len(caught) == 1
     assert np.flatnonzero(selector.support_).tolist() == [0, 1]

@@ -6,8 +6,8 @@ import numpy as np
 
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import InputError, check_count
-from featwalk._core.dataset import read_vector
 from featwalk._core.table import is_missing, number_categories
+from featwalk._core.vectors import read_vector
 
 DEFAULT_SLICES = 10
 MAX_SLICES = 10_000  # More mean that the rows were cut by a column that changes all the time.

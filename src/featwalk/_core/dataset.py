@@ -20,8 +20,6 @@ from featwalk._core.vectors import (
     read_weights,
 )
 
-__all__ = ["Batch", "Dataset", "make_dataset", "read_batch", "read_vector"]
-
 
 @dataclass(frozen=True)
 class Dataset:

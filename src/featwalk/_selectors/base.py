@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
@@ -18,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from featwalk._core.arrays import Mask
 from featwalk._core.columns import check_columns, recording_columns
 from featwalk._core.dataset import Dataset, make_dataset
+from featwalk._core.output import output_frame, requested_output
 from featwalk._core.table import Table, read_table
 from featwalk._engine.engine import Progress
 from featwalk._selectors.fitting import call_fit, estimator_of, hold_to_dataset, select_without
@@ -86,7 +86,9 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         check_columns(self, X)
         # Cut first: the dropped columns' dtypes should have no say in the result's.
         kept = nw.from_native(X, eager_only=True)[:, np.flatnonzero(self.support_).tolist()]
-        return kept.to_native() if self._wants_frame() else kept.to_numpy()
+        if requested_output(self) == "default":
+            return kept.to_numpy()
+        return output_frame(self, kept.to_native())
 
     def _dataset(
         self, table: Table, y: Any, *, groups: Any = None, sample_weight: Any = None
@@ -141,11 +143,6 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
 
     def _verbose_progress(self) -> Progress | None:
         return StagePrinter() if getattr(self, "verbose", 0) else None
-
-    def _wants_frame(self) -> bool:
-        # scikit-learn has no public way to read what set_output was told.
-        wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
-        return bool((wanted or get_config()["transform_output"]) != "default")
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self, "support_")

@@ -14,6 +14,7 @@ from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError, check_count, check_option
 from featwalk._core.columns import check_columns, recording_columns
 from featwalk._core.dataset import read_batch
+from featwalk._core.output import output_frame
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
 from featwalk._core.task import CLASSIFICATION, infer_task
@@ -186,7 +187,8 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError(f"In fit {table.name(index)} held numbers, but now it has text.")
         new_columns = list(self._new_columns(_variables(table, self._numeric)))
         if nw.dependencies.is_into_dataframe(X):
-            return _extended_frame(X, new_columns, names=self.get_feature_names_out().tolist())
+            extended = _extended_frame(X, new_columns, names=self.get_feature_names_out().tolist())
+            return output_frame(self, extended)
         own_columns = table.source
         if own_columns.dtype.kind in "US":  # Stacked with text, the new numbers would become text.
             own_columns = own_columns.astype(object)

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from featwalk._core import memory
+from featwalk._io import limits
 
 MACHINE = 64_000
 V1 = "memory.limit_in_bytes"
@@ -33,3 +34,4 @@ def test_the_lowest_limit_that_applies_counts(tmp_path, monkeypatch, own_groups,
     monkeypatch.setattr(memory, "CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: SimpleNamespace(total=MACHINE))
     assert memory.memory_limit() == expected
+    assert limits.memory_limit.__wrapped__() == expected  # The readers' own, without its cache.

@@ -2,8 +2,7 @@
 
 from functools import cache
 
-import psutil
-
+from featwalk._core import memory
 from featwalk._core.checks import InputError
 
 # Bytes of memory for a byte of the file. Text with short cells grows this much as floats.
@@ -14,7 +13,8 @@ MEMORY_PER_CELL = 30
 
 @cache
 def memory_limit() -> int:
-    return int(psutil.virtual_memory().total)
+    """The machine's or the container's. It is read once."""
+    return memory.memory_limit()
 
 
 def check_bytes(n_bytes: int) -> None:
@@ -22,7 +22,7 @@ def check_bytes(n_bytes: int) -> None:
     if n_bytes > limit:
         raise InputError(
             f"The file holds over {limit / 1e6:,.0f} MB once unpacked, which is the limit "
-            "for this machine's memory. Use a sample of its rows, or Parquet."
+            "for the memory at hand. Use a sample of its rows, or Parquet."
         )
 
 
@@ -30,6 +30,6 @@ def check_cells(n_cells: int) -> None:
     limit = memory_limit() // MEMORY_PER_CELL
     if n_cells > limit:
         raise InputError(
-            f"The table has over {limit:,} cells, which is the limit for this machine's memory. "
+            f"The table has over {limit:,} cells, which is the limit for the memory at hand. "
             "Use a sample of its rows, or libsvm's format if most cells are zero."
         )

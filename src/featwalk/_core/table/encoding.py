@@ -129,9 +129,11 @@ def _encode_number_objects(cells: NDArray[Any], missing: Mask) -> Encoded:
 
 
 def _encode_by_text(cells: NDArray[Any], missing: Mask, *, is_categorical: bool) -> Encoded:
-    texts = [standard_spelling(str(cell)) for cell in cells[~missing]]
-    codebook = sorted(set(texts))
-    code_by_text = {text: code for code, text in enumerate(codebook)}
+    texts = [str(cell) for cell in cells[~missing]]
+    spelling_by_text = {text: standard_spelling(text) for text in set(texts)}
+    codebook = sorted(set(spelling_by_text.values()))
+    code_by_spelling = {spelling: code for code, spelling in enumerate(codebook)}
+    code_by_text = {text: code_by_spelling[each] for text, each in spelling_by_text.items()}
     numbers = np.full(len(cells), np.nan)
     numbers[~missing] = [code_by_text[text] for text in texts]
     return Encoded(numbers, is_categorical, codebook)

@@ -26,7 +26,9 @@ def exceeds_float_precision(numbers: NDArray[Any]) -> bool:
 
 def has_long_integers(array: NDArray[Any]) -> bool:
     """Whether the array has an integer dtype, and values that floats may merge."""
-    return array.dtype in (np.int64, np.uint64) and exceeds_float_precision(array)
+    if array.dtype.kind not in "iu" or not array.size:
+        return False
+    return exceeds_float_precision(np.array([array.min(), array.max()]))
 
 
 def distinct_floats(integers: NDArray[Any]) -> Floats:

@@ -89,8 +89,7 @@ def _from_array(X: Any, categorical_features: Any) -> Table:
     is_converted = isinstance(X, list | tuple) or np.ma.is_masked(X)
     if is_converted and source.dtype.kind == "f" and exceeds_float_precision(source):
         exact = np.where(np.isnan(source), np.nan, np.array(X, object))
-    columns = [encode_cells(cells, index) for index, cells in enumerate(exact.T)]
-    return _from_encoded(source, columns, None, categorical_features)
+    return _from_encoded(source, _encode_array(exact), None, categorical_features)
 
 
 def _from_sparse(source: Any, categorical_features: Any) -> Table:
@@ -117,7 +116,7 @@ def _from_frame(X: Any, categorical_features: Any) -> Table:
     if block is None:
         columns = [encode_series(series) for series in frame.iter_columns()]
     else:
-        columns = [encode_cells(cells, index) for index, cells in enumerate(block.T)]
+        columns = _encode_array(block)
     return _from_encoded(X, columns, frame.columns, categorical_features)
 
 
@@ -137,6 +136,13 @@ def _as_one_array(frame: Any) -> NDArray[Any] | None:
         return None
     floats: NDArray[Any] = frame.to_numpy(float)
     return None if exceeds_float_precision(floats) else floats
+
+
+def _encode_array(array: NDArray[Any]) -> list[Encoded]:
+    # One look at the whole array is far quicker than one at each of a million columns.
+    if array.dtype.kind in "biuf" and not has_long_integers(array):
+        return [Encoded(cells) for cells in array.T]
+    return [encode_cells(cells, index) for index, cells in enumerate(array.T)]
 
 
 def _from_encoded(

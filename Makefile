@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint check-install
+.PHONY: demo test lint check-install check-lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/featwalk demo
@@ -18,6 +18,9 @@ lint: $(VENV)/.installed-dev
 
 check-install: $(VENV)/.installed-dev
 	bash .ci/check-install $(BIN)/python
+
+check-lowest: $(VENV)/.installed-dev
+	bash .ci/check-lowest $(BIN)/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -25,6 +25,8 @@ def days(reading):
     [
         ("Durée;Température;Résultat", "cp1252"),
         ("año;niño;país", "cp1252"),
+        ("año;país;y", "cp1252"),
+        ("Âge;área;país", "cp1252"),
         ("preço;ação;região", "cp1252"),
         ("Höhe;µg/m³;Größe", "cp1252"),
         ("Genève;b;Qualité", "cp1252"),

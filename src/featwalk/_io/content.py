@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -19,10 +20,10 @@ from featwalk._io.limits import check_bytes
 
 GZIP_START = b"\x1f\x8b"
 PIECE_BYTES = 2**20
-# chardet reads no more than this.
+# The encoding is told from about this much of the lines that are not ASCII.
 SAMPLE_BYTES = 200_000
-# Given every encoding to choose from, chardet takes one short Western header in seven for Baltic,
-# Czech or Cyrillic. Among these it missed none.
+# Given every encoding to choose from, chardet misreads two short Western headers in five. Among
+# these it misreads one in a hundred, and with Cyrillic, Chinese and Korean added, one in eight.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp932"]
 
 
@@ -89,10 +90,7 @@ class Text:
 
     @classmethod
     def of(cls, content: Content, encoding: str | None) -> "Text":
-        """Count the lines and, unless it is given, detect the encoding.
-
-        chardet sees only the lines that are not ASCII, since rows of numbers drown its evidence.
-        """
+        """Count the lines and, unless it is given, detect the encoding."""
         if content.is_plain_file:
             check_bytes(content.path.stat().st_size)
         sample = bytearray()
@@ -104,14 +102,7 @@ class Text:
                 if len(sample) < SAMPLE_BYTES and not _is_ascii(piece):
                     lines = piece.splitlines(keepends=True)
                     sample += b"".join(line for line in lines if not _is_ascii(line))
-        if not encoding:
-            encoding = chardet.detect(
-                sample, max_bytes=len(sample) + 1, prefer_superset=True, include_encodings=ENCODINGS
-            )["encoding"]
-        if not encoding:
-            raise InputError(
-                "The file is not text, Parquet or a workbook. Save it as one, or set --encoding."
-            )
+        encoding = encoding or _detect_encoding(bytes(sample))
         return cls(content, encoding, is_ascii=not sample, n_lines=n_lines)
 
     @contextmanager
@@ -131,6 +122,21 @@ class Text:
 
     def _wrong_encoding(self, error: Exception) -> InputError:
         return InputError(f"Cannot read the file as {self.encoding} ({error}). Set --encoding.")
+
+
+def _detect_encoding(lines: bytes) -> str:
+    """chardet sees each cell that is not ASCII, once. Numbers and repeats drown its evidence."""
+    cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", lines))
+    sample = b" ".join(cell for cell in cells if not _is_ascii(cell)) + b"\n"
+    encoding = chardet.detect(
+        sample, max_bytes=len(sample), prefer_superset=True, include_encodings=ENCODINGS
+    )["encoding"]
+    if not encoding:
+        raise InputError(
+            "The file is not text, Parquet or a workbook. Save it as one, unpack it unless it is "
+            "gzipped, or set --encoding."
+        )
+    return encoding
 
 
 def _is_ascii(piece: bytes) -> bool:

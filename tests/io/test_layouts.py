@@ -154,6 +154,47 @@ def test_a_second_file_that_does_not_fit_is_refused(read, tmp_path, second, mess
         read(GENES, transpose=True, target_file=tmp_path / "samples")
 
 
+def test_a_file_of_only_the_target_needs_no_header(read, tmp_path):
+    (tmp_path / "labels").write_text("-1\n1\n1\n")
+    found = read("5 6 \n7 2 \n1 4 \n", no_header=True, target_file=tmp_path / "labels")
+    assert found.table.source.tolist() == [[5, 6], [7, 2], [1, 4]]
+    assert found.target.tolist() == [-1, 1, 1]
+    with pytest.raises(InputError, match="'y' is not a column"):
+        read("5 6\n7 2\n", no_header=True, target_file=tmp_path / "labels")
+
+
+def test_a_feature_is_not_taken_for_the_names_of_the_rows(read, tmp_path):
+    (tmp_path / "labels").write_text("id,y\n1,a\n2,b\n3,c\n4,d\n")
+    rows = "1,5\n2,6\n3,9\n2,1\n"
+    with pytest.raises(InputError, match=r"'rooms', repeats its numbers.*call it 'id'"):
+        read(f"rooms,b\n{rows}", target_file=tmp_path / "labels")
+    assert read(f"ID,b\n{rows}", target_file=tmp_path / "labels").target.tolist() == list("abcb")
+
+
+def test_a_space_in_aligned_cells_does_not_shift_the_columns(read):
+    with pytest.raises(InputError, match="Line 2 has 4 cells"):
+        read("b  city         y\n1  New York     0\n2  Los Angeles  1\n7  San Jose     1\n")
+    as_r_prints_it = "   b city y\n1 10    u 0\n2 20    v 1\n3 15    u 1\n"
+    assert read(as_r_prints_it).table.column(0).tolist() == [10, 20, 15]
+
+
+@pytest.mark.parametrize("separator", " ,")
+def test_a_comment_is_no_row_of_data(read, separator):
+    as_numpy_saves_it = "# " + "a b y\n1.5 2 0\n2 3.5 1\n".replace(" ", separator)
+    found = read(as_numpy_saves_it, "3", no_header=True)
+    assert found.table.source.tolist() == [[1.5, 2], [2, 3.5]]
+
+
+def test_a_header_of_unsorted_whole_numbers_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="--no-header"):
+        read("5,3,9,4\n1,2,3,0\n2,2,5,1\n", "4")
+
+
+def test_an_infinite_libsvm_value_is_named_by_its_columns_own_number(read):
+    with pytest.raises(InputError, match="infinite value in column '7'"):
+        read("1 3:1 7:inf\n0 2:1\n", libsvm=True)
+
+
 def test_a_bad_libsvm_line_is_named(read):
     with pytest.raises(InputError, match="Line 3 is not in libsvm's format"):
         read("1 1:2\n0 2:1\n1 3:1 2:1\n0 1:1\n", libsvm=True)

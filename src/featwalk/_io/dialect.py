@@ -57,7 +57,7 @@ def find_dialect(lines: list[str], known_name: str, file: File) -> Dialect:
     are_rows_named = (
         not file.no_header
         and has_row_names(first, below)
-        and not _has_a_split_cell(lines[below[0][0] - 1], first.separator)
+        and not _has_a_split_cell(lines[below[0][0] - 1], lines[first.line - 1], first.separator)
     )
     return Dialect(
         separator=first.separator,
@@ -67,11 +67,15 @@ def find_dialect(lines: list[str], known_name: str, file: File) -> Dialect:
     )
 
 
-def _has_a_split_cell(line: str, separator: str) -> bool:
-    """Rows are also too long where a decimal comma, or the space before a time, lacks quotes."""
+def _has_a_split_cell(line: str, header: str, separator: str) -> bool:
+    """Rows are also too long where a cell with a decimal comma or a space lacks quotes."""
     unquoted = re.sub(r'"[^"]*+"', '""', line.strip())
     if separator == SPACE:
-        return bool(re.search(r"[-/.]\d{1,4} \d\d?:\d\d", unquoted))
+        has_a_time = bool(re.search(r"[-/.]\d{1,4} \d\d?:\d\d", unquoted))
+        # Where columns are aligned, the header is blank above the rows' names.
+        first_cell_end = len(line) - len(line.lstrip()) + len(unquoted.split()[0])
+        is_first_column_named = "  " in unquoted and bool(header[:first_cell_end].strip())
+        return has_a_time or is_first_column_named
     return separator == "," and unquoted[:1].isdigit()  # R would have quoted a row's number.
 
 

@@ -1,6 +1,7 @@
 """Find a table's header among its first rows, and name its columns."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -56,8 +57,12 @@ def find_header(candidates: list[Candidate], known_name: str) -> Candidate | Non
 
 
 def first_row_of_data(candidates: list[Candidate]) -> Candidate | None:
-    """Without a header: the first row with two cells or more, which a title does not have."""
-    return next((each for each in candidates if each.n_filled > 1), None)
+    """Without a header: the first row that is no title of one cell, and no ``# comment``."""
+    for candidate in candidates:
+        is_comment = candidate.cells[0].partition(" ")[0] == "#"
+        if candidate.n_filled > 1 and not is_comment:
+            return candidate
+    return None
 
 
 def refuse_data_as_header(header: Candidate, above: Iterable[Candidate], known_name: str) -> None:
@@ -70,6 +75,8 @@ def refuse_data_as_header(header: Candidate, above: Iterable[Candidate], known_n
         raise InputError(f"{found} {NO_HEADER_HINT}")
     if is_below_a_row and folded(header.cells[0]) == folded(known_name):
         raise InputError(f"{found} {TRANSPOSE_HINT}")
+    if is_number(known_name):  # Whole numbers may also name columns that were shuffled.
+        warnings.warn(f"{found} {NO_HEADER_HINT}", stacklevel=1)
 
 
 def is_number(cell: str) -> bool:

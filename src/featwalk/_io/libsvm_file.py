@@ -52,6 +52,12 @@ def read_libsvm(text: Text) -> LibsvmTable:
         raise InputError("The file has no rows.")
     if len(groups) not in (0, len(target)):
         raise InputError(f"Some rows have a {GROUPS} and some have none.")
+    is_infinite = np.isinf(matrix.data)
+    if is_infinite.any():
+        raise InputError(
+            f"Found an infinite value in column '{matrix.indices[is_infinite.argmax()]}'. "
+            "Replace it with nan or with a finite number."
+        )
     numbers, places = np.unique(matrix.indices, return_inverse=True)
     shape = (len(target), len(numbers))
     return LibsvmTable(

@@ -1,6 +1,5 @@
 """Results go to standard output; progress, notices and errors to standard error."""
 
-import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -53,10 +52,7 @@ class Terminal(ExitStack):
             return
         encoding = sys.stdout.encoding or "utf-8"
         line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
-        try:
-            print(line, flush=True)
-        except BrokenPipeError:  # As after "| head". The files are still wanted.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(line, flush=True)
 
     def say_table(self, rows: Sequence[Sequence[str]]) -> None:
         """Print aligned columns. Widths are counted on the screen, where some letters take two."""

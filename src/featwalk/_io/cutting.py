@@ -1,17 +1,17 @@
 """Copy some of a table's columns, and change as little else as the output's format allows."""
 
 import gzip
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from featwalk._core.checks import InputError, listing
 from featwalk._io.csv_file import CsvFile, unquoted
+from featwalk._io.csv_writer import CsvWriter
 from featwalk._io.dialect import SPACE
 from featwalk._io.file import File
 from featwalk._io.header import column_names
@@ -24,6 +24,8 @@ from featwalk._io.sheet import Sheet, numbering_repeats, transposed
 PARQUET_ENDINGS = (".parquet", ".pq")
 TEXT_ENDINGS = (".csv", ".tsv")
 UNWRITABLE_ENDINGS = (".xlsx", ".xls", ".ods", ".arff", ".json")
+
+_ONLY_PARQUET = "Only Parquet becomes Parquet: other cells have no types. Write .csv."
 
 # From a table's names to the places of those to copy.
 Chooser = Callable[[list[str]], list[int]]
@@ -54,12 +56,12 @@ def cut_table(
     elif isinstance(opened, ParquetFile) and _ending(out) in PARQUET_ENDINGS:
         cut = _cut_parquet_rows(opened, choose)
     elif _ending(out) in PARQUET_ENDINGS:
-        raise InputError("Only Parquet becomes Parquet: other cells have no types. Write .csv.")
+        raise InputError(_ONLY_PARQUET)
     elif isinstance(opened, CsvFile):
         cut = _cut_csv(opened, file, choose, out)
     else:
         sheet = opened.sheet() if isinstance(opened, ParquetFile) else opened
-        cut = _cut_sheet(sheet, file, choose, _Writer(_separator(out, ",")))
+        cut = _cut_sheet(sheet, file, choose, CsvWriter(_separator(out, ",")))
     return _packed(cut, out)
 
 
@@ -84,41 +86,8 @@ def _separator(out: Path | None, own: str) -> str:
     return own
 
 
-@dataclass(frozen=True)
-class _Writer:
-    """Joins cells into the lines of a CSV file."""
-
-    separator: str
-    encoding: str = "utf-8"
-    line_end: str = "\n"
-    verbatim_with: str | None = None  # The separator that verbatim cells were quoted for.
-
-    def lines(self, columns: list[pa.Array]) -> list[str]:
-        joined = pc.binary_join_element_wise(*map(self._quoted, columns), self.separator)
-        # A lone empty cell needs quotes, or its row would vanish.
-        return [line or '""' for line in joined.to_pylist()]
-
-    def line(self, cells: pa.Array) -> str:
-        return self.separator.join(self._quoted(cells).to_pylist()) or '""'
-
-    def content(self, lines: Iterable[str]) -> bytes:
-        return "".join(line + self.line_end for line in lines).encode(self.encoding)
-
-    def _quoted(self, cells: pa.Array) -> pa.Array:
-        cells = cells.fill_null("")
-        if self.verbatim_with == self.separator:
-            return (
-                pc.replace_substring_regex(cells, "^$", '""') if self.separator == SPACE else cells
-            )
-        if self.verbatim_with:
-            cells = pa.array(map(unquoted, cells.to_pylist()), pa.string())
-        needs_quotes = pc.match_substring_regex(cells, f'["\r\n{self.separator}]')
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-        return pc.if_else(needs_quotes, quoted, cells)
-
-
 def _cut_csv(opened: CsvFile, file: File, choose: Chooser, out: Path | None) -> Cut:
-    writer = _Writer(
+    writer = CsvWriter(
         separator=_separator(out, opened.separator),
         encoding=opened.text.encoding,
         line_end=opened.line_end,
@@ -127,7 +96,7 @@ def _cut_csv(opened: CsvFile, file: File, choose: Chooser, out: Path | None) -> 
     return _cut_sheet(opened.sheet(verbatim=True), file, choose, writer)
 
 
-def _cut_sheet(sheet: Sheet, file: File, choose: Chooser, writer: _Writer) -> Cut:
+def _cut_sheet(sheet: Sheet, file: File, choose: Chooser, writer: CsvWriter) -> Cut:
     if file.transpose:
         sheet = transposed(sheet)
     names = column_names(
@@ -158,7 +127,7 @@ def _cut_parquet(opened: ParquetFile, choose: Chooser, out: Path | None) -> Cut:
     table = opened.table(choose(opened.names))
     if _ending(out) in PARQUET_ENDINGS:
         return Cut(_as_parquet(table), table.column_names, len(table))
-    writer = _Writer(_separator(out, ","))
+    writer = CsvWriter(_separator(out, ","))
     header = writer.line(pa.array(table.column_names))
     lines = writer.lines([as_text(cells) for cells in table.columns])
     return Cut(writer.content([header, *lines]), table.column_names, len(table))
@@ -182,18 +151,18 @@ def _as_parquet(table: pa.Table) -> bytes:
 def cut_libsvm(opened: LibsvmFile, names: list[str], target: str, out: Path | None) -> Cut:
     """Columns keep their numbers. One that the file never mentions is zero in every row."""
     if _ending(out) in PARQUET_ENDINGS:
-        raise InputError("Only Parquet becomes Parquet: other cells have no types. Write .csv.")
+        raise InputError(_ONLY_PARQUET)
     if others := [name for name in names if not name.isdecimal()]:
         raise InputError(f"The table lacks {listing(others)}: in libsvm, columns have numbers.")
     n_rows = len(read_libsvm(opened.text).target)  # This checks every line.
     if _ending(out) in TEXT_ENDINGS:
         check_cells(n_rows * len(names))
-        writer = _Writer(_separator(out, ","))
+        writer = CsvWriter(_separator(out, ","))
         lines = [writer.line(pa.array([*names, target]))]
         for label, cells in _libsvm_rows(opened):
             lines.append(writer.separator.join([*(cells.get(name, "0") for name in names), label]))
     else:
-        writer = _Writer(SPACE)
+        writer = CsvWriter(SPACE)
         kept = {*names, GROUPS}
         lines = []
         for label, cells in _libsvm_rows(opened):

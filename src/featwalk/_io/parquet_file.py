@@ -70,6 +70,7 @@ class ParquetFile:
 
 
 def _pandas_metadata(stored: bytes, fields: list[pa.Field]) -> str:
+    """Cut down to those fields. Arrow would leave the dropped columns' names in the new file."""
     names = {field.name for field in fields}
     metadata = json.loads(stored)
     metadata["columns"] = [each for each in metadata["columns"] if each["field_name"] in names]

@@ -172,6 +172,11 @@ def parquet(names, *columns):
     return content.getvalue()
 
 
+def test_a_huge_arff_date_format_is_refused(read):
+    with pytest.raises(InputError, match="Line 2: the date format has over 200"):
+        read(f"@relation r\n@attribute d date {'yM' * 101}\n@attribute y real\n@data\n1,1\n")
+
+
 def test_parquet_times_are_numbers_and_na_is_text(read):
     columns = {
         "clock": pa.array([time(1), time(0, 0, 5), None]),

@@ -23,6 +23,8 @@ DATE_FIELDS = {
     **{"E": "%a", "EEEE": "%A", "H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S"},
     **{"S": "%f", "Z": "%z", "X": "%z", "z": "%Z"},
 }
+# Characters in a date format. strptime takes many seconds to compile a huge one.
+MAX_DATE_FORMAT_LENGTH = 200
 
 # A quoted value, a brace or a comma, a comment, or a bare word. A quote may fail to close.
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[{},]|%.*|[^\s{},%]++""")
@@ -109,6 +111,8 @@ def _attribute(line: int, tokens: list[str]) -> Attribute:
 
 def _date_format(pattern: str, line: int) -> str:
     """From Java's ``SimpleDateFormat`` to ``strptime``."""
+    if len(pattern) > MAX_DATE_FORMAT_LENGTH:
+        raise InputError(f"Line {line}: the date format has over {MAX_DATE_FORMAT_LENGTH} letters.")
 
     def translated(match: re.Match[str]) -> str:
         part = match[0]

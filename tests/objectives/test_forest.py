@@ -18,7 +18,7 @@ from featwalk._kernels.layout import EncodedTarget
 from featwalk._models.forest.binned import BinnedData
 from featwalk._models.forest.votes import Votes
 from featwalk.objectives import Forest
-from featwalk.objectives._advisor import Advisors
+from featwalk.objectives._advisors import Advisors
 
 
 def score(X, y, n_trees=100, random_state=0, **options):

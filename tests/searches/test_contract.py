@@ -14,8 +14,9 @@ from tables import kept, planted
 from featwalk import SubsetSelector
 from featwalk._core.checks import InputError
 from featwalk._core.trial import Status
-from featwalk.objectives import Forest
+from featwalk.objectives import Boosting, Forest
 from featwalk.objectives._resolve import BY_NAME as OBJECTIVE_NAMES
+from featwalk.objectives._resolve import resolve_objective
 from featwalk.searches import (
     ESMCRFS,
     MARFS,
@@ -46,7 +47,7 @@ SEARCHES = [
     Exhaustive(),
     Random(n_draws=80),
 ]
-OBJECTIVES = [Forest(20), GaussianNB(), "cfs", "consistency"]
+OBJECTIVES = [Forest(20), Boosting(10), "linear", GaussianNB(), "cfs", "consistency"]
 every_search = pytest.mark.parametrize("search", SEARCHES, ids=repr)
 every_objective = pytest.mark.parametrize("objective", OBJECTIVES, ids=repr)
 every_search_with_a_budget = pytest.mark.parametrize(
@@ -56,7 +57,7 @@ every_search_with_a_budget = pytest.mark.parametrize(
 
 def test_no_search_or_objective_is_left_out():
     assert {type(each) for each in SEARCHES} == set(SEARCH_NAMES.values())
-    assert OBJECTIVE_NAMES.keys() - {"forest"} == {each for each in OBJECTIVES if type(each) is str}
+    assert set(OBJECTIVE_NAMES.values()) <= {type(resolve_objective(each)) for each in OBJECTIVES}
 
 
 @every_search

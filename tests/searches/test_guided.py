@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,11 +10,12 @@ from tables import frame, kept, planted, shared_table
 
 from featwalk import SubsetSelector
 from featwalk._core.problem import Scale
-from featwalk._core.trial import Choice, Outcome
+from featwalk._core.trial import Outcome
 from featwalk.searches import Guided
-from featwalk.searches._elimination import smooth
-from featwalk.searches._guided import _grow
-from featwalk.searches._referee import Referee, Scored
+from featwalk.searches._guided import settings
+from featwalk.searches._guided.refine import justifies_dropping
+from featwalk.searches._guided.scoring import Scored
+from featwalk.searches._guided.size import smooth
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -112,7 +112,7 @@ def test_smoothing_removes_noise_and_keeps_a_cliff():
     sizes = np.arange(20, 0, -1)
     truth = np.where(sizes > 1, 0.1, 0.9)
     noisy = truth + np.random.default_rng(0).normal(0, 0.01, 20)
-    assert np.abs(smooth(sizes, noisy)[0] - truth).mean() < np.abs(noisy - truth).mean()
+    assert np.abs(smooth(sizes, noisy) - truth).mean() < np.abs(noisy - truth).mean()
 
 
 @pytest.mark.parametrize(
@@ -128,10 +128,11 @@ def test_smoothing_removes_noise_and_keeps_a_cliff():
 )
 def test_what_it_takes_to_replace_a_subset(n_dropped, gain, error, beats, sheds):
     def scored(size, cost, parts):
-        return Scored(np.arange(3) < size, cost, cost, np.array(parts), np.nan, False)
+        return Scored(np.arange(3) < size, cost, cost, np.array(parts))
 
     smaller, whole = scored(3 - n_dropped, 0.5 - gain, [-error, error]), scored(3, 0.5, [0, 0])
-    assert (smaller.beats(whole), smaller.can_shed_from(whole)) == (beats, sheds)
+    assert (smaller.lead_over(whole) > settings.CONVINCING_LEAD) == beats
+    assert justifies_dropping(smaller, whole) == sheds
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -186,17 +187,34 @@ def test_idle_columns_go_but_a_small_real_effect_stays():
     assert kept(selector.fit(X, 10 * X[:, 0] + X[:, 1])) == [0, 1]
 
 
-class OnlyGrows:
-    """It starts from the first two columns, and ranks the rest in their order."""
-
-    def propose(self, problem, rng):
-        advice = SimpleNamespace(priority=-np.arange(len(problem.candidates), dtype=float))
-        start = problem.top(advice.priority, 2)
-        return Choice((yield from _grow(problem, Referee(problem), advice, start)))
+@pytest.mark.parametrize("objective", ["forest", "boosting", "linear", Ridge()], ids=repr)
+def test_a_budget_is_spent_while_columns_help(objective):
+    X, y = planted(1500, 20, 12, classes=False)
+    selector = SubsetSelector(objective, max_features=8, random_state=0).fit(X, y)
+    assert selector.support_[:12].sum() == selector.support_.sum() == 8
 
 
-@pytest.mark.parametrize(("max_features", "expected"), [(None, [0, 1, 4]), (2, [0, 1])])
-def test_a_small_subset_reaches_past_noise_for_a_real_column(max_features, expected):
-    X = np.random.default_rng(0).normal(size=(600, 300))
-    selector = SubsetSelector(search=OnlyGrows(), max_features=max_features, random_state=0)
-    assert kept(selector.fit(X, X[:, [0, 1, 4]].sum(axis=1) > 0)) == expected
+@pytest.mark.parametrize("objective", ["forest", "boosting", "linear"])
+def test_a_budget_is_not_spent_on_noise(objective):
+    X, y = planted(1500, 20, 3, classes=False)
+    assert kept(SubsetSelector(objective, max_features=10, random_state=0).fit(X, y)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("objective", ["forest", "boosting", "linear"])
+def test_a_budget_is_not_spent_on_twins(objective):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 10))
+    y = 4 * X[:, 0] + X[:, 1] + X[:, 2]
+    X[:, 3:6] = X[:, :1] + 0.05 * rng.normal(size=(1000, 3))
+    support = SubsetSelector(objective, max_features=3, random_state=0).fit(X, y).support_
+    assert support[[1, 2]].all()
+    assert support[[0, 3, 4, 5]].sum() == 1
+
+
+def test_the_users_model_advises_where_the_forest_is_blind():
+    """Only the difference of two near twins tells anything, which no tree can split on."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 60))
+    y = rng.normal(size=300)
+    X[:, 41] = X[:, 17] + 0.05 * y
+    assert kept(SubsetSelector(Ridge(0.01), random_state=0).fit(X, y)) == [17, 41]

@@ -13,7 +13,8 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import ImportanceRequest
-from featwalk.objectives._advisor import Advisors, ModelAdvisor
+from featwalk.objectives._advice import ModelAdvisor
+from featwalk.objectives._advisors import Advisors
 
 IMPORTANCE_EFFORT = 0.3  # The share of a standard fit. Only a rough order is needed.
 

@@ -8,7 +8,7 @@ from typer import Option
 SEARCHES = (
     "guided, es-mcrfs, mcrfs, marfs, genetic, forward, backward, best-first, exhaustive or random."
 )
-OBJECTIVES = "What scores a subset: forest, cfs or consistency."
+OBJECTIVES = "What scores a subset: forest, boosting, linear, cfs or consistency."
 RANKINGS = (
     "pearson, f-score, mutual-info, info-gain, gain-ratio, symmetrical-uncertainty, relieff, "
     "mrmr, fcbf, lasso, forest or rfe."
@@ -46,7 +46,7 @@ Scoring = Annotated[
 Model = Annotated[
     str | None,
     Option(
-        help="Select for linear, knn, svm, boosting or random-forest.",
+        help="Select for boosting, linear, knn, svm or random-forest.",
         show_default="the built-in forest",
     ),
 ]

@@ -21,6 +21,9 @@ from featwalk.objectives._estimator import estimator_scorer
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
 MAX_ONE_HOT = 30
+# The names that stand for built-in objectives. The last two are also in ``MODELS``, which serves
+# only to finish a run whose checkpoint holds the scores of those scikit-learn models.
+BUILT_IN = ("forest", "boosting", "linear")
 
 # A classifier and a regressor, imported only when they are wanted.
 MODELS = {

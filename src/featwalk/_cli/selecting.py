@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 from featwalk._assessment.caught_warnings import catching_warnings, warn_once
 from featwalk._assessment.procedure import assess_dataset
 from featwalk._cli.assessing import assessment_fields, print_assessment
-from featwalk._cli.named_models import NamedModel
+from featwalk._cli.named_models import BUILT_IN, MODELS, NamedModel
 from featwalk._cli.output import check_destinations, deliver_result, is_replaceable
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import (
@@ -35,7 +36,7 @@ from featwalk._io.result_file import make_result, write_result
 from featwalk._report.assessment import Assessment
 from featwalk._selectors import SubsetSelector
 from featwalk._selectors.selection import SearchRecord, Selection
-from featwalk.objectives import Forest
+from featwalk.objectives._resolve import resolve_objective
 
 # The reasons to stop that leave a search unfinished, in the user's words.
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
@@ -69,6 +70,7 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
             n_jobs=-1 if job.scheduler else job.jobs,
             checkpoint=job.checkpoint,
         )
+        _keep_model_of_checkpoint(terminal, selector, data, flags["model"])
         selection = search(terminal, selector, data)
         settings = saved_settings(flags | {"folds": job.folds}, source)
         result = _result(selector, selection, data, reading, settings)
@@ -98,6 +100,24 @@ def _check_job(job: Job, source: Source) -> None:
         raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
     if job.folds is not None:
         check_count("--folds", job.folds, 2)
+
+
+def _keep_model_of_checkpoint(
+    terminal: Terminal, selector: SubsetSelector, data: Dataset, name: str | None
+) -> None:
+    """A run that began with scikit-learn's model of this name must end with it.
+
+    The scores of two models cannot be compared, and starting over would lose the checkpoint.
+    """
+    if selector.checkpoint is None or name not in MODELS or selector.objective != name:
+        return
+    model = NamedModel(name, data.task)
+    if copy(selector).set_params(objective=model)._has_journal(data):
+        selector.objective = model
+        terminal.note(
+            f"The checkpoint was made with scikit-learn's {name} model, so this run goes on with "
+            "that. For featwalk's own, use another --checkpoint."
+        )
 
 
 def _save_early(out: Path | None, result: dict[str, Any]) -> None:
@@ -162,17 +182,18 @@ def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str
     if not data.target.is_categorical:
         return f"R2 {1 + selector.score_ / data.y.var():.3f}, MSE {-selector.score_:.4g}"
     loss = f"Brier loss {abs(selector.score_):.4f}"
-    if selector.stop_reason_ in UNFINISHED or selector.objective != "forest":
+    if selector.stop_reason_ in UNFINISHED or selector.objective not in BUILT_IN:
         return loss
     if data.target.n_outputs == 2:
-        return f"AUC {_forest_score(selector, data, 'roc_auc'):.3f}, {loss}"
-    return f"accuracy {_forest_score(selector, data, 'accuracy'):.3f}, {loss}"
+        return f"AUC {_score_by(selector, data, 'roc_auc'):.3f}, {loss}"
+    return f"accuracy {_score_by(selector, data, 'accuracy'):.3f}, {loss}"
 
 
-def _forest_score(selector: SubsetSelector, data: Dataset, metric: str) -> float:
+def _score_by(selector: SubsetSelector, data: Dataset, metric: str) -> float:
     """Score the kept columns once more, by another metric."""
     kept = replace(data, table=data.table.take_columns(selector.support_))
-    scorer = Forest().prepare(kept, ScoringConfig.of(data, metric, selector.cv, selector.seed_))
+    config = ScoringConfig.of(data, metric, selector.cv, selector.seed_)
+    scorer = resolve_objective(selector.objective).prepare(kept, config)
     all_kept = Trial(np.ones(kept.table.n_columns, bool))
     return scorer.score(all_kept, Deadline()).score
 

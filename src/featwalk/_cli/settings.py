@@ -7,7 +7,7 @@ from typing import Any
 
 from joblib import parallel_config
 
-from featwalk._cli.named_models import MODELS, NamedModel
+from featwalk._cli.named_models import BUILT_IN, MODELS, NamedModel
 from featwalk._cli.reading import Source
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.dataset import Dataset
@@ -67,12 +67,12 @@ def _parse_cost(text: str) -> tuple[str, float]:
     raise InputError(f"--cost {text!r} must be COLUMN=NUMBER.")
 
 
-def named_model(name: str | None, data: Dataset) -> NamedModel | None:
+def named_model(name: str | None, data: Dataset) -> NamedModel | str | None:
     """The objective that --model names, or None for the built-in forest."""
     if name is None or name == "forest":
         return None
-    check_option("--model", name, MODELS)
-    return NamedModel(name, data.task)
+    check_option("--model", name, dict.fromkeys([*BUILT_IN, *MODELS]))
+    return name if name in BUILT_IN else NamedModel(name, data.task)
 
 
 def folds_for(n_folds: int | None, source: Source) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from featwalk._assessment.cutting import slice_starts
 from featwalk._assessment.selection import judge_for, select
 from featwalk._assessment.slices import Slices, run_slices
+from featwalk._cli.named_models import BUILT_IN
 from featwalk._cli.output import check_destinations
 from featwalk._cli.ranking import parse_k
 from featwalk._cli.reading import Source, read_dataset
@@ -42,7 +43,7 @@ def make_selector(
         raise InputError("Use --ranking and --k, or --objective and --search, but not both kinds.")
     if ranking or k:
         return RankSelector(ranking or "mutual-info", k=parse_k(k or "auto"), **shared)
-    search = search or ("guided" if objective == "forest" else "best-first")
+    search = search or ("guided" if objective in BUILT_IN else "best-first")
     return SubsetSelector(objective or "cfs", search=search, **shared)
 
 

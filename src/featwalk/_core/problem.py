@@ -10,7 +10,10 @@ from featwalk._core.checks import InputError, check_number
 from featwalk._core.dataset import Dataset
 from featwalk._core.rules import Rules
 
-AUTO_PENALTY_FLOOR, AUTO_PENALTY_SLOPE = 0.001, 0.006
+# The "auto" size penalty is floor + slope * loss * (1 - loss), for each unit of ln(size). One
+# fixed penalty would be too high where little loss is left, or where little can be removed.
+AUTO_PENALTY_FLOOR = 0.001
+AUTO_PENALTY_SLOPE = 0.006
 
 
 class Scale(NamedTuple):
@@ -25,14 +28,29 @@ class Scale(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Advising:
+    """Which advisors suit the objective."""
+
+    forest_is_objective: bool = False  # The forest advisor has the objective's model and metric.
+    own_model: bool = False  # There is an advisor ``OWN``, though it may lack importances.
+    own_model_is_costly: bool = False  # It is the user's, and has no low effort.
+    proxy: str | None = None  # The model of the advisor ``PROXY``: ``FOREST``, ``OWN`` or none.
+    # The proxy is another model than the objective's, and far cheaper. It takes the objective's
+    # place wherever a rough score will do.
+    proxy_stands_in: bool = False
+
+
+@dataclass(frozen=True)
 class Problem:
+    """One run's data, constraints and budget. Its subsets are masks of units (see ``Rules``)."""
+
     rows: Dataset | None  # None under partial_fit.
     rules: Rules
     size_penalty: float | None  # None is "auto".
     scale: Scale
     max_evals: int | None
     n_folds: int
-    objective_is_advisor: bool
+    advising: Advising = Advising()
     relevances: Floats | None = None  # A filter's opinion of each unit alone.
 
     @property
@@ -64,7 +82,6 @@ class Problem:
         """The loss plus the size penalty: what searches minimise."""
         if self.size_penalty is not None:
             return loss + self.size_penalty * np.log(size)
-        # One fixed price would be too high where little loss is left, or little can be removed.
         share = np.clip(loss, 0, 1)
         penalty = AUTO_PENALTY_FLOOR + AUTO_PENALTY_SLOPE * share * (1 - share)
         return loss + penalty * np.log(size)
@@ -76,6 +93,10 @@ class Problem:
 
     def top(self, priority: Floats, size: int) -> Mask:
         return self.rules.top(priority, size)
+
+    def widest(self) -> Mask:
+        """As many columns as are allowed, in the table's order."""
+        return self.top(np.zeros(len(self.candidates)), self.max_features)
 
 
 def resolve_size_penalty(size_penalty: Any, is_filter: bool) -> float | None:

@@ -11,6 +11,10 @@ NOTHING: Floats = np.empty(0)
 # The advisors that every run has.
 FOREST = "forest"
 CORRELATION = "correlation"
+LASSO = "lasso"
+# Those that ``Problem.advising`` says it has.
+OWN = "own"  # The objective's own model.
+PROXY = "proxy"  # It gives a cheap score with its parts, and no importances.
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +23,7 @@ class Trial:
 
     subset: Mask
     stage: str = "search"  # Shown in the history.
-    effort: float = 1.0  # The share of the objective's trees to grow.
+    effort: float = 1.0  # The share of the model's usual work to spend, such as of its trees.
     replicate: int = 0  # Trials of one replicate share their random draws.
     cutoff: float | None = None  # Abandon the trial if its early score falls below this.
     with_parts: bool = False
@@ -27,7 +31,10 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class ImportanceRequest:
-    """Ask an advisor how important the subset's columns are. It is no evaluation, and is free."""
+    """Ask an advisor how important the subset's columns are, and how well they predict.
+
+    It is no evaluation: it is not in the history, and its subset may be of any size.
+    """
 
     subset: Mask
     advisor: str = FOREST
@@ -61,7 +68,7 @@ class Status:
 
     stage: str
     done: float  # From 0 to 1.
-    best: Mask | None = None  # None leaves it to the engine: the cheapest subset scored.
+    best: Mask | None = None  # None leaves it to the engine: the subset of least penalised loss.
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ class Engine:
                 choice = self._drive(search)
                 return self._conclude(choice)
         except KeyboardInterrupt:
-            if not self._evaluator.failures.any_succeeded:
+            if self._status.best is None and not self._evaluator.failures.any_succeeded:
                 raise
             self._deadline.end_now()
             return self._conclude(Choice(self._status.best, "interrupted"))
@@ -100,6 +100,8 @@ class Engine:
             choice: Choice = end.value or Choice()
             return choice
         except SearchStopped as stop:
+            if self._status.best is None and not self._history:  # It had only asked for advice.
+                return Choice(self._problem.widest(), stop.reason)
             return Choice(self._status.best, stop.reason)
 
     def _note_status(self, status: Status) -> None:

@@ -88,7 +88,7 @@ class Journal(ExitStack):
         files with another are ignored.
         """
         seed = None
-        for path in sorted(self._folder.glob(f"{self._identity}-*.jsonl")):
+        for path in journal_files(self._folder, self._identity):
             entries = _entries_in(path)
             header = next(entries, None)
             if not header:
@@ -117,6 +117,11 @@ class Journal(ExitStack):
         self._file = self.enter_context(file)
         _append(file, {"format": FORMAT, "seed": self.seed})
         return file
+
+
+def journal_files(folder: Any, identity: str) -> list[Path]:
+    """The files of a run's tries, in order."""
+    return sorted(Path(folder).expanduser().glob(f"{identity}-*.jsonl"))
 
 
 def _append(file: FileIO, entry: Entry) -> None:

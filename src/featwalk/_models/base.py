@@ -64,6 +64,11 @@ class Model(ABC):
     def describe(self) -> str:
         """The model, in words for a report."""
 
+    @property
+    def is_made_of_trees(self) -> bool:
+        """If so, the built-in forest's cheap scores can stand in for its own."""
+        return False
+
     def check(self, subset: Mask) -> None:  # noqa: B027
         """Raise an InputError if the model, as it is set up, cannot serve such subsets."""
 

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from featwalk._core.arrays import Floats, Indices
+from featwalk._core.checks import check_count
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import Fold
 
 MAX_ROWS = 30_000
+MIN_SAMPLE_ROWS = 100
 RARE_SHARE = 0.25  # Of the sample: the most that is set aside for rare classes.
 # They keep these draws apart from each other, and from the run's other uses of its seed.
 TRAIN_STREAM = 2
@@ -57,6 +59,11 @@ class RowSampler:
         chances = np.clip(min_rows / counts, share, 1)
         is_drawn = np.random.default_rng(entropy).random(len(rows), np.float32) < chances[strata]
         return RowSample(rows[is_drawn], share / chances[strata[is_drawn]])
+
+
+def check_max_rows(max_rows: int | None) -> None:
+    if max_rows is not None:
+        check_count("max_rows", max_rows, MIN_SAMPLE_ROWS)
 
 
 def is_uneven(*samples: RowSample) -> bool:

@@ -14,8 +14,10 @@ from featwalk._core.trial import ImportanceRequest
 from featwalk._engine.workers import Workers
 from featwalk._models.forest.model import STANDARD_TREES
 from featwalk._selectors.preparing import warn_of_time_order
-from featwalk.objectives._advisor import Advisors, ModelAdvisor
-from featwalk.searches._elimination import best_size, effort_for, size_schedule
+from featwalk.objectives._advice import ModelAdvisor
+from featwalk.objectives._advisors import Advisors
+from featwalk.searches._guided.eliminate import forest_effort, size_schedule
+from featwalk.searches._guided.size import best_size
 
 # Times the effort of a round of elimination: these scores alone decide the size.
 SIZE_EFFORT_FACTOR = 2
@@ -72,10 +74,9 @@ class Ranker:
             scale=Scale(null=0.0, perfect=1.0),
             max_evals=None,
             n_folds=len(folds),
-            objective_is_advisor=True,
         )
         sizes = np.array(size_schedule(problem) if max_size > 1 else [1])
-        effort = SIZE_EFFORT_FACTOR * effort_for(problem)
+        effort = SIZE_EFFORT_FACTOR * forest_effort(problem)
         requests = [
             ImportanceRequest(ranks_by_fold[fold] <= size, effort=effort, replicate=fold, fold=fold)
             for size in sizes
@@ -83,7 +84,7 @@ class Ranker:
         ]
         scores = [outcome.score for outcome in self._workers.score_all(self._advisor, requests)]
         losses = 1 - np.nan_to_num(scores).reshape(len(sizes), len(folds)).mean(axis=1)
-        return best_size(problem, sizes, losses)
+        return max(1, best_size(problem, sizes, losses))
 
     def _importances(self, fold: int | None, subset: Mask, n_trees: int, replicate: int) -> Floats:
         """The forest's importance of every column; zero outside the subset."""

@@ -20,12 +20,12 @@ from featwalk._core.rules import Rules
 from featwalk._core.seeding import resolve_seed
 from featwalk._engine.engine import Engine, Progress
 from featwalk._engine.identity import identify
-from featwalk._engine.journal import Journal
+from featwalk._engine.journal import Journal, journal_files
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._selectors.preparing import prepare_scorer
 from featwalk._selectors.selection import SearchRecord
-from featwalk.objectives._advisor import Advisors
+from featwalk.objectives._advisors import Advisors
 from featwalk.searches._resolve import resolve_search
 
 # Joined to the seed, so that the search's random draws differ from the folds' and the model's.
@@ -71,9 +71,16 @@ class SearchRun:
                 self._problem(rules, scorer),
                 rows=data,
                 n_folds=len(config.folds),
-                objective_is_advisor=advisors.scores_as_objective,
+                advising=advisors.advising,
             )
             return self._run(problem, scorer, advisors.get, seed, journal)
+
+    def has_journal(self, data: Dataset, rules: Rules) -> bool:
+        """Whether the selector's checkpoint holds an earlier try of this run."""
+        selector = self._selector
+        seed = resolve_seed(selector.random_state)
+        digest = self._digest(data, rules, reusable_cv(selector.cv), seed)
+        return bool(journal_files(selector.checkpoint, digest))
 
     def on_sums(self, scorer: Scorer, rules: Rules) -> SearchResult:
         """Search with a scorer that was made from ``partial_fit``'s running sums."""
@@ -100,7 +107,6 @@ class SearchRun:
             scale=scorer.scale,
             max_evals=selector.max_evals,
             n_folds=0,
-            objective_is_advisor=False,
             relevances=rules.pooled(scorer.relevances) if isinstance(scorer, Filter) else None,
         )
 

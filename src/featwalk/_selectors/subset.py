@@ -37,8 +37,9 @@ class SubsetSelector(BaseSelector):
     Parameters
     ----------
     objective : str, objective or estimator, default="forest"
-        What scores a subset: ``"forest"``, ``"cfs"``, ``"consistency"``, an object from
-        `featwalk.objectives`, or any scikit-learn estimator or pipeline, which is cross-validated.
+        What scores a subset: ``"forest"``, ``"boosting"``, ``"linear"``, ``"cfs"``,
+        ``"consistency"``, an object from `featwalk.objectives`, or any scikit-learn estimator or
+        pipeline, which is cross-validated. Name the kind of model that you will deploy.
     search : str or search, default="guided"
         ``"guided"``, ``"es-mcrfs"``, ``"mcrfs"``, ``"marfs"``, ``"genetic"``, ``"forward"``,
         ``"backward"``, ``"best-first"``, ``"exhaustive"``, ``"random"``, or an object from
@@ -272,6 +273,11 @@ class SubsetSelector(BaseSelector):
         else:
             self._fit_dataset(data, progress, left_out)
         return self._selection()
+
+    def _has_journal(self, data: Dataset) -> bool:
+        """Whether the checkpoint holds an earlier try on this dataset, with these parameters."""
+        rules = self._constraints().resolve(data.table, data.table.digests, None)
+        return SearchRun(self, progress=None).has_journal(data, rules)
 
     def _settings(self) -> SelectorSettings:
         return replace(super()._settings(), model_objective=model_objective_of(self.objective))

@@ -8,7 +8,7 @@ from featwalk._core.checks import check_count
 from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import ScoringConfig
 from featwalk._models.forest.model import STANDARD_TREES, ForestModel
-from featwalk._models.sampling import MAX_ROWS
+from featwalk._models.sampling import MAX_ROWS, check_max_rows
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
 
@@ -39,7 +39,6 @@ class Forest(ModelObjective, BaseEstimator):  # type: ignore[misc]
 
     def prepare(self, data: Dataset, config: ScoringConfig) -> ModelScorer:
         check_count("n_trees", self.n_trees, 2)
-        if self.max_rows is not None:
-            check_count("max_rows", self.max_rows, 100)
+        check_max_rows(self.max_rows)
         model = ForestModel.of(data, config, self.n_trees, self.max_rows)
         return ModelScorer.of(model, data, config)

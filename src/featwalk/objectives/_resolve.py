@@ -5,11 +5,13 @@ from typing import Any
 
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.protocols import Objective
-from featwalk.objectives import CFS, Consistency, Forest
+from featwalk.objectives import CFS, Boosting, Consistency, Forest, Linear
 from featwalk.objectives._estimator import EstimatorObjective
 
 BY_NAME: dict[str, Callable[[], Objective]] = {
     "forest": Forest,
+    "boosting": Boosting,
+    "linear": Linear,
     "cfs": CFS,
     "consistency": Consistency,
 }

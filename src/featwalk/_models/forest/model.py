@@ -68,6 +68,10 @@ class ForestModel(OutOfBagModel):
             seed=config.seed,
         )
 
+    @property
+    def is_made_of_trees(self) -> bool:
+        return True
+
     def describe(self) -> str:
         return "the built-in forest"
 

@@ -1,18 +1,19 @@
-"""Advisors rank columns for a search, whatever its objective. Any model can be one."""
+"""The kinds of advisor. Each answers a search's `ImportanceRequest`, whatever its objective."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold
-from featwalk._core.protocols import Advisor, Scorer, ScoringConfig
-from featwalk._core.trial import CORRELATION, ImportanceRequest, Outcome
-from featwalk._models.base import NO_ROWS, FitRequest, Model
+from featwalk._core.trial import ImportanceRequest, Outcome, Trial
+from featwalk._models.base import NO_ROWS, Fit, FitRequest, Model
 from featwalk._models.forest.model import ForestModel
+from featwalk._models.linear.lasso import lasso_importances
+from featwalk._models.linear.model import LinearModel
 from featwalk._models.predictions import Predictions, weighted_mean
+from featwalk._models.threads import one_thread
+from featwalk.objectives._fold_scores import MeanOfFolds, PooledFolds
 from featwalk.objectives._scorer import ModelScorer
 
 
@@ -24,24 +25,42 @@ class ModelAdvisor:
     folds: list[Fold]
     n_rows: int
     null_loss: float
+    # If given, the loss is under its metric, and not under the target's default one.
+    scorer: ModelScorer | None = None
 
     @property
     def releases_gil(self) -> bool:
         return self.model.releases_gil
 
     def score(self, request: ImportanceRequest, deadline: Deadline) -> Outcome:
+        if self.model.is_built_in:
+            return self._score(request, deadline)
+        try:
+            self.model.check(request.subset)
+            with one_thread():
+                return self._score(request, deadline)
+        except Exception as error:  # The search turns to the forest, and its trials report this.
+            return Outcome(np.nan, failure=error)
+
+    def _score(self, request: ImportanceRequest, deadline: Deadline) -> Outcome:
         fit = self.model.fit(self.fit_request(request, deadline))
         importances = np.empty(0) if fit.importances is None else fit.importances
         predictions = fit.out_of_bag if request.fold is None else fit.test
         if predictions is None:
             return Outcome(np.nan, importances=importances)
+        if self.scorer is None:
+            score = self._share_removed(fit, predictions)
+        else:
+            score = _share_removed_by_metric(self.scorer, predictions)
+        agreement = 0.0 if request.fold is None else self._agreement(predictions, fit.variant)
+        return Outcome(score, importances=importances, agreement=agreement)
+
+    def _share_removed(self, fit: Fit, predictions: Predictions) -> float:
         target = predictions.target
         null_prediction = target.null_prediction(fit.train_rows, fit.train_weights)
         null_losses = target.row_losses(null_prediction, predictions.rows)
         removed = null_losses - predictions.losses()[fit.variant]
-        score = float(weighted_mean(removed, predictions.weights)) / self.null_loss
-        agreement = 0.0 if request.fold is None else self._agreement(predictions, fit.variant)
-        return Outcome(score, importances=importances, agreement=agreement)
+        return float(weighted_mean(removed, predictions.weights)) / self.null_loss
 
     def fit_request(self, request: ImportanceRequest, deadline: Deadline) -> FitRequest:
         all_rows = Fold(np.arange(self.n_rows), NO_ROWS)
@@ -70,6 +89,12 @@ class ModelAdvisor:
         return float(terms.sum() / (np.sqrt(np.sum(terms**2)) + 1e-9))
 
 
+def _share_removed_by_metric(scorer: ModelScorer, predictions: Predictions) -> float:
+    scores = PooledFolds(scorer.metric) if scorer.model.is_built_in else MeanOfFolds(scorer.metric)
+    scores.add(predictions)
+    return float(1 - scorer.scale.loss(scores.score().mean))
+
+
 @dataclass(frozen=True)
 class CorrelationAdvisor:
     """Gives each column's squared correlation with the target, from the forest's bins."""
@@ -83,38 +108,30 @@ class CorrelationAdvisor:
         return Outcome(0.0, importances=self.forest.squared_correlations(fit_request))
 
 
-class Advisors:
-    """The advisors of one run. Each is prepared only when it is first asked."""
+@dataclass(frozen=True)
+class LassoAdvisor:
+    """Gives the order in which the columns enter the lasso, on all the rows."""
 
-    def __init__(self, data: Dataset, config: ScoringConfig, scorer: Scorer | None = None) -> None:
-        self._data = data
-        self._config = config
-        self._scorer = scorer
+    model: LinearModel
+    releases_gil = True
 
-    def get(self, name: str) -> Advisor:
-        return self._correlation if name == CORRELATION else self.forest
+    def score(self, request: ImportanceRequest, deadline: Deadline) -> Outcome:
+        all_rows = Fold(np.arange(len(self.model.weights)), NO_ROWS)
+        train, _ = self.model.samples(FitRequest(request.subset, all_rows))
+        return Outcome(0.0, importances=lasso_importances(self.model.design(request.subset, train)))
 
-    @cached_property
-    def forest(self) -> ModelAdvisor:
-        null_loss = self._data.target.null_loss(self._data.weights)
-        return ModelAdvisor(self._forest_model, self._config.folds, self._data.n_rows, null_loss)
 
-    @property
-    def scores_as_objective(self) -> bool:
-        """Whether the forest advisor's model and metric are those of the objective."""
-        scorer = self._scorer
-        if not isinstance(scorer, ModelScorer):
-            return False
-        return isinstance(scorer.model, ForestModel) and scorer.metric.is_default
+@dataclass(frozen=True)
+class ProxyAdvisor:
+    """Scores a subset with a built-in model, as a share of the null model's loss removed."""
 
-    @cached_property
-    def _correlation(self) -> CorrelationAdvisor:
-        return CorrelationAdvisor(self._forest_model, self.forest)
+    scorer: ModelScorer
+    releases_gil = True
 
-    @cached_property
-    def _forest_model(self) -> ForestModel:
-        """The objective's own if that is a forest, so that the table is binned once."""
-        model = self._scorer.model if isinstance(self._scorer, ModelScorer) else None
-        if not isinstance(model, ForestModel):
-            model = ForestModel.of(self._data, self._config)
-        return model.with_standard_effort()
+    def score(self, request: ImportanceRequest, deadline: Deadline) -> Outcome:
+        trial = Trial(
+            request.subset, effort=request.effort, replicate=request.replicate, with_parts=True
+        )
+        outcome = self.scorer.score(trial, deadline)
+        scale = self.scorer.scale
+        return Outcome(1 - scale.loss(outcome.score), parts=1 - scale.loss(outcome.parts))

@@ -1,0 +1,1 @@
+"""Gradient boosting by LightGBM as a model."""

@@ -1,0 +1,1 @@
+"""Ridge and logistic regression as a model."""

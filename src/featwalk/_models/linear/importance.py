@@ -1,0 +1,77 @@
+"""A column's importance to a linear model: the loss of dropping it, once the others refit."""
+
+import numpy as np
+
+from featwalk._core.arrays import Floats
+from featwalk._models.linear.design import MAX_FACTORED, Design
+from featwalk._models.linear.solvers import Solution
+from featwalk._models.linear.spectrum import Spectrum
+
+# The share of the columns, the least important, that are weighed again as if dropped in turn.
+# It is about as many as a round of elimination drops.
+DROPPED_SHARE = 0.45
+
+
+def column_importances(design: Design, solution: Solution) -> Floats:
+    """For each of the design's columns. If it is too large to factor, the squared coefficients."""
+    _, starts, widths = np.unique(design.columns, return_index=True, return_counts=True)
+    spectrum = design.spectrum
+    if spectrum is None or len(design.terms) > MAX_FACTORED:
+        squares = np.add.reduceat((solution.coefficients**2).sum(axis=1), starts)
+        return np.asarray(squares * solution.penalty / len(design.rows))
+    terms_of = [slice(start, start + width) for start, width in zip(starts, widths, strict=True)]
+    approximation = _QuadraticLoss(spectrum, solution)
+    # Noise gains by chance for each degree of freedom, which would favour many-level categories.
+    extra_freedoms = np.maximum(np.add.reduceat(approximation.freedoms, starts) - 1, 0)
+    by_chance = solution.dispersion * len(solution.curvatures) * extra_freedoms
+
+    losses = np.add.reduceat(approximation.term_drop_losses(), starts)
+    for place in np.flatnonzero(widths > 1):
+        losses[place] = approximation.drop_loss(terms_of[place])
+    losses -= by_chance
+
+    # Neither of two twins is missed while the other stays. So that a round does not drop both,
+    # each weak column is weighed again without those that are weaker.
+    weakest = np.argsort(losses, kind="stable")[: 1 + int(DROPPED_SHARE * len(losses))]
+    limit = losses[weakest[-1]]
+    for place in weakest:
+        losses[place] = approximation.drop_loss(terms_of[place]) - by_chance[place]
+        if losses[place] <= limit:
+            approximation.drop(terms_of[place])
+    return np.asarray(losses / len(design.rows))
+
+
+class _QuadraticLoss:
+    """The penalised loss near its minimum, times two. It is exact for ridge regression.
+
+    All outputs share one Hessian: the Gram matrix times their mean curvature, plus the penalty.
+    """
+
+    def __init__(self, spectrum: Spectrum, solution: Solution) -> None:
+        mean_curvature = max(float(solution.curvatures.mean()), 1e-12)
+        strengths = mean_curvature * spectrum.values
+        hat = (spectrum.vectors * (strengths / (strengths + solution.penalty))) @ spectrum.vectors.T
+        self.freedoms = hat.diagonal()  # Of each term.
+        # Kept a little above zero, which rounding could reach under a tiny penalty.
+        self._inverse = ((1 + 1e-12) * np.eye(len(hat)) - hat) / solution.penalty
+        self._coefficients = solution.coefficients * np.sqrt(solution.curvatures / mean_curvature)
+
+    def term_drop_losses(self) -> Floats:
+        return np.asarray((self._coefficients**2).sum(axis=1) / self._inverse.diagonal())
+
+    def drop_loss(self, terms: slice) -> float:
+        """Wald's statistic."""
+        coefficients = self._coefficients[terms]
+        return float((coefficients * self._solve(terms, coefficients)).sum())
+
+    def drop(self, terms: slice) -> None:
+        """Hold these terms at zero, and refit the others."""
+        shifts = self._solve(terms, self._inverse[terms]).T
+        self._coefficients -= shifts @ self._coefficients[terms]
+        self._inverse -= np.dot(shifts, self._inverse[terms])
+
+    def _solve(self, terms: slice, right_side: Floats) -> Floats:
+        block = self._inverse[terms, terms]
+        if len(block) == 1:  # Most are, and dividing is several times quicker.
+            return np.asarray(right_side / block)
+        return np.asarray(np.linalg.solve(block, right_side))

@@ -1,0 +1,133 @@
+"""Fit ridge regression to a number, and logistic regression to classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import expit, softmax
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._models.linear.design import Design
+
+RIDGE_PENALTIES = np.logspace(-1, 4, 11)
+LOGISTIC_PENALTY = 1.0  # scikit-learn's default, C=1.
+MAX_ITERATIONS = 300
+# In standard errors of a coefficient, at full effort. Lower effort stops sooner.
+GRADIENT_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Coefficients of the centred terms, and what is needed to weigh their importance."""
+
+    coefficients: Floats  # (term, output)
+    intercepts: Floats
+    penalty: float
+    curvatures: Floats  # Of the loss, on an average row, for each output.
+    dispersion: float  # The drop loss of a noise column, for each degree of freedom.
+
+
+def fit_ridge(design: Design, mean: Floats, penalty: float | None) -> Solution:
+    """With no ``penalty``, generalised cross-validation on the training rows chooses it."""
+    spectrum = design.spectrum
+    if spectrum is None:
+        return _fit_large_ridge(design, mean, penalty)
+    penalties = RIDGE_PENALTIES if penalty is None else np.array([penalty])
+    projections = spectrum.vectors.T @ design.products
+    totals = spectrum.values + penalties[:, None]  # (penalty, eigenvalue)
+    explained = (totals + penalties[:, None]) / totals**2 @ (projections**2).sum(axis=1)
+    residuals = np.maximum((design.weights @ design.centred_truth**2).sum() - explained, 0)
+    freedoms_left = np.maximum(len(design.rows) - 1 - (spectrum.values / totals).sum(axis=1), 1e-9)
+    best = int(np.argmin(residuals / freedoms_left**2))
+    return Solution(
+        coefficients=spectrum.vectors @ (projections / totals[best, :, None]),
+        intercepts=mean,
+        penalty=float(penalties[best]),
+        curvatures=np.ones(len(mean)),
+        dispersion=float(residuals[best] / freedoms_left[best]) / len(mean),
+    )
+
+
+def _fit_large_ridge(design: Design, mean: Floats, penalty: float | None) -> Solution:
+    """By conjugate gradients. The default penalty is the best if terms explain half the target."""
+    n_terms = len(design.terms)
+    penalty = float(n_terms) if penalty is None else penalty
+
+    def times_hessian(coefficients: Floats) -> Floats:
+        fitted = design.times(coefficients[:, None])
+        return design.products_with(design.weights[:, None] * fitted)[:, 0] + penalty * coefficients
+
+    hessian = LinearOperator((n_terms, n_terms), times_hessian, dtype=float)
+    solved = [cg(hessian, each, rtol=1e-4, maxiter=MAX_ITERATIONS)[0] for each in design.products.T]
+    return Solution(np.column_stack(solved), mean, penalty, np.ones(len(mean)), dispersion=0.0)
+
+
+def fit_logistic(design: Design, codes: Indices, penalty: float | None, effort: float) -> Solution:
+    """``codes`` number the rows' classes from 0, with none left out. Two classes have one output.
+
+    L-BFGS works in coordinates in which the null model's Hessian is the identity, where it needs
+    several times fewer steps.
+    """
+    penalty = LOGISTIC_PENALTY if penalty is None else penalty
+    n_rows = len(codes)
+    weights = design.weights[:, None]
+    shares = np.bincount(codes, design.weights) / n_rows
+    truth = np.equal.outer(codes, np.arange(len(shares))).astype(float)
+    null_logits = np.log(shares)
+    if len(shares) == 2:
+        truth = truth[:, 1:]
+        null_logits = null_logits[1:] - null_logits[0]
+        shares = shares[1:]
+    null_curvatures = shares * (1 - shares)
+    spectrum = design.spectrum
+    eigenvalues = np.full(len(design.terms), n_rows) if spectrum is None else spectrum.values
+    # Of each coordinate, as (direction, output). The last direction is the intercept's.
+    steps = np.vstack([eigenvalues[:, None] * null_curvatures + penalty, n_rows * null_curvatures])
+    steps = 1 / np.sqrt(np.maximum(steps, 1e-12))
+
+    def parameters_at(point: Floats) -> tuple[Floats, Floats]:
+        moves = point.reshape(steps.shape) * steps
+        coefficients = moves[:-1] if spectrum is None else spectrum.vectors @ moves[:-1]
+        return coefficients, null_logits + moves[-1]
+
+    def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+        coefficients, intercepts = parameters_at(point)
+        logits = design.times(coefficients) + intercepts
+        log_totals, probabilities = _log_totals_and_probabilities(logits)
+        loss = design.weights @ log_totals - (weights * truth * logits).sum()
+        errors = weights * (probabilities - truth)
+        gradient = design.products_with(errors) + penalty * coefficients
+        if spectrum is not None:
+            gradient = spectrum.vectors.T @ gradient
+        gradient = np.vstack([gradient, errors.sum(axis=0)]) * steps
+        return loss + penalty / 2 * (coefficients**2).sum(), gradient.ravel()
+
+    options = {"maxiter": MAX_ITERATIONS, "gtol": GRADIENT_TOLERANCE / max(effort, 0.1) ** 1.5}
+    start = np.zeros(steps.size)
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+    coefficients, intercepts = parameters_at(best.x)
+    probabilities = _log_totals_and_probabilities(design.times(coefficients) + intercepts)[1]
+    curvatures = design.weights @ (probabilities * (1 - probabilities)) / n_rows
+    return Solution(coefficients, intercepts, penalty, curvatures, dispersion=1.0)
+
+
+def class_probabilities(logits: Floats) -> Floats:
+    """From `fit_logistic`'s outputs to a probability for each class."""
+    if logits.shape[1] == 1:
+        return np.asarray(expit(np.hstack([-logits, logits])))
+    return np.asarray(softmax(logits, axis=1))
+
+
+def _log_totals_and_probabilities(logits: Floats) -> tuple[Floats, Floats]:
+    """Each row's log-sum-exp, and the probability of each output, from one exponential."""
+    has_one_output = logits.shape[1] == 1  # Then the other class has a logit of zero.
+    if has_one_output:
+        smaller = np.exp(-np.abs(logits))
+        probabilities = np.where(logits > 0, 1, smaller) / (1 + smaller)
+        return (np.maximum(logits, 0) + np.log(1 + smaller))[:, 0], probabilities
+    by_class = np.ascontiguousarray(logits.T)  # Sums along a short axis are slow.
+    largest = by_class.max(axis=0)
+    odds = np.exp(by_class - largest)
+    totals = odds.sum(axis=0)
+    return largest + np.log(totals), (odds / totals).T

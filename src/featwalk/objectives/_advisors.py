@@ -1,0 +1,95 @@
+"""Decide which advisors suit an objective, and prepare each when it is first asked."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from featwalk._core.dataset import Dataset
+from featwalk._core.problem import Advising
+from featwalk._core.protocols import Advisor, Scorer, ScoringConfig
+from featwalk._core.trial import CORRELATION, FOREST, LASSO, OWN, PROXY
+from featwalk._models.base import Model
+from featwalk._models.forest.model import ForestModel
+from featwalk._models.linear.model import LinearModel
+from featwalk.objectives._advice import (
+    CorrelationAdvisor,
+    LassoAdvisor,
+    ModelAdvisor,
+    ProxyAdvisor,
+)
+from featwalk.objectives._scorer import ModelScorer
+
+# A metric may be undefined, or mostly noise, on a fold with fewer test rows than this.
+MIN_ROWS_FOR_METRIC = 10
+
+
+class Advisors:
+    """The advisors of one run. They share the objective's model where it is of their kind."""
+
+    def __init__(self, data: Dataset, config: ScoringConfig, scorer: Scorer | None = None) -> None:
+        self._data = data
+        self._config = config
+        self._scorer = scorer if isinstance(scorer, ModelScorer) else None
+        self._model = self._scorer.model if self._scorer else None
+        self._prepared: dict[str, Advisor] = {}
+
+    @cached_property
+    def advising(self) -> Advising:
+        if self._scorer is None:
+            return Advising()
+        model = self._scorer.model
+        if isinstance(model, ForestModel):
+            return Advising(forest_is_objective=self._scorer.metric.is_default, proxy=FOREST)
+        is_costly = not model.is_built_in
+        if model.is_made_of_trees:
+            return Advising(
+                own_model=True, own_model_is_costly=is_costly, proxy=FOREST, proxy_stands_in=True
+            )
+        proxy = None if is_costly else OWN
+        return Advising(own_model=True, own_model_is_costly=is_costly, proxy=proxy)
+
+    def get(self, name: str) -> Advisor:
+        if name not in self._prepared:
+            self._prepared[name] = self._prepare(name)
+        return self._prepared[name]
+
+    @cached_property
+    def forest(self) -> ModelAdvisor:
+        return self._advisor_of(self._forest_model)
+
+    def _prepare(self, name: str) -> Advisor:
+        if name == FOREST:
+            return self.forest
+        if name == CORRELATION:
+            return CorrelationAdvisor(self._forest_model, self.forest)
+        if name == LASSO:
+            if isinstance(self._model, LinearModel):
+                return LassoAdvisor(self._model)
+            return LassoAdvisor(LinearModel.of(self._data, self._config))
+        if name == OWN and self._scorer is not None:
+            return self._own_advisor(self._scorer)
+        if name == PROXY and self._model is not None:
+            model = self._forest_model if self.advising.proxy == FOREST else self._model
+            by_default_metric = replace(self._config, scoring=None)
+            return ProxyAdvisor(ModelScorer.of(model, self._data, by_default_metric))
+        raise ValueError(f"This run has no advisor called {name!r}.")
+
+    def _own_advisor(self, scorer: ModelScorer) -> ModelAdvisor:
+        advisor = self._advisor_of(scorer.model)
+        target = self._data.target
+        suits_metric = all(
+            len(fold.test) >= MIN_ROWS_FOR_METRIC and not target.is_constant(fold.test)
+            for fold in self._config.folds
+        )
+        if suits_metric and not scorer.metric.is_default:
+            return replace(advisor, scorer=scorer)
+        return advisor
+
+    def _advisor_of(self, model: Model) -> ModelAdvisor:
+        null_loss = self._data.target.null_loss(self._data.weights)
+        return ModelAdvisor(model, self._config.folds, self._data.n_rows, null_loss)
+
+    @cached_property
+    def _forest_model(self) -> ForestModel:
+        if isinstance(self._model, ForestModel):
+            return self._model.with_standard_effort()
+        return ForestModel.of(self._data, self._config).with_standard_effort()

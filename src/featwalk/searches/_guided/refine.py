@@ -1,0 +1,134 @@
+"""Improve a small subset one or two columns at a time, which an additive Q cannot."""
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.problem import Problem
+from featwalk._core.protocols import Steps
+from featwalk._core.trial import OWN, ImportanceRequest, Status
+from featwalk.searches._costs import importances_in
+from featwalk.searches._guided import settings
+from featwalk.searches._guided.eliminate import forest_effort, ranks_of
+from featwalk.searches._guided.scoring import BudgetedScorer, Scored, best_of
+from featwalk.searches._guided.start import is_short
+from featwalk.searches._moves import flipped
+
+PROGRESS_BEFORE_REFINING = 0.85
+
+
+def swap(
+    problem: Problem, scorer: BudgetedScorer, subset: Mask, rankings: list[Floats]
+) -> Steps[Mask]:
+    """Make the most of a limit: add the columns that help most, and drop those missed least.
+
+    A ranking cannot see that two of its best columns say the same. The proxy makes the moves,
+    since it may score subsets beyond the limit, and the objective may refuse the result.
+    """
+    if is_short(problem, subset) or not scorer.can_afford(2):
+        return subset
+    best_ranks = np.min([ranks_of(ranking) for ranking in rankings], axis=0)
+    outside = np.flatnonzero(problem.candidates & ~subset)
+    nearest = outside[np.argsort(best_ranks[outside], kind="stable")[: settings.N_SWAP_CANDIDATES]]
+    pool = subset.copy()
+    pool[nearest] = True
+    effort = float(np.clip(forest_effort(problem), settings.EPISODE_EFFORT, 0.5))
+
+    current = subset
+    n_failed = 0
+    for _ in range(settings.MAX_SWAP_ROUNDS):
+        yield Status("swapping", PROGRESS_BEFORE_REFINING, subset)
+        others = np.flatnonzero(pool & ~current)
+        proposed = yield from _add_and_drop(problem, scorer, current, others, effort)
+        if (proposed == current).all() or not problem.allows(proposed):
+            break
+        before, after = yield from scorer.score_by_proxy([current, proposed], 2 * effort)
+        if after.lead_over(before) > 0:
+            current = proposed
+        else:
+            n_failed += 1
+        if n_failed == settings.MAX_FAILED_SWAP_ROUNDS:
+            break
+    if (current == subset).all():
+        return subset
+    before, after = yield from scorer.compare([subset, current], "swap")
+    return current if after.lead_over(before) > settings.MIN_LEAD_AFTER_SWAPS else subset
+
+
+def _add_and_drop(
+    problem: Problem, scorer: BudgetedScorer, subset: Mask, others: Indices, effort: float
+) -> Steps[Mask]:
+    """Add the most helpful of ``others``, and then drop units until the subset is within limits."""
+    additions = [flipped(subset, unit) for unit in others.tolist()]
+    scored = yield from scorer.score_by_proxy(additions, effort)
+    by_help = others[np.argsort([each.penalised_loss for each in scored], kind="stable")]
+    proposed = subset.copy()
+    proposed[by_help[: settings.N_SWAPPED_TOGETHER]] = True
+    while not problem.allows(proposed):
+        units = np.flatnonzero(proposed & ~problem.rules.required)
+        if len(units) < 2:
+            break
+        drops = [flipped(proposed, unit) for unit in units.tolist()]
+        proposed = best_of((yield from scorer.score_by_proxy(drops, effort))).subset
+    return proposed
+
+
+def drop_unused(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]:
+    """Drop the columns that the objective's model, fitted to all the rows, never uses.
+
+    It would be the same model without them, so no score is needed.
+    """
+    if problem.advising.own_model_is_costly:
+        if not scorer.can_afford(1, reserve=1):
+            return subset
+        scorer.charge(1)
+    (outcome,) = yield [ImportanceRequest(subset, OWN)]
+    if not outcome.importances.any():
+        return subset
+    priority = np.full(len(subset), -1.0)
+    priority[subset] = np.abs(outcome.importances)
+    return problem.top(priority, np.count_nonzero(outcome.importances))
+
+
+def drop_idle(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]:
+    """Drop the columns to which the forest gives no importance, unless they are clearly missed.
+
+    A noise column can steady a small forest, and so never look harmful to `prune`.
+    """
+    if not problem.min_features < subset.sum() <= settings.MAX_PRUNED_SIZE:
+        return subset
+    yield Status("pruning", PROGRESS_BEFORE_REFINING, subset)
+    importance = yield from importances_in(subset)
+    n_used = int(np.sum(importance > settings.IDLE_SHARE * importance[subset].sum()))
+    used = problem.top(importance, n_used)
+    if (used == subset).all() or not scorer.can_afford(2):
+        return subset
+    whole, smaller = yield from scorer.compare([subset, used], "prune")
+    return subset if whole.lead_over(smaller) > settings.CONVINCING_LEAD else used
+
+
+def prune(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]:
+    """Drop the column that cheap scores miss least, for as long as the objective agrees."""
+    while problem.min_features < subset.sum() <= settings.MAX_PRUNED_SIZE:
+        yield Status("pruning", PROGRESS_BEFORE_REFINING, subset)
+        drops = [flipped(subset, unit) for unit in problem.rules.movable(subset, adding=False)]
+        if not drops or scorer.afford_cheaply(len(drops), reserve=2) < len(drops):
+            break
+        screened = yield from scorer.score_cheaply(drops, "prune", settings.SCREENING_EFFORT)
+        likeliest = best_of(screened[::-1]).subset  # Of two twins, the later one goes.
+        whole, smaller = yield from scorer.compare([subset, likeliest], "prune")
+        if not justifies_dropping(smaller, whole):
+            break
+        subset = likeliest
+    return subset
+
+
+def justifies_dropping(smaller: Scored, whole: Scored) -> bool:
+    """Dropping columns needs less proof than adding, unless the rows are too few to show its harm.
+
+    A single drop may trail by one standard error, since these rows flatter a column that they
+    chose. Several must lead by one, because picking the worst of many flatters the rest.
+    """
+    if smaller.paired_error(whole) >= settings.PRECISE_ERROR:
+        return smaller.lead_over(whole) > settings.CONVINCING_LEAD
+    is_single_drop = whole.subset.sum() - smaller.subset.sum() == 1
+    return smaller.lead_over(whole) > (-1 if is_single_drop else 1)

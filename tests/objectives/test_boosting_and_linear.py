@@ -1,0 +1,171 @@
+"""The two built-in objectives: their scores against outside models', and any table as it comes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
+from sklearn.preprocessing import scale
+from tables import kept, mixed, planted
+
+from featwalk import InputError, SubsetSelector, assess, score_subsets
+from featwalk.objectives import Boosting, Linear
+
+FOLDS = KFold(5)
+both = pytest.mark.parametrize("objective", ["boosting", "linear"])
+both_tasks = pytest.mark.parametrize("classes", [True, False])
+
+
+def score_of_all(objective, X, y, **settings):
+    everything = [np.ones(X.shape[1], bool)]
+    return score_subsets(X, y, everything, objective=objective, cv=FOLDS, **settings)[0]
+
+
+def squared_loss(model, X, y, **params):
+    """Brier or MSE, of scikit-learn's cross-validated predictions."""
+    if not hasattr(model, "predict_proba"):
+        return np.mean((cross_val_predict(model, X, y, cv=FOLDS, params=params) - y) ** 2)
+    predicted = cross_val_predict(model, X, y, cv=FOLDS, method="predict_proba")
+    by_row = ((predicted - np.eye(predicted.shape[1])[y]) ** 2).sum(axis=1)
+    return by_row.mean() / (2 if predicted.shape[1] == 2 else 1)
+
+
+def target_of(kind):
+    X, score = planted(400, 6, 3, classes=False, noise=1)
+    cuts = {"two classes": [0], "three classes": [-1, 1]}.get(kind)
+    return X, score if cuts is None else np.digitize(score, cuts)
+
+
+@pytest.mark.parametrize("kind", ["number", "two classes", "three classes"])
+def test_boosting_scores_as_lightgbm_does(kind):
+    X, y = target_of(kind)
+    model = LGBMRegressor if kind == "number" else LGBMClassifier
+    # A fold has four fifths of the rows, and so have its least leaves.
+    expected = squared_loss(model(min_child_samples=16, n_jobs=1, verbose=-1), X, y)
+    assert -score_of_all("boosting", X, y) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["number", "two classes", "three classes"])
+def test_linear_scores_as_scikit_learn_does(kind):
+    X, y = target_of(kind)
+    model = Ridge(30) if kind == "number" else LogisticRegression(C=1 / 30, tol=1e-8)
+    expected = squared_loss(model, scale(X), y)
+    assert -score_of_all(Linear(30), X * 1e5 + 7, y) == pytest.approx(expected, rel=1e-3)
+
+
+def test_linear_encodes_categories_and_gaps_as_documented():
+    X, y = mixed(classes=False)
+    numbers = X[["noise", "gappy", "count"]]
+    levels = pd.get_dummies(X[["colour", "shape"]], dummy_na=True)
+    design = np.column_stack([scale(numbers.fillna(numbers.mean())), levels]).astype(float)
+    expected = squared_loss(Ridge(5), design, y)
+    assert -score_of_all(Linear(5), X, y) == pytest.approx(expected, rel=1e-4)
+
+
+def test_linear_with_more_columns_than_rows_scores_as_scikit_learn_does():
+    X, y = planted(50, 300, 3, classes=False)
+    expected = squared_loss(Ridge(100), scale(X), y)
+    assert -score_of_all(Linear(100), X, y) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_named_metric_is_the_mean_over_the_folds():
+    X, y = target_of("two classes")
+    expected = cross_val_score(LogisticRegression(), scale(X), y, cv=FOLDS, scoring="roc_auc").mean()
+    assert score_of_all("linear", X, y, scoring="roc_auc") == pytest.approx(expected, abs=1e-3)
+
+
+@both
+@both_tasks
+def test_finds_a_category_a_gappy_column_and_a_count(objective, classes):
+    selector = SubsetSelector(objective, random_state=0).fit(*mixed(classes=classes))
+    assert kept(selector) == [1, 2, 3]
+
+
+def test_each_keeps_what_its_model_can_use():
+    X = np.random.default_rng(0).normal(size=(600, 8))
+    y = X[:, 0] + X[:, 1] + 2 * np.abs(X[:, 2])
+    assert kept(SubsetSelector("boosting", random_state=0).fit(X, y)) == [0, 1, 2]
+    assert kept(SubsetSelector("linear", random_state=0).fit(X, y)) == [0, 1]
+
+
+@both
+@both_tasks
+def test_sparse_input_scores_as_dense(objective, classes):
+    X = sparse.random_array((300, 12), density=0.3, rng=0).tocsr()
+    y = X[:, :3].sum(axis=1)
+    y = y > np.median(y) if classes else y
+    assert score_of_all(objective, X, y) == pytest.approx(score_of_all(objective, X.toarray(), y))
+
+
+@both
+@pytest.mark.parametrize("factor", [1e-150, 1e150])
+def test_the_scale_of_the_columns_does_not_matter(objective, factor):
+    X, y = planted()
+    expected = score_of_all(objective, X, y)
+    assert score_of_all(objective, X * factor, y) == pytest.approx(expected, rel=1e-3)
+
+
+@both
+def test_weights_decide_which_rows_count(objective):
+    X = np.random.default_rng(0).normal(size=(600, 5))
+    is_early = np.arange(600) % 2 == 0
+    y = np.where(is_early, X[:, 0], X[:, 3])
+    selector = SubsetSelector(objective, max_features=1, random_state=0)
+    assert kept(selector.fit(X, y, sample_weight=np.where(is_early, 1, 0.01))) == [0]
+    assert kept(selector.fit(X, y, sample_weight=np.where(is_early, 0.01, 1))) == [3]
+
+
+@both
+def test_a_class_may_be_absent_from_a_folds_training_rows(objective):
+    X, y = planted(200)
+    y[:2] = 2
+    assert -0.3 < score_of_all(objective, X, y) < 0
+
+
+@both
+def test_noise_is_mostly_no_signal(objective):
+    rng = np.random.default_rng(0)
+    selector = SubsetSelector(objective, random_state=0)
+    reasons = [
+        selector.fit(rng.normal(size=(100, 30)), rng.integers(2, size=100)).stop_reason_
+        for _ in range(10)
+    ]
+    assert reasons.count("no_signal") >= 7
+
+
+@both
+def test_resumes_from_a_checkpoint_without_scoring_again(objective, tmp_path):
+    X, y = mixed()
+    first = SubsetSelector(objective, checkpoint=tmp_path).fit(X, y)
+    second = clone(first).fit(X, y)
+    assert (kept(second), second.score_) == (kept(first), first.score_)
+    assert len(list(tmp_path.iterdir())) == 1  # A try that scores anything writes a file.
+
+
+@pytest.mark.parametrize(
+    ("objective", "judge"), [("boosting", "LightGBM"), ("linear", "ridge regression")]
+)
+def test_is_the_judge_of_its_assessment(objective, judge):
+    assessment = assess(SubsetSelector(objective), *mixed(classes=False), cv=3, random_state=0)
+    assert list(assessment.selected) == ["colour", "gappy", "count"]
+    assert judge in assessment.to_html()
+
+
+@pytest.mark.parametrize(
+    ("objective", "name"),
+    [
+        (Boosting(0), "n_trees"),
+        (Boosting(learning_rate=0), "learning_rate"),
+        (Boosting(n_leaves=1), "n_leaves"),
+        (Boosting(max_rows=1), "max_rows"),
+        (Linear(-1), "alpha"),
+        (Linear("best"), "alpha"),
+    ],
+    ids=repr,
+)
+def test_a_bad_setting_is_named(objective, name):
+    with pytest.raises(InputError, match=name):
+        SubsetSelector(objective).fit(*planted())

@@ -73,7 +73,9 @@ def test_linear_with_more_columns_than_rows_scores_as_scikit_learn_does():
 
 def test_a_named_metric_is_the_mean_over_the_folds():
     X, y = target_of("two classes")
-    expected = cross_val_score(LogisticRegression(), scale(X), y, cv=FOLDS, scoring="roc_auc").mean()
+    expected = cross_val_score(
+        LogisticRegression(), scale(X), y, cv=FOLDS, scoring="roc_auc"
+    ).mean()
     assert score_of_all("linear", X, y, scoring="roc_auc") == pytest.approx(expected, abs=1e-3)
 
 

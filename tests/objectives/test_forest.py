@@ -251,7 +251,7 @@ def test_sparse_input_gives_the_dense_score(seed, density, n_classes):
 
 def test_sparse_input_stays_sparse():
     X = sparse.random_array((2000, 1000), density=0.002, rng=0)
-    columns = prepared(X, np.arange(2000) % 2)[0].grower.columns
+    columns = prepared(X, np.arange(2000) % 2)[0].model.data.columns
     assert sum(array.nbytes for array in columns) < 10 * (X.nnz + 1000)
 
 

@@ -16,6 +16,7 @@ from featwalk._core.dataset import make_dataset
 from featwalk._core.folds import reusable_cv
 from featwalk._core.table import Table, read_table
 from featwalk._report.assessment import Assessment
+from featwalk._selectors.fitting import check_fit_params
 from featwalk._selectors.foreign import as_selector, check_selector
 from featwalk._stats.identifiers import find_identifiers
 from featwalk.objectives._scorer import ModelObjective
@@ -37,6 +38,7 @@ def assess(
     random_state: Any = None,
     evidence: bool = True,
     keep_identifiers: bool = False,
+    fit_params: dict[str, Any] | None = None,
 ) -> Assessment:
     """Say how well a selection does on rows that it never saw, and why each column is in or out.
 
@@ -82,6 +84,9 @@ def assess(
     keep_identifiers : bool, default=False
         Unless this is True, a column that only names or counts the rows is left out, with a
         warning. One that the selector's ``include`` names is never left out.
+    fit_params : dict or None, default=None
+        Arguments for the ``fit`` of your own model, as `SubsetSelector.fit` takes them. They go
+        to the judge and to a featwalk selector's model, where these are not built in.
 
     Returns
     -------
@@ -108,8 +113,10 @@ def assess(
         estimator = settings.estimator
     if scoring is None:
         scoring = settings.scoring
+    check_fit_params(fit_params or {}, estimator, settings.estimator)
+    table = read_table(X, settings.categorical_features)
     data = make_dataset(
-        read_table(X, settings.categorical_features),
+        table,
         y,
         task=settings.task if task == "auto" else task,
         estimator=estimator,
@@ -117,6 +124,7 @@ def assess(
         groups=groups,
         sample_weight=sample_weight,
     )
+    data = data.with_fit_params(fit_params or {}, table)
     left_out = None if keep_identifiers else _identifiers_to_leave_out(selector, data.table)
     with catching_warnings() as caught:
         assessment = assess_dataset(

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import clone
 
 from featwalk._assessment.estimates import nogueira_stability
 from featwalk._assessment.evidence import EvidencePlan, no_findings
@@ -28,6 +27,7 @@ from featwalk._assessment.summary import summarise
 from featwalk._assessment.verdict import decide
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
+from featwalk._core.estimators import unfitted_copy
 from featwalk._report.assessment import Assessment
 from featwalk._report.data import Details, ScoreInterval, ScoreTable, SizeCurve
 from featwalk._selectors.selection import Selection
@@ -154,7 +154,7 @@ def _search_history(selection: Selection) -> dict[str, Any] | None:
 
 def _settings_in_words(nested: NestedCV, selection: Selection) -> dict[str, str]:
     data = nested.data
-    selector = clone(nested.selector)
+    selector = unfitted_copy(nested.selector)
     if settings_of(selector).keeps_journal:
         selector.checkpoint = None  # A path of one machine means nothing to the page's reader.
     with config_context(print_changed_only=True):

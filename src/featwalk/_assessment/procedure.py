@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from featwalk._assessment.conclusion import conclude
 from featwalk._assessment.evidence import EvidencePlan
@@ -15,6 +14,7 @@ from featwalk._assessment.running import run_folds
 from featwalk._assessment.selection import judge_for, select, settings_of
 from featwalk._core.arrays import Mask
 from featwalk._core.dataset import Dataset
+from featwalk._core.estimators import unfitted_copy
 from featwalk._core.seeding import resolve_seed, seeded
 from featwalk._engine.engine import Progress
 from featwalk._engine.identity import identify
@@ -52,7 +52,7 @@ def assess_dataset(
     if left_out is None:
         left_out = np.zeros(data.table.n_columns, bool)
     if settings.drawn_seed is not None:  # Assess the selection that the user already holds.
-        selector = clone(selector).set_params(random_state=settings.drawn_seed)
+        selector = unfitted_copy(selector).set_params(random_state=settings.drawn_seed)
     if checkpoint is None:
         checkpoint = settings.checkpoint
     if n_jobs is None:
@@ -80,7 +80,7 @@ def assess_dataset(
             nested = replace(nested, refits=plan.refits(n_usable=int(usable.sum())))
         if Workers(n_jobs).on_cluster and settings.keeps_journal:
             # The folder is on this machine, so on a cluster only whole folds are kept.
-            nested = replace(nested, selector=clone(selector).set_params(checkpoint=None))
+            nested = replace(nested, selector=unfitted_copy(selector).set_params(checkpoint=None))
         results = run_folds(nested, n_jobs, journal, progress)
     return conclude(nested, results, selection, plan)
 

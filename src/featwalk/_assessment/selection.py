@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from sklearn.base import clone
-
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
+from featwalk._core.estimators import unfitted_copy
 from featwalk._engine.engine import Progress
 from featwalk._selectors.foreign import as_selector
 from featwalk._selectors.interface import SelectorSettings
@@ -34,6 +33,8 @@ def select(
     """Run a fresh copy of the selector, which itself is not changed."""
     if data.target.is_constant():
         raise InputError("The target has one value only in the training rows of a fold.")
-    selection = as_selector(clone(selector))._select(data, left_out=left_out, progress=progress)
+    selection = as_selector(unfitted_copy(selector))._select(
+        data, left_out=left_out, progress=progress
+    )
     selection.raise_if_interrupted()
     return selection

@@ -1,6 +1,6 @@
 """The table with its target, weights and groups, checked once."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
+from featwalk._core.estimators import holds_ranker
+from featwalk._core.fit_params import FitParams, read_fit_params
 from featwalk._core.table import Table
 from featwalk._core.targets import TARGET_BY_TASK, Target
-from featwalk._core.task import infer_task
+from featwalk._core.task import REGRESSION, infer_task
 from featwalk._core.vectors import (
     Vector,
     merge_spellings,
@@ -34,6 +36,7 @@ class Dataset:
     groups: Floats | None  # Each row's group, numbered from 0.
     given_rows: Indices  # Each row's index in the user's table.
     n_given_rows: int  # The length of the user's table.
+    fit_params: FitParams = field(default_factory=FitParams)  # For the user's model.
 
     @property
     def n_rows(self) -> int:
@@ -55,6 +58,19 @@ class Dataset:
         weights = self.sample_weight / self.sample_weight.max()  # So that the sum cannot overflow.
         return np.asarray(weights / weights.mean())
 
+    @property
+    def queries(self) -> Floats | None:
+        """Each row's query, for a ranker: its group, unless a fit parameter says otherwise."""
+        return self.groups if self.fit_params.queries is None else self.fit_params.queries
+
+    def with_fit_params(self, given: dict[str, Any], given_table: Table) -> "Dataset":
+        """Add the parameters that came with the user's table. Folds keep any queries whole."""
+        if not given:
+            return self
+        fit_params = read_fit_params(given, given_table).take(self.given_rows)
+        groups = fit_params.queries if self.groups is None else self.groups
+        return replace(self, fit_params=fit_params, groups=groups)
+
     def with_source_only(self) -> "Dataset":
         """Drop the table's numbers. The user's model reads only their X, and may go to a worker."""
         return replace(self, table=replace(self.table, numbers=[]))
@@ -68,6 +84,7 @@ class Dataset:
             sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
             groups=None if self.groups is None else self.groups[rows],
             given_rows=self.given_rows[rows],
+            fit_params=self.fit_params.take(rows),
         )
 
 
@@ -102,6 +119,8 @@ def make_dataset(
     called = f"The target {name!r}" if name else "The target y"
     values = numbers_or_text(given_y.values[rows], called)
     values = merge_spellings(values, keep_lone_spellings=True)
+    if task == "auto" and holds_ranker(estimator):  # Its grades of relevance are no classes.
+        task = REGRESSION
     task = infer_task(task, estimator, scoring, values, given_y.has_category_dtype)
     if (values == values[0]).all():
         raise InputError(f"{called} has one class or value only, so there is nothing to predict.")

@@ -5,9 +5,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from featwalk._core.checks import InputError
+from featwalk._core.estimators import unfitted_copy
 
 N_SEEDS = 2**32  # scikit-learn takes the seeds below this.
 
@@ -37,7 +37,7 @@ def seed_splitter(splitter: Any, seed: int) -> None:
 
 def seeded(estimator: Any, seed: int) -> Any:
     """Clone the estimator, and give the seed to every ``random_state`` in it that is None."""
-    model = clone(estimator)
+    model = unfitted_copy(estimator)
     seeds = {}
     for name, value in model.get_params().items():
         seed_splitter(value, seed)

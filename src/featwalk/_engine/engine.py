@@ -14,6 +14,7 @@ from featwalk._core.history import History
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Advisor, Filter, Scorer, Steps
 from featwalk._core.trial import Choice, Status, Trial
+from featwalk._engine.diagnosis import Diagnosis, diagnose
 from featwalk._engine.evaluator import Evaluator, SearchStopped
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
@@ -127,11 +128,30 @@ class Engine:
                 subset = completed
             except SearchStopped as stop:
                 reason = stop.reason
-        self._evaluator.failures.warn(n_evals=len(self._history))
+        self._report_failures(subset, is_interrupted=reason == "interrupted")
         score = self._history.score_of(subset)
         if math.isnan(score):
             warnings.warn("The run was stopped before its answer could be scored.", stacklevel=2)
         return Run(subset=subset, score=score, stop_reason=reason, history=self._history)
+
+    def _report_failures(self, chosen: Mask, is_interrupted: bool) -> None:
+        """Raise if the model's failures decided the selection, and otherwise warn of any."""
+        failures = self._evaluator.failures
+        if failures.first_columns is None:
+            return
+        rules = self._problem.rules
+        diagnosis = Diagnosis()
+        if not self._deadline.passed:
+            with suppress(SearchStopped):
+                diagnosis = diagnose(
+                    self._evaluator.can_score,
+                    rules,
+                    working=rules.units(chosen),
+                    failing=rules.units(failures.first_columns),
+                )
+        if not is_interrupted:
+            failures.raise_if_they_decided(self._problem, diagnosis, len(self._history))
+        failures.warn(diagnosis, len(self._history))
 
     def _chosen_columns(self, choice: Choice) -> Mask:
         """The search's choice, or the best subset scored if it made none that can be scored."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from featwalk._core.arrays import Mask
 from featwalk._core.deadline import Deadline
 from featwalk._core.history import History, Record
 from featwalk._core.problem import Problem
@@ -91,6 +92,21 @@ class Evaluator:
             self._importances_by_unit(request, outcomes[key])
             for key, request in zip(keys, batch, strict=True)
         ]
+
+    def can_score(self, subset: Mask) -> bool:
+        """Whether the objective works on these units, allowed or not. It is no evaluation."""
+        if not subset.any():
+            return False
+        trial = Trial(self._rules.columns(subset))
+        key = request_key(trial)
+        outcome = self._cache.get(key)
+        if outcome is None:
+            scored = dict(self._workers.score(self._objective, [trial], self._deadline))
+            outcome = scored.get(0)
+            if outcome is None or self._deadline.passed:
+                raise SearchStopped("max_time")
+            self._cache.put(key, outcome)
+        return not math.isnan(outcome.score)
 
     def _prepare(self, request: Request) -> Request:
         """Check a search's request, and put it as a scorer takes it: by column."""
@@ -192,6 +208,7 @@ class Evaluator:
     def _record(self, key: Key, request: Request, outcome: Outcome) -> None:
         self._cache.put(key, outcome)
         if isinstance(request, ImportanceRequest):
+            self.failures.note_advice(request.subset, outcome)
             return
         record = Record(
             packed=key.packed,
@@ -202,7 +219,7 @@ class Evaluator:
             stage=request.stage,
         )
         self._history.records.append(record)
-        self.failures.note(outcome)
+        self.failures.note(request.subset, outcome)
         if len(self._history) == MAX_INITIAL_FAILURES and not self._can_score_any_subset():
             self.failures.raise_if_all_failed()
         self._on_evaluation()

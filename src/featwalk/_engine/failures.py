@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
 from featwalk._core.problem import Problem
 from featwalk._core.trial import Outcome
+from featwalk._engine.diagnosis import Diagnosis
 
 # Subsets to try before a model is declared broken: the smallest, the largest and a few between.
 N_PROBES = 6
+MAX_FAILED_SHARE = 0.5  # Of the evaluations. Beyond it, the failures chose more than the search.
 
 
 class Failures:
@@ -19,14 +22,27 @@ class Failures:
 
     def __init__(self) -> None:
         self.any_succeeded = False
+        self.first_columns: Mask | None = None  # Of the first evaluation or advice that failed.
+        self._first_error: Exception | None = None
         self._failed: list[Outcome] = []
 
-    def note(self, outcome: Outcome) -> None:
+    def note_advice(self, columns: Mask, outcome: Outcome) -> None:
+        """The user's model also fails as an advisor, which would cut its elimination short."""
+        if outcome.failure:
+            self._note_first(columns, outcome)
+
+    def note(self, columns: Mask, outcome: Outcome) -> None:
         """Call this for every evaluation."""
         if not math.isnan(outcome.score):
             self.any_succeeded = True
         elif not outcome.abandoned:  # A fit that the deadline cut off has not failed.
             self._failed.append(outcome)
+            self._note_first(columns, outcome)
+
+    def _note_first(self, columns: Mask, outcome: Outcome) -> None:
+        if self.first_columns is None:
+            self.first_columns = columns
+            self._first_error = outcome.failure
 
     def raise_if_all_failed(self) -> None:
         """Raise the model's own first error if there is one, since it names the cause best."""
@@ -34,23 +50,85 @@ class Failures:
             return
         for outcome in self._failed:
             if outcome.failure:
+                outcome.failure.add_note(
+                    "The model failed on every subset that was tried. If it needs certain "
+                    "columns, pass them as include."
+                )
                 raise outcome.failure
         raise InputError(
             "No subset could be scored: every score was NaN. The metric may be undefined on some "
             "fold, as AUC is on one without positives. Use fewer folds (cv) or another scoring."
         )
 
-    def warn(self, n_evals: int) -> None:
-        """Give one warning for all the failures among the run's ``n_evals`` evaluations."""
-        if not self._failed:
+    def raise_if_they_decided(self, problem: Problem, diagnosis: Diagnosis, n_evals: int) -> None:
+        """Refuse a selection that the failures made, and name the remedy."""
+        first = f"The first failure was {self._first_cause()}"
+        if diagnosis.needed or diagnosis.refused:
+            message = f"{_about_columns(problem, diagnosis)} {first}"
+        elif diagnosis.only_size and problem.rules.min_columns < problem.rules.max_columns:
+            message = f"{_about_fixed_size(problem, diagnosis.only_size)} {first}"
+        elif len(self._failed) > MAX_FAILED_SHARE * n_evals:
+            remedy = (
+                _size_remedy(diagnosis) or "If it needs certain columns, pass them as include. "
+            )
+            message = (
+                f"The model failed on {len(self._failed)} of {n_evals} subsets, which leaves too "
+                f"few to choose from. {remedy}{first}"
+            )
+        else:
             return
-        first_error = self._failed[0].failure
-        cause = repr(first_error) if first_error else "a NaN score"
-        warnings.warn(
-            f"{len(self._failed)} of {n_evals} subsets could not be scored and were passed over. "
-            f"The first gave {cause}",
-            stacklevel=2,
+        raise InputError(message) from self._first_error
+
+    def warn(self, diagnosis: Diagnosis, n_evals: int) -> None:
+        """Give one warning for all the failures among the run's ``n_evals`` evaluations."""
+        if self._failed:
+            warnings.warn(
+                f"{len(self._failed)} of {n_evals} subsets could not be scored and were passed "
+                f"over. {_size_remedy(diagnosis)}The first gave {self._first_cause()}",
+                stacklevel=2,
+            )
+
+    def _first_cause(self) -> str:
+        return repr(self._first_error) if self._first_error else "a NaN score"
+
+
+def _about_columns(problem: Problem, diagnosis: Diagnosis) -> str:
+    def listed(units: list[int]) -> list[Any]:
+        columns = np.flatnonzero(np.isin(problem.rules.leader, units)).tolist()
+        names = problem.data.table.names
+        return columns if names is None else [names[index] for index in columns]
+
+    sentences = []
+    if needed := listed(diagnosis.needed):
+        sentences.append(
+            f"The model fails without the columns {needed}. Pass include={needed} to keep them."
         )
+    if refused := listed(diagnosis.refused):
+        sentences.append(
+            f"The model fails with the columns {refused}, so they cannot be judged. Prepare them "
+            f"in a pipeline, or pass exclude={refused}."
+        )
+    return " ".join(sentences)
+
+
+def _about_fixed_size(problem: Problem, n_columns: int) -> str:
+    if n_columns >= problem.rules.columns(problem.candidates).sum():
+        return (
+            f"The model works only on all {n_columns} columns, so none can be dropped. Let it take "
+            "any number of columns, and pass those that it needs as include."
+        )
+    return (
+        f"The model works only on exactly {n_columns} columns. Pass min_features={n_columns} and "
+        f"max_features={n_columns}, and any columns that it needs as include."
+    )
+
+
+def _size_remedy(diagnosis: Diagnosis) -> str:
+    if diagnosis.min_columns is not None:
+        return f"The model needs more columns: pass min_features={diagnosis.min_columns}. "
+    if diagnosis.max_columns is not None:
+        return f"The model takes fewer columns: pass max_features={diagnosis.max_columns}. "
+    return ""
 
 
 def probe_subsets(problem: Problem) -> list[Mask]:

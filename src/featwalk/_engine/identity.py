@@ -17,9 +17,12 @@ from numbers import Number
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from featwalk._core.dataset import Dataset
+from featwalk._core.eval_sets import EvalSets
+from featwalk._core.fit_params import FitParams
 from featwalk._core.table import distinct_floats, has_long_integers
 
 DIGEST_LENGTH = 32  # Hexadecimal digits: 128 bits, in a file name that is still short.
@@ -40,7 +43,23 @@ def identify(data: Dataset, settings: Any) -> str:
     columns = (table.names, table.digests, codebooks)
     rows = (data.task, data.y, data.sample_weight, data.groups, data.given_rows)
     description = _describe([columns, rows, settings])
+    if data.fit_params:  # Only if given, so that a run without them finds its earlier journal.
+        description.append(_describe(_without_frames(data.fit_params)))
     return sha256(json.dumps(description).encode()).hexdigest()[:DIGEST_LENGTH]
+
+
+def _without_frames(value: Any) -> Any:
+    """Put each frame and series in plain terms. Its pickle depends on how it was built."""
+    if isinstance(value, FitParams | EvalSets):
+        return _without_frames(vars(value))
+    if isinstance(value, dict):
+        return {key: _without_frames(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_frames(each) for each in value]
+    if nw.dependencies.is_into_dataframe(value):
+        frame = nw.from_native(value, eager_only=True)
+        return [frame.columns, *(series.to_numpy() for series in frame.iter_columns())]
+    return np.asarray(value) if nw.dependencies.is_into_series(value) else value
 
 
 def _describe(value: Any, parents: tuple[int, ...] = ()) -> Any:

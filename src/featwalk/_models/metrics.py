@@ -14,9 +14,14 @@ from featwalk._core.problem import Scale
 from featwalk._core.targets import Target
 from featwalk._core.targets.base import ALL_ROWS
 from featwalk._core.targets.classes import PassthroughClassifier
+from featwalk._models.ndcg import QueryNdcg, mean_ndcg
 
 # Added where a metric takes a logarithm, as log loss and Poisson deviance do.
 NEAR_ZERO = 1e-12
+
+
+class WrongDirectionError(InputError):
+    """The metric is lower for better, so a search would keep the worst columns."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +32,15 @@ class Metric:
     scorer: Any  # Called as ``(estimator, X, y)``. None stands for the target's default metric.
     target: Target
     sample_weight: Floats | None
+    queries: Floats | None = None  # Only for a ranker's default metric.
 
     @classmethod
     def of(cls, scoring: Any, data: Dataset) -> "Metric":
         target = data.target
         if scoring is None:
             return cls(target.default_metric, None, target, data.sample_weight)
+        if isinstance(scoring, QueryNdcg):
+            return cls(scoring.name, scoring, target, data.sample_weight, data.queries)
         if isinstance(scoring, str):
             return cls(scoring, target.scorer(scoring), target, data.sample_weight)
         if data.sample_weight is not None and not _takes_weights(scoring):
@@ -53,6 +61,9 @@ class Metric:
             weights = self.sample_weight[rows]
         options = {} if weights is None else {"sample_weight": weights}
         y = self.target.y[rows]
+        if self.queries is not None:
+            row_weights = np.ones(len(rows)) if weights is None else weights
+            return mean_ndcg(y, estimator.predict(X), self.queries[rows], row_weights)
         try:
             score = self.scorer(estimator, X, y, **options)
         except ValueError:
@@ -81,6 +92,13 @@ class Metric:
         estimator = target.passthrough_estimator()
         with warnings.catch_warnings(action="ignore"):
             scale = Scale(self.score(estimator, null, rows), self.score(estimator, perfect, rows))
+        if scale.perfect < scale.null and not np.isclose(scale.perfect, scale.null, atol=NEAR_ZERO):
+            raise WrongDirectionError(
+                f"scoring points in the wrong direction: it gives a perfect prediction "
+                f"{scale.perfect:.3g} and a constant one {scale.null:.3g}, but higher must be "
+                "better. For a loss, use make_scorer(..., greater_is_better=False) or a name such "
+                "as 'neg_mean_absolute_error'; for a score, leave greater_is_better at True."
+            )
         return scale if scale.perfect > scale.null else unknown_scale()
 
 

@@ -17,10 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 from featwalk._core.arrays import Mask
 from featwalk._core.columns import check_columns, recording_columns
 from featwalk._core.dataset import Dataset, make_dataset
+from featwalk._core.estimators import needs_help_to_clone, unfitted_copy
 from featwalk._core.output import output_frame, requested_output
 from featwalk._core.table import Table, read_table
 from featwalk._engine.engine import Progress
-from featwalk._selectors.fitting import call_fit, estimator_of, hold_to_dataset, select_without
+from featwalk._selectors.fitting import (
+    call_fit,
+    check_fit_params,
+    estimator_of,
+    hold_to_dataset,
+    select_without,
+)
 from featwalk._selectors.interface import Selector, SelectorSettings
 from featwalk._selectors.progress import StagePrinter
 from featwalk._selectors.selection import Selection
@@ -60,8 +67,15 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         self : object
             The fitted selector.
         """
+        return self._fit(X, y, groups=groups, sample_weight=sample_weight, fit_params={})
+
+    def _fit(
+        self, X: Any, y: Any, *, groups: Any, sample_weight: Any, fit_params: dict[str, Any]
+    ) -> Self:
+        check_fit_params(fit_params, estimator_of(self))
         table = read_table(X, self.categorical_features)
         data = self._dataset(table, y, groups=groups, sample_weight=sample_weight)
+        data = data.with_fit_params(fit_params, table)
         with recording_columns(self, table):
             self._fit_dataset(data, self._verbose_progress())
         self._stream = None  # The running sums of any earlier partial_fit.
@@ -139,6 +153,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
             data,
             takes_groups=takes_any or "groups" in parameters,
             takes_weights=takes_any or "sample_weight" in parameters,
+            takes_fit_params=takes_any and estimator_of(self) is not None,
         )
 
     def _verbose_progress(self) -> Progress | None:
@@ -147,6 +162,10 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self, "support_")
         return self.support_
+
+    def __sklearn_clone__(self) -> Any:
+        """So that a pipeline or a search can clone a selector that holds CatBoost."""
+        return unfitted_copy(self) if needs_help_to_clone(self) else super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

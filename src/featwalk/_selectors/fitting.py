@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from featwalk._core.arrays import Mask
+from featwalk._core.checks import listing
 from featwalk._core.dataset import Dataset
 
 
@@ -32,9 +33,25 @@ def hold_to_dataset(selector: Any, data: Dataset) -> None:
         selector.categorical_features = data.table.categorical
 
 
-def call_fit(selector: Any, data: Dataset, *, takes_groups: bool, takes_weights: bool) -> None:
+def check_fit_params(fit_params: dict[str, Any], *estimators: Any) -> None:
+    """Refuse parameters for the user's model if none of these is one."""
+    if fit_params and not any(hasattr(estimator, "fit") for estimator in estimators):
+        raise TypeError(
+            f"Got the unexpected keyword argument {listing(fit_params)}. Fit parameters go to "
+            "your own model, and none was given."
+        )
+
+
+def call_fit(
+    selector: Any,
+    data: Dataset,
+    *,
+    takes_groups: bool,
+    takes_weights: bool,
+    takes_fit_params: bool = False,
+) -> None:
     """Call the selector's public ``fit`` on the user's own X."""
-    arguments = {}
+    arguments = data.fit_params.as_arguments() if takes_fit_params else {}
     if data.groups is not None and takes_groups:
         arguments["groups"] = data.groups
     if data.sample_weight is not None and takes_weights:

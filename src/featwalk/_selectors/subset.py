@@ -167,7 +167,9 @@ class SubsetSelector(BaseSelector):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None, **fit_params: Any
+    ) -> Self:
         """Run the search.
 
         Parameters
@@ -180,6 +182,9 @@ class SubsetSelector(BaseSelector):
             Rows that share a value are never on both sides of a fold.
         sample_weight : array-like of shape (n_rows,) or None, default=None
             A weight for each row, zero or more. Rows of weight zero have no effect.
+        **fit_params : dict
+            Arguments for the ``fit`` of an estimator that is the objective, such as ``eval_set``.
+            They are cut to each fold's rows and each subset's columns.
 
         Returns
         -------
@@ -191,7 +196,7 @@ class SubsetSelector(BaseSelector):
         KeyboardInterrupt
             After Ctrl-C. The selector is then fitted, with the best subset so far.
         """
-        super().fit(X, y, groups=groups, sample_weight=sample_weight)
+        self._fit(X, y, groups=groups, sample_weight=sample_weight, fit_params=fit_params)
         if self.stop_reason_ == "interrupted":
             raise KeyboardInterrupt
         return self

@@ -6,6 +6,7 @@ from typing import Any
 from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import ScoringConfig
 from featwalk._models.estimator.model import EstimatorModel
+from featwalk._models.ndcg import QueryNdcg
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
 
@@ -22,6 +23,8 @@ class EstimatorObjective(ModelObjective):
 def estimator_scorer(model: EstimatorModel, config: ScoringConfig) -> ModelScorer:
     """Score by the user's metric, or else by one that suits what the estimator predicts."""
     data = model.data
-    if config.scoring is None:
+    if config.scoring is None and model.is_ranker:
+        config = replace(config, scoring=QueryNdcg())
+    elif config.scoring is None:
         config = replace(config, scoring=data.target.fallback_metric(model.estimator))
     return ModelScorer.of(model, data, config)

@@ -14,7 +14,7 @@ from featwalk._core.problem import Scale
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Outcome, Trial
 from featwalk._models.base import NO_ROWS, FitRequest, Model, OutOfBagModel
-from featwalk._models.metrics import Metric, unknown_scale
+from featwalk._models.metrics import Metric, WrongDirectionError, unknown_scale
 from featwalk._models.threads import one_thread
 from featwalk.objectives._fold_scores import FoldScores, MeanOfFolds, PooledFolds
 
@@ -118,6 +118,8 @@ def _scale(metric: Metric, model: Model, data: Dataset, config: ScoringConfig) -
     """Measure the metric's range on plain predictions, which is all that our models give it."""
     try:
         return metric.scale(data.weights)
+    except WrongDirectionError:
+        raise
     except Exception as error:
         if not model.is_built_in:  # The user's metric may look inside the user's model.
             return unknown_scale()

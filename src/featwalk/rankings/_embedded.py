@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import feature_selection
 from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
-from featwalk._core.arrays import Floats
+from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError, check_count, check_number
 from featwalk._core.dataset import Dataset
+from featwalk._core.estimators import estimators_in, unfitted_copy
+from featwalk._core.folds import Fold
 from featwalk._core.protocols import RankingContext
 from featwalk._core.seeding import seeded
+from featwalk._models.base import NO_ROWS
+from featwalk._models.estimator.importances import column_importances
+from featwalk._models.estimator.kinds import final_estimator
+from featwalk._models.estimator.preparation import Preparation
+from featwalk._models.estimator.settings import NoUsableColumnError
 
 # The trees in each of RFE's forests. A round needs only to tell the weakest columns from the rest.
 TREES_PER_ROUND = 100
@@ -52,8 +59,8 @@ class RFE(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     estimator : estimator or None, default=None
-        The model whose importances decide. None is the built-in forest. Another model goes to
-        scikit-learn's ``RFE``, and needs ``coef_`` or ``feature_importances_``.
+        The model whose importances decide. None is the built-in forest. Another model is given
+        the columns as they are, and needs ``coef_`` or ``feature_importances_``.
     step : float from 0 to 0.9, default=0.1
         The share of the columns to drop in a round, and at least one. With the built-in forest it
         is a share of those that are left, and with an ``estimator`` of all.
@@ -100,27 +107,53 @@ class RFE(BaseEstimator):  # type: ignore[misc]
         if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
             raise InputError(f"estimator must be a model or None, not {self.estimator!r}.")
         n_columns = data.table.n_columns
-        if n_columns == 1:  # scikit-learn's RFE needs two.
+        if n_columns == 1:
             return np.zeros(1)
-        rfe = feature_selection.RFE(
-            seeded(self.estimator, context.seed),
-            n_features_to_select=context.n_wanted or 1,
-            step=self.step or 1,
-            importance_getter=_importances_of,
-        )
-        fit_params = {} if data.sample_weight is None else {"sample_weight": data.sample_weight}
-        rfe.fit(data.table.source, data.y, **fit_params)
+        estimator = seeded(self.estimator, context.seed)
+        preparation = Preparation.of(estimator, data, context.seed)
+        n_wanted = context.n_wanted or 1
+        n_per_round = max(1, int(self.step * n_columns))
+        last_round = np.zeros(n_columns)
+        left = np.arange(n_columns)
+        while True:
+            importances = _fit_importances(estimator, preparation, left)
+            if len(left) <= n_wanted:
+                break
+            n_dropped = min(n_per_round, len(left) - n_wanted)
+            left = np.sort(left[np.argsort(importances, kind="stable")[n_dropped:]])
+            last_round[left] += 1
 
-        # scikit-learn ranks by round, so the survivors would tie. Order by the round, then by the
-        # last model's importance, and then put the earlier column higher.
+        # Order by the round, then by the last model's importance, and then put the earlier higher.
         last_importances = np.zeros(n_columns)
-        last_importances[rfe.support_] = _importances_of(rfe.estimator_)
-        weakest_first = np.lexsort((-np.arange(n_columns), last_importances, -rfe.ranking_))
+        last_importances[left] = importances
+        weakest_first = np.lexsort((-np.arange(n_columns), last_importances, last_round))
         return np.argsort(weakest_first).astype(float)
 
 
-def _importances_of(model: Any) -> Floats:
-    """Each column's importance to a fitted model. Several rows of coefficients give their norm."""
+def _fit_importances(estimator: Any, preparation: Preparation, columns: Indices) -> Floats:
+    """Fit a copy to these columns of the user's own X, and return each one's importance."""
+    model = unfitted_copy(estimator)
+    X = preparation.columns_of(preparation.data.table.source, columns)
+    try:
+        preparation.fit(model, X, columns, Fold(np.arange(preparation.data.n_rows), NO_ROWS))
+    except NoUsableColumnError:
+        return np.zeros(len(columns))
+    importances = _plain_importances(model)
+    if importances is None or len(importances) != len(columns):
+        importances = column_importances(model, X)
+    if importances is None:
+        raise InputError(
+            "RFE's estimator needs coef_ or feature_importances_ for each column, and "
+            f"{type(final_estimator(model)).__name__} has neither. Leave it out, or use "
+            "SubsetSelector with search='backward'."
+        )
+    return importances
+
+
+def _plain_importances(model: Any) -> Floats | None:
+    """Those that scikit-learn's RFE reads. Several rows of coefficients give their norm."""
+    if any(isinstance(part, ColumnTransformer) for part in estimators_in(model)):
+        return None  # It reorders the columns.
     while isinstance(model, Pipeline):
         model = model[-1]
     for name in ("coef_", "feature_importances_"):
@@ -128,7 +161,4 @@ def _importances_of(model: Any) -> Floats:
             values = getattr(model, name)
             values = values.toarray() if sparse.issparse(values) else np.atleast_2d(values)
             return np.asarray(np.linalg.norm(values, axis=0))
-    raise InputError(
-        f"RFE's estimator needs coef_ or feature_importances_, and {type(model).__name__} has "
-        "neither. Leave it out, or use SubsetSelector with search='backward'."
-    )
+    return None

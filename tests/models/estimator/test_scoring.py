@@ -119,23 +119,23 @@ def test_a_pipeline_receives_the_frame_intact():
     assert kept(selector.fit(X, y)) == [0, 1]
 
 
-@pytest.mark.parametrize(("columns", "cause"), [(["x5"], "names 'x5'"), ([5], "by position")])
-def test_a_column_transformer_with_fixed_columns_is_explained(columns, cause):
+@pytest.mark.parametrize("columns", [["x5", "x0"], [5, 0]])
+def test_a_column_transformers_fixed_columns_follow_the_subset(columns):
     X, y = planted()
     scale = make_column_transformer((StandardScaler(), columns), remainder="passthrough")
-    with pytest.raises(ValueError, match=f"ColumnTransformer.*{cause}.*make_column_selector"):
-        SubsetSelector(make_pipeline(scale, LogisticRegression())).fit(frame(X), y)
+    selector = SubsetSelector(make_pipeline(scale, LogisticRegression()), random_state=0)
+    assert kept(selector.fit(frame(X), y)) == [0, 1]
 
 
 @pytest.mark.parametrize(
     "wrap", [TransformedTargetRegressor, lambda model: make_pipeline(SimpleImputer(), model)]
 )
-def test_positions_are_caught_inside_a_model_too(wrap):
-    model = make_pipeline(make_column_transformer((StandardScaler(), [0, 1])), Ridge())
-    with pytest.raises(ValueError, match="by position"):
-        score_subsets(*planted(classes=False), [[3, 6]], objective=wrap(model))
-    after_pca = make_pipeline(PCA(), model)
-    assert np.isfinite(score_subsets(*planted(classes=False), [[3, 6]], objective=after_pca))
+def test_positions_are_followed_inside_a_model_too(wrap):
+    X, y = planted(classes=False)
+    model = wrap(make_pipeline(make_column_transformer((StandardScaler(), [1, 3])), Ridge()))
+    plain = make_pipeline(StandardScaler(), Ridge())
+    expected = score_subsets(X, y, [[1]], objective=plain, random_state=0)
+    assert score_subsets(X, y, [[1, 6]], objective=model, random_state=0) == pytest.approx(expected)
 
 
 def test_the_seed_governs_a_splitter_inside_the_model():
@@ -172,7 +172,7 @@ def test_a_model_that_always_fails_raises_its_own_error_at_once(search):
 
     with pytest.raises(ZeroDivisionError, match="broken"):
         SubsetSelector(Broken(), search=search).fit(*planted())
-    assert len(fits) <= 8 + 6
+    assert len(fits) <= 1 + 8 + 6  # For importances, the first evaluations, and the probes.
 
 
 def test_a_model_that_fails_on_some_subsets_is_passed_over():

@@ -11,7 +11,8 @@ from sklearn.utils import check_array
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from featwalk._core.arrays import Floats
-from featwalk._models.estimator.kinds import LIGHTGBM, XGBOOST, boosting_library, is_made_of_trees
+from featwalk._core.estimators import LIGHTGBM, XGBOOST, boosting_library
+from featwalk._models.estimator.kinds import is_made_of_trees
 from featwalk._models.estimator.terms import term_shares
 
 

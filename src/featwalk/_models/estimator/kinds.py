@@ -7,9 +7,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
-LIGHTGBM = "lightgbm"
-XGBOOST = "xgboost"
-CATBOOST = "catboost"
+from featwalk._core.estimators import XGBOOST, boosting_library
 
 _SKLEARN_TREES = (
     BaseDecisionTree,
@@ -28,15 +26,6 @@ _TREES_BY_DEFAULT = (
     ensemble.BaggingClassifier,
     ensemble.BaggingRegressor,
 )
-
-
-def boosting_library(estimator: Any) -> str | None:
-    """Which of LightGBM, XGBoost and CatBoost the estimator's class or a base of it comes from."""
-    for base in type(estimator).__mro__:
-        package = base.__module__.partition(".")[0]
-        if package in (LIGHTGBM, XGBOOST, CATBOOST):
-            return package
-    return None
 
 
 def final_estimator(estimator: Any) -> Any:

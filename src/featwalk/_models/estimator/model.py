@@ -4,21 +4,18 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import has_fit_parameter
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.checks import InputError
+from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
+from featwalk._core.estimators import holds_ranker, unfitted_copy
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import seeded
 from featwalk._models.base import Fit, FitRequest, Model
-from featwalk._models.estimator.fixed_columns import FixedColumns
 from featwalk._models.estimator.importances import column_importances
 from featwalk._models.estimator.kinds import is_made_of_trees
+from featwalk._models.estimator.preparation import Preparation
+from featwalk._models.estimator.settings import NoUsableColumnError
 from featwalk._models.predictions import Predictions, null_predictions
 
 
@@ -28,9 +25,15 @@ class EstimatorPredictions(Predictions):
 
     estimator: Any
     X: Any
+    # A ranker's scores have no unit, so they are put on the target's scale by (slope, intercept).
+    rescaling: tuple[float, float] | None = None
 
     def values(self, variant: int = 0) -> Floats:
-        return self.target.predictions_of(self.estimator, self.X)
+        values = self.target.predictions_of(self.estimator, self.X)
+        if self.rescaling is None:
+            return values
+        slope, intercept = self.rescaling
+        return slope * values + intercept
 
     def scorer_arguments(self, variant: int = 0) -> tuple[Any, Any]:
         return self.estimator, self.X
@@ -42,8 +45,8 @@ class EstimatorModel(Model):
 
     estimator: Any  # Seeded, and never fitted itself.
     data: Dataset
-    fixed_columns: FixedColumns
-    weight_parameter: str  # The name under which ``fit`` takes sample weights.
+    preparation: Preparation
+    is_ranker: bool
     seed: int
 
     is_noisy = False
@@ -53,11 +56,12 @@ class EstimatorModel(Model):
     @classmethod
     def of(cls, estimator: Any, data: Dataset, config: ScoringConfig) -> Self:
         estimator = seeded(estimator, config.seed)
+        preparation = Preparation.of(estimator, data, config.seed)
         return cls(
             estimator=estimator,
-            data=data.with_source_only(),
-            fixed_columns=FixedColumns.of(estimator, data.table),
-            weight_parameter="" if data.sample_weight is None else _weight_parameter(estimator),
+            data=preparation.data,
+            preparation=preparation,
+            is_ranker=holds_ranker(estimator),
             seed=config.seed,
         )
 
@@ -69,25 +73,20 @@ class EstimatorModel(Model):
     def describe(self) -> str:
         return " ".join(repr(self.estimator).split())
 
-    def check(self, subset: Mask) -> None:
-        self.fixed_columns.check(subset)
-
     def fit(self, request: FitRequest) -> Fit:
         data = self.data
         train, test = request.fold
         weights = data.weights
         columns = np.flatnonzero(request.subset)
         if not len(columns):
-            importances: Floats | None = np.empty(0) if request.with_importances else None
-            null = null_predictions(data, request.fold)
-            return Fit(null, train, weights[train], importances=importances)
-        X = _safe_indexing(data.table.source, columns, axis=1)
-        estimator = self.estimator_for(columns)
-        parameters = {}
-        if data.sample_weight is not None:
-            parameters[self.weight_parameter] = data.sample_weight[train]
+            return self._null_fit(request)
+        X = self.preparation.columns_of(data.table.source, columns)
         X_train = _safe_indexing(X, train)
-        estimator.fit(X_train, data.y[train], **parameters)
+        estimator = self.estimator_for(columns)
+        try:
+            self.preparation.fit(estimator, X_train, columns, request.fold)
+        except NoUsableColumnError:
+            return self._null_fit(request)
         predictions = EstimatorPredictions(
             target=data.target,
             rows=test,
@@ -95,26 +94,24 @@ class EstimatorModel(Model):
             is_resampled=False,
             estimator=estimator,
             X=_safe_indexing(X, test),
+            rescaling=_line(estimator.predict(X_train), data.y[train]) if self.is_ranker else None,
         )
         importances = column_importances(estimator, X_train) if request.with_importances else None
         return Fit(predictions, train, weights[train], importances=importances)
 
     def estimator_for(self, columns: Indices) -> Any:
-        """An unfitted estimator for a table of just these columns."""
-        return clone(self.estimator)
+        """An unfitted estimator for these columns. Its bound settings are rewritten afterwards."""
+        return unfitted_copy(self.estimator)
+
+    def _null_fit(self, request: FitRequest) -> Fit:
+        train = request.fold.train
+        importances = np.zeros(request.subset.sum()) if request.with_importances else None
+        null = null_predictions(self.data, request.fold)
+        return Fit(null, train, self.data.weights[train], importances=importances)
 
 
-def _weight_parameter(estimator: Any) -> str:
-    if get_config()["enable_metadata_routing"]:
-        return "sample_weight"
-    if isinstance(estimator, Pipeline):
-        name, last_step = estimator.steps[-1]
-        return f"{name}__{_weight_parameter(last_step)}"
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    if hasattr(estimator, "estimator"):  # Such as GridSearchCV, which hands parameters on.
-        return _weight_parameter(estimator.estimator)
-    raise InputError(
-        f"sample_weight was given, but {type(estimator).__name__} does not accept it. "
-        "Leave it out, or use a model that does."
-    )
+def _line(scores: Floats, y: Floats) -> tuple[float, float]:
+    """The slope and intercept of the least-squares line from the scores to the target."""
+    centred = scores - scores.mean()
+    slope = float((centred * y).sum() / ((centred**2).sum() or 1.0))
+    return slope, float(y.mean() - slope * scores.mean())

@@ -4,7 +4,7 @@
 2. `size` reads from the folds' held-out losses how many to keep.
 3. `start` lets other advisors propose that many, and the objective choose among them.
 4. `learn` trains the `agent` to improve on that start.
-5. `refine` swaps columns if a limit on the size binds, and otherwise prunes spare ones.
+5. `refine` swaps columns if a limit on the size binds, and otherwise drops unused or spare ones.
 """
 
 from featwalk.searches._guided.search import Guided

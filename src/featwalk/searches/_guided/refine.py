@@ -86,7 +86,7 @@ def drop_unused(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps
         return subset
     priority = np.full(len(subset), -1.0)
     priority[subset] = np.abs(outcome.importances)
-    return problem.top(priority, np.count_nonzero(outcome.importances))
+    return problem.top(priority, int(np.count_nonzero(outcome.importances)))
 
 
 def drop_idle(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]:

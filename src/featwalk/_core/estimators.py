@@ -1,0 +1,83 @@
+"""Recognise and copy the user's estimators, without importing their libraries."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from sklearn.base import clone
+
+LIGHTGBM = "lightgbm"
+XGBOOST = "xgboost"
+CATBOOST = "catboost"
+
+
+def boosting_library(estimator: Any) -> str | None:
+    """Which of LightGBM, XGBoost and CatBoost the estimator's class or a base of it comes from."""
+    for base in type(estimator).__mro__:
+        package = base.__module__.partition(".")[0]
+        if package in (LIGHTGBM, XGBOOST, CATBOOST):
+            return package
+    return None
+
+
+def is_estimator(value: Any) -> bool:
+    """Whether the value has parameters in scikit-learn's manner, as a kernel has too."""
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def estimators_in(value: Any) -> Iterator[Any]:
+    """The value if it is an estimator, and every estimator among its parameters, at any depth."""
+    if is_estimator(value):
+        yield value
+        value = value.get_params(deep=False)
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for each in value:
+            yield from estimators_in(each)
+
+
+def is_ranker(estimator: Any) -> bool:
+    """Whether this is a booster that learns to order the rows of each query."""
+    is_so_named = any(base.__name__.endswith("Ranker") for base in type(estimator).__mro__)
+    return is_so_named and boosting_library(estimator) is not None
+
+
+def holds_ranker(estimator: Any) -> bool:
+    return any(is_ranker(part) for part in estimators_in(estimator))
+
+
+def unfitted_copy(estimator: Any) -> Any:
+    """scikit-learn's ``clone``, but it also takes CatBoost, at any depth.
+
+    CatBoost copies its parameters when asked for them. If one is a list, ``clone`` mistakes that
+    for a constructor that changes it.
+    """
+    if not needs_help_to_clone(estimator):
+        return clone(estimator)
+    estimator = deepcopy(estimator)
+    for part in estimators_in(estimator):
+        if _fails_to_clone(part):
+            _make_clonable(part)
+    return clone(estimator)
+
+
+def needs_help_to_clone(estimator: Any) -> bool:
+    return any(_fails_to_clone(part) for part in estimators_in(estimator))
+
+
+def _fails_to_clone(part: Any) -> bool:
+    return boosting_library(part) == CATBOOST and not hasattr(part, "__sklearn_clone__")
+
+
+def _make_clonable(model: Any) -> Any:
+    """CatBoost leaves this attribute out of its pickles and deep copies."""
+    model.__sklearn_clone__ = partial(_clone_catboost, model)
+    return model
+
+
+def _clone_catboost(model: Any) -> Any:
+    fresh = type(model)()
+    fresh.set_params(**model.get_params())
+    return _make_clonable(fresh)

@@ -11,7 +11,6 @@ PARTS = {
     "speed": "speed.forest",
     "contest": "contest.forest_track.report",
     "neighbours": "contest.forest_track.neighbours",
-    "learning": "contest.forest_track.learning",
     "trust": "calibration.trust",
     "scale": "speed.scale",
     "cluster": "speed.cluster_model",

@@ -53,7 +53,7 @@ def stored_run(results, tag, entry, case):
     return json.loads(file.read_text()) if file.exists() else None
 
 
-def run_and_store(flags, entry, case):
+def run_and_store(flags, tag, entry, case):
     split = load_split(flags.data, case.table, case.split)
     selector = SubsetSelector(
         ENTRIES[entry].objective(split.is_regression, case.split),
@@ -68,7 +68,7 @@ def run_and_store(flags, entry, case):
     _warm_up(entry, split.is_regression)
     run = timed_run(select, split)
     run["n_evals"] = int(selector.n_evals_)
-    store(run_file(flags.results, flags.tag, entry, case), run)
+    store(run_file(flags.results, tag, entry, case), run)
 
 
 @cache

@@ -29,7 +29,10 @@ def needing(names, model):
 
 
 def select(model, search="guided", **options):
-    return SubsetSelector(model, search=search, max_evals=60, random_state=0, **options)
+    """The size penalty is too high for a noise column to get in by luck."""
+    return SubsetSelector(
+        model, search=search, size_penalty=0.05, max_evals=60, random_state=0, **options
+    )
 
 
 @SEARCHES

@@ -33,8 +33,7 @@ class Entry(NamedTuple):
 def default_run(flags, name, split):
     X, _, y, _ = split_table(flags, name, split)
     selector = SubsetSelector(random_state=split)
-    run = timed(lambda: selector.fit(X, y).support_)
-    return {**run, "n_episodes": int(np.sum(selector.history_["stage"] == "episode"))}
+    return timed(lambda: selector.fit(X, y).support_)
 
 
 def entries(flags, name):

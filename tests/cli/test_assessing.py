@@ -106,6 +106,18 @@ def test_the_same_command_resumes_from_its_checkpoint():
     assert first.stdout == second.stdout
 
 
+def test_a_checkpoint_of_scikit_learns_linear_model_is_finished_with_that(monkeypatch):
+    TABLE.to_csv("t.csv", index=False)
+    arguments = "select", "t.csv", "--target", "y", "--model", "linear", "--no-assess", "--json"
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("featwalk._cli.settings.BUILT_IN", ("forest",))
+        first = featwalk(*arguments, "--checkpoint", "c")
+    resumed = featwalk(*arguments, "--checkpoint", "c")
+    assert "made with scikit-learn's linear model" in resumed.stderr
+    assert json.loads(resumed.stdout)["selected"] == json.loads(first.stdout)["selected"]
+    assert "scikit-learn's" not in featwalk(*arguments, "--checkpoint", "other").stderr
+
+
 def test_compare_judges_all_methods_on_the_folds_of_assess():
     flags = "--method", "guided,pearson", "--method", "cfs", "--k", 1, "--folds", 3
     result = as_json(TABLE, *flags, command="compare")

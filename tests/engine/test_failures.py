@@ -74,4 +74,4 @@ def test_a_least_size_is_named():
     with pytest.warns(UserWarning, match="could not be scored.*min_features=3"):
         select(make_pipeline(PCA(3), Ridge()), "random").fit(*table())
     with pytest.raises(InputError, match=r"too few to choose from.*min_features=5"):
-        select(make_pipeline(PCA(5), Ridge()), "exhaustive").fit(*table())
+        select(make_pipeline(PCA(5), Ridge()), "random").fit(*table())

@@ -1,18 +1,20 @@
 """``assess``: read and check its arguments. `procedure` does the work."""
 
-import warnings
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 from sklearn.model_selection import TimeSeriesSplit
+from sklearn.pipeline import Pipeline
 
 from featwalk._assessment.caught_warnings import catching_warnings, warn_once
+from featwalk._assessment.construction import find_construction
 from featwalk._assessment.procedure import assess_dataset
 from featwalk._assessment.selection import settings_of
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError, check_count, check_flag, listing
 from featwalk._core.dataset import make_dataset
+from featwalk._core.doubts import warn
 from featwalk._core.folds import reusable_cv
 from featwalk._core.table import Table, read_table
 from featwalk._report.assessment import Assessment
@@ -48,7 +50,8 @@ def assess(
     Parameters
     ----------
     selector : selector
-        Any scikit-learn selector, or a pipeline that ends in one.
+        Any scikit-learn selector, or a pipeline that ends in one. If the pipeline makes new
+        columns, those are the ones that are assessed.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The table, in any form that the selector takes.
     y : array-like of shape (n_rows,)
@@ -109,24 +112,33 @@ def assess(
     if estimator is not None and not is_model:
         raise InputError(f"estimator must be a scikit-learn model, not {estimator!r}.")
     settings = settings_of(selector)
+    last_step = settings_of(selector[-1]) if isinstance(selector, Pipeline) else settings
     if estimator is None:
         estimator = settings.estimator
     if scoring is None:
         scoring = settings.scoring
     check_fit_params(fit_params or {}, estimator, settings.estimator)
-    table = read_table(X, settings.categorical_features)
-    data = make_dataset(
-        table,
-        y,
-        task=settings.task if task == "auto" else task,
-        estimator=estimator,
-        scoring=scoring,
-        groups=groups,
-        sample_weight=sample_weight,
-    )
-    data = data.with_fit_params(fit_params or {}, table)
-    left_out = None if keep_identifiers else _identifiers_to_leave_out(selector, data.table)
     with catching_warnings() as caught:
+        table = read_table(X, settings.categorical_features)
+        data = make_dataset(
+            table,
+            y,
+            task=last_step.task if task == "auto" else task,
+            estimator=estimator,
+            scoring=scoring,
+            groups=groups,
+            sample_weight=sample_weight,
+        )
+        data = data.with_fit_params(fit_params or {}, table)
+        left_out = None if keep_identifiers else _identifiers_to_leave_out(selector, data.table)
+        construction = None
+        if found := find_construction(selector, data, left_out):
+            construction, data = found
+            selector = selector[-1]
+            settings = last_step
+            scoring = settings.scoring if scoring is None else scoring
+            left_out = None
+    with catching_warnings() as later:
         assessment = assess_dataset(
             selector,
             data,
@@ -138,8 +150,10 @@ def assess(
             random_state=random_state,
             left_out=left_out,
             evidence=evidence,
+            construction=construction,
+            earlier=caught,
         )
-    warn_once(caught)
+    warn_once([*caught, *later])
     return replace(assessment, target=str(getattr(y, "name", None) or ""))
 
 
@@ -157,9 +171,9 @@ def _identifiers_to_leave_out(selector: Any, table: Table) -> Mask:
         raise InputError("Every column looks like an identifier. Pass keep_identifiers=True.")
     if left_out.any():
         names = table.column_names()[left_out].tolist()
-        warnings.warn(
+        warn(
+            "identifier",
             f"Left out {listing(names)}, which only names or counts "
             "the rows. Pass keep_identifiers=True to keep it.",
-            stacklevel=3,
         )
     return left_out

@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from featwalk._assessment.budgets import names_by_budget
+from featwalk._assessment.doubts import doubts_of_columns, doubts_of_scores, few_rows_decide
+from featwalk._assessment.drift import find_drifting
 from featwalk._assessment.estimates import nogueira_stability
-from featwalk._assessment.evidence import EvidencePlan, no_findings
-from featwalk._assessment.leaks import find_leaks
+from featwalk._assessment.evidence import EvidencePlan
+from featwalk._assessment.leaks import DOMINANT, LEAK, find_leaks
 from featwalk._assessment.measurements import (
     ALL_COLUMNS,
+    FINAL_SUBSET,
+    INCLUDED,
     NO_COLUMNS,
+    RANK_CORRELATION,
     RANKING,
-    REFITTED_SELECTION,
     SELECTION,
     SUBSETS,
     USERS_METRIC,
@@ -23,13 +28,22 @@ from featwalk._assessment.measurements import (
 )
 from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.selection import settings_of
+from featwalk._assessment.signal import signal_strength
 from featwalk._assessment.summary import summarise
-from featwalk._assessment.verdict import decide
-from featwalk._core.arrays import Mask
+from featwalk._assessment.verdict import Signals, decide
+from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError
+from featwalk._core.doubts import Doubt
 from featwalk._core.estimators import unfitted_copy
 from featwalk._report.assessment import Assessment
-from featwalk._report.data import Details, ScoreInterval, ScoreTable, SizeCurve
+from featwalk._report.data import (
+    Details,
+    ScoreInterval,
+    ScoreTable,
+    SizeCurve,
+    no_findings,
+    no_sizes,
+)
 from featwalk._selectors.selection import Selection
 from featwalk._stats.identifiers import find_identifiers
 
@@ -39,27 +53,40 @@ PERFECT_SCORE_DECIMALS = 6  # The perfect score is measured, and so carries roun
 
 
 def conclude(
-    nested: NestedCV, results: FoldResults, selection: Selection, plan: EvidencePlan | None
+    nested: NestedCV,
+    results: FoldResults,
+    selection: Selection,
+    plan: EvidencePlan | None,
+    doubts: list[Doubt],
 ) -> Assessment:
-    """``selection`` is the one made on all the rows. ``plan`` is None without the evidence."""
+    """``selection`` is the one made on all the rows. ``plan`` is None without the evidence.
+
+    ``doubts`` are those that arose before now.
+    """
+    data = nested.data
     support = selection.support
-    names = nested.data.table.column_names()
+    names = data.table.column_names()
     table = score_table(nested, results)
     scores = table[nested.judge.metric_name]
-    chosen = results.chosen
-    leaks = find_leaks(nested, support)
-    verdict = decide(nested, results, support)
-    summary = summarise(
-        verdict,
-        nested,
-        results,
-        support,
-        leaks=names[leaks].tolist(),
-        is_unfinished=selection.ran_out_of_time or results.ran_out_of_time,
+    signals = Signals(
+        selection=signal_strength(data, results, SELECTION),
+        all_columns=signal_strength(data, results, ALL_COLUMNS),
     )
+    verdict = decide(nested, results, support, signals, has_heavy_tail=RANK_CORRELATION in table)
+    flagged = _flagged_columns(nested, results, support, plan, verdict)
+    doubts = [
+        *doubts_of_columns(names.tolist(), flagged),
+        *doubts,
+        *doubts_of_scores(nested, results, support, verdict),
+    ]
+    if selection.ran_out_of_time or results.ran_out_of_time:
+        doubts.append(Doubt("The search was unfinished at its time limit.", "unfinished"))
+    budgets = nested.refits.budgets if nested.refits else []
+    budget_scores = _scores_of(nested, results, [size_key(budget) for budget in budgets])
     return Assessment(
         verdict=verdict,
-        summary=summary,
+        summary=summarise(verdict, nested, results, support, doubts),
+        warnings=[{"code": doubt.code, "message": str(doubt)} for doubt in doubts],
         selected=names[support].tolist(),
         support=support,
         metric=nested.judge.metric_name,
@@ -68,18 +95,23 @@ def conclude(
         all_features_score=scores[ALL_COLUMNS].mean,
         ranking_score=scores[RANKING].mean,
         no_features_score=scores[NO_COLUMNS].mean,
+        included_score=results.estimate(score_key(INCLUDED)).mean,
         fold_scores=np.array([each.mean() for each in results.values(score_key(SELECTION))]),
-        stability=nogueira_stability(chosen[:, nested.usable]),
-        columns=_columns(nested, results, support, plan, leaks),
+        predictions=_predictions(nested, results),
+        stability=nogueira_stability(results.chosen[:, nested.usable]),
+        columns=_columns(nested, results, support, plan, flagged),
+        sizes=_sizes(nested, support, budgets, budget_scores),
         seed=nested.outer.seed,
         target="",
         _details=Details(
             scores=table,
-            chosen=chosen,
-            curve=_size_curve(nested, results),
+            chosen=results.chosen,
+            curve=_size_curve(nested, results, scores[SELECTION], budget_scores),
             evidence_metric=nested.judge.quick_metric_name,
             search=_search_history(selection),
             settings=_settings_in_words(nested, selection),
+            budget_scores=budget_scores,
+            evidence_score=results.estimate(FINAL_SUBSET).mean,
         ),
     )
 
@@ -93,18 +125,27 @@ def score_table(nested: NestedCV, results: FoldResults) -> ScoreTable:
             "positives. Use fewer folds or another scoring."
         )
 
+    subsets = [*SUBSETS, INCLUDED] if nested.included.any() else list(SUBSETS)
+    return _scores_of(nested, results, subsets)
+
+
+def _scores_of(nested: NestedCV, results: FoldResults, subsets: list[str]) -> ScoreTable:
     def scores_by(name: str, key: str, best: float) -> dict[str, ScoreInterval]:
         worst = 0.0 if name in METRICS_FROM_ZERO else -math.inf
         return {
             subset: _score_interval(results, score_key(subset, key), worst, best)
-            for subset in SUBSETS
+            for subset in subsets
         }
 
+    users_metric = nested.judge.metric_name
     best = round(nested.judge.scorer.scale.perfect, PERFECT_SCORE_DECIMALS)
     if users_metric == UNNAMED_METRIC:
         best = math.inf
     table = {users_metric: scores_by(users_metric, USERS_METRIC, best)}
-    for name in nested.data.target.familiar_metrics:
+    familiar = nested.data.target.familiar_metrics
+    if results.values(score_key(SELECTION, RANK_CORRELATION)) and few_rows_decide(nested):
+        familiar = [*familiar, RANK_CORRELATION]
+    for name in familiar:
         is_the_users = users_metric in (name, name.lower(), f"roc_{name.lower()}")
         if not is_the_users:
             table[name] = scores_by(name, key=name, best=1.0)
@@ -119,30 +160,83 @@ def _score_interval(
     return ScoreInterval(estimate.mean, low, high)
 
 
+def _flagged_columns(
+    nested: NestedCV, results: FoldResults, support: Mask, plan: EvidencePlan | None, verdict: str
+) -> dict[str, list[int]]:
+    """By flag, the gravest first. Without a signal any column can only harm, so none is named."""
+    leaks = find_leaks(nested, support, plan.stand_ins() if plan else [])
+    harmful = []
+    if plan and verdict != "no_signal":
+        harmful = plan.harmful(results, nested.judge.perfect_quick_score)
+    return {
+        LEAK: [column for column, flag in leaks.items() if flag == LEAK],
+        DOMINANT: [column for column, flag in leaks.items() if flag == DOMINANT],
+        "drifting": find_drifting(nested, support),
+        "harmful": harmful,
+    }
+
+
 def _columns(
-    nested: NestedCV, results: FoldResults, support: Mask, plan: EvidencePlan | None, leaks: Mask
+    nested: NestedCV,
+    results: FoldResults,
+    support: Mask,
+    plan: EvidencePlan | None,
+    flagged: dict[str, list[int]],
 ) -> dict[str, Any]:
     table = nested.data.table
     names = table.column_names()
-    findings = plan.findings(results, names.tolist()) if plan else no_findings(len(names))
+    findings = no_findings(len(names))
+    if plan:
+        findings = plan.findings(results, names.tolist(), {*flagged[LEAK], *flagged[DOMINANT]})
     is_constant = np.array([digest is None for digest in table.digests])
     findings["status"] = np.select(  # The first that applies.
         [support, nested.left_out, ~nested.usable, is_constant],
         ["kept", "identifier", "excluded", "constant"],
         default=findings["status"],
     )
-    flags = np.select([leaks, find_identifiers(table)], ["leak", "identifier"], default="")
+    masks = {flag: np.isin(np.arange(len(names)), columns) for flag, columns in flagged.items()}
+    masks = {LEAK: masks[LEAK], "identifier": find_identifiers(table), **masks}
+    flags = np.select(list(masks.values()), list(masks), default="")
     return {"name": names, "frequency": results.chosen.mean(axis=0), "flag": flags, **findings}
 
 
-def _size_curve(nested: NestedCV, results: FoldResults) -> SizeCurve | None:
+def _predictions(nested: NestedCV, results: FoldResults) -> Floats:
+    """For each of the user's rows, the mean over the folds that tested it."""
+    data = nested.data
+    sums = np.zeros((data.n_given_rows, data.target.n_outputs))
+    n_tests = np.zeros((data.n_given_rows, 1))
+    for rows, values in results.predictions(SELECTION).values():
+        sums[data.given_rows[rows]] += values
+        n_tests[data.given_rows[rows]] += 1
+    means = sums / np.where(n_tests, n_tests, np.nan)
+    return means[:, 0] if data.target.n_outputs == 1 else means
+
+
+def _sizes(
+    nested: NestedCV, support: Mask, budgets: list[int], scores: ScoreTable
+) -> dict[str, Any]:
+    if not budgets:
+        return no_sizes()
+    means, lows, highs = np.array(list(scores[nested.judge.metric_name].values())).T
+    return {
+        "size": np.array(budgets),
+        "columns": names_by_budget(nested, support, budgets),
+        "score": means,
+        "low": lows,
+        "high": highs,
+    }
+
+
+def _size_curve(
+    nested: NestedCV, results: FoldResults, selection: ScoreInterval, budget_scores: ScoreTable
+) -> SizeCurve | None:
     if nested.refits is None:
         return None
     return SizeCurve(
-        sizes=nested.refits.sizes,
-        scores=[_score_interval(results, size_key(size)) for size in nested.refits.sizes],
+        sizes=nested.refits.budgets,
+        scores=list(budget_scores[nested.judge.metric_name].values()),
         chosen_size=float(results.chosen.sum(axis=1).mean()),
-        chosen_score=_score_interval(results, REFITTED_SELECTION),
+        chosen_score=selection,
     )
 
 
@@ -166,6 +260,8 @@ def _settings_in_words(nested: NestedCV, selection: Selection) -> dict[str, str]
             "scoring": nested.judge.metric_name,
             "random_state": str(nested.outer.seed),
         }
+        if nested.construction:
+            settings["steps before it"] = " ".join(repr(nested.construction.steps).split())
     if search := selection.search:
         settings["search"] = f"{search.n_evals:,} subsets scored; {search.stop_reason}"
     return settings

@@ -13,6 +13,7 @@ CONFIDENCE = 0.975  # One-sided, for each end of a 95% interval.
 # A factor on the margin. Folds share their training rows, so their errors are not independent
 # (Bates et al. 2024), and each learns from fewer rows than the final selection does.
 WIDENING = 1.2
+MAX_LOG_MARGIN = 2.5  # That of a loss which lies wholly in one part.
 MIN_FOLDS_FOR_SPREAD = 3  # The spread of fewer folds' means says too little.
 
 
@@ -65,8 +66,18 @@ class Estimate(NamedTuple):
         return float(widening * quantile * self.standard_error)
 
     def interval(self, low: float = -math.inf, high: float = math.inf) -> tuple[float, float]:
-        """The 95% interval, cut to the range that the metric can take."""
-        ends = np.clip([self.mean - self.margin(), self.mean + self.margin()], low, high)
+        """The 95% interval, cut to the range that the metric can take.
+
+        Losses are skewed: a sample that lacks the worst rows has a low mean and a small error too.
+        So where the best score is known, the interval is made on the log scale of the loss.
+        """
+        ends = self.mean + np.array([-1, 1]) * self.margin()
+        loss = high - self.mean
+        if 0 < loss < math.inf:
+            log_margin = min(self.margin() / loss, MAX_LOG_MARGIN)
+            worse_end = min(ends[0], high - loss * math.exp(log_margin))
+            ends = np.array([worse_end, high - loss * math.exp(-log_margin)])
+        ends = np.clip(ends, low, high)
         return float(ends[0]), float(ends[1])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from featwalk._assessment.estimates import Estimate
 from featwalk._assessment.measurements import (
-    REFITTED_SELECTION,
+    FINAL_SUBSET,
     FoldResults,
     removal_key,
     swap_key,
@@ -16,12 +16,14 @@ from featwalk._assessment.measurements import (
 from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.refits import Refits
 from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._report.data import no_findings
 from featwalk._stats.likeness import Likeness
 
 # Each of these costs one more fit in each fold.
 MAX_REMOVALS = 50
 MAX_SWAPS = 25
-N_SIZES = 8
+MAX_TWIN_SETS = 12
+MAX_TWINS = 4  # In one set.
 # Bounds the time on a wide table: kept columns, times the cells that each is compared with.
 MAX_COMPARED_CELLS = 2e9
 
@@ -32,6 +34,10 @@ OVERLAPPING = 0.3  # It is redundant if it is also related to the target.
 CHANCE_ERRORS = 4  # A likeness within this many standard errors of zero may be chance.
 
 HARMLESS_SHARE = 0.25  # Of a column's removal loss. A swap that loses no more is harmless.
+# A kept column is harmful if its removal saves this share of the loss, and chance would show that
+# for any kept column in under this share of runs.
+MIN_HARMFUL_SHARE = 0.03
+FALSE_HARM_RATE = 0.01
 
 
 class LookAlike(NamedTuple):
@@ -49,6 +55,7 @@ class EvidencePlan:
     closest: Indices  # For each dropped column, the kept one that it is most like.
     likeness: Floats  # To that one.
     look_alikes: dict[int, list[LookAlike]]  # By kept column, the closest first.
+    twin_sets: list[tuple[int, ...]]  # Kept columns that are alike, and may cover for each other.
     is_related: Mask  # To the target, alone.
     min_overlap: float  # OVERLAPPING, or more where the rows are too few to tell that from chance.
 
@@ -60,9 +67,16 @@ class EvidencePlan:
         closest = np.full(len(support), -1)
         best_likeness = np.zeros(len(support))
         look_alikes = {}
+        twin_sets: list[tuple[int, ...]] = []
+        is_unpaired = np.isin(np.arange(len(support)), kept[:MAX_REMOVALS])
         n_compared = max(MAX_REMOVALS, int(MAX_COMPARED_CELLS / (measure.n_rows * len(support))))
         for column in kept[:n_compared].tolist():
-            likeness = measure.with_column(column) * is_dropped
+            to_all = measure.with_column(column)
+            if is_unpaired[column]:
+                twins = _twins_of(column, to_all * is_unpaired)
+                is_unpaired[list(twins)] = False
+                twin_sets += [twins] if len(twins) > 1 else []
+            likeness = to_all * is_dropped
             closest[likeness > best_likeness] = column
             best_likeness = np.maximum(best_likeness, likeness)
             alike = np.argsort(-likeness, kind="stable")[: np.sum(likeness >= ALIKE)]
@@ -72,11 +86,12 @@ class EvidencePlan:
             closest=closest,
             likeness=best_likeness,
             look_alikes=look_alikes,
+            twin_sets=twin_sets[:MAX_TWIN_SETS],
             is_related=measure.related_to_target(),
             min_overlap=max(OVERLAPPING, CHANCE_ERRORS / math.sqrt(measure.n_rows)),
         )
 
-    def refits(self, n_usable: int) -> Refits:
+    def refits(self, budgets: list[int]) -> Refits:
         removals = self.kept[:MAX_REMOVALS].tolist()
         # Every column's closest look-alike comes before any column's second.
         swaps = [
@@ -85,23 +100,59 @@ class EvidencePlan:
             for column in removals
             if turn < len(self.look_alikes[column])
         ]
-        sizes = set(np.geomspace(1, n_usable, N_SIZES).round().astype(int).tolist())
-        if len(self.kept):
-            sizes.add(len(self.kept))
-        return Refits(removals=removals, swaps=swaps[:MAX_SWAPS], sizes=sorted(sizes))
+        return Refits(
+            kept=sorted(self.kept.tolist()),
+            removals=[*((column,) for column in removals), *self.twin_sets],
+            swaps=swaps[:MAX_SWAPS],
+            budgets=budgets,
+        )
 
-    def findings(self, results: FoldResults, names: list[str]) -> dict[str, Any]:
-        """The evidence's part of ``Assessment.columns``. The status is that of a dropped column."""
+    def harmful(self, results: FoldResults, perfect_score: float) -> list[int]:
+        """The kept columns without which the judge clearly does better.
+
+        In time order the last fold is also asked alone, since a signal may have died only there.
+        """
+        tried = self.kept[:MAX_REMOVALS].tolist()
+        confidence = 1 - FALSE_HARM_RATE / max(len(tried), 1)
+        min_saving = MIN_HARMFUL_SHARE * abs(perfect_score - results.estimate(FINAL_SUBSET).mean)
+
+        def is_harmful(column: int) -> bool:
+            savings = [results.lead(removal_key((column,)), over=FINAL_SUBSET)]
+            if results.outer.look_ahead:
+                savings.append(results.last_lead(removal_key((column,)), over=FINAL_SUBSET))
+            return any(
+                saving.mean > max(min_saving, saving.margin(confidence, widening=1))
+                for saving in savings
+            )
+
+        return [column for column in tried if is_harmful(column)]
+
+    def stand_ins(self) -> list[int]:
+        """Every dropped column that might be offered in a kept one's place."""
+        return [other.column for others in self.look_alikes.values() for other in others]
+
+    def findings(self, results: FoldResults, names: list[str], leaks: set[int]) -> dict[str, Any]:
+        """The evidence's part of ``Assessment.columns``. The status is that of a dropped column.
+
+        None of the ``leaks`` is offered as a stand-in. The margins need no widening, since every
+        fold refits the same subset.
+        """
         columns = no_findings(len(names))
         for column, look_alikes in self.look_alikes.items():
-            removal = results.lead(REFITTED_SELECTION, over=removal_key(column))
+            removal = results.lead(FINAL_SUBSET, over=removal_key((column,)))
             columns["removal_loss"][column] = removal.mean
-            columns["removal_margin"][column] = removal.margin()
+            columns["removal_margin"][column] = removal.margin(widening=1)
             columns["stand_ins"][column] = tuple(
                 names[other.column]
                 for other in look_alikes
-                if _can_stand_in(other, column, removal, results)
+                if other.column not in leaks and _can_stand_in(other, column, removal, results)
             )
+        for twins in self.twin_sets:
+            removal = results.lead(FINAL_SUBSET, over=removal_key(twins))
+            for column in twins:
+                columns["twins"][column] = tuple(names[twin] for twin in twins if twin != column)
+                columns["joint_loss"][column] = removal.mean
+                columns["joint_margin"][column] = removal.margin(widening=1)
         overlaps = self.is_related & (self.likeness >= self.min_overlap)
         is_alike = self.likeness >= max(ALIKE, min(self.min_overlap, NEAR_COPY))
         is_redundant = overlaps | is_alike
@@ -113,22 +164,14 @@ class EvidencePlan:
         return columns
 
 
+def _twins_of(column: int, likeness: Floats) -> tuple[int, ...]:
+    """The column itself, and then those that are most like it."""
+    closest = np.argsort(-likeness, kind="stable")[: min(MAX_TWINS, np.sum(likeness >= ALIKE))]
+    return (column, *(twin for twin in closest.tolist() if twin != column))
+
+
 def _can_stand_in(other: LookAlike, kept: int, removal: Estimate, results: FoldResults) -> bool:
-    swap = results.lead(REFITTED_SELECTION, over=swap_key(kept, other.column))
+    swap = results.lead(FINAL_SUBSET, over=swap_key(kept, other.column))
     if math.isnan(swap.mean):
         return other.likeness >= NEAR_COPY
     return swap.mean <= max(HARMLESS_SHARE * removal.mean, swap.standard_error)
-
-
-def no_findings(n_columns: int) -> dict[str, Any]:
-    """The same part of ``Assessment.columns``, where nothing was measured."""
-    stand_ins = np.empty(n_columns, object)
-    stand_ins.fill(())
-    return {
-        "status": np.full(n_columns, "dropped"),
-        "removal_loss": np.full(n_columns, np.nan),
-        "removal_margin": np.full(n_columns, np.nan),
-        "stand_ins": stand_ins,
-        "redundant_with": np.full(n_columns, ""),
-        "likeness": np.full(n_columns, np.nan),
-    }

@@ -1,53 +1,45 @@
-"""What every fold measures, whatever the user's metric: accuracy, AUC or R2, and the agreement."""
+"""What every fold measures, whatever the user's metric: accuracy, AUC or R2 and the like."""
 
 from functools import partial
 
 import numpy as np
+from scipy.stats import rankdata
 
 from featwalk._assessment.estimates import jackknife
 from featwalk._assessment.holdout import Holdout
-from featwalk._assessment.measurements import AGREEMENT
+from featwalk._assessment.measurements import RANK_CORRELATION
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
-from featwalk._core.folds import Fold
 from featwalk._models.predictions import weighted_mean
 
 
-def familiar_scores(
-    data: Dataset, holdout: Holdout, fold: Fold, part: Indices, may_drift: bool
-) -> dict[str, Floats]:
-    """The jackknife values of the agreement, and of each of the target's familiar metrics."""
+def familiar_scores(data: Dataset, holdout: Holdout, part: Indices) -> dict[str, Floats]:
+    """The jackknife values of the target's familiar metrics, and for numbers of the ranks."""
     target = data.target
     rows = holdout.predictions.rows
     weights = holdout.predictions.weights
     predicted = holdout.values
     truth = target.truth(rows)
-    by_row = {AGREEMENT: _agreement_by_row(data, holdout, fold, may_drift)}
+    by_row = {}
     if "accuracy" in target.familiar_metrics:
         by_row["accuracy"] = truth[np.arange(len(rows)), predicted.argmax(axis=1)]
     if "R2" in target.familiar_metrics:
         by_row["R2"] = 1 - target.row_losses(predicted, rows) / target.null_loss(data.weights)
+        by_row[RANK_CORRELATION] = _spearman_terms(predicted, truth)
     scorers = {name: partial(_mean, values, weights) for name, values in by_row.items()}
     if "AUC" in target.familiar_metrics:
         scorers["AUC"] = partial(_auc, predicted[:, 1], truth[:, 1], weights)
     return {name: jackknife(score_on, part[rows]) for name, score_on in scorers.items()}
 
 
-def _agreement_by_row(data: Dataset, holdout: Holdout, fold: Fold, may_drift: bool) -> Floats:
-    """The terms of the covariance of prediction and truth.
-
-    It averages zero without a signal, and shows a signal that is too weak to win on accuracy.
-    """
-    predicted = holdout.values
-    truth = data.target.truth(holdout.predictions.rows)
-    if may_drift and np.ptp(truth, axis=0).any():
-        # Centre on the test rows, or a model's constant offset would pass for a signal.
-        predicted_centre = weighted_mean(predicted.T, holdout.predictions.weights)
-        true_centre = weighted_mean(truth.T, holdout.predictions.weights)
-    else:
-        true_centre = data.target.null_prediction(fold.train, data.weights[fold.train])
-        predicted_centre = true_centre
-    return np.asarray(((predicted - predicted_centre) * (truth - true_centre)).sum(axis=1))
+def _spearman_terms(predicted: Floats, truth: Floats) -> Floats:
+    """The terms whose mean is Spearman's correlation. They are zero if either is constant."""
+    ranks = rankdata(np.hstack([predicted, truth]), axis=0)
+    ranks -= ranks.mean(axis=0)
+    if not ranks.std(axis=0).all():
+        return np.zeros(len(ranks))
+    ranks /= ranks.std(axis=0)
+    return np.asarray(1 - (ranks[:, 0] - ranks[:, 1]) ** 2 / 2)
 
 
 def _mean(values: Floats, weights: Floats, is_scored: Mask) -> float:

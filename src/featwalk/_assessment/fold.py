@@ -2,24 +2,28 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from featwalk._assessment.budgets import by_relevance, subsets_within
 from featwalk._assessment.caught_warnings import Caught, catching_warnings
 from featwalk._assessment.familiar_metrics import familiar_scores
 from featwalk._assessment.holdout import Holdout
 from featwalk._assessment.measurements import (
     ALL_COLUMNS,
+    INCLUDED,
     NO_COLUMNS,
     RANKING,
     SECONDS,
     SELECTION,
-    SUBSETS,
     SUPPORT,
+    TESTED_ROWS,
     UNFINISHED,
     Measurements,
+    predictions_key,
     score_key,
+    size_key,
 )
 from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.refits import Refit, Refits, refits_in_fold
@@ -28,62 +32,79 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
-from featwalk._stats.likeness import relevances
+
+
+class FoldJob(NamedTuple):
+    number: int
+    known: Measurements | None = None  # Holds the fold's selection, if an earlier run made it.
 
 
 def run_fold(
-    nested: NestedCV, number: int, progress: Progress | None
+    nested: NestedCV, job: FoldJob, progress: Progress | None
 ) -> tuple[Measurements, Caught]:
     """The fold's measurements, and the warnings that it drew."""
-    with catching_warnings() as caught, Workers(nested.n_threads) as workers:
-        measurements = _FoldRun(nested, number, workers).measure(progress)
+    with catching_warnings(in_a_fold=True) as caught, Workers(nested.n_threads) as workers:
+        measurements = _FoldRun(nested, job.number, workers).measure(job.known, progress)
     return measurements, caught
 
 
 class _FoldRun:
     def __init__(self, nested: NestedCV, number: int, workers: Workers) -> None:
-        self._nested = nested
-        self._judge = nested.judge
+        self._whole = nested
+        self._nested = nested.for_fold(number)
+        self._judge = self._nested.judge
         self._number = number
         self._fold = nested.outer.folds[number]
         self._part = nested.outer.parts(nested.data, number)
         self._workers = workers
 
-    def measure(self, progress: Progress | None) -> Measurements:
+    def measure(self, known: Measurements | None, progress: Progress | None) -> Measurements:
         nested = self._nested
         train = nested.data.take(self._fold.train)
-        started = time.perf_counter()
-        selection = select(nested.selector, train, left_out=nested.left_out, progress=progress)
-        support = selection.support
-        measurements = {
-            SUPPORT: np.flatnonzero(support).astype(float),
-            SECONDS: np.array([time.perf_counter() - started]),
-        }
-        ranked = self._by_relevance(train)
-        holdouts = self._predict(support, ranked)
+        if known is None or nested is not self._whole:
+            support, measurements = self._select(train, progress)
+        else:
+            support = np.isin(np.arange(len(nested.usable)), known[SUPPORT])
+            measurements = {key: known[key] for key in (SUPPORT, SECONDS)}
+        ranked = by_relevance(nested, train)
+        holdouts = self._predict(self._rivals(support, ranked))
+        measurements[TESTED_ROWS] = holdouts[SELECTION].predictions.rows.astype(float)
         for subset, holdout in holdouts.items():
             measurements |= self._scores(subset, holdout)
-        if nested.refits is not None:
-            variant = holdouts[SELECTION].variant
-            measurements |= self._refit(nested.refits, support, ranked, variant)
-        if selection.ran_out_of_time:
-            measurements[UNFINISHED] = np.ones(1)
+        if refits := self._whole.refits:
+            measurements |= self._refit(refits, holdouts[SELECTION].variant)
+            measurements |= self._score_budgets(refits.budgets, support, ranked, holdouts)
         return measurements
 
-    def _by_relevance(self, train: Dataset) -> Indices:
-        """The usable columns, from the most mutual information with the target down."""
-        usable = self._nested.usable
-        relevance = np.where(usable, relevances(train), -np.inf)
-        return np.argsort(-relevance, kind="stable")[: usable.sum()]
+    def _select(self, train: Dataset, progress: Progress | None) -> tuple[Mask, Measurements]:
+        nested = self._nested
+        started = time.perf_counter()
+        selection = select(nested.selector, train, left_out=nested.left_out, progress=progress)
+        chosen = selection.support
+        if nested is not self._whole:  # Constructed columns are matched by name.
+            names = nested.data.table.column_names()[chosen]
+            chosen = np.isin(self._whole.data.table.column_names(), names)
+        measurements = {
+            SUPPORT: np.flatnonzero(chosen).astype(float),
+            SECONDS: np.array([time.perf_counter() - started]),
+        }
+        if selection.ran_out_of_time:
+            measurements[UNFINISHED] = np.ones(1)
+        return selection.support, measurements
 
-    def _predict(self, support: Mask, ranked: Indices) -> dict[str, Holdout]:
-        """Fit the judge to the selection and to each baseline. A baseline that fails is missing."""
+    def _rivals(self, support: Mask, ranked: Indices) -> dict[str, Mask]:
         subsets = {
             SELECTION: support,
             ALL_COLUMNS: self._nested.usable,
             RANKING: np.isin(np.arange(len(support)), ranked[: support.sum()]),
             NO_COLUMNS: np.zeros(len(support), bool),
         }
+        if self._nested.included.any():
+            subsets[INCLUDED] = self._nested.included
+        return subsets
+
+    def _predict(self, subsets: dict[str, Mask]) -> dict[str, Holdout]:
+        """Fit the judge to each subset. One that fails is missing, unless it is the selection."""
 
         def predict(name: str) -> Holdout | None:
             try:
@@ -93,15 +114,14 @@ class _FoldRun:
                     raise
                 return None
 
-        holdouts = zip(SUBSETS, self._map(predict, SUBSETS), strict=True)
+        holdouts = zip(subsets, self._map(predict, list(subsets)), strict=True)
         return {name: holdout for name, holdout in holdouts if holdout is not None}
 
     def _scores(self, subset: str, holdout: Holdout) -> Measurements:
-        nested = self._nested
-        by_metric = familiar_scores(
-            nested.data, holdout, self._fold, self._part, may_drift=nested.outer.is_ordered
-        )
+        by_metric = familiar_scores(self._nested.data, holdout, self._part)
         scores = {score_key(subset, metric): values for metric, values in by_metric.items()}
+        if subset in (SELECTION, ALL_COLUMNS):
+            scores[predictions_key(subset)] = holdout.values.ravel()
         try:
             scores[score_key(subset)] = self._judge.scores(holdout, self._part)
         except Exception:  # A scorer that looks inside the model cannot score the null model.
@@ -109,14 +129,39 @@ class _FoldRun:
                 raise
         return scores
 
-    def _refit(self, wanted: Refits, support: Mask, ranked: Indices, variant: int) -> Measurements:
-        # A smaller subset loses the least important columns, and a larger gains the most relevant.
-        order = [*self._nested.by_importance(support, self._number), *ranked[~support[ranked]]]
-        refits = refits_in_fold(wanted, support, order, n_rows=len(self._fold.train))
+    def _score_budgets(
+        self, budgets: list[int], support: Mask, ranked: Indices, known: dict[str, Holdout]
+    ) -> Measurements:
+        """The fold's own selection is cut or filled, so that no test row has a say."""
+        subsets = subsets_within(budgets, self._nested, support, ranked, self._number)
+        holdouts = {}
+        unknown = {}
+        rivals = self._rivals(support, ranked)
+        for budget, subset in subsets.items():
+            same = [name for name in known if np.array_equal(rivals[name], subset)]
+            if same:
+                holdouts[size_key(budget)] = known[same[0]]
+            else:
+                unknown[size_key(budget)] = subset
+        scores: Measurements = {}
+        for name, holdout in (holdouts | self._predict(unknown)).items():
+            scores |= self._scores(name, holdout)
+        return scores
+
+    def _refit(self, wanted: Refits, variant: int) -> Measurements:
+        judge = self._whole.judge
+        refits = refits_in_fold(
+            wanted, n_columns=len(self._whole.usable), n_rows=len(self._fold.train)
+        )
 
         def score(refit: Refit) -> Floats:
-            return self._judge.quick_scores(
-                refit.subset, self._fold, self._part, variant=variant, effort=refit.effort
+            return judge.quick_scores(
+                refit.subset,
+                self._fold,
+                self._part,
+                variant=variant,
+                effort=refit.effort,
+                paired_size=len(wanted.kept),
             )
 
         keys = [refit.key for refit in refits]

@@ -55,6 +55,10 @@ class HoldoutEvaluator:
         """The metric of `quick_scores`. At low effort only the default one is reliable."""
         return self.data.target.default_metric if self.scorer.is_noisy else self.metric_name
 
+    @property
+    def perfect_quick_score(self) -> float:
+        return 0.0 if self.scorer.is_noisy else self.scorer.scale.perfect
+
     def predict(self, subset: Mask, fold: Fold) -> Holdout:
         """Fit the judge to the subset on the fold's training rows, and predict its test rows."""
         if self.scorer.releases_gil:
@@ -84,7 +88,14 @@ class HoldoutEvaluator:
             return jackknife(score_on, part[rows])
 
     def quick_scores(
-        self, subset: Mask, fold: Fold, part: Indices, *, variant: int, effort: float
+        self,
+        subset: Mask,
+        fold: Fold,
+        part: Indices,
+        *,
+        variant: int,
+        effort: float,
+        paired_size: int,
     ) -> Floats:
         """As `scores`, for the many refits of the evidence. A fit that fails scores NaN.
 
@@ -93,7 +104,7 @@ class HoldoutEvaluator:
         """
         if self.scorer.is_noisy:
             model = self.scorer.model.with_standard_effort()
-            predictions = model.fit(FitRequest(subset, fold, effort)).test
+            predictions = model.fit(FitRequest(subset, fold, effort, paired_size=paired_size)).test
             losses = predictions.losses()
             # A smaller fit may have fewer variants, and one without columns may have just one.
             return _jackknife_of_losses(losses[min(variant, len(losses) - 1)], predictions, part)

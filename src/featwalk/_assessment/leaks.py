@@ -1,35 +1,102 @@
-"""Find columns that alone nearly determine the target, as a leak of it would."""
+"""Find columns that alone nearly determine the target, on all the rows or on a part of them."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from featwalk._assessment.nested import NestedCV
-from featwalk._core.arrays import Mask
-from featwalk._core.deadline import Deadline
-from featwalk._core.trial import ImportanceRequest
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.dataset import Dataset
+from featwalk._core.folds import Fold
+from featwalk._core.protocols import ScoringConfig
+from featwalk._models.base import NO_ROWS, FitRequest
+from featwalk._models.forest.model import ForestModel
 from featwalk._stats.likeness import relevances
+from featwalk._stats.ranks import normal_scores
 
+LEAK = "leak"
+DOMINANT = "dominant"
+
+EFFORT = 0.2  # The share of a standard fit. A signal so strong needs no more.
+N_CLEARED = 5  # Once this many in a list are cleared, the weaker ones after them are not tried.
 LEAK_SHARE = 0.9  # Of the null model's loss, removed by one column alone.
-LEAK_EFFORT = 0.2  # The share of a standard fit. A signal so strong needs no more.
-N_CLEARED = 5  # Once this many in a list are no leaks, the weaker ones after them are not tried.
+# A dominant column removes this share of the loss on some part of the rows...
+PURE_SHARE = 0.94
+# ...and such parts hold this share of the null model's loss.
+MIN_DOMINATED_SHARE = 0.25
+MIN_PART_ROWS = 12  # A smaller part may be pure by chance.
+MAX_LEVELS = 10  # A column with more values is parted only into its commonest value and the rest.
+MIN_COMMON_SHARE = 0.1  # Of the rows, for a value such as zero or a gap to count as that.
 
 
-def find_leaks(nested: NestedCV, support: Mask) -> Mask:
-    """Try alone the kept columns, from the most important; then all, from the most relevant."""
-    ranked = np.argsort(-relevances(nested.data), kind="stable")
-    leaks = np.zeros(len(support), bool)
-    for suspects in (nested.by_importance(support), ranked[nested.usable[ranked]]):
+def find_leaks(nested: NestedCV, support: Mask, stand_ins: list[int]) -> dict[int, str]:
+    """Try alone the kept columns from the most important, and all from the most relevant.
+
+    Return `LEAK` or `DOMINANT` by column. Every one of the ``stand_ins`` for those is tried too.
+    """
+    data = replace(nested.data, sample_weight=None)  # One heavy row is easy to predict.
+    ranked = np.argsort(-relevances(data), kind="stable")
+    flag_of: dict[int, str] = {}
+
+    def flag(column: int) -> str:
+        if column not in flag_of:
+            flag_of[column] = _flag(data, column, nested.config)
+        return flag_of[column]
+
+    by_relevance = ranked[nested.usable[ranked]].tolist()
+    offered = [column for column in by_relevance if column in stand_ins]
+    for suspects in (nested.by_importance(support).tolist(), by_relevance, offered):
         n_cleared = 0
-        for column in suspects.tolist():
-            if leaks[column] or _is_leak(nested, column):
-                leaks[column] = True
-                continue
-            n_cleared += 1
+        for column in suspects:
+            n_cleared += not flag(column)
             if n_cleared == N_CLEARED:
                 break
-    return leaks
+    return {column: found for column, found in flag_of.items() if found}
 
 
-def _is_leak(nested: NestedCV, column: int) -> bool:
-    alone = np.arange(nested.data.table.n_columns) == column
-    outcome = nested.advisor.score(ImportanceRequest(alone, effort=LEAK_EFFORT), Deadline())
-    return outcome.score >= LEAK_SHARE
+def _flag(data: Dataset, column: int, config: ScoringConfig) -> str:
+    is_column = np.arange(data.table.n_columns) == column
+    alone = replace(data, table=data.table.take_columns(is_column))
+    versions = [alone]
+    if not data.target.is_categorical:  # In a heavy tail a forest cannot follow even a copy.
+        versions.append(replace(alone, target=replace(data.target, y=normal_scores(data.y))))
+    for version in versions:
+        rows, losses, null_losses = _held_out_losses(version, config)
+        if losses.sum() < (1 - LEAK_SHARE) * null_losses.sum():
+            return LEAK
+    parts = _parts(alone.table.column(0), bool(data.table.categorical[column]))[rows]
+    null_by_part = np.bincount(parts, null_losses)
+    is_pure = np.bincount(parts, losses) < (1 - PURE_SHARE) * null_by_part
+    is_pure &= np.bincount(parts) >= MIN_PART_ROWS
+    return DOMINANT if null_by_part[is_pure].sum() > MIN_DOMINATED_SHARE * null_losses.sum() else ""
+
+
+def _held_out_losses(alone: Dataset, config: ScoringConfig) -> tuple[Indices, Floats, Floats]:
+    """Rows, and their losses under a forest that did not see them and under the null model.
+
+    Out of bag would do, but for copies and groups, which a fine column merely recognises.
+    """
+    model = ForestModel.of(alone, replace(config, scoring=None))
+    is_tied = len(np.unique(alone.blocks)) < alone.n_rows
+    folds = config.folds if is_tied or config.folds_requested else []
+    requests = [
+        FitRequest(np.ones(1, bool), fold, EFFORT, choose_variant=True)
+        for fold in folds or [Fold(np.arange(alone.n_rows), NO_ROWS)]
+    ]
+    held_out = [fit.test if folds else fit.out_of_bag for fit in map(model.fit, requests)]
+    rows = np.concatenate([each.rows for each in held_out if each])
+    by_variant = np.hstack([each.losses() * each.weights for each in held_out if each])
+    weights = np.concatenate([each.weights for each in held_out if each])
+    null = alone.target.null_prediction(rows, weights) if len(rows) else np.zeros(1)
+    null_losses = alone.target.row_losses(null, rows) * weights if len(rows) else weights
+    return rows, by_variant[by_variant.sum(axis=1).argmin()], null_losses
+
+
+def _parts(values: Floats, is_categorical: bool) -> Indices:
+    """A partial leak is filled in only after the outcome, and is otherwise zero or missing."""
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) <= MAX_LEVELS or (is_categorical and len(counts) < len(values) / MIN_PART_ROWS):
+        return level
+    if counts.max() < MIN_COMMON_SHARE * len(values):
+        return np.zeros(len(values), np.intp)
+    return np.asarray(level != counts.argmax(), np.intp)

@@ -1,7 +1,8 @@
 """What each fold measures, and the estimates that the folds give together.
 
 A fold's measurements are named arrays of floats, so that a journal can keep them. Checkpoints
-hold the names, so none may change. Unless noted, an array holds the values of a `jackknife`.
+hold the names, so a change needs a new `ENTRY_VERSION`. Unless noted, an array holds the
+values of a `jackknife`.
 """
 
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ import numpy as np
 
 from featwalk._assessment.estimates import Estimate
 from featwalk._assessment.outer import OuterFolds
-from featwalk._core.arrays import Floats, Mask
+from featwalk._core.arrays import Floats, Indices, Mask
 
 Measurements = dict[str, Floats]
+ENTRY_VERSION = 2  # Of a fold's entry in a journal. From an older one, only its selection is used.
 
 # The subsets that every fold scores: its selection, and three baselines.
 SELECTION = "selection"
@@ -20,23 +22,30 @@ ALL_COLUMNS = "all"
 RANKING = "ranking"  # As many columns as the selection has, by mutual information.
 NO_COLUMNS = "none"
 SUBSETS = (SELECTION, ALL_COLUMNS, RANKING, NO_COLUMNS)
+INCLUDED = "included"  # A fourth baseline, if the selector has columns that it must keep.
 
 # What they are scored by, besides the target's familiar metrics.
 USERS_METRIC = "score"
-AGREEMENT = "agreement"
+RANK_CORRELATION = "rank correlation"
 
 SUPPORT = "support"  # The indices of the fold's selection.
 SECONDS = "seconds"  # One number: the time that the selection took.
 UNFINISHED = "unfinished"  # Present only if the search ran out of time.
-REFITTED_SELECTION = "chosen"  # The selection again, scored as the evidence's other refits are.
+TESTED_ROWS = "rows"  # The indices of the rows that the judge predicted.
+FINAL_SUBSET = "final"  # The selection made on all the rows, scored as the other refits are.
 
 
 def score_key(subset: str, metric: str = USERS_METRIC) -> str:
     return f"{subset}:{metric}"
 
 
-def removal_key(column: int) -> str:
-    return f"removed:{column}"
+def predictions_key(subset: str) -> str:
+    """Of the predictions of the tested rows, as (row, output) but flattened."""
+    return f"{subset}:predictions"
+
+
+def removal_key(columns: tuple[int, ...]) -> str:
+    return f"removed:{','.join(map(str, columns))}"
 
 
 def swap_key(kept: int, stand_in: int) -> str:
@@ -64,6 +73,22 @@ class FoldResults:
     def lead(self, key: str, over: str) -> Estimate:
         """One score less another. They are paired by part, which makes the error far smaller."""
         return self._estimate([fold[key] - fold[over] for fold in self._having(key, over)])
+
+    def predictions(self, subset: str) -> dict[int, tuple[Indices, Floats]]:
+        """By the number of each fold that has them: the rows, and their predictions."""
+        key = predictions_key(subset)
+        return {
+            number: (
+                fold[TESTED_ROWS].astype(np.intp),
+                fold[key].reshape(len(fold[TESTED_ROWS]), -1),
+            )
+            for number, fold in enumerate(self.by_fold)
+            if len(fold.get(key, ()))
+        }
+
+    def last_lead(self, key: str, over: str) -> Estimate:
+        """As `lead`, in the last fold alone."""
+        return Estimate.of([fold[key] - fold[over] for fold in self._having(key, over)[-1:]])
 
     @property
     def chosen(self) -> Mask:

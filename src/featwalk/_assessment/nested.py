@@ -1,10 +1,11 @@
 """The plan of a nested cross-validation: select in each outer fold, and judge on its test rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from featwalk._assessment.construction import Construction
 from featwalk._assessment.holdout import HoldoutEvaluator
 from featwalk._assessment.outer import OuterFolds
 from featwalk._assessment.refits import Refits
@@ -13,7 +14,8 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import ImportanceRequest
-from featwalk.objectives._advice import ModelAdvisor
+from featwalk._selectors.foreign import as_selector
+from featwalk._stats.copies import has_many_copies, with_copies
 from featwalk.objectives._advisors import Advisors
 
 IMPORTANCE_EFFORT = 0.3  # The share of a standard fit. Only a rough order is needed.
@@ -25,10 +27,15 @@ class NestedCV:
 
     selector: Any  # As the user gave it, but seeded. Only copies of it are fitted.
     outer: OuterFolds
+    config: ScoringConfig
+    objective: Any  # That of the judge.
     judge: HoldoutEvaluator
-    advisor: ModelAdvisor  # Gives importances and finds leaks, whatever the judge is.
+    advisors: Advisors
     left_out: Mask  # Identifiers, which the selector may not keep.
     usable: Mask  # What "all columns" means: those neither left out nor excluded.
+    included: Mask  # Those that are in every subset.
+    leaders: Indices  # Columns with one leader are kept or dropped together.
+    construction: Construction | None = None  # If the table was made by the user's pipeline.
     n_threads: int = 1  # For the fits within one fold.
     refits: Refits | None = None  # None without the evidence.
 
@@ -36,30 +43,60 @@ class NestedCV:
     def of(
         cls, selector: Any, data: Dataset, *, judge: Any, scoring: Any, cv: Any, seed: int
     ) -> "NestedCV":
-        """With every column usable. ``judge`` is an objective that fits a model, or its name."""
+        """``judge`` is an objective that fits a model, or its name."""
+        data = with_copies(data)
+        if not has_many_copies(data) and not (data.groups is None and isinstance(cv, int | None)):
+            data = replace(data, copies=None)  # A few are no reason to change the user's folds.
         outer = OuterFolds.of(data, cv, seed)
         config = ScoringConfig(
             scoring=scoring,
             folds=outer.folds,
-            folds_requested=outer.is_ordered or data.groups is not None,
+            folds_requested=outer.is_ordered or data.groups is not None or has_many_copies(data),
             seed=seed,
         )
-        evaluator = HoldoutEvaluator.of(judge, data, config)
+        return cls._on(data, selector, outer, config, judge)
+
+    @classmethod
+    def _on(
+        cls, data: Dataset, selector: Any, outer: OuterFolds, config: ScoringConfig, objective: Any
+    ) -> "NestedCV":
+        judge = HoldoutEvaluator.of(objective, data, config)
+        units = as_selector(selector)._units(data.table)
         return cls(
             selector=selector,
             outer=outer,
-            judge=evaluator,
-            advisor=Advisors(data, config, evaluator.scorer).forest,
+            config=config,
+            objective=objective,
+            judge=judge,
+            advisors=Advisors(data, config, judge.scorer),
             left_out=np.zeros(data.table.n_columns, bool),
-            usable=np.ones(data.table.n_columns, bool),
+            usable=~units.is_excluded,
+            included=units.is_included,
+            leaders=units.leader,
         )
 
     @property
     def data(self) -> Dataset:
         return self.judge.data
 
+    def without(self, left_out: Mask) -> "NestedCV":
+        return replace(self, left_out=left_out, usable=self.usable & ~left_out)
+
+    def for_fold(self, number: int) -> "NestedCV":
+        """The same, but with any constructed columns made from the fold's training rows alone."""
+        if self.construction is None:
+            return self
+        table = self.construction.dataset(self.outer.folds[number].train).table
+        data = replace(self.data, table=table)
+        return self._on(data, self.selector, self.outer, self.config, self.objective)
+
     def by_importance(self, subset: Mask, fold: int | None = None) -> Indices:
-        """The subset's columns, the most important first, on a fold's training rows or on all."""
+        """The subset's columns, the most important first, on a fold's training rows or on all.
+
+        The judge tells their importance if it can, and the forest otherwise.
+        """
         request = ImportanceRequest(subset, effort=IMPORTANCE_EFFORT, fold=fold)
-        importances = self.advisor.score(request, Deadline()).importances
+        importances = self.advisors.own.score(request, Deadline()).importances
+        if not len(importances):
+            importances = self.advisors.forest.score(request, Deadline()).importances
         return np.flatnonzero(subset)[np.argsort(-importances, kind="stable")]

@@ -10,7 +10,7 @@ import numpy as np
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import check_count
 from featwalk._core.dataset import Dataset
-from featwalk._core.folds import DEFAULT_FOLDS, Fold, make_folds, stratified_folds
+from featwalk._core.folds import DEFAULT_FOLDS, Fold, looks_ahead, make_folds, stratified_folds
 from featwalk._stats.neighbours import neighbours_are_near_copies
 
 N_PARTS = 40  # Over all the folds. The standard error comes from the spread of their scores.
@@ -38,7 +38,7 @@ class OuterFolds:
             else:
                 cv = max(2, min(int(cv), len(np.unique(data.groups))))
         folds = stratified_folds(data, cv, seed) if are_shuffled else make_folds(data, cv, seed)
-        is_ordered = not are_shuffled and (_look_ahead(folds) or neighbours_are_near_copies(data))
+        is_ordered = not are_shuffled and (looks_ahead(folds) or neighbours_are_near_copies(data))
         tested = np.concatenate([fold.test for fold in folds])
         return cls(
             folds=folds,
@@ -48,6 +48,10 @@ class OuterFolds:
             seed=seed,
         )
 
+    @property
+    def look_ahead(self) -> bool:
+        return looks_ahead(self.folds)
+
     def parts(self, data: Dataset, fold: int) -> Indices:
         """Cut a fold's test rows into parts. Return a part's number for every row of the table.
 
@@ -55,10 +59,7 @@ class OuterFolds:
         close to independent. Rows that the fold does not test get 0.
         """
         test = self.folds[fold].test
-        # A block is a group, or without groups a single row.
-        _, block = np.unique(
-            test if data.groups is None else data.groups[test], return_inverse=True
-        )
+        _, block = np.unique(data.blocks[test], return_inverse=True)
         n_blocks = int(block.max()) + 1
         if not self.is_ordered:
             rng = np.random.default_rng([self.seed, PARTS_STREAM, fold])
@@ -70,7 +71,7 @@ class OuterFolds:
 
     def describe(self, data: Dataset) -> str:
         n_folds = len(self.folds)
-        if _look_ahead(self.folds):
+        if self.look_ahead:
             return f"{n_folds} folds in time order"
         if data.groups is not None:
             return f"{n_folds} grouped folds"
@@ -79,8 +80,3 @@ class OuterFolds:
         if self.are_shuffled:
             return f"{n_folds} shuffled folds"
         return f"{n_folds} folds"
-
-
-def _look_ahead(folds: list[Fold]) -> bool:
-    """Whether every fold tests only rows that come after its training rows."""
-    return all(fold.train.max() < fold.test.min() for fold in folds)

@@ -1,19 +1,23 @@
 """The steps of an assessment, on a dataset that is already checked."""
 
-import warnings
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from featwalk._assessment.budgets import ladder
+from featwalk._assessment.caught_warnings import catching_warnings, distinct, warn_once
 from featwalk._assessment.conclusion import conclude
+from featwalk._assessment.construction import Construction
 from featwalk._assessment.evidence import EvidencePlan
 from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.running import run_folds
 from featwalk._assessment.selection import judge_for, select, settings_of
 from featwalk._core.arrays import Mask
 from featwalk._core.dataset import Dataset
+from featwalk._core.doubts import Doubt, warn
 from featwalk._core.estimators import unfitted_copy
 from featwalk._core.seeding import resolve_seed, seeded
 from featwalk._engine.engine import Progress
@@ -21,9 +25,9 @@ from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal, from_text, to_text
 from featwalk._engine.workers import Workers
 from featwalk._report.assessment import Assessment
-from featwalk._selectors.foreign import as_selector
+from featwalk._selectors.screening import warn_of_rows
 from featwalk._selectors.selection import Selection
-from featwalk._stats.neighbours import neighbours_are_near_copies, rows_are_repeated
+from featwalk._stats.neighbours import neighbours_are_near_copies
 
 ALL_ROWS_KEY = "all rows"  # The journal's entry for the selection on all the rows.
 
@@ -42,10 +46,13 @@ def assess_dataset(
     evidence: bool = True,
     selection: Selection | None = None,
     progress: Progress | None = None,
+    construction: Construction | None = None,
+    earlier: Sequence[Warning] = (),
 ) -> Assessment:
     """Select on all the rows, run the folds, and conclude. The parameters are those of `assess`.
 
     ``selection`` is the selector's result on these very rows, if the caller already has it.
+    ``construction`` is what made the table, and ``earlier`` the warnings drawn on the way here.
     """
     settings = settings_of(selector)
     seed = resolve_seed(random_state)
@@ -57,7 +64,7 @@ def assess_dataset(
         checkpoint = settings.checkpoint
     if n_jobs is None:
         n_jobs = settings.n_jobs
-    with ExitStack() as stack:
+    with catching_warnings() as caught, ExitStack() as stack:
         journal = None
         if checkpoint is not None:
             given_seed = None if random_state is None else seed
@@ -65,10 +72,10 @@ def assess_dataset(
             journal = stack.enter_context(Journal(checkpoint, identify(data, identity), seed))
             seed = journal.seed  # A resumed run goes on with the seed that it first drew.
         selector = _copy_for_this_run(selector, seed, n_jobs=n_jobs, checkpoint=checkpoint)
-        usable = ~left_out & ~as_selector(selector)._excluded_columns(data.table)
         judge = judge_for(selector, estimator)
         nested = NestedCV.of(selector, data, judge=judge, scoring=scoring, cv=cv, seed=seed)
-        nested = replace(nested, left_out=left_out, usable=usable)
+        nested = replace(nested.without(left_out), construction=construction)
+        warn_of_rows(nested.data)
         if nested.outer.are_shuffled:
             _warn_if_shuffling_flatters(data)
         if selection is None:
@@ -77,12 +84,14 @@ def assess_dataset(
         plan = None
         if evidence:
             plan = EvidencePlan.of(nested, selection.support)
-            nested = replace(nested, refits=plan.refits(n_usable=int(usable.sum())))
+            nested = replace(nested, refits=plan.refits(ladder(nested, selection.support)))
         if Workers(n_jobs).on_cluster and settings.keeps_journal:
             # The folder is on this machine, so on a cluster only whole folds are kept.
             nested = replace(nested, selector=unfitted_copy(selector).set_params(checkpoint=None))
         results = run_folds(nested, n_jobs, journal, progress)
-    return conclude(nested, results, selection, plan)
+    warn_once(caught)
+    doubts = [each for each in distinct([*earlier, *caught]) if isinstance(each, Doubt)]
+    return conclude(nested, results, selection, plan, doubts)
 
 
 def _copy_for_this_run(selector: Any, seed: int, **run_parameters: Any) -> Any:
@@ -97,16 +106,10 @@ def _copy_for_this_run(selector: Any, seed: int, **run_parameters: Any) -> Any:
 def _warn_if_shuffling_flatters(data: Dataset) -> None:
     """It does so if a test row is likely to have a copy among the training rows."""
     if neighbours_are_near_copies(data):
-        warnings.warn(
+        warn(
+            "time_order",
             "Neighbouring rows are near copies, as in a time series, so shuffled folds flatter the "
             "assessment. Pass a splitter such as TimeSeriesSplit as cv, or --time or --groups.",
-            stacklevel=2,
-        )
-    if rows_are_repeated(data):
-        warnings.warn(
-            "Many rows are exact copies, as after a join or oversampling, so shuffled folds "
-            "flatter the assessment. Drop the copies, or keep them together with groups.",
-            stacklevel=2,
         )
 
 

@@ -6,14 +6,17 @@ from hashlib import sha256
 from typing import Any
 
 from featwalk._assessment.caught_warnings import Caught, warn_once
-from featwalk._assessment.fold import run_fold
-from featwalk._assessment.measurements import UNFINISHED, FoldResults, Measurements
+from featwalk._assessment.fold import FoldJob, run_fold
+from featwalk._assessment.measurements import ENTRY_VERSION, UNFINISHED, FoldResults, Measurements
 from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.selection import settings_of
+from featwalk._core.doubts import Doubt
 from featwalk._core.trial import Status
 from featwalk._engine.engine import Progress
 from featwalk._engine.journal import Journal, from_text, to_text
 from featwalk._engine.workers import Workers
+
+DOUBTS = "doubts"  # In a journal's entry, beside the measurements.
 
 
 def run_folds(
@@ -22,16 +25,21 @@ def run_folds(
     """Measure each fold that the journal does not hold yet."""
     n_folds = len(nested.outer.folds)
     done: dict[int, Measurements] = {}
+    caught_by_fold: dict[int, Caught] = {}
+    waiting = []
     for fold in range(n_folds):
         if journal and (entry := journal.recall(_journal_key(nested, fold))):
-            done[fold] = {key: from_text(text) for key, text in entry.items()}
-    waiting = [fold for fold in range(n_folds) if fold not in done]
+            done[fold] = _measurements_in(entry)
+            caught_by_fold[fold] = [Doubt(*doubt) for doubt in entry[DOUBTS]]
+        elif journal and (entry := journal.recall_any(f"fold {fold} ")):
+            waiting.append(FoldJob(fold, known=_measurements_in(entry)))
+        else:
+            waiting.append(FoldJob(fold))
 
     def report(status: Status, n_evals: int) -> None:
         if progress:
             progress(Status("assessing", (len(done) + status.done) / n_folds), n_evals)
 
-    all_caught: Caught = []
     with Workers(n_jobs) as workers:
         # A selector that spreads its own work does so in threads, which share the data.
         needs_no_processes = settings_of(nested.selector).is_parallel or workers.n_jobs == 1
@@ -42,18 +50,25 @@ def run_folds(
         else:
             results = workers.map(partial(run_fold, progress=None), nested, waiting, "processes")
         for place, (measurements, caught) in results:
-            fold = waiting[place]
+            fold = waiting[place].number
             done[fold] = measurements
-            all_caught += caught
+            caught_by_fold[fold] = caught
             if journal and UNFINISHED not in measurements:
                 entry = {key: to_text(values) for key, values in measurements.items()}
+                entry[DOUBTS] = [
+                    [str(each), each.code] for each in caught if isinstance(each, Doubt)
+                ]
                 journal.write(_journal_key(nested, fold), entry)
-    warn_once(all_caught)
+    warn_once([warning for fold in range(n_folds) for warning in caught_by_fold[fold]])
     by_fold = [done[fold] for fold in range(n_folds)]
     return FoldResults(by_fold, nested.outer, nested.data.table.n_columns)
+
+
+def _measurements_in(entry: dict[str, Any]) -> Measurements:
+    return {key: from_text(text) for key, text in entry.items() if key != DOUBTS}
 
 
 def _journal_key(nested: NestedCV, fold: int) -> str:
     """It names the refits too, since an entry that was made for others lacks measurements."""
     refits_digest = sha256(repr(nested.refits).encode()).hexdigest()[:16]
-    return f"fold {fold} {refits_digest}"
+    return f"fold {fold} {refits_digest} version {ENTRY_VERSION}"

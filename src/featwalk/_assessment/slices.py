@@ -253,7 +253,7 @@ class _SliceJob:
     seed: int
 
     def run(self, number: int) -> tuple[_SliceResult, Caught]:
-        with catching_warnings() as caught:
+        with catching_warnings(in_a_fold=True) as caught:
             result = self._select_and_score(number)
         return result, caught
 

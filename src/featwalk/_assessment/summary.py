@@ -1,12 +1,14 @@
-"""The verdict in one sentence."""
+"""The verdict in a sentence, followed by the reasons to doubt it."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from featwalk._assessment.doubts import few_rows_decide
 from featwalk._assessment.measurements import (
     ALL_COLUMNS,
     NO_COLUMNS,
+    RANK_CORRELATION,
     SELECTION,
     USERS_METRIC,
     FoldResults,
@@ -14,10 +16,16 @@ from featwalk._assessment.measurements import (
 )
 from featwalk._assessment.nested import NestedCV
 from featwalk._core.arrays import Mask
-from featwalk._core.checks import counted, listing
-from featwalk._report.words import SQUARED_LOSSES, number_text, share_text
-
-MAX_NAMED_LEAKS = 3
+from featwalk._core.checks import counted
+from featwalk._core.doubts import Doubt
+from featwalk._report.words import (
+    SQUARED_LOSSES,
+    WARNING_PREFIX,
+    number_text,
+    share_text,
+    shown_as,
+    size_range_text,
+)
 
 
 class _QuotedMetric(NamedTuple):
@@ -29,24 +37,15 @@ class _QuotedMetric(NamedTuple):
 
 
 def summarise(
-    verdict: str,
-    nested: NestedCV,
-    results: FoldResults,
-    support: Mask,
-    *,
-    leaks: list[str],
-    is_unfinished: bool,
+    verdict: str, nested: NestedCV, results: FoldResults, support: Mask, doubts: list[Doubt]
 ) -> str:
-    sentence = _main_clause(verdict, nested, results, support)
-    if leaks:
-        alone = "each alone" if len(leaks) > 1 else "alone"
-        sentence += (
-            f", but {listing(leaks, MAX_NAMED_LEAKS)} {alone} nearly determines the target and "
-            "may be a leak"
+    sentences = [f"{_main_clause(verdict, nested, results, support)}."]
+    if verdict in ("better", "as_good") and (results.chosen != support).any():
+        sentences.append(
+            "That is the score of the method, whose own selections in the folds had "
+            f"{size_range_text(results.chosen)}."
         )
-    if is_unfinished:
-        sentence += "; the search was unfinished at its time limit"
-    return f"{sentence}."
+    return WARNING_PREFIX.join([" ".join(sentences), *map(str, doubts)])
 
 
 def _main_clause(verdict: str, nested: NestedCV, results: FoldResults, support: Mask) -> str:
@@ -89,6 +88,15 @@ def _quoted_metric(verdict: str, nested: NestedCV, results: FoldResults) -> _Quo
     if users_metric not in SQUARED_LOSSES:
         as_text = number_text if users_metric.startswith("neg_") else share_text
         return _QuotedMetric(USERS_METRIC, users_metric, as_text)
+    is_behind_by_ranks = (
+        verdict == "keep_everything"
+        and few_rows_decide(nested)
+        and _mean(results, SELECTION, RANK_CORRELATION)
+        < _mean(results, ALL_COLUMNS, RANK_CORRELATION)
+    )
+    # Beside a wild value R2 is near zero, whatever the columns.
+    if is_behind_by_ranks or len(nested.data.target.wild_rows()):
+        return _QuotedMetric(RANK_CORRELATION, RANK_CORRELATION, share_text)
     familiar = next(
         name
         for name in nested.data.target.familiar_metrics
@@ -97,13 +105,10 @@ def _quoted_metric(verdict: str, nested: NestedCV, results: FoldResults) -> _Quo
     lead = _mean(results, SELECTION, familiar) - _mean(results, ALL_COLUMNS, familiar)
     if (verdict == "better" and lead < 0) or (verdict == "keep_everything" and lead > 0):
         # The familiar metric would seem to deny the verdict, which rests on the loss.
-        return _QuotedMetric(USERS_METRIC, SQUARED_LOSSES[users_metric], _loss_text)
+        shown = shown_as(users_metric)
+        return _QuotedMetric(USERS_METRIC, shown.name, shown.text)
     return _QuotedMetric(familiar, familiar, share_text)
 
 
 def _mean(results: FoldResults, subset: str, metric: str = USERS_METRIC) -> float:
     return results.estimate(score_key(subset, metric)).mean
-
-
-def _loss_text(score: float) -> str:
-    return number_text(-score)

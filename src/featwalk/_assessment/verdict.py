@@ -1,10 +1,10 @@
 """From the folds' scores to one of the four verdicts."""
 
-import math
+from typing import NamedTuple
 
 from featwalk._assessment.measurements import (
-    AGREEMENT,
     ALL_COLUMNS,
+    RANK_CORRELATION,
     SELECTION,
     FoldResults,
     score_key,
@@ -12,30 +12,43 @@ from featwalk._assessment.measurements import (
 from featwalk._assessment.nested import NestedCV
 from featwalk._core.arrays import Mask
 
-SIGNAL_CONFIDENCE = 0.985  # One-sided. Two subsets are tested, and either may claim a signal.
-# Each pair of rows counts twice, once with either row held out, which can double the variance.
-SIGNAL_WIDENING = math.sqrt(2)
-UNDERFLOW = 1e-300  # An agreement below this is zero, even if its margin is zero too.
+# A z-score, for a one-sided level of 1.5%. Two subsets are tested, and either may claim a signal.
+CLEAR_SIGNAL = 2.17
+# Once all the columns have shown a signal, this much is enough to say that the selection has it.
+KEPT_SIGNAL = 1.3
 # A share of the range from no columns to a perfect score. A smaller deficit is never held
 # against the selection, however certain it is.
 NEGLIGIBLE_DEFICIT = 0.01
+NEGLIGIBLE_RANK_DEFICIT = 0.05  # In rank correlation.
 
 
-def decide(nested: NestedCV, results: FoldResults, support: Mask) -> str:
+class Signals(NamedTuple):
+    """The `signal_strength` of two subsets."""
+
+    selection: float
+    all_columns: float
+
+
+def decide(
+    nested: NestedCV,
+    results: FoldResults,
+    support: Mask,
+    signals: Signals,
+    has_heavy_tail: bool = False,
+) -> str:
     """Whether there is any signal, and then how the selection compares with all the columns."""
-    selection_has_signal = _has_signal(results, SELECTION)
-    if not (selection_has_signal or _has_signal(results, ALL_COLUMNS)):
+    if max(signals) <= CLEAR_SIGNAL:
         return "no_signal"
     lead = results.lead(score_key(SELECTION), over=score_key(ALL_COLUMNS))
     scale = nested.judge.scorer.scale
     is_behind = lead.mean < -max(lead.margin(), NEGLIGIBLE_DEFICIT * (scale.perfect - scale.null))
+    if has_heavy_tail:  # A few rows could hide any deficit in the loss.
+        by_ranks = results.lead(
+            score_key(SELECTION, RANK_CORRELATION), over=score_key(ALL_COLUMNS, RANK_CORRELATION)
+        )
+        is_behind |= by_ranks.mean < -max(by_ranks.margin(), NEGLIGIBLE_RANK_DEFICIT)
     dropped_nothing = support[nested.usable].all()
-    lost_the_signal = not (selection_has_signal or lead.mean >= 0)
-    if is_behind or dropped_nothing or lost_the_signal:
+    kept_the_signal = signals.selection > (KEPT_SIGNAL if lead.mean >= 0 else CLEAR_SIGNAL)
+    if is_behind or dropped_nothing or not kept_the_signal:
         return "keep_everything"
     return "better" if lead.mean > lead.margin() else "as_good"
-
-
-def _has_signal(results: FoldResults, subset: str) -> bool:
-    agreement = results.estimate(score_key(subset, AGREEMENT))
-    return agreement.mean > agreement.margin(SIGNAL_CONFIDENCE, SIGNAL_WIDENING) + UNDERFLOW

@@ -5,11 +5,13 @@ from typing import Any
 
 from featwalk._cli.terminal import Terminal
 from featwalk._report.assessment import Assessment
-from featwalk._report.reasons import Reason, reasons
+from featwalk._report.budgets import budget_metrics, budget_rows
+from featwalk._report.reasons import reasons, removal_metric
 from featwalk._report.style import short_name
-from featwalk._report.words import SUBSET_NAMES, interval_text, share_text, shown_as, stability_text
+from featwalk._report.words import SUBSET_NAMES, share_text, shown_as, stability_text
 
 MAX_REASONS = 12  # Lines for kept columns, and for flagged ones, so that it fits a screen.
+MAX_NAMES_FOR_BUDGET = 5
 DROPPED_STATUSES = {
     "redundant": "redundant",
     "related": "related to the target",
@@ -20,6 +22,7 @@ DROPPED_STATUSES = {
 SAVED_ATTRIBUTES = (
     "verdict",
     "summary",
+    "warnings",
     "metric",
     "score",
     "interval",
@@ -27,7 +30,9 @@ SAVED_ATTRIBUTES = (
     "all_features_score",
     "ranking_score",
     "no_features_score",
+    "included_score",
     "stability",
+    "sizes",
 )
 
 
@@ -36,7 +41,9 @@ def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
     terminal.say()
     _print_scores(terminal, assessment)
     terminal.say()
-    _print_reasons(terminal, reasons(assessment))
+    _print_reasons(terminal, assessment)
+    terminal.say()
+    _print_budgets(terminal, assessment)
     terminal.say()
     terminal.say(assessment.summary)
 
@@ -44,25 +51,39 @@ def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
 def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
     details = assessment._details
     terminal.say(f"On unseen rows ({details.settings['folds']}, with 95% intervals):")
-    table_columns = [["", *SUBSET_NAMES.values()]]
+    table_columns = [["", *(SUBSET_NAMES[subset] for subset in details.scores[assessment.metric])]]
     for metric, scores in details.scores.items():
-        name, sign = shown_as(metric)
+        shown = shown_as(metric)
         if metric == assessment.metric:
-            cells = [interval_text(*score, sign) for score in scores.values()]
+            cells = [shown.interval_text(*score) for score in scores.values()]
         else:
             cells = [share_text(score.mean) for score in scores.values()]
-        table_columns.append([name, *cells])
+        table_columns.append([shown.name, *cells])
     terminal.say_table(list(zip(*table_columns, strict=True)))
     terminal.say(stability_text(assessment.stability, details.chosen))
 
 
-def _print_reasons(terminal: Terminal, rows: list[Reason]) -> None:
+def _print_budgets(terminal: Terminal, assessment: Assessment) -> None:
+    terminal.say("With fewer or more columns, on unseen rows:")
+    table = [["budget", *(shown_as(metric).name for metric in budget_metrics(assessment)), "keep"]]
+    for row in budget_rows(assessment, MAX_NAMES_FOR_BUDGET):
+        (mean, interval), *others = row.scores
+        familiar = [other for other, _ in others]
+        table.append([f"{row.size:,}", f"{mean} {interval}", *familiar, row.columns])
+    terminal.say_table(table)
+
+
+def _print_reasons(terminal: Terminal, assessment: Assessment) -> None:
+    rows = reasons(assessment)
     kept = [row for row in rows if row.status == "kept"]
+    title = f"Why each is kept, with the change in {removal_metric(assessment)} without it"
     if len(kept) > MAX_REASONS:
-        terminal.say(f"Why each is kept (the {MAX_REASONS} most missed; --report has all):")
+        terminal.say(f"{title} (optimistic; the {MAX_REASONS} most missed, and --report has all):")
     else:
-        terminal.say("Why each is kept:")
-    terminal.say_table([(short_name(row.name), row.text) for row in kept[:MAX_REASONS]])
+        terminal.say(f"{title} (optimistic):")
+    terminal.say_table(
+        [(short_name(row.name), row.removal, row.text) for row in kept[:MAX_REASONS]]
+    )
     counts = Counter(row.status for row in rows)
     dropped = [
         f"{counts[status]:,} {words}"

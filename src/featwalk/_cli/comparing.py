@@ -17,7 +17,7 @@ from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.seeding import resolve_seed
 from featwalk._report.data import ScoreTable
-from featwalk._report.words import interval_text, share_text, shown_as
+from featwalk._report.words import share_text, shown_as
 from featwalk._selectors import RankSelector, SubsetSelector
 from featwalk.rankings._resolve import BY_NAME as RANKINGS
 from featwalk.searches._resolve import BY_NAME as SEARCHES
@@ -129,12 +129,12 @@ def _row(name: str, table: ScoreTable, subset: str, size: float) -> Row:
 
 
 def _print_table(terminal: Terminal, nested: NestedCV, rows: list[Row]) -> None:
-    metric, sign = shown_as(nested.judge.metric_name)
-    table = [["method", metric, *rows[0]["figures"], "columns", "seconds", "stability"]]
+    shown = shown_as(nested.judge.metric_name)
+    table = [["method", shown.name, *rows[0]["figures"], "columns", "seconds", "stability"]]
     best_first = sorted(rows, key=lambda row: np.nan_to_num(-row["score"], nan=np.inf))
     for row in best_first:
         low, high = row["interval"]
-        cells = [row["method"], interval_text(row["score"], low, high, sign)]
+        cells = [row["method"], shown.interval_text(row["score"], low, high)]
         cells += [share_text(score) for score in row["figures"].values()]
         cells.append(f"{round(row['size'], 1):g}")
         cells += [f"{row[key]:.2f}" if key in row else "" for key in ("seconds", "stability")]

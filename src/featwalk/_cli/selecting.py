@@ -35,6 +35,7 @@ from featwalk._io.reading import Reading
 from featwalk._io.result_file import make_result, write_result
 from featwalk._report.assessment import Assessment
 from featwalk._selectors import SubsetSelector
+from featwalk._selectors.screening import screened
 from featwalk._selectors.selection import SearchRecord, Selection
 from featwalk.objectives._resolve import resolve_objective
 
@@ -191,7 +192,7 @@ def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str
 
 def _score_by(selector: SubsetSelector, data: Dataset, metric: str) -> float:
     """Score the kept columns once more, by another metric."""
-    kept = replace(data, table=data.table.take_columns(selector.support_))
+    kept = replace(screened(data), table=data.table.take_columns(selector.support_))
     config = ScoringConfig.of(data, metric, selector.cv, selector.seed_)
     scorer = resolve_objective(selector.objective).prepare(kept, config)
     all_kept = Trial(np.ones(kept.table.n_columns, bool))
@@ -264,6 +265,7 @@ def _assessed(
                 n_jobs=selector.n_jobs,
                 selection=selection,
                 progress=progress,
+                earlier=terminal.warnings,
             )
     except ValueError as error:  # The selection stands, though the table is too small for folds.
         if is_demanded or not (model or isinstance(error, InputError)):

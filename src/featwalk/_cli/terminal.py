@@ -30,12 +30,13 @@ class Terminal(ExitStack):
         super().__init__()
         self.is_for_scripts = is_for_scripts
         self._warned: set[str] = set()
+        self.warnings: list[Warning] = []  # Those shown so far.
 
     def __enter__(self) -> Self:
         super().__enter__()
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
         self.enter_context(warnings.catch_warnings())
-        warnings.showwarning = lambda message, *_, **__: self._warn(str(message))
+        warnings.showwarning = lambda message, *_, **__: self._warn(message)
         return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
@@ -68,10 +69,11 @@ class Terminal(ExitStack):
 
             print(as_json(result), flush=True)
 
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            self.note(f"Warning: {message}")
+    def _warn(self, warning: Warning | str) -> None:
+        if str(warning) not in self._warned:
+            self._warned.add(str(warning))
+            self.warnings.append(warning if isinstance(warning, Warning) else UserWarning(warning))
+            self.note(f"Warning: {warning}")
 
     def note(self, text: str) -> None:
         """Print a line that is no part of the result, to standard error."""

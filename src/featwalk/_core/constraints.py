@@ -19,7 +19,7 @@ from featwalk._core.table import Table
 COST_TOLERANCE = 1e-10  # A share of max_cost, so that 0.1 and 0.2 fit into 0.3.
 
 
-class _Units(NamedTuple):
+class Units(NamedTuple):
     """For each column: its unit's leader, and whether that unit is included, or excluded."""
 
     leader: Indices
@@ -48,7 +48,7 @@ class Constraints:
         constant column. ``left_out`` columns are excluded too, unless their group holds others.
         """
         min_columns, max_columns = self._size_limits(table.n_columns)
-        leader, is_included, is_excluded = self._units(table)
+        leader, is_included, is_excluded = self.units(table)
         if left_out is not None:
             is_excluded |= ~_whole_units(~left_out, leader)
         widths = np.bincount(leader, minlength=table.n_columns)
@@ -104,14 +104,9 @@ class Constraints:
             limits_size_only=not has_other_rules,
         )
 
-    def forced(self, table: Table) -> tuple[Mask, Mask]:
-        """The columns that are in every subset, and those that are in none."""
-        units = self._units(table)
-        return units.is_included, units.is_excluded
-
     def unmentioned(self, table: Table) -> Mask:
         """The columns that are neither included, excluded nor in a group."""
-        units = self._units(table)
+        units = self.units(table)
         is_alone = np.bincount(units.leader)[units.leader] == 1
         return np.asarray(is_alone & ~units.is_included & ~units.is_excluded)
 
@@ -131,7 +126,7 @@ class Constraints:
             )
         return int(self.min_features), int(min(self.max_features, n_columns))
 
-    def _units(self, table: Table) -> _Units:
+    def units(self, table: Table) -> Units:
         include = table.mask([] if self.include is None else self.include, "include")
         exclude = table.mask([] if self.exclude is None else self.exclude, "exclude")
         in_both = np.flatnonzero(include & exclude)
@@ -149,7 +144,7 @@ class Constraints:
                 "but feature_groups puts them in one group."
             )
         leader[is_included] = is_included.argmax()  # All the included columns become one unit.
-        return _Units(leader, is_included, is_excluded)
+        return Units(leader, is_included, is_excluded)
 
     def _group_leaders(self, table: Table) -> Indices:
         """For each column, the first column of its group, or itself if it is in none."""

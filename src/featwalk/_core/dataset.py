@@ -37,6 +37,7 @@ class Dataset:
     given_rows: Indices  # Each row's index in the user's table.
     n_given_rows: int  # The length of the user's table.
     fit_params: FitParams = field(default_factory=FitParams)  # For the user's model.
+    copies: Indices | None = None  # Rows that share a number are copies. Folds keep them together.
 
     @property
     def n_rows(self) -> int:
@@ -57,6 +58,13 @@ class Dataset:
             return np.ones(self.n_rows)
         weights = self.sample_weight / self.sample_weight.max()  # So that the sum cannot overflow.
         return np.asarray(weights / weights.mean())
+
+    @property
+    def blocks(self) -> Indices:
+        """A number for each row. Only rows with different numbers are independent."""
+        if self.groups is not None:
+            return self.groups.astype(np.intp)
+        return np.arange(self.n_rows) if self.copies is None else self.copies
 
     @property
     def queries(self) -> Floats | None:
@@ -85,6 +93,7 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             given_rows=self.given_rows[rows],
             fit_params=self.fit_params.take(rows),
+            copies=None if self.copies is None else self.copies[rows],
         )
 
 

@@ -64,9 +64,12 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
         if isinstance(cv, ForwardFolds):  # The user gave a time column, and no cv by that name.
             raise
         raise InputError(f"cv={cv!r:.80} cannot split these rows: {error}") from error
-    folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
     if not folds:
         raise InputError("cv gave no folds. A generator is spent after one fit: pass a list.")
+    folds = [_with_copies_on_one_side(data, fold) for fold in folds]
+    folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
+    if not folds:
+        raise InputError("Every fold of cv lacks either training rows or test rows.")
     for fold in folds:
         _refuse_overlap(data, fold)
     return folds
@@ -77,15 +80,40 @@ def stratified_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
 
     Unlike ``StratifiedKFold``, this takes classes with fewer rows than there are folds.
     """
-    n_folds = min(n_folds, data.n_rows)
-    shuffled = np.random.default_rng(seed).permutation(data.n_rows)
+    first_copy = _first_copies(data)
+    originals = np.unique(first_copy)
+    n_folds = min(n_folds, len(originals))
+    shuffled = np.random.default_rng(seed).permutation(originals)
     by_stratum = shuffled[np.argsort(data.target.strata[shuffled], kind="stable")]
     fold_of_row = np.empty(data.n_rows, int)
-    fold_of_row[by_stratum] = np.arange(data.n_rows) % n_folds
+    fold_of_row[by_stratum] = np.arange(len(originals)) % n_folds
+    fold_of_row = fold_of_row[first_copy]
     return [
         Fold(train=np.flatnonzero(fold_of_row != fold), test=np.flatnonzero(fold_of_row == fold))
         for fold in range(n_folds)
     ]
+
+
+def looks_ahead(folds: list[Fold]) -> bool:
+    """Whether every fold tests only rows that come after its training rows."""
+    return all(fold.train.max() < fold.test.min() for fold in folds)
+
+
+def _first_copies(data: Dataset) -> Indices:
+    """For each row, the first row that it is a copy of. That is mostly itself."""
+    if data.copies is None:
+        return np.arange(data.n_rows)
+    _, first, cluster = np.unique(data.copies, return_index=True, return_inverse=True)
+    return np.asarray(first[cluster])
+
+
+def _with_copies_on_one_side(data: Dataset, fold: Fold) -> Fold:
+    """Leave out each later copy that lies across the fold from the first one."""
+    if data.copies is None:
+        return fold
+    first_copy = _first_copies(data)
+    train = fold.train[~np.isin(first_copy[fold.train], fold.test)]
+    return Fold(train, fold.test[~np.isin(first_copy[fold.test], first_copy[train])])
 
 
 def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
@@ -100,11 +128,26 @@ def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
         cv = cv.split()
     lists_splits = not isinstance(cv, Integral) and not hasattr(cv, "split")
     if lists_splits:
-        return [Fold(_own_rows(data, train), _own_rows(data, test)) for train, test in cv]
+        return _listed_folds(data, list(cv), seed)
     splitter = deepcopy(check_cv(cv, data.y, classifier=data.target.is_categorical))
     seed_splitter(splitter, seed)
     splits = splitter.split(data.table.source, data.y, data.groups)
     return [Fold(np.asarray(train), np.asarray(test)) for train, test in splits]
+
+
+def _listed_folds(data: Dataset, splits: list[Any], seed: int) -> list[Fold]:
+    """Within an assessment's training rows, a list may have no test rows left.
+
+    Those rows are then split afresh in the list's manner: in time order, or else as usual.
+    """
+    folds = [Fold(_own_rows(data, train), _own_rows(data, test)) for train, test in splits]
+    is_part = data.n_rows < data.n_given_rows
+    if not (folds and is_part) or any(len(fold.train) and len(fold.test) for fold in folds):
+        return folds
+    given = [Fold(*(np.arange(data.n_given_rows)[side] for side in split)) for split in splits]
+    if looks_ahead(given):
+        return list(ForwardFolds().split(None, None, data.blocks))
+    return make_folds(data, None, seed)
 
 
 def _own_rows(data: Dataset, given_rows: Any) -> Indices:

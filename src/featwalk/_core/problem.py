@@ -31,12 +31,12 @@ class Scale(NamedTuple):
 class Advising:
     """Which advisors suit the objective."""
 
-    forest_is_objective: bool = False  # The forest advisor has the objective's model and metric.
+    forest_is_objective: bool = False  # The forest advisor's scores rank subsets as it does.
     own_model: bool = False  # There is an advisor ``OWN``, though it may lack importances.
     own_model_is_costly: bool = False  # It is the user's, and has no low effort.
     proxy: str | None = None  # The model of the advisor ``PROXY``: ``FOREST``, ``OWN`` or none.
-    # The proxy is another model than the objective's, and far cheaper. It takes the objective's
-    # place wherever a rough score will do.
+    # The proxy is far cheaper or steadier than the objective. It takes the objective's place
+    # wherever a rough score will do.
     proxy_stands_in: bool = False
 
 

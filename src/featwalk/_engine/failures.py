@@ -1,13 +1,13 @@
 """Keep track of the subsets that could not be scored, and tell the user of them."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
+from featwalk._core.doubts import warn
 from featwalk._core.problem import Problem
 from featwalk._core.trial import Outcome
 from featwalk._engine.diagnosis import Diagnosis
@@ -82,10 +82,10 @@ class Failures:
     def warn(self, diagnosis: Diagnosis, n_evals: int) -> None:
         """Give one warning for all the failures among the run's ``n_evals`` evaluations."""
         if self._failed:
-            warnings.warn(
+            warn(
+                "failures",
                 f"{len(self._failed)} of {n_evals} subsets could not be scored and were passed "
                 f"over. {_size_remedy(diagnosis)}The first gave {self._first_cause()}",
-                stacklevel=2,
             )
 
     def _first_cause(self) -> str:

@@ -45,6 +45,8 @@ def identify(data: Dataset, settings: Any) -> str:
     description = _describe([columns, rows, settings])
     if data.fit_params:  # Only if given, so that a run without them finds its earlier journal.
         description.append(_describe(_without_frames(data.fit_params)))
+    if data.copies is not None:  # They change the folds, and so every score.
+        description.append(_describe(data.copies))
     return sha256(json.dumps(description).encode()).hexdigest()[:DIGEST_LENGTH]
 
 

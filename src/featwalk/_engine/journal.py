@@ -67,6 +67,10 @@ class Journal(ExitStack):
             self.n_recalled += 1
         return entry
 
+    def recall_any(self, prefix: str) -> Entry | None:
+        """An entry whose key starts so, if there is any."""
+        return self.recall(next((key for key in self._entries if key.startswith(prefix)), prefix))
+
     def write(self, key: str, entry: Entry) -> None:
         """Append an entry. If the disk refuses, warn once and go on without a journal."""
         if self._has_write_failed:

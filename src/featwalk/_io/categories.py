@@ -1,7 +1,6 @@
 """A column as it was read, and text as categories."""
 
 import unicodedata
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
+from featwalk._core.doubts import warn
 from featwalk._io.text_column import TextColumn
 
 
@@ -72,7 +72,7 @@ def check_spellings(column: TextColumn, is_strict: bool) -> None:
         problem = f"{column.at(index)} differs from {earlier!r} only by {how}"
         if is_strict and is_by_case:
             raise InputError(f"{problem}. Spell each label one way.")
-        warnings.warn(f"{problem}; they count as two categories.", stacklevel=1)
+        warn("reading", f"{problem}; they count as two categories.")
         return
 
 

@@ -1,6 +1,5 @@
 """Decide what a sheet's columns hold: numbers, dates or categories. Never guess in silence."""
 
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import InputError
+from featwalk._core.doubts import warn
 from featwalk._io.categories import Column, check_spellings, read_categories
 from featwalk._io.dates import read_dates, read_declared_dates
 from featwalk._io.file import File
@@ -168,10 +168,10 @@ class ColumnReader:
 
     def _warn_of_comma(self, cell: str) -> None:
         if self._sheet.separator == "," and self._file.decimal != "comma":
-            warnings.warn(
+            warn(
+                "reading",
                 f"{cell} is read as a number whose decimal mark is a comma. If it is a code or a "
                 "list, use --categorical; if not, --decimal comma says so.",
-                stacklevel=1,
             )
 
     def _from_text(self, place: int, numerals: Numerals, proven: set[str]) -> Column:
@@ -235,8 +235,8 @@ def _check_stray_text(numerals: Numerals, is_declared_numeric: bool) -> None:
             "Correct or empty such cells, or name the column with --categorical or --ignore."
         )
     if share < 0.5:
-        warnings.warn(
+        warn(
+            "reading",
             f"{column.at(is_stray)} is not a number, so the column is treated as categories, "
             "though most of it is numbers. If that means missing, empty such cells.",
-            stacklevel=1,
         )

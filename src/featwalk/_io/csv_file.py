@@ -7,7 +7,6 @@ notice a stray quote, so any other block goes through Python's csv module.
 import csv
 import io
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -21,6 +20,7 @@ import pyarrow.csv
 
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
+from featwalk._core.doubts import warn
 from featwalk._core.table import check_shape
 from featwalk._io.content import Text
 from featwalk._io.dialect import N_FIRST_LINES, SPACE, csv_reader, find_dialect
@@ -206,10 +206,10 @@ class CsvFile:
     def _warn_if_rows_merged(self, record: list[str], line: int) -> None:
         width = self.dialect.width
         if len(record) > 1 and all(text.count(self.separator) + 1 == width for text in record):
-            warnings.warn(
+            warn(
+                "reading",
                 f"Quotes join lines {line} to {line + len(record) - 1} into one row, though each "
                 "looks like a row of its own. If they are, remove the lone quotes.",
-                stacklevel=1,
             )
 
 

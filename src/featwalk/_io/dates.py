@@ -5,7 +5,6 @@ A text is cut into its day and its time. A column has few distinct days, so Pyth
 """
 
 import re
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
+from featwalk._core.doubts import warn
 from featwalk._io.file import File
 from featwalk._io.numbers import matching
 from featwalk._io.sheet import as_mask
@@ -83,10 +83,10 @@ def read_dates(column: TextColumn, file: File) -> Floats | None:
     reading = _choose(readings, column, file)
     if reading.doubtful_years:
         first, last = reading.doubtful_years
-        warnings.warn(
+        warn(
+            "reading",
             f"Column {column.name!r} has years of two digits, which are read as {first} to {last}. "
             "If that is wrong, give the earliest with --first-year.",
-            stacklevel=1,
         )
     return reading.seconds
 
@@ -197,9 +197,9 @@ def _choose(readings: list[_Reading], column: TextColumn, file: File) -> _Readin
     at = column.at(first.seconds != rivals[0].seconds)
     is_unlikely = np.ptp(rivals[0].seconds) > UNLIKELY_SPAN * np.ptp(first.seconds)
     if rivals[0].order == "ymd" and is_unlikely:
-        warnings.warn(
+        warn(
+            "reading",
             f"{at} is read with its year last. If the year is first, give --date-order ymd.",
-            stacklevel=1,
         )
         return first
     orders = list(dict.fromkeys(reading.order or "" for reading in [first, *rivals]))
@@ -213,8 +213,8 @@ def _choose(readings: list[_Reading], column: TextColumn, file: File) -> _Readin
 def _warn_if_like_dates(column: TextColumn) -> None:
     is_like_a_date = matching(column.texts, _LIKE_A_DATE)
     if is_like_a_date.mean() > SHARE_LIKE_DATES:
-        warnings.warn(
+        warn(
+            "reading",
             f"{column.at(~is_like_a_date)} is among dates that no one spelling fits, so the column "
             "is treated as categories. Save dates as YYYY-MM-DD.",
-            stacklevel=1,
         )

@@ -4,12 +4,12 @@ A program that writes a formula stores no value with it, or a zero. Only a sprea
 """
 
 import re
-import warnings
 from contextlib import suppress
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from featwalk._core.checks import listing
+from featwalk._core.doubts import warn
 
 # A cell with a formula: its column, row, other attributes and stored value.
 _FORMULA = re.compile(
@@ -32,11 +32,11 @@ def warn_of_formulas_without_values(
                 name = names.get(_place(letters), f"column {letters.decode()}")
                 cells.setdefault(name, (letters + row).decode())
         if cells:
-            warnings.warn(
+            warn(
+                "reading",
                 f"Formulas in {listing(cells)}, as in cell {next(iter(cells.values()))}, have no "
                 f"stored value, and are read as {'zero' if are_zeros else 'missing'}. "
                 "Open the workbook in a spreadsheet program and save it, to calculate them.",
-                stacklevel=1,
             )
 
 

@@ -1,7 +1,6 @@
 """Find a table's header among its first rows, and name its columns."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from featwalk._core.checks import InputError
+from featwalk._core.doubts import warn
 from featwalk._io.names import folded
 from featwalk._io.sheet import Block, Row, Sheet, as_mask
 
@@ -76,7 +76,7 @@ def refuse_data_as_header(header: Candidate, above: Iterable[Candidate], known_n
     if is_below_a_row and folded(header.cells[0]) == folded(known_name):
         raise InputError(f"{found} {TRANSPOSE_HINT}")
     if is_number(known_name):  # Whole numbers may also name columns that were shuffled.
-        warnings.warn(f"{found} {NO_HEADER_HINT}", stacklevel=1)
+        warn("reading", f"{found} {NO_HEADER_HINT}")
 
 
 def is_number(cell: str) -> bool:

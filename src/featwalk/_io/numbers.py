@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError
+from featwalk._core.doubts import warn
 from featwalk._io.plain_numbers import MAX_EXACT_INTEGER
 from featwalk._io.sheet import as_mask
 from featwalk._io.text_column import TextColumn
@@ -81,7 +81,7 @@ class Numerals:
             raise InputError(
                 f"{problem}. Give the column one unit, or name it with --categorical or --ignore."
             )
-        warnings.warn(f"{problem}; it is read as if it were.", stacklevel=1)
+        warn("reading", f"{problem}; it is read as if it were.")
 
     def exact_integers(self, values: Floats) -> list[int] | None:
         """The texts as whole numbers, if floats would merge some of them, as with long codes."""
@@ -97,10 +97,10 @@ class Numerals:
         is_padded = matching(self._bare, r"^0\d+$")
         is_merged = is_padded & np.isin(values, values[matching(self._bare, r"^(0|[1-9]\d*)$")])
         if is_merged.any():
-            warnings.warn(
+            warn(
+                "reading",
                 f"{self.column.at(is_merged)} is read as {values[is_merged][0]:.0f}, which other "
                 "cells hold too. If these are different codes, name the column with --categorical.",
-                stacklevel=1,
             )
 
     def warn_of_thousands(self, mark: str) -> None:
@@ -111,10 +111,10 @@ class Numerals:
             and ends_in_zero.any()
             and matching(self._bare, r"^-?[1-9]\d*$").any()
         ):
-            warnings.warn(
+            warn(
+                "reading",
                 f"{self.column.at(ends_in_zero)} is read as a decimal, as in the other columns. "
                 "If it has a thousands separator, say which mark is decimal with --decimal.",
-                stacklevel=1,
             )
 
 

@@ -1,7 +1,6 @@
 """The JSON file that ``select`` and ``rank`` write, and ``apply`` reads."""
 
 import json
-import math
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
 from featwalk._core.files import write_atomically
+from featwalk._core.plain import plain
 
 FORMAT = 1  # It changes only if an older featwalk could no longer apply a result.
 
@@ -28,20 +28,7 @@ def make_result(selected: list[str], target: str, data: Dataset, **fields: Any) 
 
 
 def as_json(result: Any, ensure_ascii: bool = True) -> str:
-    return json.dumps(_plain(result), indent=2, ensure_ascii=ensure_ascii, allow_nan=False)
-
-
-def _plain(value: Any) -> Any:
-    """JSON has neither NaN nor NumPy's types."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value
+    return json.dumps(plain(result), indent=2, ensure_ascii=ensure_ascii, allow_nan=False)
 
 
 def write_result(out: Path | None, result: dict[str, Any]) -> None:

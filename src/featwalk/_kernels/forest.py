@@ -67,6 +67,7 @@ signed: Any = np.int64
 FIXED_POINT = 2.0**30
 HALF_BITS = 32
 LOW_HALF_MASK = 2**HALF_BITS - 1
+SPLITMIX_STEP = 0x9E3779B97F4A7C15
 BIN_BITS = 8
 BIN_MASK = 2**BIN_BITS - 1
 BITS_PER_WORD = 64
@@ -141,13 +142,18 @@ class Cut(NamedTuple):
 
 
 @step
-def random_below(work: Workspace, bound: int) -> int:
-    """Return a random integer from 0 to ``bound - 1``: SplitMix64, scaled by a multiplication."""
-    work.random_state[0] += unsigned(0x9E3779B97F4A7C15)
-    bits = work.random_state[0]
+def scrambled(bits: int) -> Any:
+    """Return the high half of SplitMix64's output for this state."""
     bits = (bits ^ (bits >> unsigned(30))) * unsigned(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> unsigned(27))) * unsigned(0x94D049BB133111EB)
-    high_half = bits >> unsigned(HALF_BITS)
+    return bits >> unsigned(HALF_BITS)
+
+
+@step
+def random_below(work: Workspace, bound: int) -> int:
+    """Return a random integer from 0 to ``bound - 1``: SplitMix64, scaled by a multiplication."""
+    work.random_state[0] += unsigned(SPLITMIX_STEP)
+    high_half = scrambled(work.random_state[0])
     return int(signed((high_half * unsigned(bound)) >> unsigned(HALF_BITS)))
 
 
@@ -686,6 +692,27 @@ def best_gini_cut(work: Workspace, summary: NodeSummary, gain_to_beat: float) ->
 
 
 @step
+def paired_draw(
+    plan: ForestPlan, work: Workspace, node_key: int, start: int, end: int
+) -> tuple[int, float]:
+    """Return the index in ``column_order[start:end]`` with the lowest draw, and that draw.
+
+    A draw is from 0 to 1, and depends only on the node's rows and the column's number in the table.
+    So two forests on nearly the same columns grow the same trees, until one of the columns that
+    they do not share wins a split.
+    """
+    best_index = start
+    lowest = unsigned(LOW_HALF_MASK)
+    for index in range(start, end):
+        column = plan.subset[work.column_order[unsigned(index)]]
+        draw = scrambled(node_key + unsigned(column) * unsigned(SPLITMIX_STEP))
+        if draw < lowest:
+            best_index = index
+            lowest = draw
+    return best_index, lowest / LOW_HALF_MASK
+
+
+@step
 def best_split(
     columns: BinnedColumns,
     plan: ForestPlan,
@@ -703,7 +730,11 @@ def best_split(
         [:n_constant] constant    [n_constant:untried_end] not tried yet    [untried_end:] tried
     """
     work.first_stamps[THIS_NODE] = NO_STAMP
-    n_wanted = int(plan.n_candidates + random_below(work, ROUNDING_STEPS) / ROUNDING_STEPS)
+    n_wanted = len(plan.subset)
+    if not plan.paired_share:
+        n_wanted = int(plan.n_candidates + random_below(work, ROUNDING_STEPS) / ROUNDING_STEPS)
+    # With paired draws the tree's random state stands still, and so can tell it from the others.
+    node_key = work.random_state[0] + (unsigned(summary.weight) << unsigned(HALF_BITS)) + rows[0]
     best_position = NO_POSITION
     best_cut = Cut(NO_GAIN, 0, MISSING_RIGHT)
     n_drawn = 0
@@ -715,7 +746,12 @@ def best_split(
                 break
             n_undrawn_constant = 0  # Further draws only look for a column that varies.
         n_drawn += 1
-        index = n_constant + random_below(work, n_undrawn_constant + untried_end - n_constant)
+        if plan.paired_share:
+            index, draw = paired_draw(plan, work, node_key, n_constant, untried_end)
+            if draw > plan.paired_share and best_position >= 0:
+                break
+        else:
+            index = n_constant + random_below(work, n_undrawn_constant + untried_end - n_constant)
         if index >= untried_end:  # Such an index stands for one of the ancestors' constants.
             n_undrawn_constant -= 1
             continue

@@ -74,6 +74,7 @@ class ForestPlan(NamedTuple):
 
     subset: NDArray[np.uint32]  # (position,) The columns that may be split on.
     n_candidates: float  # Columns drawn at a node, on average.
+    paired_share: float  # If not 0, each column is drawn with this chance, by ``paired_draw``.
     train: NDArray[np.uint32]  # The rows from which each tree draws its bootstrap sample.
     test: NDArray[np.uint32]  # The rows that every tree votes on.
     out_of_bag: bool  # Whether each tree also votes on the training rows that it did not draw.

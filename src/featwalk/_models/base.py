@@ -30,6 +30,9 @@ class FitRequest:
     with_variants: bool = True  # If not, only the first variant is wanted.
     choose_variant: bool = False  # Whether to set ``Fit.variant``.
     with_importances: bool = False
+    # The size of a subset that differs from this one by a few columns, and is to be compared with
+    # it. Fits that give the same size share their random draws as closely as the model can.
+    paired_size: int | None = None
     deadline: Deadline = field(default_factory=Deadline)
 
 

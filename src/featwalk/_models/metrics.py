@@ -10,6 +10,7 @@ import numpy as np
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
+from featwalk._core.doubts import warn
 from featwalk._core.problem import Scale
 from featwalk._core.targets import Target
 from featwalk._core.targets.base import ALL_ROWS
@@ -104,10 +105,10 @@ class Metric:
 
 def unknown_scale() -> Scale:
     """Warn that the metric's range could not be measured, and assume one."""
-    warnings.warn(
+    warn(
+        "unknown_scale",
         "scoring cannot tell a constant prediction from a perfect one, so a difference of 1 is "
         "taken as its full range. Scale the metric or size_penalty to suit.",
-        stacklevel=2,
     )
     return Scale(null=0.0, perfect=1.0)
 

@@ -3,13 +3,14 @@
 The charts and the page are imported only when they are wanted, because matplotlib loads slowly.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from featwalk._core.files import write_atomically
+from featwalk._core.plain import plain
 from featwalk._report import data
 from featwalk._report.data import AssessmentData
 
@@ -33,7 +34,9 @@ class Assessment(AssessmentData):
     verdict : {"better", "as_good", "keep_everything", "no_signal"}
         How the selection compares with all the columns.
     summary : str
-        The verdict in a sentence.
+        The verdict in a sentence, followed by the warnings.
+    warnings : list of dict
+        Every reason to doubt the verdict, each with a stable ``"code"`` and a ``"message"``.
     selected : list of str
         The names of the columns that the selector keeps when it is given all the rows.
     support : ndarray of bool of shape (n_columns,)
@@ -51,6 +54,14 @@ class Assessment(AssessmentData):
         the judge fails on them.
     no_features_score : float
         The score of the null model, which knows no columns. NaN if the metric cannot score it.
+    included_score : float
+        The score of the selector's ``include`` columns alone. NaN if it has none.
+    predictions : ndarray of shape (n_rows,) or (n_rows, n_classes)
+        Each row's prediction from the fold that tested it: a number, or a probability for each
+        class in sorted order. NaN for a row that was not tested.
+    sizes : dict of arrays
+        A row for each of a ladder of budgets: ``size``, the names of the ``columns`` to keep, and
+        the ``score`` on unseen rows, from ``low`` to ``high``. Empty without the evidence.
     fold_scores : ndarray of shape (n_folds,)
         The score of each fold's own selection on that fold's test rows.
     stability : float
@@ -61,10 +72,13 @@ class Assessment(AssessmentData):
         - ``name``.
         - ``status``: "kept", "redundant", "related", "noise", "constant", "excluded" or
           "identifier". Without the evidence, "dropped" stands for the second to the fourth.
-        - ``flag``: "leak", "identifier" or "".
+        - ``flag``: "leak", "dominant", "identifier", "drifting", "harmful" or "".
         - ``frequency``: the share of the folds that chose it.
-        - ``removal_loss``, ``removal_margin``: how much worse the judge does without a kept
-          column, and half the width of that estimate's 95% interval. NaN where not measured.
+        - ``removal_loss``, ``removal_margin``: how much worse the judge does with the kept
+          columns less this one, and half the width of that estimate's 95% interval. It is
+          optimistic, since the same rows chose the column. NaN where not measured.
+        - ``twins``, ``joint_loss``, ``joint_margin``: the kept columns that are much like this
+          one, and the same for removing it together with them.
         - ``stand_ins``: the dropped columns that can take a kept column's place.
         - ``redundant_with``, ``likeness``: the kept column that a redundant one is most like, and
           how much, from 0 to 1.
@@ -82,6 +96,17 @@ class Assessment(AssessmentData):
     >>> assessment.selected, assessment.stability
     (['x2', 'x3'], 1.0)
     """
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give every attribute as plain data, which ``json.dumps`` takes.
+
+        Returns
+        -------
+        fields : dict
+            By attribute. Arrays are lists, and NaN is None.
+        """
+        names = [each.name for each in fields(self) if not each.name.startswith("_")]
+        return {name: plain(getattr(self, name)) for name in names}
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """Make the report: one page that needs no network.

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from featwalk._core.checks import InputError
 from featwalk._report.data import AssessmentData, ScoreInterval
 from featwalk._report.style import BLUE, GREY, ORANGE, short_name
-from featwalk._report.words import SUBSET_NAMES, shown_as
+from featwalk._report.words import SUBSET_NAMES, Shown, shown_as
 
 MAX_BARS = 25  # Columns in the stability chart. More names could not be read.
 MIN_BAR_SLOTS = 4  # Room is left for this many bars, so that one or two are not drawn fat.
@@ -21,12 +21,14 @@ MAX_POINTS = 1500  # Evaluations in the progress chart. Each adds to the size of
 def draw_scores(assessment: AssessmentData, axes: Axes) -> None:
     """The selection's score and its baselines', each with its interval."""
     scores = assessment._details.scores[assessment.metric]
-    title, sign = _axis_title(assessment.metric)
+    shown = shown_as(assessment.metric)
     for row, (subset, score) in enumerate(scores.items()):
         colour = BLUE if subset == "selection" else GREY
-        axes.errorbar(sign * score.mean, row, xerr=_error_bar(score, sign), fmt="o", color=colour)
+        axes.errorbar(
+            shown.value(score.mean), row, xerr=_error_bar(score, shown), fmt="o", color=colour
+        )
     axes.set_yticks(range(len(scores)), [SUBSET_NAMES[subset] for subset in scores])
-    axes.set(xlabel=title, ylim=(len(scores) - 0.5, -0.5))
+    axes.set(xlabel=_axis_title(shown), ylim=(len(scores) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     _open_frame(axes)
 
@@ -36,14 +38,14 @@ def draw_sizes(assessment: AssessmentData, axes: Axes) -> None:
     curve = assessment._details.curve
     if curve is None:
         raise InputError("The score by size is part of the evidence. Assess with evidence=True.")
-    title, sign = _axis_title(assessment._details.evidence_metric)
-    means, lows, highs = sign * np.array(curve.scores).T
+    shown = shown_as(assessment._details.curve_metric)
+    means, lows, highs = shown.value(curve.scores).T
     axes.fill_between(curve.sizes, lows, highs, color=GREY, alpha=0.15, linewidth=0)
     axes.plot(curve.sizes, means, "o-", color=GREY, markersize=3, label="fewer or more columns")
     axes.errorbar(
         curve.chosen_size,
-        sign * curve.chosen_score.mean,
-        yerr=_error_bar(curve.chosen_score, sign),
+        shown.value(curve.chosen_score.mean),
+        yerr=_error_bar(curve.chosen_score, shown),
         fmt="o",
         color=BLUE,
         markersize=8,
@@ -51,7 +53,7 @@ def draw_sizes(assessment: AssessmentData, axes: Axes) -> None:
     )
     n_kept = max(assessment.support.sum(), 1)  # The axis is logarithmic, and has no zero.
     axes.axvline(n_kept, color=BLUE, linestyle=":", label="the number kept")
-    axes.set(xscale="log", xlabel="columns", ylabel=title)
+    axes.set(xscale="log", xlabel="columns", ylabel=_axis_title(shown))
     axes.set_xticks(_size_ticks(largest=curve.sizes[-1]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.0f}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
@@ -115,13 +117,17 @@ def draw_progress(assessment: AssessmentData, axes: Axes) -> None:
     search = assessment._details.search
     if search is None:
         raise InputError("Only a SubsetSelector keeps a record of its search.")
-    title, sign = _axis_title(search["metric"])
+    shown = shown_as(search["metric"])
     scores = np.where(search["abandoned"], np.nan, search["score"])
     best = np.fmax.accumulate(scores)
-    shown = np.unique(np.linspace(0, len(scores) - 1, MAX_POINTS).astype(int))
-    axes.plot(shown + 1, sign * scores[shown], ".", color=GREY, markersize=3, label="a subset")
-    axes.step(shown + 1, sign * best[shown], where="post", color=BLUE, label="the best so far")
-    axes.set(xlabel="subsets scored", ylabel=title.replace(" (", ", optimistic ("))
+    drawn = np.unique(np.linspace(0, len(scores) - 1, MAX_POINTS).astype(int))
+    axes.plot(
+        drawn + 1, shown.value(scores[drawn]), ".", color=GREY, markersize=3, label="a subset"
+    )
+    axes.step(
+        drawn + 1, shown.value(best[drawn]), where="post", color=BLUE, label="the best so far"
+    )
+    axes.set(xlabel="subsets scored", ylabel=_axis_title(shown).replace(" (", ", optimistic ("))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(frameon=False)
     _open_frame(axes)
@@ -135,18 +141,14 @@ CHARTS: dict[str, Callable[[AssessmentData, Axes], None]] = {
 }
 
 
-def _axis_title(metric: str) -> tuple[str, int]:
-    """The title, and the sign to give the metric's scores."""
-    name, sign = shown_as(metric)
-    direction = "higher" if sign > 0 else "lower"
-    return f"{name} ({direction} is better)", sign
+def _axis_title(shown: Shown) -> str:
+    return f"{shown.name} ({'higher' if shown.sign > 0 else 'lower'} is better)"
 
 
-def _error_bar(score: ScoreInterval, sign: int) -> list[list[float]]:
+def _error_bar(score: ScoreInterval, shown: Shown) -> list[list[float]]:
     """How far the bar reaches below and above its point, as matplotlib takes it."""
-    below = max(0, score.mean - score.low)
-    above = max(0, score.high - score.mean)
-    return [[below], [above]] if sign > 0 else [[above], [below]]
+    mean, *ends = shown.value(score)
+    return [[max(0, mean - min(ends))], [max(0, max(ends) - mean)]]
 
 
 def _open_frame(axes: Axes) -> None:

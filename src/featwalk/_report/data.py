@@ -6,6 +6,8 @@ Pickled assessments hold these fields by name, so none may be renamed.
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from featwalk._core.arrays import Floats, Mask
 
 
@@ -17,7 +19,8 @@ class ScoreInterval(NamedTuple):
     high: float
 
 
-# By metric, the user's first; then by subset: "selection", "all", "ranking" and "none".
+# By metric, the user's first; then by subset: "selection", "all", "ranking", "none" and
+# any "included".
 ScoreTable = dict[str, dict[str, ScoreInterval]]
 
 
@@ -37,10 +40,40 @@ class Details:
     scores: ScoreTable
     chosen: Mask  # (fold, column)
     curve: SizeCurve | None  # None without the evidence.
-    evidence_metric: str  # Of the curve and of the removal losses.
+    evidence_metric: str  # Of the removal losses.
     search: dict[str, Any] | None  # The search's history and its "metric", if there was a search.
     settings: dict[str, str]  # How to repeat the run, in words.
     notes: list[str] = field(default_factory=list)  # On how the table's file was read.
+    # Older pickles lack these two, and so have the defaults.
+    budget_scores: ScoreTable | None = None  # With a budget in the place of a subset.
+    evidence_score: float | None = None  # Of the final subset, in the evidence's metric.
+
+    @property
+    def curve_metric(self) -> str:
+        return self.evidence_metric if self.budget_scores is None else next(iter(self.scores))
+
+
+def no_findings(n_columns: int) -> dict[str, Any]:
+    """The evidence's part of ``Assessment.columns``, where nothing was measured."""
+    no_names = np.empty(n_columns, object)
+    no_names.fill(())
+    return {
+        "status": np.full(n_columns, "dropped"),
+        "removal_loss": np.full(n_columns, np.nan),
+        "removal_margin": np.full(n_columns, np.nan),
+        "stand_ins": no_names,
+        "redundant_with": np.full(n_columns, ""),
+        "likeness": np.full(n_columns, np.nan),
+        "twins": no_names.copy(),
+        "joint_loss": np.full(n_columns, np.nan),
+        "joint_margin": np.full(n_columns, np.nan),
+    }
+
+
+def no_sizes() -> dict[str, Any]:
+    """``Assessment.sizes``, where no budget was tried."""
+    scores = {key: np.empty(0) for key in ("score", "low", "high")}
+    return {"size": np.empty(0, int), "columns": np.empty(0, object), **scores}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -63,3 +96,16 @@ class AssessmentData:
     seed: int
     target: str
     _details: Details
+    warnings: list[dict[str, str]] = field(default_factory=list)
+    sizes: dict[str, Any] = field(default_factory=no_sizes)
+    included_score: float = np.nan
+    predictions: Floats | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle gets the later fields, as not measured."""
+        columns = state["columns"]
+        unmeasured = no_findings(len(state["support"]))
+        lacking = {key: values for key, values in unmeasured.items() if key not in columns}
+        vars(self).update(
+            {"warnings": [], "sizes": no_sizes(), **state, "columns": columns | lacking}
+        )

@@ -6,18 +6,22 @@ import warnings
 from importlib.metadata import version
 from typing import NamedTuple
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from matplotlib import rc_context, style
 from matplotlib.figure import Figure
 
 from featwalk._core.checks import printable
+from featwalk._report.budgets import budget_metrics, budget_rows
 from featwalk._report.charts import CHARTS, MAX_BARS
 from featwalk._report.data import AssessmentData, ScoreTable
-from featwalk._report.reasons import reasons
-from featwalk._report.words import SUBSET_NAMES, interval_text, shown_as, stability_text
+from featwalk._report.reasons import Reason, reasons, removal_metric
+from featwalk._report.words import SUBSET_NAMES, WARNING_PREFIX, shown_as, stability_text
 
 MAX_KEPT_ON_TOP = 60  # Kept columns named under the verdict. The table has them all.
 ROWS_AT_FIRST = 30  # Of the table of columns, before "Show more".
+ROWS_IN_PRINT = 150  # Beyond these, only kept and flagged columns are printed.
+MAX_NAMES_FOR_BUDGET = 20
 # In inches.
 CHART_WIDTH = 4.8
 LOW_CHART = 1.9
@@ -46,16 +50,51 @@ def render(assessment: AssessmentData) -> str:
         details=details,
         rows=rows,
         kept=[row for row in rows if row.status == "kept"],
-        flagged=[row for row in rows if row.flag or row.status == "identifier"],
+        headline=_headline(assessment),
+        flagged=_flagged_without_warning(assessment, rows),
+        error=_error_in_words(assessment),
+        as_python=repr(assessment.selected),
+        as_lines="\n".join(map(printable, assessment.selected)),
+        removal_metric=removal_metric(assessment),
+        budgets=budget_rows(assessment, MAX_NAMES_FOR_BUDGET),
+        budget_metrics=[shown_as(metric).name for metric in budget_metrics(assessment)],
         statuses=list(dict.fromkeys(row.status for row in rows)),
         scores=_score_cells(details.scores),
-        subsets=list(SUBSET_NAMES.values()),
+        subsets=[SUBSET_NAMES[subset] for subset in details.scores[assessment.metric]],
         stability=stability_text(assessment.stability, details.chosen),
         charts=charts,
         max_chips=MAX_KEPT_ON_TOP,
         rows_at_first=ROWS_AT_FIRST,
+        rows_in_print=ROWS_IN_PRINT,
         version=version("featwalk"),
     )
+
+
+def _headline(assessment: AssessmentData) -> str:
+    return assessment.summary.partition(WARNING_PREFIX)[0]
+
+
+def _flagged_without_warning(assessment: AssessmentData, rows: list[Reason]) -> list[Reason]:
+    """The flagged columns that no warning speaks of."""
+    codes = [warning["code"] for warning in assessment.warnings]
+    columns = assessment.columns
+    spoken_of = set(columns["name"][np.isin(columns["flag"], codes)].tolist())
+    flagged = [row for row in rows if row.flag or row.status == "identifier"]
+    return [row for row in flagged if row.name not in spoken_of]
+
+
+def _error_in_words(assessment: AssessmentData) -> str:
+    """The selection's score, and what it is to be measured against."""
+    shown = shown_as(assessment.metric)
+    scores = assessment._details.scores[assessment.metric]
+    score = shown.interval_text(*scores["selection"])
+    rivals = (
+        f"against {shown.text(scores['all'].mean)} with all the columns and "
+        f"{shown.text(scores['none'].mean)} with none"
+    )
+    if shown.takes_root:
+        return f"Predictions are typically off by {score} in the target's units (RMSE), {rivals}."
+    return f"On unseen rows, {shown.name} is {score}, {rivals}."
 
 
 def _template() -> Template:
@@ -74,11 +113,11 @@ def _score_cells(table: ScoreTable) -> dict[str, list[_ScoreCell]]:
     """By the metric's name, a cell for the selection and for each baseline."""
     cells: dict[str, list[_ScoreCell]] = {}
     for metric, scores in table.items():
-        name, sign = shown_as(metric)
-        cells[name] = []
-        for score in scores.values():
-            mean, _, interval = interval_text(*score, sign).partition(" ")
-            cells[name].append(_ScoreCell(mean, interval))
+        shown = shown_as(metric)
+        cells[shown.name] = [
+            _ScoreCell(shown.text(score.mean), shown.range_text(score.low, score.high))
+            for score in scores.values()
+        ]
     return cells
 
 

@@ -7,11 +7,14 @@ import numpy as np
 
 from featwalk._core.arrays import Indices
 from featwalk._report.data import AssessmentData
-from featwalk._report.words import number_text, shown_as
+from featwalk._report.words import SQUARED_LOSSES, number_text, shown_as
 
 MAX_STAND_INS = 3  # Named for one column. The rest are counted.
 FULLY_REDUNDANT = 0.7  # The likeness below which a column is only "partly" redundant.
 MAX_RELATIVE_CHANGE = 10  # Times the loss. A larger change reads badly as a percentage.
+SMALL_CHANGE = 0.05  # Of the loss. A column whose removal surely costs less adds little.
+LARGE_CHANGE = 1.0  # One whose removal costs more is needed, even if a few rows make it uncertain.
+MIN_FOLD_SHARE = 0.5  # A column that fewer folds chose may look needed by luck.
 STATUS_ORDER = [
     "kept",
     "identifier",
@@ -32,7 +35,10 @@ STATUS_TEXTS = {
 }
 FLAG_TEXTS = {
     "leak": "Possible leak: alone it nearly determines the target.",
+    "dominant": "Dominant, so possibly a partial leak: check that it is known before the outcome.",
     "identifier": "It looks like an identifier.",
+    "drifting": "Drifting: check why its values change over time.",
+    "harmful": "Harmful: check whether its meaning has changed.",
 }
 
 
@@ -44,6 +50,9 @@ class Reason(NamedTuple):
     n_folds: int  # That chose it.
     text: str
     flag: str  # A sentence of warning, or "".
+    removal_loss: float
+    removal: str  # That loss as a change of `removal_metric`, or "".
+    likeness: float
 
 
 def reasons(assessment: AssessmentData) -> list[Reason]:
@@ -54,16 +63,32 @@ def reasons(assessment: AssessmentData) -> list[Reason]:
     for index in _display_order(assessment, counts).tolist():
         status = str(columns["status"][index])
         flag = str(columns["flag"][index])
-        n_folds = int(counts[index])
+        loss = float(columns["removal_loss"][index])
         if status == "kept":
-            text = _why_kept(assessment, index, n_folds)
+            text = _why_kept(assessment, index)
         elif status == "redundant":
             text = _why_redundant(assessment, index)
         else:
             text = STATUS_TEXTS[status]
-        flag_text = "" if flag == status else FLAG_TEXTS.get(flag, "")
-        found.append(Reason(str(columns["name"][index]), status, n_folds, text, flag_text))
+        found.append(
+            Reason(
+                name=str(columns["name"][index]),
+                status=status,
+                n_folds=int(counts[index]),
+                text=text,
+                flag="" if flag == status else FLAG_TEXTS.get(flag, ""),
+                removal_loss=loss,
+                removal=_change_text(assessment, loss, columns["removal_margin"][index]),
+                likeness=float(columns["likeness"][index]),
+            )
+        )
     return found
+
+
+def removal_metric(assessment: AssessmentData) -> str:
+    """The name of the metric in which a removal's change is given."""
+    metric = assessment._details.evidence_metric
+    return SQUARED_LOSSES.get(metric, shown_as(metric).name)
 
 
 def _display_order(assessment: AssessmentData, counts: Indices) -> Indices:
@@ -78,34 +103,65 @@ def _display_order(assessment: AssessmentData, counts: Indices) -> Indices:
 def _why_redundant(assessment: AssessmentData, index: int) -> str:
     likeness = assessment.columns["likeness"][index]
     how = "Redundant" if likeness >= FULLY_REDUNDANT else "Partly redundant"
-    return f"{how} with {assessment.columns['redundant_with'][index]} (likeness {likeness:.2f})."
+    return f"{how} with {assessment.columns['redundant_with'][index]}."
 
 
-def _why_kept(assessment: AssessmentData, index: int, n_folds: int) -> str:
-    text = _removal_text(assessment, index) if n_folds else "No fold chose it, so it may be luck."
-    stand_ins = assessment.columns["stand_ins"][index]
-    if not stand_ins:
-        return text
-    named = ", ".join(stand_ins[:MAX_STAND_INS])
-    if len(stand_ins) > MAX_STAND_INS:
-        named += f" and {len(stand_ins) - MAX_STAND_INS} more"
-    return f"{text} Could be replaced by {named}."
+def _why_kept(assessment: AssessmentData, index: int) -> str:
+    columns = assessment.columns
+    sentences = [_judgement(assessment, index)]
+    stand_ins = columns["stand_ins"][index]
+    if stand_ins:
+        named = ", ".join(stand_ins[:MAX_STAND_INS])
+        if len(stand_ins) > MAX_STAND_INS:
+            named += f" and {len(stand_ins) - MAX_STAND_INS} more"
+        sentences.append(f"Could be replaced by {named}.")
+    elif not columns["frequency"][index]:
+        sentences.append("No fold chose it, so it may be luck.")
+    elif columns["frequency"][index] < MIN_FOLD_SHARE:
+        sentences.append("Few folds chose it, so it may be luck.")
+    return " ".join(sentences)
 
 
-def _removal_text(assessment: AssessmentData, index: int) -> str:
-    """What happens to the score without this column."""
-    details = assessment._details
-    loss = assessment.columns["removal_loss"][index]
-    margin = assessment.columns["removal_margin"][index]
-    if details.curve is None or math.isnan(loss):
+def _judgement(assessment: AssessmentData, index: int) -> str:
+    columns = assessment.columns
+    loss = columns["removal_loss"][index]
+    margin = columns["removal_margin"][index]
+    if math.isnan(loss):
         return "Its removal was not measured."
-    name, sign = shown_as(details.evidence_metric)
-    whole_loss = abs(details.curve.chosen_score.mean)
-    if sign < 0 and whole_loss > abs(loss) / MAX_RELATIVE_CHANGE:
-        change = f"{loss / whole_loss:+.1%} ± {margin / whole_loss:.1%}"
-    else:
-        shown = -sign * loss + 0.0  # Adding zero turns -0.0 into 0.0.
-        plus = "+" if shown >= 0 else ""
-        change = f"{plus}{number_text(shown)} ± {number_text(margin)}"
-    judgement = "Needed" if loss > margin else "Not clearly missed"
-    return f"{judgement}: without it, {name} {change}."
+    if loss > margin or loss > LARGE_CHANGE * _whole_loss(assessment):
+        return "Needed."
+    if loss < -margin:
+        return "Better without it."
+    joint_loss = columns["joint_loss"][index]
+    joint_margin = columns["joint_margin"][index]
+    if joint_loss > joint_margin:
+        twins = columns["twins"][index]
+        together = "both" if len(twins) == 1 else "them all"
+        return (
+            f"One of it and {', '.join(twins)} is needed: without {together}, "
+            f"{_change_text(assessment, joint_loss, joint_margin)}."
+        )
+    if loss + margin < SMALL_CHANGE * _whole_loss(assessment):
+        return "Adds little to the others."
+    return "Not clearly missed."
+
+
+def _whole_loss(assessment: AssessmentData) -> float:
+    """That of the final subset, or NaN if the metric is no loss."""
+    details = assessment._details
+    if details.curve is None or shown_as(details.evidence_metric).sign > 0:
+        return math.nan
+    if details.evidence_score is None:  # An older pickle, whose curve is in the evidence's metric.
+        return abs(details.curve.chosen_score.mean)
+    return abs(details.evidence_score)
+
+
+def _change_text(assessment: AssessmentData, loss: float, margin: float) -> str:
+    if math.isnan(loss):
+        return ""
+    whole_loss = _whole_loss(assessment)
+    if whole_loss > abs(loss) / MAX_RELATIVE_CHANGE:
+        return f"{loss / whole_loss:+.1%} ± {margin / whole_loss:.1%}"
+    sign = shown_as(assessment._details.evidence_metric).sign
+    change = -sign * loss + 0.0  # Adding zero turns -0.0 into 0.0.
+    return f"{'+' if change >= 0 else ''}{number_text(change)} ± {number_text(margin)}"

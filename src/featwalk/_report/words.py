@@ -1,17 +1,22 @@
 """How the page and the terminal write metrics, numbers and stability."""
 
 import math
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted
 
 SQUARED_LOSSES = {"neg_brier_score": "Brier loss", "neg_mean_squared_error": "MSE"}
-# The selection and its three baselines.
+WARNING_PREFIX = " Warning: "  # Before each warning in a summary.
+# The selection and its baselines.
 SUBSET_NAMES = {
     "selection": "the selection",
     "all": "all columns",
     "ranking": "a cheap ranking",
     "none": "no columns",
+    "included": "the included alone",
 }
 # The bands of Nogueira et al. 2018 for their index.
 HIGH_STABILITY = 0.75
@@ -23,7 +28,7 @@ def number_text(value: float) -> str:
     if math.isnan(value):
         return "-"
     size = abs(value)
-    if 1000 <= size < 1e7:
+    if 1000 <= size < 1e12:
         return f"{value:,.0f}"
     if 0.02 <= size < 10 or size < 1e-12:
         return f"{value + 0:.3f}"  # Adding zero turns -0.0 into 0.0.
@@ -37,24 +42,46 @@ def share_text(value: float) -> str:
     return number_text(value)
 
 
-def shown_as(metric: str) -> tuple[str, int]:
-    """The metric's name for people, and the sign to give its scores.
+class Shown(NamedTuple):
+    """A metric as people read it: a loss in place of its negative, and in the target's units."""
 
-    People read a loss more easily than its negative, so a "neg_" metric is turned back.
-    """
+    name: str
+    sign: int = 1
+    takes_root: bool = False
+
+    def value(self, scores: Any) -> Any:
+        values = self.sign * np.asarray(scores, float)
+        return np.sqrt(np.maximum(values, 0)) if self.takes_root else values
+
+    def text(self, score: float) -> str:
+        as_text = share_text if self.sign > 0 else number_text
+        return as_text(float(self.value(score)))
+
+    def range_text(self, low: float, high: float) -> str:
+        """Such as "(0.880 to 0.944)", or "" if there is no interval."""
+        if math.isnan(low):
+            return ""
+        first, last = (low, high) if self.sign > 0 else (high, low)
+        return f"({self.text(first)} to {self.text(last)})"
+
+    def interval_text(self, mean: float, low: float, high: float) -> str:
+        return f"{self.text(mean)} {self.range_text(low, high)}".rstrip()
+
+
+def shown_as(metric: str) -> Shown:
+    if metric == "neg_mean_squared_error":
+        return Shown("RMSE", sign=-1, takes_root=True)
     if metric.startswith("neg_"):
         plain_name = metric.removeprefix("neg_").replace("_", " ")
-        return SQUARED_LOSSES.get(metric, plain_name), -1
-    return metric, 1
+        return Shown(SQUARED_LOSSES.get(metric, plain_name), sign=-1)
+    return Shown(metric)
 
 
-def interval_text(mean: float, low: float, high: float, sign: int = 1) -> str:
-    """Such as "0.912 (0.880 to 0.944)". ``sign`` is that of `shown_as`."""
-    as_text = share_text if sign > 0 else number_text
-    if math.isnan(low):
-        return as_text(sign * mean)
-    first, last = sorted([sign * low, sign * high])
-    return f"{as_text(sign * mean)} ({as_text(first)} to {as_text(last)})"
+def size_range_text(chosen: Mask) -> str:
+    """Such as "8 to 25 columns". ``chosen`` is (fold, column)."""
+    sizes = chosen.sum(axis=1)
+    most = counted(sizes.max(), "column")
+    return f"{sizes.min():,} to {most}" if sizes.min() < sizes.max() else most
 
 
 def stability_text(stability: float, chosen: Mask) -> str:
@@ -67,8 +94,4 @@ def stability_text(stability: float, chosen: Mask) -> str:
         meaning = "partly different ones"
     else:
         meaning = "often different ones, so read little into the exact list"
-    sizes = chosen.sum(axis=1)
-    how_many = counted(sizes.max(), "column")
-    if sizes.min() < sizes.max():
-        how_many = f"{sizes.min():,} to {how_many}"
-    return f"Stability {stability:.2f}: the folds kept {how_many}, {meaning}."
+    return f"Stability {stability:.2f}: the folds kept {size_range_text(chosen)}, {meaning}."

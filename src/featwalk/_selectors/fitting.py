@@ -1,6 +1,5 @@
 """Steps that our selectors share with the adapter for other people's."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import listing
 from featwalk._core.dataset import Dataset
+from featwalk._core.doubts import warn
 
 
 def select_without(data: Dataset, left_out: Mask | None, select: Callable[[Dataset], Mask]) -> Mask:
@@ -57,9 +57,9 @@ def call_fit(
     if data.sample_weight is not None and takes_weights:
         arguments["sample_weight"] = data.sample_weight
     elif data.sample_weight is not None:
-        warnings.warn(
+        warn(
+            "weights_unused",
             f"{type(selector).__name__} takes no sample_weight, so only the judge uses it.",
-            stacklevel=2,
         )
     selector.fit(data.table.source, data.y, **arguments)
 

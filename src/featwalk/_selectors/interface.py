@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from featwalk._core.arrays import Mask
+from featwalk._core.constraints import Units
 from featwalk._core.dataset import Dataset
 from featwalk._core.table import Table
 from featwalk._engine.engine import Progress
@@ -54,6 +55,7 @@ class Selector(ABC):
         """The columns that the user's constraints name, and that are therefore never left out."""
         return np.zeros(table.n_columns, bool)
 
-    def _excluded_columns(self, table: Table) -> Mask:
-        """The columns that the user's constraints keep out of every subset."""
-        return np.zeros(table.n_columns, bool)
+    def _units(self, table: Table) -> Units:
+        """Which columns the user's constraints bind together, include and exclude."""
+        nothing = np.zeros(table.n_columns, bool)
+        return Units(np.arange(table.n_columns), is_included=nothing, is_excluded=nothing)

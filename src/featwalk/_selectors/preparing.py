@@ -1,9 +1,9 @@
 """From a user's arguments to a dataset, and to the scorer of its subsets."""
 
-import warnings
 from typing import Any
 
 from featwalk._core.dataset import Dataset, make_dataset
+from featwalk._core.doubts import warn
 from featwalk._core.protocols import Filter, Scorer, ScoringConfig
 from featwalk._core.table import Table
 from featwalk._stats.neighbours import neighbours_are_near_copies
@@ -51,9 +51,9 @@ def prepare_scorer(objective: Any, data: Dataset, config: ScoringConfig) -> Scor
 def warn_of_time_order(data: Dataset, config: ScoringConfig) -> None:
     """Warn if the rows look like a time series, and are about to be shuffled."""
     if not config.folds_requested and neighbours_are_near_copies(data):
-        warnings.warn(
+        warn(
+            "time_order",
             "Neighbouring rows are near copies, as in a time series, so out-of-bag and shuffled "
             "scores will flatter useless columns. Pass cv (a number gives unshuffled blocks) or "
             "groups to keep neighbours together.",
-            stacklevel=2,
         )

@@ -18,6 +18,7 @@ from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
 from featwalk._selectors.base import BaseSelector
 from featwalk._selectors.ranker import Ranker, ranks_of
+from featwalk._selectors.screening import screened
 from featwalk._selectors.streaming import adding_batch
 from featwalk.rankings import Pearson
 from featwalk.rankings._resolve import resolve_ranking
@@ -148,6 +149,8 @@ class RankSelector(BaseSelector):
         ranking = resolve_ranking(self.ranking)
         size = _fixed_size(self.k, data.table.n_columns)
         seed = resolve_seed(self.random_state)
+        if self.k == "auto":
+            data = screened(data)
         config = ScoringConfig.of(data, scoring=None, cv=self.cv, seed=seed)
         with Workers(self.n_jobs) as workers, threadpool_limits(1):
             ranker = Ranker(ranking, data, config, workers)

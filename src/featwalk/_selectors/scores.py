@@ -12,6 +12,9 @@ from featwalk._core.table import read_table
 from featwalk._core.trial import Trial
 from featwalk._engine.workers import Workers
 from featwalk._selectors.preparing import dataset_for, prepare_scorer
+from featwalk._selectors.screening import screened
+from featwalk.objectives._resolve import resolve_objective
+from featwalk.objectives._scorer import ModelObjective
 
 
 def score_subsets(
@@ -77,6 +80,8 @@ def score_subsets(
         objective, table, y, scoring=scoring, task=task, groups=groups, sample_weight=sample_weight
     )
     trials = [Trial(table.mask(each, f"subsets[{i}]")) for i, each in enumerate(subsets)]
+    if isinstance(resolve_objective(objective), ModelObjective):
+        data = screened(data)
     config = ScoringConfig.of(data, scoring, cv, resolve_seed(random_state))
     scorer = prepare_scorer(objective, data, config)
     with Workers(n_jobs) as workers:

@@ -24,8 +24,11 @@ from featwalk._engine.journal import Journal, journal_files
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._selectors.preparing import prepare_scorer
+from featwalk._selectors.screening import screened
 from featwalk._selectors.selection import SearchRecord
 from featwalk.objectives._advisors import Advisors
+from featwalk.objectives._resolve import resolve_objective
+from featwalk.objectives._scorer import ModelObjective
 from featwalk.searches._resolve import resolve_search
 
 # Joined to the seed, so that the search's random draws differ from the folds' and the model's.
@@ -58,6 +61,7 @@ class SearchRun:
         selector = self._selector
         cv = reusable_cv(selector.cv)
         seed = resolve_seed(selector.random_state)
+        data = self._screened(data)
         with ExitStack() as stack:
             journal = None
             if selector.checkpoint is not None:
@@ -79,13 +83,18 @@ class SearchRun:
         """Whether the selector's checkpoint holds an earlier try of this run."""
         selector = self._selector
         seed = resolve_seed(selector.random_state)
-        digest = self._digest(data, rules, reusable_cv(selector.cv), seed)
+        digest = self._digest(self._screened(data), rules, reusable_cv(selector.cv), seed)
         return bool(journal_files(selector.checkpoint, digest))
 
     def on_sums(self, scorer: Scorer, rules: Rules) -> SearchResult:
         """Search with a scorer that was made from ``partial_fit``'s running sums."""
         seed = resolve_seed(self._selector.random_state)
         return self._run(self._problem(rules, scorer), scorer, _no_advisor, seed, journal=None)
+
+    def _screened(self, data: Dataset) -> Dataset:
+        """Only an objective that fits a model holds rows out, and can be misled by them."""
+        fits_model = isinstance(resolve_objective(self._selector.objective), ModelObjective)
+        return screened(data) if fits_model else data
 
     def _digest(self, data: Dataset, rules: Rules, cv: Any, seed: int) -> str:
         """The name of this run's journal. A seed that was drawn is no part of it."""

@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
-from featwalk._core.constraints import Constraints
+from featwalk._core.constraints import Constraints, Units
 from featwalk._core.dataset import Dataset
 from featwalk._core.history import Columns
 from featwalk._core.table import Table
@@ -273,7 +273,7 @@ class SubsetSelector(BaseSelector):
         """Left-out columns stay in the table, because constraints may name columns by position."""
         if self._has_users_fit():
             if left_out is not None and left_out.any():
-                self.exclude = self._excluded_columns(data.table) | left_out
+                self.exclude = self._units(data.table).is_excluded | left_out
             self._call_users_fit(data)
         else:
             self._fit_dataset(data, progress, left_out)
@@ -290,9 +290,8 @@ class SubsetSelector(BaseSelector):
     def _named_columns(self, table: Table) -> Mask:
         return ~self._constraints().unmentioned(table)
 
-    def _excluded_columns(self, table: Table) -> Mask:
-        _, excluded = self._constraints().forced(table)
-        return excluded
+    def _units(self, table: Table) -> Units:
+        return self._constraints().units(table)
 
     def _constraints(self) -> Constraints:
         return Constraints(

@@ -50,12 +50,17 @@ def find_identifiers(table: Table) -> Mask:
         spans = np.array([float(cells.max()) - float(cells.min()) for cells in table.numbers])
         candidates &= ~(spans + 1 < MIN_DISTINCT_SHARE * table.n_rows)
     for index in np.flatnonzero(candidates).tolist():
-        if _starts_with_a_fraction(table, index):
-            continue
-        has_identifier_name = bool(table.names and _IDENTIFIER_NAME.search(str(table.names[index])))
-        must_be_a_count = not (has_identifier_name or table.categorical[index])
-        found[index] = _identifies_rows(table.column(index), must_be_a_count)
+        found[index] = is_identifier(table, index)
     return found
+
+
+def is_identifier(table: Table, index: int) -> bool:
+    """The same test for one column, whatever its type."""
+    if _starts_with_a_fraction(table, index):
+        return False
+    has_identifier_name = bool(table.names and _IDENTIFIER_NAME.search(str(table.names[index])))
+    must_be_a_count = not (has_identifier_name or table.categorical[index])
+    return _identifies_rows(table.column(index), must_be_a_count)
 
 
 def _starts_with_a_fraction(table: Table, index: int) -> bool:

@@ -1,4 +1,4 @@
-"""Notice rows in time order, and repeated rows. Scores on shuffled folds mislead on both."""
+"""Notice rows in time order, on which scores from shuffled folds mislead."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
 from featwalk._stats.binning import bin_values
 
-# With fewer rows than this, either pattern may be chance.
+# With fewer rows than this, the pattern may be chance.
 MIN_ROWS = 30
 # The first rows and the random columns that are looked at, to bound the time.
 MAX_ROWS = 20_000
@@ -18,8 +18,6 @@ MAX_COLUMN_STEP_RATIO = 0.5
 MAX_TARGET_STEP_RATIO = 0.75
 # The share of the columns that must change slowly.
 MIN_SLOW_SHARE = 1 / 3
-# The share of the rows that must be copies of others.
-MIN_REPEATED_SHARE = 0.15
 
 
 def neighbours_are_near_copies(data: Dataset) -> bool:
@@ -46,26 +44,6 @@ def neighbours_are_near_copies(data: Dataset) -> bool:
         if not np.isnan(ratio):
             is_slow.append(ratio < MAX_COLUMN_STEP_RATIO)
     return bool(is_slow and np.mean(is_slow) >= MIN_SLOW_SHARE)
-
-
-def rows_are_repeated(data: Dataset) -> bool:
-    """Tell whether many rows are copies, though two columns are too fine for that to be chance."""
-    rng = np.random.default_rng(0)
-    max_distinct = (1 - MIN_REPEATED_SHARE) * data.n_rows
-    # A row's hash is the sum of a random number for each of its cells' values.
-    row_hashes = np.zeros(data.n_rows, np.uint64)
-    n_values_by_column = []
-    for index in rng.permutation(data.table.n_columns)[:MAX_COLUMNS]:
-        values, codes = np.unique(data.table.column(index), return_inverse=True)
-        if len(values) > max_distinct:
-            return False
-        row_hashes += rng.integers(2**63, size=len(values), dtype=np.uint64)[codes]
-        n_values_by_column.append(len(values))
-
-    n_distinct_rows = len(np.unique(row_hashes))
-    min_fine_values = max(MIN_ROWS, n_distinct_rows / 2)
-    n_fine_columns = sum(n_values > min_fine_values for n_values in n_values_by_column)
-    return n_fine_columns >= 2 and n_distinct_rows < max_distinct
 
 
 def _step_ratio(values: Floats, is_categorical: bool, other_order: Indices) -> float:

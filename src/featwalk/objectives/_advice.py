@@ -13,6 +13,7 @@ from featwalk._models.linear.lasso import lasso_importances
 from featwalk._models.linear.model import LinearModel
 from featwalk._models.predictions import Predictions, weighted_mean
 from featwalk._models.threads import one_thread
+from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
 from featwalk.objectives._fold_scores import MeanOfFolds, PooledFolds
 from featwalk.objectives._scorer import ModelScorer
 
@@ -76,17 +77,17 @@ class ModelAdvisor:
         )
 
     def _agreement(self, predictions: Predictions, variant: int) -> float:
-        """The covariance of prediction and truth, in standard errors.
+        """How well the ranks of prediction and truth agree, as a z-score.
 
         It finds a signal too weak to lower the loss, and ignores a shift in the target's level.
         """
         if len(predictions.rows) < 2:
             return 0.0
-        predicted = predictions.values(variant)
-        truth = predictions.target.truth(predictions.rows)
-        products = (predicted - predicted.mean(axis=0)) * (truth - truth.mean(axis=0))
-        terms = products.sum(axis=1) * predictions.weights / self.null_loss
-        return float(terms.sum() / (np.sqrt(np.sum(terms**2)) + 1e-9))
+        predicted = normal_scores(predictions.values(variant))
+        truth = normal_scores(predictions.target.truth(predictions.rows))
+        weights = without_extremes(predictions.weights)
+        truth = weights[:, None] * (truth - np.average(truth, axis=0, weights=weights))
+        return permutation_z(predicted, truth, freedom=len(truth) - 1)
 
 
 def _share_removed_by_metric(scorer: ModelScorer, predictions: Predictions) -> float:

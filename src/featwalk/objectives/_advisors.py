@@ -20,6 +20,21 @@ from featwalk.objectives._scorer import ModelScorer
 
 # A metric may be undefined, or mostly noise, on a fold with fewer test rows than this.
 MIN_ROWS_FOR_METRIC = 10
+# Metrics whose names start so are best where the squared loss is. The forest is guided by that
+# loss in their place, because they score its full-depth trees, which noise columns steady.
+FOLLOW_SQUARED_LOSS = (
+    "accuracy",
+    "average_precision",
+    "d2_brier_score",
+    "d2_log_loss_score",
+    "explained_variance",
+    "neg_brier_score",
+    "neg_log_loss",
+    "neg_mean_squared_error",
+    "neg_root_mean_squared_error",
+    "r2",
+    "roc_auc",
+)
 
 
 class Advisors:
@@ -38,7 +53,13 @@ class Advisors:
             return Advising()
         model = self._scorer.model
         if isinstance(model, ForestModel):
-            return Advising(forest_is_objective=self._scorer.metric.is_default, proxy=FOREST)
+            metric = self._scorer.metric
+            stands_in = not metric.is_default and metric.name.startswith(FOLLOW_SQUARED_LOSS)
+            return Advising(
+                forest_is_objective=metric.is_default or stands_in,
+                proxy=FOREST,
+                proxy_stands_in=stands_in,
+            )
         is_costly = not model.is_built_in
         if model.is_made_of_trees:
             return Advising(
@@ -55,6 +76,13 @@ class Advisors:
     @cached_property
     def forest(self) -> ModelAdvisor:
         return self._advisor_of(self._forest_model)
+
+    @cached_property
+    def own(self) -> ModelAdvisor:
+        """The objective's model, by the default metric. The forest, if the objective has none."""
+        if self._model is None or isinstance(self._model, ForestModel):
+            return self.forest
+        return self._advisor_of(self._model)
 
     def _prepare(self, name: str) -> Advisor:
         if name == FOREST:

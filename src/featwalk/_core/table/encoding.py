@@ -1,7 +1,6 @@
 """Turn one column of any type into numbers."""
 
 import unicodedata
-import warnings
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError, listing
+from featwalk._core.doubts import warn
 from featwalk._core.table.integers import (
     distinct_floats,
     exact_cells,
@@ -104,10 +104,10 @@ def _encode_objects(cells: NDArray[Any], name: Any, *, is_text: bool) -> Encoded
         return _encode_number_objects(cells, missing)
     if 0 < len(not_numbers) <= MAX_STRAY_TEXT_SHARE * len(present):
         examples = listing(sorted(set(not_numbers)), most=3)
-        warnings.warn(
+        warn(
+            "reading",
             f"Column {name!r} is mostly numbers but also holds {examples}, "
             "so it is treated as categories. Make those cells NaN to use it as numbers.",
-            stacklevel=2,
         )
     return _encode_by_text(cells, missing, is_categorical=True)
 

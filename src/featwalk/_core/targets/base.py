@@ -60,6 +60,10 @@ class Target(ABC):
         """The task, in words for the user."""
         return self.task
 
+    def wild_rows(self) -> Indices:
+        """The few rows, if any, whose values lie so far out that they are likely mistakes."""
+        return np.empty(0, np.intp)
+
     def is_constant(self, rows: Rows = ALL_ROWS) -> bool:
         y = self.y[rows]
         return bool((y == y[0]).all())

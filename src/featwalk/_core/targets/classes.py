@@ -1,6 +1,5 @@
 """The target of a classification."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError, listing
+from featwalk._core.doubts import warn
 from featwalk._core.targets.base import ALL_ROWS, Rows, Target
 from featwalk._core.task import CLASSIFICATION, MAX_WHOLE_NUMBER_CLASSES
 
@@ -158,8 +158,8 @@ def _warn_of_rare_classes(classes: NDArray[Any], codes: Indices, called: str) ->
     if rare.dtype.kind == "f":
         rare = rare.astype(int)
     if len(rare):
-        warnings.warn(
+        warn(
+            "rare_classes",
             f"{called} has rare classes, with under {RARE_CLASS_ROWS} rows each: "
             f"{listing(rare.tolist())}. They will have little say in the selection.",
-            stacklevel=2,
         )

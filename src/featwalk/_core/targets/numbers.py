@@ -12,6 +12,10 @@ from featwalk._core.checks import InputError
 from featwalk._core.targets.base import ALL_ROWS, Rows, Target
 from featwalk._core.task import REGRESSION
 
+WILD_FACTOR = 8  # A wild value lies this many times as far from the median as any other.
+MAX_WILD_ROWS = 5
+MIN_ROWS_TO_TELL_WILD = 20  # That differ from the median.
+
 
 @dataclass(frozen=True)
 class Numbers(Target):
@@ -41,6 +45,15 @@ class Numbers(Target):
     @property
     def familiar_metrics(self) -> list[str]:
         return ["R2"]
+
+    def wild_rows(self) -> Indices:
+        distances = np.abs(self.y - np.median(self.y))
+        furthest = np.argsort(-distances, kind="stable")[: MAX_WILD_ROWS + 1]
+        if np.count_nonzero(distances) >= MIN_ROWS_TO_TELL_WILD:
+            for n_wild in range(MAX_WILD_ROWS, 0, -1):
+                if distances[furthest[n_wild - 1]] > WILD_FACTOR * distances[furthest[n_wild]]:
+                    return np.sort(furthest[:n_wild])
+        return super().wild_rows()
 
     def as_column(self) -> Floats:
         return self.y

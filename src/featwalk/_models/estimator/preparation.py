@@ -1,6 +1,5 @@
 """The user's estimator as they set it up, ready to be fitted on any rows and columns."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from sklearn.utils import _safe_indexing
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
+from featwalk._core.doubts import warn
 from featwalk._core.estimators import boosting_library, estimators_in, is_ranker, unfitted_copy
 from featwalk._core.eval_sets import EvalSets
 from featwalk._core.fit_params import bare_name
@@ -158,8 +158,8 @@ def _check_ranker(part: Part, data: Dataset) -> None:
 def _warn_of_offsets(data: Dataset) -> None:
     for key in data.fit_params.by_row:
         if bare_name(key) in OFFSET_PARAMETERS:
-            warnings.warn(
+            warn(
+                "offset",
                 f"{key} reaches each fit, but predictions are scored without it, as in "
                 "scikit-learn's cross-validation. Take the offset out of y if you can.",
-                stacklevel=2,
             )

@@ -13,6 +13,7 @@ from featwalk._models.forest.binned import BinnedData
 LEAF_SIZES = np.array([0.0, 6.0, 24.0, 96.0])
 # Rows times columns drawn at a node, between two looks at the clock: about a tenth of a second.
 WORK_PER_CALL = 2_000_000
+MAX_PAIRED_SIZE = 120  # In columns. A paired draw looks at them all, which beyond this is slow.
 
 
 class GrowingForest:
@@ -28,6 +29,9 @@ class GrowingForest:
         self._workspace = Workspace.allocate(data.columns, data.target, len(self._columns))
         n_rows = len(data.target.weight)
         n_outputs = max(data.target.n_classes, 1)
+        self._paired_share = 0.0
+        if (size := request.paired_size) and size <= MAX_PAIRED_SIZE:
+            self._paired_share = n_candidates(size, data.target.n_classes > 0) / size
         self.n_trees = 0
         self.sums = VoteSums(
             n_votes=np.zeros(n_rows, np.int32),
@@ -57,6 +61,7 @@ class GrowingForest:
         plan = ForestPlan(
             subset=self._columns,
             n_candidates=n_candidates(len(self._columns), has_classes=target.n_classes > 0),
+            paired_share=self._paired_share,
             train=train.astype(np.uint32),
             test=np.concatenate([importance_rows, test]).astype(np.uint32),
             out_of_bag=out_of_bag,

@@ -104,7 +104,7 @@ def forest_effort(problem: Problem) -> float:
     return float(np.clip(effort, settings.MIN_FOREST_EFFORT, 1))
 
 
-def _effort(problem: Problem, advisor: str, size: int) -> float:
+def round_effort(problem: Problem, advisor: str, size: int) -> float:
     if advisor == OWN:
         return settings.OWN_EFFORT
     # The wider the subset, the more trees it takes for each column to be tried.
@@ -131,7 +131,7 @@ def eliminate_in_folds(problem: Problem, advisor: str) -> Steps[Elimination | No
             ImportanceRequest(
                 path.subset(size),
                 advisor,
-                effort=_effort(problem, advisor, size),
+                effort=round_effort(problem, advisor, size),
                 replicate=len(rounds) * len(paths) + place,
                 fold=path.fold,
             )
@@ -166,7 +166,7 @@ def eliminate_by_forest_once(problem: Problem, last_size: int) -> Steps[Floats]:
     path = Path(problem.rules, fold=None)
     yield from _protect_correlated(problem, [path])
     for replicate, size in enumerate(size_schedule(problem, OWN)):
-        effort = settings.SECOND_FOREST_EFFORT * _effort(problem, FOREST, size)
+        effort = settings.SECOND_FOREST_EFFORT * round_effort(problem, FOREST, size)
         (outcome,) = yield [ImportanceRequest(path.subset(size), FOREST, effort, replicate)]
         path.update(outcome.importances)
         if size <= last_size:

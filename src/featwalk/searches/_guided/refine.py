@@ -102,7 +102,7 @@ def drop_idle(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[M
     used = problem.top(importance, n_used)
     if (used == subset).all() or not scorer.can_afford(2):
         return subset
-    whole, smaller = yield from scorer.compare([subset, used], "prune")
+    whole, smaller = yield from scorer.compare_sizes(subset, used)
     return subset if whole.lead_over(smaller) > settings.CONVINCING_LEAD else used
 
 
@@ -115,7 +115,7 @@ def prune(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]
             break
         screened = yield from scorer.score_cheaply(drops, "prune", settings.SCREENING_EFFORT)
         likeliest = best_of(screened[::-1]).subset  # Of two twins, the later one goes.
-        whole, smaller = yield from scorer.compare([subset, likeliest], "prune")
+        whole, smaller = yield from scorer.compare_sizes(subset, likeliest)
         if not justifies_dropping(smaller, whole):
             break
         subset = likeliest

@@ -104,6 +104,13 @@ class BudgetedScorer:
         """By the objective at full effort, with standard errors."""
         return self.score(subsets, stage, with_parts=True)
 
+    def compare_sizes(self, whole: Mask, smaller: Mask) -> Steps[list[Scored]]:
+        """As `compare`, but for the forest by its default score, which favours no noise column."""
+        advising = self._problem.advising
+        if advising.forest_is_objective and advising.proxy_stands_in:
+            return self.score_by_proxy([whole, smaller], effort=1.0)
+        return self.compare([whole, smaller], "prune")
+
     def score_by_proxy(self, subsets: list[Mask], effort: float) -> Steps[list[Scored]]:
         """With standard errors. This uses none of the budget, and takes subsets of any size."""
         self._replicate += 1

@@ -21,7 +21,7 @@ from featwalk.searches._guided.eliminate import (
 from featwalk.searches._guided.learn import confirm, train
 from featwalk.searches._guided.refine import drop_idle, drop_unused, prune, swap
 from featwalk.searches._guided.scoring import BudgetedScorer
-from featwalk.searches._guided.start import Start, choose_start
+from featwalk.searches._guided.start import Start, choose_start, included_suffice
 from featwalk.searches._random import random_subset
 
 WIDEST_EFFORT = 0.48  # Of the first trial. It has only to tell a signal from none.
@@ -61,10 +61,14 @@ class Guided(BaseEstimator):  # type: ignore[misc]
         elimination, has_signal = yield from _rank(problem, scorer, rng)
         if not has_signal:
             return Choice(problem.top(elimination.priority, problem.min_features), "no_signal")
+        if (yield from included_suffice(problem, scorer, elimination)):
+            return Choice(problem.rules.required)
         start = yield from choose_start(problem, scorer, elimination)
         subset = yield from self._improve(problem, scorer, elimination, start, rng)
         subset = yield from _refine(problem, scorer, elimination, start, subset)
-        if elimination.advisor == OWN and not scorer.ran_short:
+        if (
+            elimination.advisor == OWN or problem.advising.proxy_stands_in
+        ) and not scorer.ran_short:
             yield from scorer.compare([subset], "final")  # So that its score is at full effort.
         return Choice(subset, "max_evals" if scorer.ran_short else "finished")
 

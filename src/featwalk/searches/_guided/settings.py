@@ -46,6 +46,7 @@ MIN_SCANNED_SIZES = 4  # With fewer, the advisor's curve decides.
 # Start
 
 SECOND_FOREST_EFFORT = 2.0  # Times its usual effort, since it eliminates once and not in each fold.
+MIN_LEAD_OVER_INCLUDED = 1.0  # Of the best size over the included columns alone.
 MIN_LEAD_TO_SWITCH = 0.5  # Of another advisor's subset over the first one's.
 # With fewer rows than this for each column of the subset, the table is *short*: the best of a few
 # subsets is mostly the luckiest. Then the advisors' consensus stands unless it is far behind.

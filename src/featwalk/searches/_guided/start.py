@@ -14,9 +14,10 @@ from featwalk.searches._guided.eliminate import (
     Elimination,
     consensus,
     eliminate_by_forest_once,
+    round_effort,
 )
 from featwalk.searches._guided.scoring import BudgetedScorer, best_of
-from featwalk.searches._guided.size import best_size
+from featwalk.searches._guided.size import best_size, smooth
 
 # The smaller sizes that are scored for ``front_`` alone, as shares of the chosen size.
 FRONT_SHARES = (0.7, 0.5, 0.25, 0.12)
@@ -53,6 +54,33 @@ def choose_start(
     if is_objectives_curve:
         yield from _fill_front(problem, scorer, priority, int(subset.sum()))
     return Start(subset, priority, rankings, is_limited)
+
+
+def included_suffice(
+    problem: Problem, scorer: BudgetedScorer, elimination: Elimination
+) -> Steps[bool]:
+    """Whether no more columns clearly beat the included ones alone, on the folds' held-out rows.
+
+    Elimination may stop long before that size, where columns that follow an included one each
+    help a little to find it among the noise.
+    """
+    required = problem.rules.required
+    if not (required.any() and problem.allows(required)):
+        return False
+    if elimination.advisor == OWN and problem.advising.own_model_is_costly:
+        if not scorer.can_afford(1, reserve=1):
+            return False
+        scorer.charge(1)
+    effort = round_effort(problem, elimination.advisor, size=1)
+    outcomes = yield [
+        ImportanceRequest(required, elimination.advisor, effort, fold=fold)
+        for fold in range(problem.n_folds)
+    ]
+    curve = elimination.curve
+    best = smooth(curve.sizes, curve.losses).argmin()
+    gains = 1 - np.array([outcome.score for outcome in outcomes]) - curve.fold_losses[best]
+    error = gains.std() / np.sqrt(max(len(gains) - 1, 1))
+    return bool(gains.mean() <= settings.MIN_LEAD_OVER_INCLUDED * error)
 
 
 def is_short(problem: Problem, subset: Mask) -> bool:

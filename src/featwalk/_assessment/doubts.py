@@ -1,0 +1,107 @@
+"""The reasons to doubt a verdict that show only once the folds are measured."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from featwalk._assessment.measurements import (
+    INCLUDED,
+    NO_COLUMNS,
+    RANK_CORRELATION,
+    SELECTION,
+    FoldResults,
+    score_key,
+)
+from featwalk._assessment.nested import NestedCV
+from featwalk._core.arrays import Mask
+from featwalk._core.checks import counted, listing
+from featwalk._core.doubts import Doubt
+from featwalk._core.targets.base import ALL_ROWS
+from featwalk._report.words import shown_as
+from featwalk._stats.ranks import effective_rows
+
+MAX_NAMED_COLUMNS = 3
+# A few rows decide the loss if the null model's rests on fewer effective rows than both of these.
+# For a normal target it rests on a third of the rows.
+MIN_EFFECTIVE_ROWS = 40
+MIN_EFFECTIVE_SHARE = 0.14
+MIN_CLASS_ROWS = 15  # Of the rows outside the commonest class.
+
+FLAG_MESSAGES = {
+    "leak": (
+        "{names} alone nearly determines the target and may be a leak. Check that it is known "
+        "before the outcome."
+    ),
+    "dominant": (
+        "{names} is dominant: on part of the rows it alone gives the target away, as a partial "
+        "leak does. Check that it is filled in before the outcome."
+    ),
+    "harmful": (
+        "{names} is harmful: unseen rows are predicted better without it. Check whether its "
+        "meaning has changed, and exclude it."
+    ),
+    "drifting": (
+        "{names} is drifting: its values on later rows differ from those before. Check for a "
+        "change of unit, sensor or population."
+    ),
+}
+
+
+def few_rows_decide(nested: NestedCV) -> bool:
+    """Whether the target has a tail so heavy, or a class so rare, that intervals may not hold."""
+    data = nested.data
+    once = np.unique(data.copies, return_index=True)[1] if data.copies is not None else ALL_ROWS
+    if data.target.is_categorical:
+        counts = np.bincount(data.target.strata[once])
+        n_others = counts.sum() - counts.max()
+        return bool(n_others < min(MIN_CLASS_ROWS, MIN_EFFECTIVE_SHARE * counts.sum()))
+    null = data.target.null_prediction(ALL_ROWS, np.ones(data.n_rows))
+    losses = data.target.row_losses(null, once)
+    return effective_rows(losses) < min(MIN_EFFECTIVE_ROWS, MIN_EFFECTIVE_SHARE * len(losses))
+
+
+def doubts_of_scores(
+    nested: NestedCV, results: FoldResults, support: Mask, verdict: str
+) -> Iterator[Doubt]:
+    if few_rows_decide(nested):
+        yield Doubt(_about_few_rows(nested, results), "few_rows_decide")
+    if verdict == "no_signal":
+        return
+    metric = shown_as(nested.judge.metric_name).name
+    if results.lead(score_key(SELECTION), over=score_key(NO_COLUMNS)).mean <= 0:
+        yield Doubt(
+            f"There is a signal, but by {metric} the selection does no better than a constant "
+            "prediction. Try a more regularised model, or a metric of order such as AUC.",
+            "no_gain",
+        )
+    gain = results.lead(score_key(SELECTION), over=score_key(INCLUDED))
+    n_added = int(np.sum(support & ~nested.included))
+    if n_added and not math.isnan(gain.mean) and not gain.mean > gain.margin():
+        yield Doubt(
+            f"The included columns alone do about as well on unseen rows, so the selection's "
+            f"{counted(n_added, 'other column')} may add nothing.",
+            "included_suffice",
+        )
+
+
+def _about_few_rows(nested: NestedCV, results: FoldResults) -> str:
+    if nested.data.target.is_categorical:
+        return (
+            "Very few rows lie outside the commonest class. They decide every score, so the "
+            "intervals may be too narrow."
+        )
+    ranks = results.estimate(score_key(SELECTION, RANK_CORRELATION))
+    return (
+        "A few rows with extreme targets decide the squared error and R2, so their intervals may "
+        "be too hopeful. They do not decide the rank correlation, which is "
+        f"{shown_as(RANK_CORRELATION).interval_text(ranks.mean, *ranks.interval(-1, 1))}."
+    )
+
+
+def doubts_of_columns(names: list[str], flagged: dict[str, list[int]]) -> Iterator[Doubt]:
+    for flag, columns in flagged.items():
+        if columns:
+            listed = listing([names[column] for column in columns], MAX_NAMED_COLUMNS)
+            subject = f"Each of {listed}" if len(columns) > 1 else listed
+            yield Doubt(FLAG_MESSAGES[flag].format(names=subject), flag)

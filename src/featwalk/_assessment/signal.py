@@ -1,0 +1,90 @@
+"""Test whether predictions of unseen rows follow the target at all.
+
+It is one permutation test on ranks, so it holds for heavy tails, wild values and rare classes. It
+also sees a signal that is too weak to lower the loss.
+"""
+
+import math
+
+import numpy as np
+
+from featwalk._assessment.measurements import FoldResults
+from featwalk._core.arrays import Floats, Indices
+from featwalk._core.dataset import Dataset
+from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
+
+# Each pair of rows counts twice, once with either row held out, which can double the variance.
+SHARED_ROWS_VARIANCE = 2.0
+# A fold with fewer groups or rows than this is too small to be ranked by itself.
+MIN_BLOCKS_PER_FOLD = 5
+MAX_LAG_SHARE = 0.25  # Of the rows. Autocorrelations at longer lags are mostly noise.
+
+
+def signal_strength(data: Dataset, results: FoldResults, subset: str) -> float:
+    """A z-score, which is standard normal or smaller if no column tells of the target."""
+    by_fold = results.predictions(subset)
+    if not by_fold:
+        return 0.0
+    outer = results.outer
+    n_blocks = [len(np.unique(data.blocks[rows])) for rows, _ in by_fold.values()]
+    # Within a fold, neither a model's constant offset nor a drift of the target looks like signal.
+    is_within_folds = np.median(n_blocks) >= MIN_BLOCKS_PER_FOLD
+    if outer.is_ordered:
+        is_within_folds = np.median([len(rows) for rows, _ in by_fold.values()]) > 1
+
+    predicted = np.zeros((data.n_rows, data.target.n_outputs))
+    truth = np.zeros_like(predicted)
+    n_tests = np.zeros(data.n_rows)
+    for number, (rows, values) in by_fold.items():
+        n_tests[rows] += 1
+        if is_within_folds:
+            predicted[rows] += normal_scores(values)
+            truth[rows] += normal_scores(data.target.truth(rows))
+        else:
+            train = outer.folds[number].train
+            predicted[rows] += values - data.target.null_prediction(train, data.weights[train])
+    tested = np.flatnonzero(n_tests)
+    predicted = predicted[tested] / n_tests[tested, None]
+    truth = truth[tested] / n_tests[tested, None]
+    freedom = len(tested) - len(by_fold) / outer.tests_per_row
+    if not is_within_folds:
+        predicted = normal_scores(predicted)
+        truth = normal_scores(data.target.truth(tested))
+        freedom = len(tested) - 1
+    weights = without_extremes(data.weights[tested])[:, None]
+    truth = weights * (truth - np.average(truth, axis=0, weights=weights[:, 0]))
+
+    inflation = _inflation_by_blocks(predicted, truth, data.blocks[tested])
+    if outer.is_ordered:
+        inflation = max(inflation, _inflation_by_order(predicted, truth))
+    return permutation_z(predicted, truth, freedom) / math.sqrt(SHARED_ROWS_VARIANCE * inflation)
+
+
+def _inflation_by_blocks(predicted: Floats, truth: Floats, blocks: Indices) -> float:
+    """Moulton's factor: how much the variance grows if both are alike within a group."""
+    _, block, sizes = np.unique(blocks, return_inverse=True, return_counts=True)
+    pairs_per_row = np.sum(sizes * (sizes - 1.0)) / len(block)
+    if not pairs_per_row:
+        return 1.0
+
+    def within_block_correlation(values: Floats) -> float:
+        sums = np.zeros((len(sizes), values.shape[1]))
+        np.add.at(sums, block, values)
+        squares = np.sum(values**2)
+        return max(0.0, float((np.sum(sums**2) - squares) / (squares or 1.0) / pairs_per_row))
+
+    correlations = within_block_correlation(predicted) * within_block_correlation(truth)
+    return float(1 + pairs_per_row * correlations)
+
+
+def _inflation_by_order(predicted: Floats, truth: Floats) -> float:
+    """Bartlett's factor: how much the variance grows if both change slowly from row to row."""
+    products = _autocorrelations(predicted) * _autocorrelations(truth)
+    return float(max(1.0, 1 + 2 * products.sum()))
+
+
+def _autocorrelations(values: Floats) -> Floats:
+    """From lag 1 on, pooled over the outputs."""
+    power = np.abs(np.fft.rfft(values, 2 * len(values), axis=0)) ** 2
+    covariances = np.fft.irfft(power.sum(axis=1))[: 1 + int(MAX_LAG_SHARE * len(values))]
+    return np.asarray(covariances[1:] / (covariances[0] or 1.0))

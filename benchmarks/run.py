@@ -12,6 +12,7 @@ PARTS = {
     "contest": "contest.forest_track.report",
     "neighbours": "contest.forest_track.neighbours",
     "trust": "calibration.trust",
+    "grid": "calibration.grid",
     "scale": "speed.scale",
     "cluster": "speed.cluster_model",
     "planted": "calibration.planted",

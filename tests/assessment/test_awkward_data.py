@@ -168,6 +168,14 @@ def test_a_named_metric_lets_no_more_noise_in(scoring):
     assert kept(SubsetSelector(scoring=scoring, random_state=0).fit(X, y)) == [0, 1, 2]
 
 
+def test_the_absolute_error_lets_no_more_noise_in():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 20))
+    y = X[:, :3].sum(axis=1) + 1.8 * rng.logistic(size=1500)
+    selector = SubsetSelector(scoring="neg_mean_absolute_error", random_state=0)
+    assert kept(selector.fit(X, y)) == [0, 1, 2]
+
+
 @pytest.mark.parametrize("in_one_split", [True, False])
 def test_a_dead_signal_is_harmful_and_a_shifted_column_drifting(in_one_split):
     rng = np.random.default_rng(0)

@@ -1,13 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.feature_selection import SelectKBest
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
 from tables import frame, planted, shared_table
 
 from featwalk import RankSelector, SubsetSelector, assess
 from featwalk._core.table import read_table
 from featwalk._stats.identifiers import find_identifiers
+from featwalk.objectives import Linear
 
 
 def by_name(assessment):
@@ -32,6 +35,60 @@ def test_each_column_gets_its_planted_reason(model):
     assert found.removal_loss[["a", "b"]].tolist() == pytest.approx(
         [4, 1], rel=0.2 if model else 0.6
     )
+
+
+def test_twins_are_missed_together_and_not_alone():
+    rng = np.random.default_rng(0)
+    a, b, noise, blur = rng.normal(size=(4, 600))
+    X = pd.DataFrame({"a": a, "twin": a + 0.01 * blur, "b": b})
+    y = 2 * a + b + 0.1 * noise
+    found = assess(SelectKBest(f_regression, k=3), X, y, estimator=Linear(), random_state=0)
+    columns = by_name(found)
+    assert columns.twins.tolist() == [("twin",), ("a",), ()]
+    assert columns.removal_loss.tolist() == pytest.approx([0, 0, 1], abs=0.15)
+    assert columns.joint_loss[:2].tolist() == pytest.approx([4, 4], rel=0.15)
+
+
+def test_the_one_kept_twin_is_needed_whichever_the_folds_chose():
+    rng = np.random.default_rng(0)
+    X = frame(rng.normal(size=(400, 1)) + 0.05 * rng.normal(size=(400, 4)))
+    y = X.mean(axis=1) + rng.normal(size=400)
+    found = assess(RankSelector("pearson", k=1), X, y, estimator=Linear(), random_state=0)
+    kept = by_name(found).loc[found.selected[0]]
+    assert kept.frequency < 1
+    assert kept.removal_loss == pytest.approx(1, abs=kept.removal_margin)
+    assert kept.removal_margin < 0.5
+
+
+@pytest.mark.parametrize("objective", ["forest", "boosting", "linear"])
+def test_each_budget_gets_the_strongest_columns_and_their_score(objective):
+    rng = np.random.default_rng(0)
+    X = frame(rng.normal(size=(500, 6)))
+    y = 3 * X.x4 + 2 * X.x2 + X.x0 + 0.5 * rng.normal(size=500)
+    found = assess(SubsetSelector(objective), X, y, cv=3, random_state=0)
+    sizes = pd.DataFrame(found.sizes).set_index("size")
+    assert sizes["columns"][:3].tolist() == [("x4",), ("x2", "x4"), ("x0", "x2", "x4")]
+    assert sizes.score[:3].is_monotonic_increasing
+    assert sizes.score[6] == found.all_features_score
+    if objective == "linear":  # What is left is the variance of the terms that it lacks.
+        best = -np.array([5.25, 1.25, 0.25])
+        assert ((sizes.low[:3] < best) & (best < sizes.high[:3])).all()
+
+
+def test_a_budget_gains_nothing_from_the_test_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 500))
+    selector = RankSelector("pearson", k=10)
+    found = assess(selector, X, rng.normal(size=60), estimator=Linear(), random_state=0)
+    assert (found.sizes["score"][:5] < found.no_features_score).all()
+
+
+def test_predictions_are_those_of_scikit_learn_on_the_same_folds():
+    X, y = planted(classes=False)
+    selector = SelectKBest(f_regression, k=2)
+    found = assess(selector, X, y, estimator=LinearRegression(), cv=KFold(3), evidence=False)
+    expected = cross_val_predict(make_pipeline(selector, LinearRegression()), X, y, cv=KFold(3))
+    assert found.predictions == pytest.approx(expected)
 
 
 def test_at_most_fifty_columns_are_refitted():

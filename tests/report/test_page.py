@@ -1,6 +1,8 @@
+import ast
 import base64
 import re
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -91,6 +93,71 @@ def test_five_thousand_columns_can_be_searched(visit, wide):
     page.fill("#search", "")
     page.select_option("#status", "kept")
     assert sorted(names.all_inner_texts()) == sorted(wide.selected)
+
+
+@pytest.fixture(scope="module")
+def leaking():
+    X, y = planted(classes=False)
+    return assess(RankSelector("pearson", k=3), frame(X).assign(copy=y), y, cv=2, random_state=0)
+
+
+def test_a_page_with_a_warning_is_not_green(visit, hostile, leaking):
+    def red_less_green(assessment):
+        colour = visit(assessment.to_html()).eval_on_selector(
+            "#verdict", "verdict => getComputedStyle(verdict).borderLeftColor"
+        )
+        red, green, _ = map(int, re.findall(r"\d+", colour))
+        return red - green
+
+    assert {hostile.verdict, leaking.verdict} <= {"better", "as_good"}
+    assert red_less_green(replace(hostile, warnings=[])) < 0 < red_less_green(leaking)
+
+
+def test_the_error_and_the_stability_are_in_view_at_once(visit, wide):
+    page = visit(wide.to_html())
+    box = page.locator("#key-figures").bounding_box()
+    error, stability = page.locator("#key-figures li").all_inner_texts()
+    assert box["y"] + box["height"] < 500
+    assert f"{(-wide.score) ** 0.5:.2f}" in error
+    assert "fold" in stability
+
+
+def test_the_kept_columns_copy_as_code_and_as_lines(visit, hostile):
+    page = visit(hostile.to_html())
+    page.click("text=Copy as a Python list")
+    assert ast.literal_eval(page.input_value("#list")) == hostile.selected
+    assert page.inner_text("#copied") == "Copied."
+    page.click("text=Copy as lines")
+    assert page.input_value("#list").splitlines()[:5] == NAMES[:5]
+
+
+def test_the_table_sorts_by_a_figure_both_ways(visit, hostile):
+    page = visit(hostile.to_html())
+    names = page.locator("#columns tbody td:first-child")
+    order = np.argsort(hostile.columns["removal_loss"][:6])
+    ascending = [NAMES[column].replace("\x00", "\\x00") for column in order]
+    page.click("#columns th:has-text('without it')")
+    assert names.all_inner_texts() == [*reversed(ascending), "twin"]
+    page.click("#columns th:has-text('without it')")
+    assert names.all_inner_texts() == [*ascending, "twin"]
+
+
+def test_each_budget_has_a_row(visit, wide):
+    rows = visit(wide.to_html()).locator("#budgets tbody tr")
+    budgets = rows.locator("td:first-child").all_inner_texts()
+    assert budgets == ["1", "2", "3", "5", "10", "5,000"]
+    assert rows.nth(1).locator("td:last-child").inner_text() == ", ".join(wide.sizes["columns"][1])
+
+
+def test_a_printout_has_every_kept_column_and_no_controls(visit):
+    X, y = planted(60, 300, classes=False)
+    found = assess(RankSelector("pearson", k=150), X, y, cv=2, evidence=False, random_state=0)
+    page = visit(found.to_html())
+    page.fill("#search", "x1")
+    page.emulate_media(media="print")
+    page.wait_for_selector("text=150 more dropped columns are left out")
+    assert set(page.locator("#columns tbody td:first-child").all_inner_texts()) == {*found.selected}
+    assert page.locator("#search:visible, #more:visible, #copy:visible").count() == 0
 
 
 def test_it_reads_without_scripts(visit, hostile):

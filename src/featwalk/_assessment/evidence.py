@@ -38,6 +38,8 @@ HARMLESS_SHARE = 0.25  # Of a column's removal loss. A swap that loses no more i
 # for any kept column in under this share of runs.
 MIN_HARMFUL_SHARE = 0.03
 FALSE_HARM_RATE = 0.01
+# In time order signals do die, and the stretches of rows differ so much that margins are wide.
+FALSE_HARM_RATE_IN_TIME = 0.1
 
 
 class LookAlike(NamedTuple):
@@ -113,7 +115,8 @@ class EvidencePlan:
         In time order the last fold is also asked alone, since a signal may have died only there.
         """
         tried = self.kept[:MAX_REMOVALS].tolist()
-        confidence = 1 - FALSE_HARM_RATE / max(len(tried), 1)
+        false_rate = FALSE_HARM_RATE_IN_TIME if results.outer.look_ahead else FALSE_HARM_RATE
+        confidence = 1 - false_rate / max(len(tried), 1)
         min_saving = MIN_HARMFUL_SHARE * abs(perfect_score - results.estimate(FINAL_SUBSET).mean)
 
         def is_harmful(column: int) -> bool:

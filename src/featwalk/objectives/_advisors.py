@@ -20,17 +20,20 @@ from featwalk.objectives._scorer import ModelScorer
 
 # A metric may be undefined, or mostly noise, on a fold with fewer test rows than this.
 MIN_ROWS_FOR_METRIC = 10
-# Metrics whose names start so are best where the squared loss is. The forest is guided by that
-# loss in their place, because they score its full-depth trees, which noise columns steady.
+# Metrics whose names start so are best about where the squared loss is. The forest is guided by
+# that loss in their place, because they score its full-depth trees, which noise columns steady.
 FOLLOW_SQUARED_LOSS = (
     "accuracy",
     "average_precision",
+    "d2_absolute_error_score",
     "d2_brier_score",
     "d2_log_loss_score",
     "explained_variance",
     "neg_brier_score",
     "neg_log_loss",
+    "neg_mean_absolute_error",
     "neg_mean_squared_error",
+    "neg_median_absolute_error",
     "neg_root_mean_squared_error",
     "r2",
     "roc_auc",

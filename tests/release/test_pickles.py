@@ -80,6 +80,13 @@ def test_an_assessment_gives_its_summary_and_page(name):
     assert all(column in page for column in assessment.selected)
 
 
+@samples_of("assessment")
+def test_an_assessment_has_the_later_fields_too(name):
+    fields = json.loads(json.dumps(load(name).to_dict(), allow_nan=False))
+    assert fields["selected"] == EXPECTED[name]["selected"]
+    assert (fields["sizes"]["size"], fields["included_score"]) == ([], None)
+
+
 @pytest.mark.parametrize("plot", ["plot_scores", "plot_sizes", "plot_stability", "plot_progress"])
 def test_an_assessment_draws_its_plots(plot):
     axes = getattr(load("assessment/subset"), plot)(Figure().subplots())

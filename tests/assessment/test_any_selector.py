@@ -132,7 +132,10 @@ class PathModel(Model):
         models = [
             each.fit(table[train], data.y[train]) for each in (Ridge(1e9), LinearRegression())
         ]
-        by_variant = np.array([model.predict(table[test])[:, None] for model in models])
+        # Not `predict`, which refuses the empty test rows of a request for importances.
+        by_variant = np.array(
+            [(table[test] @ each.coef_ + each.intercept_)[:, None] for each in models]
+        )
         predictions = ArrayPredictions(data.target, test, data.weights[test], False, by_variant)
         return Fit(predictions, train, data.weights[train], variant=int(request.choose_variant))
 

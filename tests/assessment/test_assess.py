@@ -104,7 +104,10 @@ def test_a_rare_class_has_signal_though_accuracy_shows_none():
 def test_groups_stay_whole_and_unmask_a_column_that_names_them(monkeypatch):
     rng = np.random.default_rng(0)
     groups = rng.permutation(np.arange(400) % 40)
-    X, y = rng.normal(size=(40, 4))[groups], rng.integers(2, size=40)[groups]
+    X = rng.normal(size=(40, 12))[groups]
+    y = rng.integers(2, size=40)[groups]
+    # Without columns of their own, a group's rows would be found as copies and kept together.
+    X[:, 4:] = rng.normal(size=(400, 8))
     assert assess(Fixed(), X, y, random_state=0).verdict != "no_signal"
     monkeypatch.setattr(Fixed, "shown", shown := [])
     assert assess(Fixed(), X, y, groups=groups, random_state=0).verdict == "no_signal"
@@ -142,7 +145,7 @@ def test_repeated_rows_draw_a_warning_unless_they_are_natural(recwarn):
     twice = np.random.default_rng(0).permutation(120) % 60
     assess(Fixed(), X[twice] > 0, y[twice], evidence=False)
     assert not recwarn
-    with pytest.warns(UserWarning, match="exact copies"):
+    with pytest.warns(UserWarning, match="120 of 120 rows are copies"):
         assess(Fixed(), X[twice], y[twice], evidence=False)
 
 

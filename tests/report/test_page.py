@@ -118,7 +118,7 @@ def test_the_error_and_the_stability_are_in_view_at_once(visit, wide):
     box = page.locator("#key-figures").bounding_box()
     error, stability = page.locator("#key-figures li").all_inner_texts()
     assert box["y"] + box["height"] < 500
-    assert f"{(-wide.score) ** 0.5:.2f}" in error
+    assert f"{(-wide.score) ** 0.5:.3f}" in error
     assert "fold" in stability
 
 
@@ -146,7 +146,10 @@ def test_each_budget_has_a_row(visit, wide):
     rows = visit(wide.to_html()).locator("#budgets tbody tr")
     budgets = rows.locator("td:first-child").all_inner_texts()
     assert budgets == ["1", "2", "3", "5", "10", "5,000"]
-    assert rows.nth(1).locator("td:last-child").inner_text() == ", ".join(wide.sizes["columns"][1])
+    one, two = wide.sizes["columns"][:2]
+    (added,) = set(two) - set(one)
+    listed = rows.locator("td:last-child").all_inner_texts()
+    assert listed[:2] == [one[0], f"+ {added}"]
 
 
 def test_a_printout_has_every_kept_column_and_no_controls(visit):
@@ -180,7 +183,8 @@ def test_it_is_written_to_a_path(hostile, tmp_path):
 def test_each_chart_draws_its_figures_on_given_axes(hostile):
     scores, sizes, stability, progress = Figure().subplots(4)
     assert hostile.plot_scores(scores).lines[0].get_xdata()[0] == -hostile.score
-    assert hostile.plot_sizes(sizes).lines[0].get_xdata()[[0, -1]].tolist() == [1, 7]
+    # Six columns are forced in, so no smaller subset is allowed.
+    assert hostile.plot_sizes(sizes).lines[0].get_xdata().tolist() == [6, 7]
     assert [bar.get_width() for bar in hostile.plot_stability(stability).patches] == [5] * 6
     assert "optimistic" in hostile.plot_progress(progress).get_ylabel()
     assert np.isfinite(progress.lines[0].get_ydata()).all()

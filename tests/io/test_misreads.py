@@ -140,3 +140,10 @@ def test_what_a_late_block_holds_still_decides(read, monkeypatch):
         read(f"p;q;y\n{early}0.5;tbd;a\n")
     with pytest.raises(InputError, match="Line 64 has 2 cells"):
         read(f'p;q;y\n{early}1;2;"a\nb"\n1;2\n')
+
+
+def test_a_row_of_totals_is_no_row_of_data(read):
+    rows = "shop,size,y\n" + "".join(f"{'ab'[i % 2]},{i / 2},{10 * i}\n" for i in range(1, 9))
+    with pytest.raises(InputError, match="totals of 'y' and 'size'"):
+        read(rows + "Total,18,360\n")
+    assert read(rows + "a,3,360\n").target[-1] == 360

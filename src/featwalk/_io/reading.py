@@ -13,6 +13,7 @@ from featwalk._io.categories import Column
 from featwalk._io.file import File
 from featwalk._io.picking import Picked, pick_columns
 from featwalk._io.roles import Roles
+from featwalk._io.totals import refuse_totals
 from featwalk._stats.identifiers import find_identifiers
 
 
@@ -42,6 +43,7 @@ def read_file(file: File, roles: Roles) -> Reading:
         raise InputError("The file has a header but no rows.")
     if not len(rows):
         raise InputError(f"The target {roles.target!r} is empty in every row.")
+    refuse_totals(picked, last_row=int(rows[-1]))
     if n_dropped:
         notes.append(f"Dropped {counted(n_dropped, 'row')} with no {roles.target!r}.")
     if roles.time is not None:

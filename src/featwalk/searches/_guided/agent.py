@@ -10,6 +10,7 @@ from featwalk._core.problem import Problem
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.eliminate import ranks_of
 
+# (penalty, 1) The grid from which each fit of the gains takes the likeliest.
 RIDGE_PENALTIES = np.logspace(-1, 3, 25)[:, None]
 
 
@@ -23,9 +24,11 @@ class Batch(NamedTuple):
 class Agent:
     """An episode decides every column, and its return is minus the subset's penalised loss.
 
-    Q is additive, and is fitted by Bayesian ridge regression on the episodes of all recent
-    policies, so every episode teaches about every column. The policy keeps a column about as
-    often as its gain is believed to be positive. The advisor's rank stands in for what is unknown.
+    Q, the expected return, is the sum of a *gain* for each kept column. It is fitted by Bayesian
+    ridge regression on the episodes of all recent policies, so every episode teaches about every
+    column. The policy keeps a column about as often as its gain is believed to be positive. The
+    advisor's rank stands in for what is unknown, and a column that ranks very low is not *active*:
+    it is not explored.
     """
 
     def __init__(self, problem: Problem, priority: Floats, importance: Floats, size: int) -> None:
@@ -37,7 +40,7 @@ class Agent:
         self._active = np.flatnonzero(problem.candidates & (logits > -settings.MAX_LOGIT))
         self._advised_logits = logits[self._active]
         self._logits = self._advised_logits
-        self._inactive_priority = -1e6 - ranks / len(ranks)
+        self._inactive_priority = -1e6 - ranks / len(ranks)  # Below any logit, in order of rank.
         # A column that the model leans on can help or harm more than one that it hardly uses.
         importance = np.maximum(importance[self._active], 1e-12)
         variances = importance / importance.mean() + settings.MIN_PRIOR_VARIANCE

@@ -22,7 +22,7 @@ class Elimination:
 
     advisor: str
     priority: Floats  # Minus the rank.
-    importance: Floats  # Averaged over the rounds.
+    importance: Floats  # A running mean over the rounds, in which the latest weighs half.
     first_importance: Floats  # In the first round, among all the columns.
     curve: HeldOutCurve
     # At each of the curve's sizes, how much lower the loss is on the rows that ranked the columns.
@@ -165,6 +165,7 @@ def eliminate_by_forest_once(problem: Problem, last_size: int) -> Steps[Floats]:
     """Run the forest's path on all the rows, down to about ``last_size``. Return its priority."""
     path = Path(problem.rules, fold=None)
     yield from _protect_correlated(problem, [path])
+    # The ``OWN`` schedule is used for its larger steps.
     for replicate, size in enumerate(size_schedule(problem, OWN)):
         effort = settings.SECOND_FOREST_EFFORT * round_effort(problem, FOREST, size)
         (outcome,) = yield [ImportanceRequest(path.subset(size), FOREST, effort, replicate)]
@@ -203,6 +204,7 @@ def _pool(
     rounds: list[list[Outcome]],
     first_importance: Floats,
 ) -> Elimination:
+    """Join the paths into one ranking and one curve. ``rounds`` has an outcome for each path."""
     losses = 1 - np.array([[outcome.score for outcome in outcomes] for outcomes in rounds])
     losses = np.nan_to_num(losses, nan=1.0)  # (round, path)
     is_in_fold = np.array([path.fold is not None for path in paths])

@@ -37,7 +37,7 @@ def train(
     first_round_batches: int,
     rng: np.random.Generator,
 ) -> Steps[list[Mask]]:
-    """Go on while the greedy policy gains on the start. Return those that led, the best first."""
+    """Train while the agent gains. Return the greedy subsets that beat the start, best first."""
     finalists: list[Finalist] = []
     best_so_far = start
     patience = 0
@@ -57,7 +57,7 @@ def train(
         lead = greedy.lead_over(baseline)
         saving = baseline.penalised_loss - greedy.penalised_loss
         has_progressed = all(saving > settings.MIN_PROGRESS * each.saving for each in finalists)
-        # A proxy's small leads are its own taste, and not worth a real score.
+        # A small lead under the proxy may not hold under the objective, so it is not scored.
         min_lead = settings.MIN_LEAD_TO_GO_ON if problem.advising.proxy_stands_in else 0
         if lead > min_lead:
             finalists.append(Finalist(greedy.subset, saving))
@@ -80,6 +80,7 @@ def play_batch(
     n_episodes: int,
     rng: np.random.Generator,
 ) -> Steps[None]:
+    """Draw a batch of episodes, score them cheaply, and let the agent learn from them."""
     is_tall = problem.data.n_rows >= settings.TALL_ROWS
     effort = settings.TALL_EPISODE_EFFORT if is_tall else settings.EPISODE_EFFORT
     subsets = [agent.explore(rng) for _ in range(n_episodes)]

@@ -1,4 +1,4 @@
-"""Improve a small subset one or two columns at a time, which an additive Q cannot."""
+"""Improve a small subset one or two columns at a time, which the agent's gains cannot."""
 
 import numpy as np
 

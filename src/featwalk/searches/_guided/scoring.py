@@ -21,7 +21,7 @@ class Scored:
     subset: Mask
     loss: float
     penalised_loss: float
-    part_losses: Floats  # On fixed blocks of rows. Empty unless they were asked for.
+    part_losses: Floats  # (part,) As ``Outcome.parts``. Empty unless they were asked for.
     early_score: float = np.nan
     abandoned: bool = False
 

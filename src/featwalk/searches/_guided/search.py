@@ -80,9 +80,9 @@ class Guided(BaseEstimator):  # type: ignore[misc]
         start: Start,
         rng: np.random.Generator,
     ) -> Steps[Mask]:
-        """The agent's part."""
+        """Train the agent. Return its subset if the objective confirms it, and else the start."""
         agent = Agent(problem, start.priority, elimination.importance, int(start.subset.sum()))
-        # A model's own ranking is mostly right about it, so there the agent gets a short trial.
+        # A ranking by the objective's own model is hard to beat, so the first round is shorter.
         is_own_ranking = elimination.advisor == OWN or problem.advising.forest_is_objective
         finalists = yield from train(
             problem,
@@ -113,7 +113,11 @@ def _rank(
 
 
 def _eliminate_by_own_model(problem: Problem, scorer: BudgetedScorer) -> Steps[Elimination | None]:
-    """A round of the user's model is as much work as an evaluation, and is counted as one."""
+    """Rank by the objective's own model. None if it has no importances, or costs too much.
+
+    A round of the user's model is as much work as an evaluation, and is counted as one. The rounds
+    may take at most half of ``max_evals``.
+    """
     if not problem.advising.own_model:
         return None
     if not problem.advising.own_model_is_costly:
@@ -151,6 +155,7 @@ def _score_widest(
 def _refine(
     problem: Problem, scorer: BudgetedScorer, elimination: Elimination, start: Start, subset: Mask
 ) -> Steps[Mask]:
+    """Swap columns if a limit binds, and otherwise drop those that do not help."""
     if start.is_limited:
         if problem.advising.proxy is None or subset.sum() > settings.MAX_SWAPPED_SIZE:
             return subset

@@ -1,4 +1,5 @@
-"""Every tuned number of the guided search. They were set on the contest's tuning tables.
+"""Every tuned number of the guided search. They were set on the tuning tables of
+``benchmarks/contest``.
 
 A *loss* is a share of the null model's. A *lead* is one subset's saving in penalised loss over
 another's, in paired standard errors. *Effort* is a share of a model's usual work.
@@ -9,8 +10,8 @@ another's, in paired standard errors. *Effort* is a share of a model's usual wor
 # (more columns than this, share kept in each round). Cheap rounds can take small steps.
 FOREST_SHARES_KEPT = ((2000, 0.5), (100, 0.7), (16, 0.8), (0, 0.87))
 OWN_SHARES_KEPT = ((1000, 0.4), (100, 0.55), (0, 0.7))
-# Elimination stops once the loss is above the best by the lesser of these: a loss, and a share of
-# the best loss. Smaller subsets would only be worse.
+# Elimination stops once the penalised loss is above the best by the lesser of these: a loss, and a
+# share of the best loss plus two standard errors. Smaller subsets would only be worse.
 HOPELESS_LOSS = 0.1
 HOPELESS_SHARE = 0.12
 OWN_EFFORT = 0.3  # Of a built-in booster or linear model. With less, it ranks clearly worse.
@@ -33,7 +34,7 @@ MIN_CURVE_NOISE = 1e-4  # A loss.
 MAX_CURVE_NOISE = 0.03
 SHORT_CURVE_NOISE = 1e-3  # Assumed where there are too few sizes to measure it.
 ERROR_WINDOW = 1.5  # In ln(size): the sizes around the best that give the curve's standard error.
-SIZE_DOUBT = 1.0  # In standard errors. A size this much worse than the best has 1/e of its say.
+SIZE_DOUBT = 1.0  # In standard errors. A size this much worse than the best has 1/e the weight.
 # By the objective's own model, e times as many columns must gain this many standard errors. It
 # chooses fewer columns where the curve is flat, at little loss.
 OWN_ERRORS_PER_LOG_SIZE = 0.5
@@ -60,7 +61,7 @@ N_FULL_EPISODES = 8  # Of a batch. They are never abandoned, and set the cutoff 
 CUTOFF_DEVIATIONS = 3.0  # Below the full episodes' median early score.
 BATCHES_PER_ROUND = 4
 FIRST_ROUND_BATCHES = 2  # Where the start was ranked by the objective's own model.
-EPISODE_EFFORT = 0.16
+EPISODE_EFFORT = 0.16  # Also of the sizes that are scored only for ``front_``.
 TALL_EPISODE_EFFORT = 0.1  # Many rows make up for few trees.
 TALL_ROWS = 8000
 MIN_LEAD_TO_GO_ON = 1.5  # Of the greedy policy over the start.
@@ -91,6 +92,6 @@ MAX_SWAP_ROUNDS = 4
 MAX_FAILED_SWAP_ROUNDS = 2
 MIN_LEAD_AFTER_SWAPS = -1.0  # The cheap scores have favoured them, so the objective only vetoes.
 MAX_PRUNED_SIZE = 12  # In a larger subset one spare column does not matter, and cannot be seen.
-IDLE_SHARE = 0.02  # Of the subset's importance.
-SCREENING_EFFORT = 0.32
+IDLE_SHARE = 0.02  # A column with at most this share of the subset's importance is *idle*.
+SCREENING_EFFORT = 0.32  # Of the cheap scores that pick one subset to be scored in full.
 PRECISE_ERROR = 0.006  # A loss. With a larger paired error, a drop's harm could hide in the noise.

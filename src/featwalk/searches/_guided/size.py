@@ -35,10 +35,10 @@ class HeldOutCurve:
 
     def best_size(self, problem: Problem) -> int:
         """Whatever the upper limit on the size, so that the caller can tell whether that binds."""
-        # Doubt is for a ranking that changes with the rows. Where every fold finds the same
-        # columns, it would only add noise.
-        without_doubt = best_size(problem, self.sizes, self.losses)
-        distances = np.abs(np.log(self.unanimous_sizes / without_doubt))
+        # Allowing for the standard error suits a ranking that changes with the rows. Where every
+        # fold finds the same columns, it would only add noise.
+        size_ignoring_error = best_size(problem, self.sizes, self.losses)
+        distances = np.abs(np.log(self.unanimous_sizes / size_ignoring_error))
         if len(distances) and distances.min() < settings.UNANIMITY_WINDOW:
             return int(self.unanimous_sizes[distances.argmin()])
         added_penalty = self.errors_per_log_size * self.error
@@ -79,8 +79,8 @@ def best_size(
     losses = losses[is_scored]
     penalised = problem.penalised_loss(smooth(sizes, losses), sizes)
     penalised += added_penalty * np.log(sizes)
-    doubt = max(_noise(losses) / 2, settings.SIZE_DOUBT * error)
-    weights = np.exp((penalised.min() - penalised) / doubt)
+    tolerance = max(_noise(losses) / 2, settings.SIZE_DOUBT * error)
+    weights = np.exp((penalised.min() - penalised) / tolerance)
     log_sizes = np.log(sizes)
     if len(sizes) > 1:  # Each size stands for those around it that were not tried.
         weights *= np.abs(np.gradient(log_sizes))

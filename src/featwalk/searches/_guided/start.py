@@ -36,6 +36,7 @@ class Start:
 def choose_start(
     problem: Problem, scorer: BudgetedScorer, elimination: Elimination
 ) -> Steps[Start]:
+    """Choose a size, and then the ranking whose top columns are best at that size."""
     size = elimination.curve.best_size(problem)
     yield Status("sizing", PROGRESS_SHARE, problem.top(elimination.priority, size))
     is_objectives_curve = elimination.advisor == OWN or problem.advising.forest_is_objective
@@ -45,7 +46,7 @@ def choose_start(
     is_limited = bool(first.sum() < size) or size == problem.max_features < problem.candidates.sum()
 
     rankings = [elimination.priority]
-    # Unless columns are scarce, no other advisor is right about the forest more often than itself.
+    # For the forest, other advisors beat its own ranking only where a limit binds.
     if is_limited or not problem.advising.forest_is_objective:
         yield Status("advising", PROGRESS_SHARE, first)
         rankings += yield from _other_rankings(problem, elimination, int(first.sum()))
@@ -94,6 +95,7 @@ def _size_by_objective(
     """Score the top of the forest's ranking at several sizes, for an objective that differs.
 
     These rows made the ranking, so the forest's own optimism at each size is added to the loss.
+    The sizes take at most half of the budget that is left.
     """
     n_sizes = scorer.afford(2 * settings.N_SCANNED_SIZES, reserve=1) // 2
     sizes = _spaced(problem.max_features, problem.min_features, n_sizes)
@@ -145,7 +147,7 @@ def _best_ranking(
         ranking_of.setdefault(problem.top(ranking, size).tobytes(), ranking)
     subsets = [problem.top(ranking, size) for ranking in ranking_of.values()]
     if problem.advising.proxy_stands_in and not is_limited and len(subsets) > 1:
-        # Little is at stake and a real score is dear, so the proxy names one rival at most.
+        # The objective is costly and the gain small, so the proxy picks one rival at most.
         by_proxy = yield from scorer.score_by_proxy(subsets, settings.SCREENING_EFFORT)
         rival = best_of(by_proxy)
         subsets = [subsets[0], rival.subset][: 1 + (rival.lead_over(by_proxy[0]) > min_lead)]

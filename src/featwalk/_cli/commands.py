@@ -91,7 +91,7 @@ def select(
         from featwalk._cli.reading import Source
         from featwalk._cli.selecting import Job, run_select
 
-        settings = {
+        selector_flags = {
             "task": task,
             "model": model,
             "objective": objective,
@@ -129,7 +129,7 @@ def select(
             out=out,
             report=report,
         )
-        run_select(terminal, source, settings, job)
+        run_select(terminal, source, selector_flags, job)
 
 
 @app.command()

@@ -45,7 +45,7 @@ UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
 
 @dataclass(frozen=True)
 class Job:
-    """The flags that are no parameters of the search."""
+    """The flags that say how to run, whether to assess, and where to write."""
 
     seed: int | None
     jobs: int
@@ -122,7 +122,7 @@ def _keep_model_of_checkpoint(
 
 
 def _save_early(out: Path | None, result: dict[str, Any]) -> None:
-    """So that a run that is killed in its assessment still leaves the selection.
+    """Write the result now, so that a run that is killed in its assessment still leaves it.
 
     On a full disk the run goes on and prints its result. The last write reports the failure.
     """
@@ -177,7 +177,7 @@ def _way_to_resume(selector: SubsetSelector) -> str:
 
 
 def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str:
-    """Squared loss means little to most people, so a metric that they know goes with it."""
+    """The search's score as text. Squared loss comes with a more familiar metric."""
     if selector.scoring or not metric.startswith("neg_"):
         return f"{metric} {selector.score_:.4g}"
     if not data.target.is_categorical:
@@ -242,7 +242,7 @@ def _assessed(
     source: Source,
     job: Job,
 ) -> Assessment | None:
-    """None if it is not wanted, or if it is not possible and no flag demands it."""
+    """Assess the selection. None if that is not wanted, or is impossible and not demanded."""
     is_demanded = job.assess or job.report
     if job.assess is False:
         return None

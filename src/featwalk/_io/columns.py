@@ -18,7 +18,7 @@ from featwalk._io.plain_numbers import PlainColumn, read_block
 from featwalk._io.sheet import Block, Sheet, as_mask
 from featwalk._io.text_column import MISSING, TextColumn, cell_at, tidied
 
-# A column is taken for numbers with a slip if text has at most this share of its cells,
+# A column is taken for numbers with a typo if text has at most this share of its cells,
 MAX_STRAY_SHARE = 0.1
 # or if it has over this many distinct values,
 MIN_DISTINCT_NUMBERS = 20
@@ -48,7 +48,7 @@ class ColumnReader:
         self._cells: dict[int, list[pa.Array]] = {}  # Of the columns whose text is kept.
         self._lines: Indices = np.zeros(0, np.intp)
         self.n_skipped = 0  # Rows without a target.
-        # A row for each wanted column. It becomes the table, which so is never copied.
+        # (wanted column, row) It becomes the table, so the numbers are never copied.
         self.matrix = np.empty((len(wanted.names), sheet.expected_rows))
 
     def read(self) -> dict[str, Column]:
@@ -83,7 +83,7 @@ class ColumnReader:
                 yield block
 
     def _first_pass(self) -> dict[int, PlainColumn]:
-        """Return the columns of bare numbers. Keep the text of those that start otherwise."""
+        """Return the columns of plain numbers. Keep the text of those that start otherwise."""
         never_plain = {*self._as_text, *self._sheet.date_formats}
         columns = [
             PlainColumn(place, index, is_plain=place not in never_plain)

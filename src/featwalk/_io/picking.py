@@ -38,14 +38,15 @@ _REPEAT_REMEDY = "Give each column its own name, or leave them out with --ignore
 class Picked:
     """What is read from any format, in the file's order of rows."""
 
-    form: str
+    form: str  # The format's name, such as "Parquet".
     roles: Roles  # As the file spells them.
     features: list[str]
-    columns: dict[str, Column]  # The special ones, and the features unless those are sparse.
+    columns: dict[str, Column]  # ``Roles.special``, and the features unless those are sparse.
     notes: list[str] = field(default_factory=list)
     n_skipped: int = 0  # Rows without a target that are gone already.
-    sparse_features: Any = None
-    matrix: Floats | None = None  # If the features' values are its first rows, it is used as it is.
+    sparse_features: Any = None  # (row, feature) A sparse matrix, from libsvm's format.
+    # (column, row) The array that holds ``columns``, the features first. The table reuses it.
+    matrix: Floats | None = None
 
 
 def pick_columns(file: File, roles: Roles) -> Picked:

@@ -1,4 +1,6 @@
-"""Read columns of bare numbers as their blocks go by, without keeping their text.
+"""Read columns of plain numbers as their blocks go by, without keeping their text.
+
+A number is *plain* if Arrow can cast it to a float, with a point or a comma as its decimal *mark*.
 
 This is the quick path, which most columns take. It notes what ``columns`` needs to tell whether
 it was right: ``1.234`` may be a thousand, and ``007`` may be a code.
@@ -24,7 +26,7 @@ _COMMAS_TO_POINTS = bytes.maketrans(b",", b".")
 
 @dataclass
 class PlainColumn:
-    """What is known so far of a column that may hold only bare numbers."""
+    """What is known so far of a column that may hold only plain numbers."""
 
     place: int  # In the sheet.
     index: int  # Among the columns that are read.
@@ -47,7 +49,7 @@ def read_block(block: Block, columns: list[PlainColumn], out: Floats) -> None:
 
 
 def _read_batch(block: Block, batch: list[PlainColumn], out: Floats) -> bool:
-    """Return whether all were bare numbers with one decimal mark. If not, nothing is changed."""
+    """Return whether all were plain numbers with one decimal mark. If not, nothing is changed."""
     texts = pa.concat_arrays([block.columns[column.place] for column in batch])
     characters = _characters(texts)
     mark = "," if b"," in characters else "." if b"." in characters else None

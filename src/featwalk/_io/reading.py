@@ -25,10 +25,10 @@ class Reading:
     target_name: str
     target: NDArray[Any]
     groups: NDArray[Any] | None  # Or the times, since rows of one time belong together too.
-    by: NDArray[Any] | None
-    identifiers: list[str]  # Left out.
+    by: NDArray[Any] | None  # The --by column, at whose changes ``featwalk slices`` cuts.
+    identifiers: list[str]  # Columns that were left out, as every row has its own value.
     has_labels: bool  # Whether a flag says that the target is categorical.
-    notes: list[str]
+    notes: list[str]  # For the user, on how the file was read.
 
 
 def read_file(file: File, roles: Roles) -> Reading:

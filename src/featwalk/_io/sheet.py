@@ -42,7 +42,7 @@ class Block:
 class Sheet:
     """A header, and the rows under it that are not empty. Columns are known by their place."""
 
-    form: str  # As the user is told it.
+    form: str  # The format's name for messages, such as "CSV in cp1252".
     header: list[str]
     blocks: Callable[[], Iterable[Block]]  # Each call starts from the first row.
     expected_rows: int  # Memory is reserved for this many, so too many is better than too few.

@@ -32,8 +32,8 @@ class TextColumn:
     name: str
     texts: pa.Array  # Distinct and not missing, in the order in which they first appear.
     codes: Indices  # For each row, its place among the texts, or -1 if it is missing.
-    lines: Indices
-    row_word: str
+    lines: Indices  # Each row's line in the file.
+    row_word: str  # What ``lines`` count, for messages.
 
     @classmethod
     def of(

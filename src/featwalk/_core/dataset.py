@@ -61,7 +61,7 @@ class Dataset:
 
     @property
     def blocks(self) -> Indices:
-        """A number for each row. Only rows with different numbers are independent."""
+        """A number for each row, shared by rows that are not independent: a group, or copies."""
         if self.groups is not None:
             return self.groups.astype(np.intp)
         return np.arange(self.n_rows) if self.copies is None else self.copies

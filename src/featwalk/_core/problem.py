@@ -31,7 +31,7 @@ class Scale(NamedTuple):
 class Advising:
     """Which advisors suit the objective."""
 
-    forest_is_objective: bool = False  # The forest advisor's scores rank subsets as it does.
+    forest_is_objective: bool = False  # The forest advisor ranks subsets as the objective does.
     own_model: bool = False  # There is an advisor ``OWN``, though it may lack importances.
     own_model_is_costly: bool = False  # It is the user's, and has no low effort.
     proxy: str | None = None  # The model of the advisor ``PROXY``: ``FOREST``, ``OWN`` or none.
@@ -44,14 +44,14 @@ class Advising:
 class Problem:
     """One run's data, constraints and budget. Its subsets are masks of units (see ``Rules``)."""
 
-    rows: Dataset | None  # None under partial_fit.
+    rows: Dataset | None  # Read it as ``data``. None under partial_fit, which stores no rows.
     rules: Rules
     size_penalty: float | None  # None is "auto".
     scale: Scale
     max_evals: int | None
     n_folds: int
     advising: Advising = Advising()
-    relevances: Floats | None = None  # A filter's opinion of each unit alone.
+    relevances: Floats | None = None  # (column,) A filter's score of each unit alone.
 
     @property
     def candidates(self) -> Mask:

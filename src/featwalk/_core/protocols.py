@@ -20,7 +20,7 @@ Steps = Generator[Sequence[Request] | Status, list[Outcome], Result]
 
 @dataclass(frozen=True)
 class ScoringConfig:
-    """How the user wants subsets judged."""
+    """How the user wants subsets scored."""
 
     scoring: Any
     folds: list[Fold]
@@ -39,6 +39,8 @@ class Search(Protocol):
 
 
 class Scorer(Protocol):
+    """An objective that is prepared for one dataset. It answers a search's trials."""
+
     @property
     def scale(self) -> Scale: ...
 
@@ -48,7 +50,7 @@ class Scorer(Protocol):
 
     @property
     def releases_gil(self) -> bool:
-        """If so it is scored in threads, and must check the deadline often."""
+        """Whether it can run in threads. If so, it must check the deadline often."""
 
     def score(self, trial: Trial, deadline: Deadline) -> Outcome:
         """Once the deadline has passed, return what there is, marked as abandoned."""
@@ -63,7 +65,7 @@ class Filter(Scorer, Protocol):
     def score_batch(self, trials: Sequence[Trial], deadline: Deadline) -> Iterator[Outcome]: ...
 
     def complete(self, subset: Mask, problem: Problem) -> Mask:
-        """Have the last word on the search's answer."""
+        """Return the final subset: the search's answer, with any changes of the filter's own."""
 
 
 class Advisor(Protocol):

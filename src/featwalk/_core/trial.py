@@ -26,7 +26,7 @@ class Trial:
     effort: float = 1.0  # The share of the model's usual work to spend, such as of its trees.
     replicate: int = 0  # Trials of one replicate share their random draws.
     cutoff: float | None = None  # Abandon the trial if its early score falls below this.
-    with_parts: bool = False
+    with_parts: bool = False  # Whether ``Outcome.parts`` is wanted.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +50,12 @@ Request = Trial | ImportanceRequest
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Outcome:
-    """Scores are higher for better, and NaN where the subset could not be scored."""
+    """The answer to a request. Scores are higher for better, and NaN for a subset that failed."""
 
     score: float
     early_score: float = np.nan  # After a few trees or folds; given when there is a cutoff.
-    abandoned: bool = False
-    # Scores on fixed blocks of rows, which give the error of a difference between two subsets.
+    abandoned: bool = False  # Whether the cutoff or the deadline ended the work early.
+    # Scores on fixed parts of the rows, which give the error of a difference between two subsets.
     parts: Floats = field(default_factory=lambda: NOTHING)
     importances: Floats = field(default_factory=lambda: NOTHING)  # Of the subset's columns.
     agreement: float = 0.0  # Of the advisor's held-out predictions with the target, as a z-score.

@@ -34,7 +34,7 @@ class Run:
 
 
 class Engine:
-    """Runs one search, and is then spent.
+    """Runs one search, and cannot be reused. ``objective`` is the prepared one, a `Scorer`.
 
     The search's subsets are masks of units (see ``Rules``). Those of the objective, the history
     and the result are masks of columns.

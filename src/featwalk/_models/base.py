@@ -87,6 +87,6 @@ class OutOfBagModel(Model):
     def fit_out_of_bag(self, request: FitRequest, with_preview: bool) -> Iterator[Fit]:
         """Yield the fit, whose ``test`` holds the out-of-bag predictions.
 
-        ``with_preview`` first yields it after a little of the work, so that a poor subset can be
-        abandoned there.
+        ``with_preview`` first yields it after a little of the work. That gives the early score, at
+        which a poor subset can be abandoned.
         """

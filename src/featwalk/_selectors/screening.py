@@ -26,7 +26,7 @@ def screened(data: Dataset) -> Dataset:
 
 
 def warn_of_rows(data: Dataset) -> None:
-    """Of many copies, wild values in the target, and extreme weights."""
+    """Warn of many copies, wild values in the target, and extreme weights."""
     if data.copies is not None and has_many_copies(data) and not _groups_hold_copies(data):
         warn(
             "copies",
@@ -54,7 +54,7 @@ def warn_of_rows(data: Dataset) -> None:
 
 
 def _groups_hold_copies(data: Dataset) -> bool:
-    """If so, the user has already seen to them."""
+    """Whether the user's groups already keep each row together with its copies."""
     if data.groups is None or data.copies is None:
         return False
     pairs = np.unique(np.column_stack([data.copies, data.groups]), axis=0)

@@ -37,6 +37,8 @@ SEARCH_STREAM = 1
 
 @dataclass(frozen=True)
 class SearchResult:
+    """What a `SubsetSelector` takes its fitted attributes from."""
+
     support: Mask
     record: SearchRecord
     front: Columns
@@ -92,7 +94,7 @@ class SearchRun:
         return self._run(self._problem(rules, scorer), scorer, _no_advisor, seed, journal=None)
 
     def _screened(self, data: Dataset) -> Dataset:
-        """Only an objective that fits a model holds rows out, and can be misled by them."""
+        """Apply `screened` if the objective fits a model. No other holds rows out."""
         fits_model = isinstance(resolve_objective(self._selector.objective), ModelObjective)
         return screened(data) if fits_model else data
 
@@ -105,7 +107,7 @@ class SearchRun:
         return identify(data, (selector, rules.candidates))
 
     def _problem(self, rules: Rules, scorer: Scorer) -> Problem:
-        """As far as it can be stated without rows."""
+        """The problem without its dataset, folds and advisors, which `on_rows` adds."""
         selector = self._selector
         if selector.max_evals is not None:
             check_count("max_evals", selector.max_evals)

@@ -107,7 +107,7 @@ def _equal_dense_rows(table: Table) -> tuple[Indices, Floats] | None:
 def _equal_sparse_rows(table: Table) -> tuple[Indices, Floats]:
     """As for dense ones, but from a random sum of each row, and from which cells it stores."""
     cells = table.numbers.astype(float)
-    cells.data = np.nan_to_num(cells.data, nan=np.pi)
+    cells.data = np.nan_to_num(cells.data, nan=np.pi)  # A number that a cell is unlikely to hold.
     sums = cells @ np.random.default_rng(0).normal(size=table.n_columns)
     densities = np.maximum(np.diff(cells.indptr), 1) / table.n_rows
     return np.unique(sums, return_inverse=True)[1], (cells != 0) @ np.log(densities)
@@ -137,7 +137,11 @@ def _near_copies(data: Dataset) -> Indices | None:
 
 
 def _standardised_columns(table: Table) -> Floats | None:
-    """As (row, column). None unless two have mostly distinct values, as noise would give them."""
+    """A sample of the numeric columns, scaled, as (row, column).
+
+    None unless two of them have many distinct values, as added noise would give them: over a tenth
+    of their first 1000 cells.
+    """
     if table.is_sparse:
         return None
     columns = []

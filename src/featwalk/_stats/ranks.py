@@ -18,6 +18,7 @@ def permutation_z(predicted: Floats, truth: Floats, freedom: float) -> float:
 
     The error is that of the sum if the rows of one were shuffled. Unlike one estimated from the
     products, it does not grow with the signal, so a handful of rows can show one.
+    ``freedom`` is the degrees of freedom.
     """
     variance = np.sum((predicted.T @ predicted) * (truth.T @ truth)) / max(freedom, 1)
     return float(np.sum(predicted * truth) / np.sqrt(variance)) if variance > 0 else 0.0

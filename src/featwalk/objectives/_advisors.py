@@ -20,8 +20,9 @@ from featwalk.objectives._scorer import ModelScorer
 
 # A metric may be undefined, or mostly noise, on a fold with fewer test rows than this.
 MIN_ROWS_FOR_METRIC = 10
-# Metrics whose names start so are best about where the squared loss is. The forest is guided by
-# that loss in their place, because they score its full-depth trees, which noise columns steady.
+# Prefixes of the metrics that prefer about the same subsets as the squared loss does. A search on
+# the forest is guided by that loss in their place. They see only its full-depth trees, whose
+# variance a noise column lowers, so they would favour such a column.
 FOLLOW_SQUARED_LOSS = (
     "accuracy",
     "average_precision",

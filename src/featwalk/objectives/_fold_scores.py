@@ -1,7 +1,7 @@
 """From the predictions of each fold to one score, and to the scores of its parts.
 
-A *part* is a fixed block of rows. The differences of two subsets' scores over the parts give the
-standard error of their comparison.
+A *part* is a fixed set of rows: a fold, or a share of the only fold. The differences of two
+subsets' scores over the parts give the standard error of their comparison.
 """
 
 from dataclasses import dataclass, field
@@ -94,7 +94,7 @@ class PooledFolds:
         return Score(float(part_scores.mean()) if by_fold else score_at(slice(None)), part_scores)
 
     def _parts(self, rows: Indices, n_parts: int) -> list[Indices]:
-        """Places in ``rows``: those of each fold, or ``n_parts`` blocks of a single fold."""
+        """Places in ``rows``: those of each fold, or ``n_parts`` shares of a single fold."""
         if len(self.folds) > 1:
             ends = np.cumsum([len(fold.rows) for fold in self.folds])
             return np.split(np.arange(len(rows)), ends[:-1])

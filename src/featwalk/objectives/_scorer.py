@@ -83,7 +83,8 @@ class ModelScorer:
     def _on_folds(self, trial: Trial, deadline: Deadline, scores: FoldScores) -> Outcome:
         effort = trial.effort
         if isinstance(self.model, OutOfBagModel) and effort < 1:
-            # The whole ensemble predicts a test row, but only a part of it an out-of-bag row.
+            # Every tree votes on a test row, but only about a third on an out-of-bag row. So half
+            # the trees give a rough score that is as steady.
             effort /= 2
         folds = self.config.folds
         n_early = math.ceil(len(folds) / FOLDS_PER_EARLY_FOLD)

@@ -48,7 +48,7 @@ def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
 
 
 def table_of_columns(columns: dict[str, NDArray[Any]]) -> Table:
-    """For the command line, whose columns are floats or text, with None for missing text."""
+    """Make a table of named columns of floats or text, with None for missing text."""
     categorical = np.array([cells.dtype == object for cells in columns.values()])
     numbers = [
         number_categories(cells, is_missing(cells)) if is_text else cells

@@ -29,7 +29,7 @@ class GrowingForest:
         self._workspace = Workspace.allocate(data.columns, data.target, len(self._columns))
         n_rows = len(data.target.weight)
         n_outputs = max(data.target.n_classes, 1)
-        self._paired_share = 0.0
+        self._paired_share = 0.0  # See ``FitRequest.paired_size`` and ``ForestPlan.paired_share``.
         if (size := request.paired_size) and size <= MAX_PAIRED_SIZE:
             self._paired_share = n_candidates(size, data.target.n_classes > 0) / size
         self.n_trees = 0

@@ -37,7 +37,9 @@ class ForestModel(OutOfBagModel):
     target: Target
     null_loss: float
     sampler: RowSampler
-    blocks: Indices  # The requested fold that tests each row; all zero if none were requested.
+    # (row,) The requested fold that tests the row, counted from 1; else 0. The rows of one number
+    # are a *block*. These are not ``Dataset.blocks``.
+    blocks: Indices
     n_trees: int
     min_trees: int  # At any effort.
     seed: int

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     data: BinnedData
     fold: Fold
     rows: Indices | None = None  # Each row's number in the table; None if it is the whole table.
-    is_uneven: bool = False
+    is_uneven: bool = False  # Whether a rare class was oversampled, and weighted down.
 
     def in_table(self, rows: Indices) -> Indices:
         return rows if self.rows is None else self.rows[rows]

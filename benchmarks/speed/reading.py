@@ -47,14 +47,20 @@ print(json.dumps([seconds, (resident("VmHWM") - before) / (8 * n_cells)]))
 
 
 def measure(reader, path, options):
-    """The least CPU time of several runs, and that run's memory."""
+    """The CPU seconds and the memory of one run."""
     command = [sys.executable, "-c", MEASURE, reader, path, json.dumps(options)]
-    return min(json.loads(subprocess.check_output(command)) for _ in range(N_REPEATS))
+    return json.loads(subprocess.check_output(command))
 
 
 def compare(label, path, **options):
-    seconds, memory = measure("featwalk", path, options)
-    pandas_seconds, pandas_memory = measure("pandas", path, options)
+    """Each reader's quickest run. They run by turns, since the machine's speed drifts."""
+    ours = []
+    theirs = []
+    for _ in range(N_REPEATS):
+        ours.append(measure("featwalk", path, options))
+        theirs.append(measure("pandas", path, options))
+    seconds, memory = min(ours)
+    pandas_seconds, pandas_memory = min(theirs)
     ratio = seconds / pandas_seconds
     print_row(label, f"{ratio:.1f}", f"{memory:.1f}", f"{pandas_memory:.1f}")
     return seconds

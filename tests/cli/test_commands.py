@@ -150,3 +150,13 @@ def test_public_tables_need_only_a_target(name, task):
     result = featwalk("select", file, "--target", "target", "--no-assess")
     assert result.exit_code == 0
     assert f"Task: {task}" in result.stderr
+
+
+def test_copied_rows_do_not_inflate_the_printed_auc(tmp_path):
+    rng = np.random.default_rng(0)
+    noise = frame(rng.normal(size=(80, 6)))
+    noise["y"] = rng.choice(["no", "yes"], 80)
+    noise.loc[np.repeat(noise.index, 4)].to_csv(tmp_path / "t.csv", index=False)
+    flags = ["--target", "y", "--include", "x0,x1,x2", "--no-assess", "--seed", 0]
+    printed = featwalk("select", tmp_path / "t.csv", *flags).stdout
+    assert float(printed.split("AUC ")[1][:5]) < 0.75

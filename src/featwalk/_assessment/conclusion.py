@@ -59,8 +59,9 @@ def conclude(
     plan: EvidencePlan | None,
     doubts: list[Doubt],
 ) -> Assessment:
-    """``selection`` is the one made on all the rows. ``plan`` is None without the evidence.
+    """Turn the folds' measurements into the verdict, the evidence and the warnings.
 
+    ``selection`` is the one made on all the rows. ``plan`` is None without the evidence.
     ``doubts`` are those that arose before now.
     """
     data = nested.data

@@ -67,7 +67,7 @@ class _FoldRun:
             support = np.isin(np.arange(len(nested.usable)), known[SUPPORT])
             measurements = {key: known[key] for key in (SUPPORT, SECONDS)}
         ranked = by_relevance(nested, train)
-        holdouts = self._predict(self._rivals(support, ranked))
+        holdouts = self._predict(self._baselines(support, ranked))
         measurements[TESTED_ROWS] = holdouts[SELECTION].predictions.rows.astype(float)
         for subset, holdout in holdouts.items():
             measurements |= self._scores(subset, holdout)
@@ -92,7 +92,7 @@ class _FoldRun:
             measurements[UNFINISHED] = np.ones(1)
         return selection.support, measurements
 
-    def _rivals(self, support: Mask, ranked: Indices) -> dict[str, Mask]:
+    def _baselines(self, support: Mask, ranked: Indices) -> dict[str, Mask]:
         subsets = {
             SELECTION: support,
             ALL_COLUMNS: self._nested.usable,
@@ -136,9 +136,9 @@ class _FoldRun:
         subsets = subsets_within(budgets, self._nested, support, ranked, self._number)
         holdouts = {}
         unknown = {}
-        rivals = self._rivals(support, ranked)
+        baselines = self._baselines(support, ranked)
         for budget, subset in subsets.items():
-            same = [name for name in known if np.array_equal(rivals[name], subset)]
+            same = [name for name in known if np.array_equal(baselines[name], subset)]
             if same:
                 holdouts[size_key(budget)] = known[same[0]]
             else:

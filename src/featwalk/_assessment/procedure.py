@@ -104,7 +104,7 @@ def _copy_for_this_run(selector: Any, seed: int, **run_parameters: Any) -> Any:
 
 
 def _warn_if_shuffling_flatters(data: Dataset) -> None:
-    """It does so if a test row is likely to have a copy among the training rows."""
+    """Warn of rows that look ordered in time: shuffled, a test row's neighbours would train."""
     if neighbours_are_near_copies(data):
         warn(
             "time_order",

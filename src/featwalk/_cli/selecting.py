@@ -192,7 +192,8 @@ def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str
 
 def _score_by(selector: SubsetSelector, data: Dataset, metric: str) -> float:
     """Score the kept columns once more, by another metric."""
-    kept = replace(screened(data), table=data.table.take_columns(selector.support_))
+    data = screened(data)
+    kept = replace(data, table=data.table.take_columns(selector.support_))
     config = ScoringConfig.of(data, metric, selector.cv, selector.seed_)
     scorer = resolve_objective(selector.objective).prepare(kept, config)
     all_kept = Trial(np.ones(kept.table.n_columns, bool))

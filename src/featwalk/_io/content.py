@@ -102,7 +102,9 @@ class Text:
                 if len(sample) < SAMPLE_BYTES and not _is_ascii(piece):
                     lines = piece.splitlines(keepends=True)
                     sample += b"".join(line for line in lines if not _is_ascii(line))
-        encoding = encoding or _detect_encoding(bytes(sample))
+        if not encoding:
+            # For plain ASCII chardet would name cp1252, which is slower to decode.
+            encoding = _detect_encoding(bytes(sample)) if sample else "utf-8"
         return cls(content, encoding, is_ascii=not sample, n_lines=n_lines)
 
     @contextmanager

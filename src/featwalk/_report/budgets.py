@@ -37,6 +37,8 @@ def budget_rows(assessment: AssessmentData, max_names: int) -> list[BudgetRow]:
             text += f" and {len(new) - max_names:,} more"
         if is_extension:
             text = f"+ {text}"
+        if len(new) > max_names and size == len(assessment.columns["status"]):
+            text = "all of them"
         if set(names) == set(assessment.selected):
             text = f"{text} (the selection)"
         rows.append(BudgetRow(size, cells, text))

@@ -13,5 +13,7 @@ MAX_NAME_LENGTH = 28  # In characters. A longer name would squeeze the chart.
 def short_name(name: str) -> str:
     """A column's name, cut to fit. Draw it with ``parse_math=False``, or ``$x$`` is a formula."""
     if len(name) > MAX_NAME_LENGTH:
-        name = name[: MAX_NAME_LENGTH - 1] + "…"
+        # Long names often share their start or their end, so both are kept.
+        n_at_each_end = MAX_NAME_LENGTH // 2
+        name = f"{name[: n_at_each_end - 1]}…{name[-n_at_each_end:]}"
     return printable(name)

@@ -43,7 +43,7 @@ class NestedCV:
     def of(
         cls, selector: Any, data: Dataset, *, judge: Any, scoring: Any, cv: Any, seed: int
     ) -> "NestedCV":
-        """Make the outer folds and prepare ``judge``: an objective that fits a model, or its name."""
+        """Make the folds and prepare ``judge``: an objective that fits a model, or its name."""
         data = with_copies(data)
         if not has_many_copies(data) and not (data.groups is None and isinstance(cv, int | None)):
             data = replace(data, copies=None)  # A few are no reason to change the user's folds.

@@ -25,8 +25,8 @@ N_COLUMNS = 8
 N_PLANTED = 2
 PLANTED_SHARE = 0.9  # Of the variance of the normal variable from which each target is made.
 N_FRESH = 10_000
-SEEDS_BY_ROWS = {60: 100, 300: 100, 5000: 40}  # Of each kind of run, in one cell.
-TREES_BY_ROWS = {60: 100, 300: 100, 5000: 30}  # The judge's. Fewer than the default save time.
+SEEDS_BY_ROWS = {60: 100, 300: 100, 5000: 30}  # Of each kind of run, in one cell.
+TREES_BY_ROWS = {60: 100, 300: 100, 5000: 15}  # The judge's. Fewer than the default save time.
 
 ROWS_PER_GROUP = 5
 WITHIN_GROUP_SHARE = 0.7  # Of each column's variance and of the noise's, shared by a group.

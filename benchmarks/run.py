@@ -1,4 +1,4 @@
-"""Print the tables of docs/benchmarks.md. A stopped run resumes where it was."""
+"""Print the tables of docs/benchmarks.md, but for the contest's. A stopped run resumes."""
 
 import warnings
 from importlib import import_module
@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 # Each module has a function report(flags).
 PARTS = {
     "speed": "speed.forest",
-    "contest": "contest.forest_track.report",
     "neighbours": "contest.forest_track.neighbours",
     "trust": "calibration.trust",
     "grid": "calibration.grid",

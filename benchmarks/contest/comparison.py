@@ -13,7 +13,14 @@ from contest.tables import load_split
 from contest.timing import in_reference_fits
 
 ALL_COLUMNS = "all columns"
-FOREST_PEERS = {"forest RFECV": "RFECV", "Boruta": "Boruta"}  # Their names in the forest track.
+# With their names in the forest track.
+FOREST_PEERS = {
+    "forest RFECV": "RFECV",
+    "Boruta": "Boruta",
+    "SelectKBest": "SelectKBest",
+    "mRMR": "mRMR",
+    "genetic": "genetic",
+}
 
 
 class Case(NamedTuple):
@@ -40,17 +47,18 @@ def selection_of(run, budget):
 def baselines(flags, judge, cases):
     """Return ``{baseline: {case: selection}}``, without the cases that a baseline lacks.
 
-    The forest is slow, so it judges only all columns and the peers that are built on a forest.
+    The forest is slow, so it judges only all columns and the peers of the forest track.
     """
     found = defaultdict(dict)
     runs = read_runs(flags.peers_file)
-    forest_runs = forest_track.read_runs()
     for case in cases:
         n_columns = load_split(flags.data, case.table, case.split).n_columns
         found[ALL_COLUMNS][case] = Selection(columns=None, size=n_columns)
         if judge == "forest":
+            if case.table not in forest_track.TABLES:
+                continue
             for name, peer in FOREST_PEERS.items():
-                run = forest_runs.get(forest_track.run_key(peer, case.table, case.split))
+                run = forest_track.peer_run(flags, peer, case.table, case.split)
                 if run is not None:
                     columns = np.flatnonzero(forest_track.support_of(run, n_columns)).tolist()
                     found[name][case] = Selection(columns=columns, size=len(columns))

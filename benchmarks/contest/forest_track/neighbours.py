@@ -1,7 +1,9 @@
 """With nearest neighbours as the user's model, against scikit-learn's forward selection."""
 
 import numpy as np
-from common import print_row, remembered
+from common import as_numbers, print_row, remembered
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 
 from contest.forest_track.peers import (
     N_SPLITS,
@@ -12,7 +14,6 @@ from contest.forest_track.peers import (
     split_table,
     support_of,
 )
-from contest.forest_track.report import verdicts
 from featwalk import SubsetSelector
 
 
@@ -22,6 +23,17 @@ def for_neighbours(flags, name, split):
         filled(X), y
     )
     return [selector.support_.tolist(), selector.n_evals_]
+
+
+def mean_accuracy(flags, name, supports):
+    """On the test rows. ``supports`` has a subset for each split."""
+    accuracies = []
+    for split, support in enumerate(supports):
+        X, X_test, y, y_test = split_table(flags, name, split)
+        model = make_pipeline(SimpleImputer(strategy="median"), neighbours())
+        model.fit(as_numbers(X)[:, support], y)
+        accuracies.append(model.score(as_numbers(X_test)[:, support], y_test))
+    return np.mean(accuracies)
 
 
 def report(flags):
@@ -38,8 +50,6 @@ def report(flags):
         )
         # It tries every other column at each step, and once more to find that none helps.
         their_evals = [sum(range(n_columns - size, n_columns + 1)) for size in theirs.sum(axis=1)]
-        accuracies = (
-            f"{verdicts(flags, 'neighbours', name, each)[1]:.3f}" for each in (ours, theirs)
-        )
+        accuracies = (f"{mean_accuracy(flags, name, each):.3f}" for each in (ours, theirs))
         counts = ours.sum(axis=1), theirs.sum(axis=1), n_evals, their_evals
         print_row(name, *accuracies, *(f"{np.mean(each):.0f}" for each in counts))

@@ -43,7 +43,8 @@ TABLES = [
     *REGRESSIONS,
 ]
 NEIGHBOUR_TABLES = ["spambase", "arrhythmia", "madelon"]
-N_SPLITS, MAX_CPU_SECONDS = 3, 600
+N_SPLITS = 3
+MAX_CPU_SECONDS = 600
 
 
 def split_table(flags, name, split):
@@ -172,11 +173,3 @@ def peer_run(flags, peer, name, split):
         draft.write_text("{\n" + ",\n".join(lines) + "\n}\n")
         draft.replace(STORED)
     return runs[keys[-1]]
-
-
-def run_key(peer, name, split):
-    return f"{peer} {name} {split}"
-
-
-def read_runs():
-    return json.loads(STORED.read_text())

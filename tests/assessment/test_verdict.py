@@ -35,3 +35,9 @@ def test_each_rule_at_its_edge(own_signal, all_signal, lead, verdict):
     nested = SimpleNamespace(judge=judge, usable=np.ones(2, bool))
     support = np.array([True, False])
     assert decide(nested, results, support, Signals(own_signal, all_signal)) == verdict
+
+
+def test_the_better_end_allows_for_learning_from_all_the_rows():
+    exact = Estimate(mean=-10.0, standard_error=0.0, degrees_of_freedom=39)
+    assert exact.interval(high=0) == (-10, -10)
+    assert exact.interval(high=0, training_share=0.8) == pytest.approx((-10, -9.7793), abs=1e-4)

@@ -157,7 +157,7 @@ def _score_interval(
     results: FoldResults, key: str, worst: float = -math.inf, best: float = math.inf
 ) -> ScoreInterval:
     estimate = results.estimate(key)
-    low, high = estimate.interval(worst, best)
+    low, high = estimate.interval(worst, best, results.outer.training_share)
     return ScoreInterval(estimate.mean, low, high)
 
 

@@ -11,8 +11,11 @@ from featwalk._core.arrays import Floats, Indices, Mask
 
 CONFIDENCE = 0.975  # One-sided, for each end of a 95% interval.
 # A factor on the margin. Folds share their training rows, so their errors are not independent
-# (Bates et al. 2024), and each learns from fewer rows than the final selection does.
+# (Bates et al. 2024).
 WIDENING = 1.2
+# A loss is taken to fall with the training rows to this power. Hestness et al. 2017 measured 0.07
+# to 0.35.
+LEARNING_CURVE_EXPONENT = 0.1
 MAX_LOG_MARGIN = 2.5  # That of a loss which lies wholly in one part.
 MIN_FOLDS_FOR_SPREAD = 3  # The spread of fewer folds' means says too little.
 
@@ -65,18 +68,23 @@ class Estimate(NamedTuple):
         quantile = student.ppf(confidence, self.degrees_of_freedom)
         return float(widening * quantile * self.standard_error)
 
-    def interval(self, low: float = -math.inf, high: float = math.inf) -> tuple[float, float]:
+    def interval(
+        self, low: float = -math.inf, high: float = math.inf, training_share: float = 1.0
+    ) -> tuple[float, float]:
         """The 95% interval, cut to the range that the metric can take.
 
         Losses are skewed: a sample that lacks the worst rows has a low mean and a small error too.
         So where the best score is known, the interval is made on the log scale of the loss.
+        Its better end allows for the final model's learning from all the rows, where a fold had
+        only ``training_share`` of them. On many rows, that matters more than the error does.
         """
         ends = self.mean + np.array([-1, 1]) * self.margin()
         loss = high - self.mean
         if 0 < loss < math.inf:
             log_margin = min(self.margin() / loss, MAX_LOG_MARGIN)
             worse_end = min(ends[0], high - loss * math.exp(log_margin))
-            ends = np.array([worse_end, high - loss * math.exp(-log_margin)])
+            least_loss = loss * math.exp(-log_margin) * training_share**LEARNING_CURVE_EXPONENT
+            ends = np.array([worse_end, high - least_loss])
         ends = np.clip(ends, low, high)
         return float(ends[0]), float(ends[1])
 

@@ -52,6 +52,13 @@ class OuterFolds:
     def look_ahead(self) -> bool:
         return looks_ahead(self.folds)
 
+    @property
+    def training_share(self) -> float:
+        """The mean share of the rows that a fold trains on."""
+        used = np.concatenate([rows for fold in self.folds for rows in (fold.train, fold.test)])
+        n_trained = np.mean([len(np.unique(fold.train)) for fold in self.folds])
+        return float(n_trained / len(np.unique(used)))
+
     def parts(self, data: Dataset, fold: int) -> Indices:
         """Cut a fold's test rows into parts. Return a part's number for every row of the table.
 

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
-from threadpoolctl import threadpool_limits
 
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError, counted
@@ -16,6 +15,7 @@ from featwalk._core.table import Table
 from featwalk._core.task import CLASSIFICATION
 from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
+from featwalk._models.threads import one_thread
 from featwalk._selectors.base import BaseSelector
 from featwalk._selectors.ranker import Ranker, ranks_of
 from featwalk._selectors.screening import screened
@@ -152,7 +152,7 @@ class RankSelector(BaseSelector):
         if self.k == "auto":
             data = screened(data)
         config = ScoringConfig.of(data, scoring=None, cv=self.cv, seed=seed)
-        with Workers(self.n_jobs) as workers, threadpool_limits(1):
+        with Workers(self.n_jobs) as workers, one_thread():
             ranker = Ranker(ranking, data, config, workers)
             if self.k == "auto":
                 size = ranker.held_out_size()

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from featwalk._assessment.estimates import Estimate
 from featwalk._assessment.measurements import FoldResults
 from featwalk._assessment.verdict import Signals, decide
 from featwalk._core.problem import Scale

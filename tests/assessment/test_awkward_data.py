@@ -225,3 +225,13 @@ def test_the_commands_warnings_reach_the_result_and_the_page(tmp_path):
     assert warning["message"] in done.stderr
     assert warning["message"] in saved["summary"]
     assert warning["message"] in unescape((tmp_path / "r.html").read_text("utf-8"))
+
+
+def test_a_small_skewed_sample_is_doubted_though_no_row_stands_out():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    X[:, 0] = np.arange(60) / 60
+    X = np.random.default_rng(0).permutation(X)
+    selector = RankSelector("pearson", k=1)
+    skewed = assess(selector, X, X[:, 0] ** 5, evidence=False, random_state=0)
+    even = assess(selector, X, X[:, 0], evidence=False, random_state=0)
+    assert "few_rows_decide" in codes(skewed) - codes(even)

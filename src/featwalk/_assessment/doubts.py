@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.stats import skew
 
 from featwalk._assessment.measurements import (
     INCLUDED,
@@ -26,6 +27,9 @@ MAX_NAMED_COLUMNS = 3
 # For a normal target it rests on a third of the rows.
 MIN_EFFECTIVE_ROWS = 40
 MIN_EFFECTIVE_SHARE = 0.14
+# A small sample may lack its tail's worst rows, and still shows the skew. Of normal samples with
+# 40 rows, one in 500 passes this.
+MAX_SKEWNESS = 1.3
 MIN_CLASS_ROWS = 15  # Of the rows outside the commonest class.
 
 FLAG_MESSAGES = {
@@ -58,7 +62,11 @@ def few_rows_decide(nested: NestedCV) -> bool:
         return bool(n_others < min(MIN_CLASS_ROWS, MIN_EFFECTIVE_SHARE * counts.sum()))
     null = data.target.null_prediction(ALL_ROWS, np.ones(data.n_rows))
     losses = data.target.row_losses(null, once)
-    return effective_rows(losses) < min(MIN_EFFECTIVE_ROWS, MIN_EFFECTIVE_SHARE * len(losses))
+    n_effective = effective_rows(losses)
+    if n_effective >= MIN_EFFECTIVE_ROWS or not losses.any():
+        return False
+    is_skewed = abs(skew(data.y[once])) > MAX_SKEWNESS
+    return bool(is_skewed or n_effective < MIN_EFFECTIVE_SHARE * len(losses))
 
 
 def doubts_of_scores(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import featwalk
+from scipy.stats import kurtosis
 from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
@@ -235,3 +236,12 @@ def test_a_small_skewed_sample_is_doubted_though_no_row_stands_out():
     skewed = assess(selector, X, X[:, 0] ** 5, evidence=False, random_state=0)
     even = assess(selector, X, X[:, 0], evidence=False, random_state=0)
     assert "few_rows_decide" in codes(skewed) - codes(even)
+
+
+def test_a_heavy_tail_is_doubted_on_many_rows_too():
+    X = np.random.default_rng(0).normal(size=(5000, 2))
+    y = np.exp(1.5 * np.minimum(X[:, 0], 3))
+    assert 40 < 5000 / kurtosis(y, fisher=False) < 125
+    selector = RankSelector("pearson", k=1)
+    found = assess(selector, X, y, cv=2, evidence=False, random_state=0)
+    assert "few_rows_decide" in codes(found)

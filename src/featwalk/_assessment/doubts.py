@@ -30,6 +30,9 @@ MIN_EFFECTIVE_SHARE = 0.14
 # A small sample may lack its tail's worst rows, and still shows the skew. Of normal samples with
 # 40 rows, one in 500 passes this.
 MAX_SKEWNESS = 1.3
+# A loss that rests on so small a share of the rows has a tail that more rows take longer to show.
+HEAVY_TAIL_SHARE = 0.025
+HEAVY_TAIL_ROWS = 150
 MIN_CLASS_ROWS = 15  # Of the rows outside the commonest class.
 
 FLAG_MESSAGES = {
@@ -62,9 +65,11 @@ def few_rows_decide(nested: NestedCV) -> bool:
         return bool(n_others < min(MIN_CLASS_ROWS, MIN_EFFECTIVE_SHARE * counts.sum()))
     null = data.target.null_prediction(ALL_ROWS, np.ones(data.n_rows))
     losses = data.target.row_losses(null, once)
-    n_effective = effective_rows(losses)
-    if n_effective >= MIN_EFFECTIVE_ROWS or not losses.any():
+    if not losses.any():
         return False
+    n_effective = effective_rows(losses)
+    if n_effective >= MIN_EFFECTIVE_ROWS:
+        return n_effective < min(HEAVY_TAIL_ROWS, HEAVY_TAIL_SHARE * len(losses))
     is_skewed = abs(skew(data.y[once])) > MAX_SKEWNESS
     return bool(is_skewed or n_effective < MIN_EFFECTIVE_SHARE * len(losses))
 

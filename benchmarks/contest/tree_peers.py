@@ -118,7 +118,8 @@ def shap_rfecv(split):
         random_state=split.number,
     )
     X = split.X_train.reset_index(drop=True)
-    rounds = selector.fit_compute(X, pd.Series(split.y_train))
+    # SHAP's check of additivity fails on some tables with categories, and would end the run.
+    rounds = selector.fit_compute(X, pd.Series(split.y_train), check_additivity=False)
     names = {FREE: selector.get_reduced_features_set("best")}
     for budget in BUDGETS:
         nearest = (rounds["num_features"] - budget).abs().idxmin()

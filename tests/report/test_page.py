@@ -67,7 +67,7 @@ def test_names_stay_text_in_the_charts(hostile):
         for each in drawings
         for text in ElementTree.fromstring(base64.b64decode(each)).itertext()
     }
-    assert {*NAMES[1:-1], NAMES[0][:27] + "…"} <= texts
+    assert {*NAMES[1:-1], "<script>docum…tle=1</script>"} <= texts
 
 
 @pytest.mark.parametrize("width", [360, 1100])

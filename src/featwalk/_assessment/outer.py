@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -52,7 +53,7 @@ class OuterFolds:
     def look_ahead(self) -> bool:
         return looks_ahead(self.folds)
 
-    @property
+    @cached_property
     def training_share(self) -> float:
         """The mean share of the rows that a fold trains on."""
         used = np.concatenate([rows for fold in self.folds for rows in (fold.train, fold.test)])

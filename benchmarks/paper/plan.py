@@ -6,58 +6,78 @@ from featwalk.searches import ESMCRFS, MARFS, MCRFS, Genetic, Random
 from featwalk.searches._reinforced.settings import REPAIRS
 
 TABLES = ["forest_cover", "spambase", "insurance", "arrhythmia"]
-MAIN_TABLES = [*TABLES, "madelon"]
-SEEDS = [0, 1, 2]
-WIDTHS = [50, 200, 1000, 5000]
-THRESHOLDS = [0.1, 0.3, 0.5, 0.7, 0.9]
-UTILITIES = {"Rd": "redundancy", "Rv": "relevance", "Rv - Rd": "relevance-redundancy"}
-UPDATES = ["monte-carlo", "one-step"]
+SEEDS = list(range(8))
+SEEDS_OF_SINGLE_REPAIRS = SEEDS[:3]
+WIDTHS = [50, 200, 1000]
+THRESHOLDS = [0.1, 0.5, 0.9]
+
+# Less than the paper's 3000 steps, 100 trees and whole tables, to pay for seeds and readings.
+N_STEPS = 1000
+N_TREES = 20
+MAX_SELECTION_ROWS = 1500
+MAX_TEST_ROWS = 3000
+PAPERS_N_STEPS = 3000
 
 PAPER = {"state": "autoencoder", "relevance_weight": 1, "redundancy_weight": 1}
-SHORT_STEPS, SHORT_TREES, SHORT_ROWS = 1000, 20, 4000
-
-SEARCHES = {
-    "ES-MCRFS": ESMCRFS(**PAPER),
-    "MCRFS": MCRFS(**PAPER),
-    "MCRFS from half": MCRFS(start="half", **PAPER),
-    "MARFS": MARFS(**PAPER),
-    "GFS": Genetic(),
-    "random search": Random(),
+# The ways to read the paper, by the repairs that each leaves out.
+READINGS = {
+    "repaired": False,
+    "as printed": True,
+    "as printed, exploring": [repair for repair in REPAIRS if repair != "exploration"],
 }
-WITHOUT_REWARD = ["majority class", "all columns", "K-Best", "LASSO", "mRMR", "RFE", "guided"]
+# Changes to ES-MCRFS. MCRFS starts as ES-MCRFS does, so only the stopping and the order differ.
+VARIANTS = {
+    "ES-MCRFS": {},
+    "MCRFS": {"threshold": 0, "decision_history": False},
+    "no decision history": {"decision_history": False},
+    "v = 0.1": {"threshold": 0.1},
+    "v = 0.9": {"threshold": 0.9},
+}
+ADVISED = {"update": "one-step", "advice_steps": N_STEPS // 3}
+# Eq. 9 plays no part in these, so the two printed readings are one.
+VARIANTS_WITHOUT_EQ_9 = {
+    "random behaviour": {"behaviour": "random"},
+    "one-step": {"update": "one-step"},
+    "advice Rd": {"advice": "redundancy", **ADVISED},
+    "advice Rv": {"advice": "relevance", **ADVISED},
+    "advice Rv - Rd": {"advice": "relevance-redundancy", **ADVISED},
+}
 
 
-def short(**changes):
-    return ESMCRFS(SHORT_STEPS, **{**PAPER, **changes})
-
-
-def advised(update, utility):
-    return f"{update}, advice {utility}"
+def named(variant, reading):
+    """The name under which a variant's runs are stored."""
+    if variant in VARIANTS_WITHOUT_EQ_9 and reading == "as printed, exploring":
+        reading = "as printed"
+    return f"{variant}, {reading}"
 
 
 def at_threshold(threshold):
     return "ES-MCRFS" if threshold == ESMCRFS.threshold else f"v = {threshold}"
 
 
-# Here MCRFS starts as ES-MCRFS does, so that only the stopping and the order differ.
-ABLATIONS = {
-    **{at_threshold(each): short(threshold=each) for each in THRESHOLDS},
-    "MCRFS": MCRFS(SHORT_STEPS, start="half", **PAPER),
-    "MCRFS, random": MCRFS(SHORT_STEPS, start="half", behaviour="random", **PAPER),
-    "ES-MCRFS, random": short(behaviour="random"),
-    "no decision history": short(decision_history=False),
-    "one-step": short(update="one-step"),
-    **{
-        advised(update, label): short(update=update, advice=utility, advice_steps=SHORT_STEPS // 3)
-        for update in UPDATES
-        for label, utility in UTILITIES.items()
-    },
-    "statistics state": short(state="statistics"),
-    "graph state": short(state="graph"),
-    "reward without Rv and Rd": short(relevance_weight=0, redundancy_weight=0),
-    "all as printed": short(as_printed=True),
-    **{f"{repair} as printed": short(as_printed=[repair]) for repair in REPAIRS},
+AGENTS = {
+    named(variant, reading): ESMCRFS(N_STEPS, as_printed=left_out, **PAPER, **changes)
+    for reading, left_out in reversed(READINGS.items())
+    for variant, changes in (VARIANTS | VARIANTS_WITHOUT_EQ_9).items()
 }
+OTHER_SEARCHES = {
+    "ES-MCRFS, 3000 steps": ESMCRFS(PAPERS_N_STEPS, **PAPER),
+    "MCRFS, 3000 steps": MCRFS(PAPERS_N_STEPS, start="half", **PAPER),
+    "Monte Carlo advice": ESMCRFS(
+        N_STEPS, advice="relevance-redundancy", advice_steps=N_STEPS // 3, **PAPER
+    ),
+    "MARFS": MARFS(N_STEPS, **PAPER),
+    "GFS": Genetic(),
+    "random search": Random(),  # It gets as many evaluations as the repaired ES-MCRFS used.
+}
+# The last two repairs are of Algorithm 3, and change nothing without it.
+SINGLE_REPAIRS = {
+    f"{repair} as printed": ESMCRFS(N_STEPS, as_printed=[repair], **PAPER)
+    for repair in REPAIRS
+    if repair not in ("one-step", "advice")
+}
+SEARCHES = AGENTS | OTHER_SEARCHES | SINGLE_REPAIRS
+WITHOUT_REWARD = ["majority class", "all columns", "K-Best", "LASSO", "mRMR", "RFE"]
 
 
 class Run(NamedTuple):
@@ -70,13 +90,12 @@ class Run(NamedTuple):
 def stages():
     """Lists of runs. Random search waits for ES-MCRFS, whose number of evaluations it gets."""
 
-    def runs(part, methods, tables, seeds=SEEDS):
-        return [Run(part, m, t, seed) for seed in seeds for t in tables for m in methods]
+    def runs(methods, seed):
+        return [Run("main", method, table, seed) for table in TABLES for method in methods]
 
-    return [
-        runs("main", ["ES-MCRFS"], MAIN_TABLES) + runs("ablation", ABLATIONS, TABLES),
-        runs("main", ["MARFS", "MCRFS", "MCRFS from half", "GFS", "random search"], MAIN_TABLES),
-        runs("main", WITHOUT_REWARD, MAIN_TABLES)
-        + runs("width", ["MCRFS", "MARFS"], list(map(str, WIDTHS)), [0])
-        + runs("speed", ["ES-MCRFS"], ["spambase"], [0]),
-    ]
+    yield [Run("width", method, str(width), 0) for width in WIDTHS for method in ("MCRFS", "MARFS")]
+    for seed in SEEDS:
+        yield runs(AGENTS, seed)
+        yield runs([*OTHER_SEARCHES, *WITHOUT_REWARD], seed)
+        if seed in SEEDS_OF_SINGLE_REPAIRS:
+            yield runs(SINGLE_REPAIRS, seed)

@@ -17,11 +17,12 @@ from featwalk import RankSelector, SubsetSelector, score_subsets
 from featwalk._core.trial import Status
 from featwalk.objectives import Forest
 from featwalk.rankings import Lasso
-from featwalk.searches import ESMCRFS, MARFS, MCRFS
+from featwalk.searches import MARFS, MCRFS
 from paper import plan
 
 CURVE_POINTS = 21
-WIDTH_STEPS, WIDTH_ROWS, TIMED_SUBSETS = 500, 300, 20
+WIDTH_STEPS = 200
+WIDTH_ROWS = 300
 
 
 def result_file(flags, run):
@@ -32,14 +33,14 @@ def result(flags, run):
     return json.loads(result_file(flags, run).read_text())
 
 
-def values(flags, part, method, key, tables=plan.TABLES):
+def values(flags, method, key, tables=plan.TABLES, seeds=plan.SEEDS):
     """(table, seed), and then the point if it is a curve."""
-    runs = [[plan.Run(part, method, table, seed) for seed in plan.SEEDS] for table in tables]
+    runs = [[plan.Run("main", method, table, seed) for seed in seeds] for table in tables]
     return np.array([[result(flags, run)[key] for run in row] for row in runs], float)
 
 
 def measure(flags, run):
-    by_part = {"main": main_run, "ablation": ablation_run, "width": width_run, "speed": speed_run}
+    by_part = {"main": main_run, "width": width_run}
     start = time.process_time()
     measured = by_part[run.part](flags, run)
     store(result_file(flags, run), {**measured, "whole_seconds": time.process_time() - start})
@@ -75,19 +76,24 @@ class Watched:
 
 
 class Split:
-    """A quarter of the rows is the test. A fifth of the rest is the reward split."""
+    """At least a quarter of the rows is the test. A quarter of the others is the reward split."""
 
-    def __init__(self, flags, run, most_rows=None):
+    def __init__(self, flags, run):
         X, y = load_table(flags.data, run.table)
-        rows = np.random.default_rng(run.seed).permutation(len(y))[:most_rows]
-        X, y, self.seed = as_numbers(X)[rows], y[rows], run.seed
+        n_selection_rows = min(int(0.75 * len(y)), plan.MAX_SELECTION_ROWS)
+        self.seed = run.seed
         self.X, self.X_test, self.y, self.y_test = train_test_split(
-            X, y, test_size=0.25, stratify=y, random_state=run.seed
+            as_numbers(X),
+            y,
+            train_size=n_selection_rows,
+            test_size=min(len(y) - n_selection_rows, plan.MAX_TEST_ROWS),
+            stratify=y,
+            random_state=run.seed,
         )
-        self.cv = [train_test_split(np.arange(len(self.y)), test_size=0.2, random_state=run.seed)]
+        self.cv = [train_test_split(np.arange(len(self.y)), test_size=0.25, random_state=run.seed)]
 
-    def on_reward_split(self, subset, forest):
-        options = {"objective": forest, "cv": self.cv, "random_state": self.seed}
+    def on_reward_split(self, subset):
+        options = {"objective": Forest(plan.N_TREES), "cv": self.cv, "random_state": self.seed}
         return {
             f"reward_{key}": score_subsets(self.X, self.y, [subset], scoring=scoring, **options)[0]
             for key, scoring in (("accuracy", "accuracy"), ("f1", "f1_macro"))
@@ -109,10 +115,10 @@ class Split:
         }
 
 
-def searched(split, search, forest, max_evals=None):
+def searched(split, search, max_evals=None):
     watched = Watched(search)
     selector = SubsetSelector(
-        forest,
+        Forest(plan.N_TREES),
         search=watched,
         scoring="accuracy",
         cv=split.cv,
@@ -126,9 +132,9 @@ def searched(split, search, forest, max_evals=None):
         "peak_mb": peak_mb(),
         "agent_seconds": watched.seconds,
         "n_evals": selector.n_evals_,
-        "n_walks": len(watched.progress) - 1,
+        "n_walks": len(selector.episodes_["steps"]),
         "curve": watched.curve(),
-        **split.on_reward_split(history["subset"][history["score"].argmax()], forest),
+        **split.on_reward_split(history["subset"][history["score"].argmax()]),
         **split.on_test_rows(selector.support_),
     }
 
@@ -136,12 +142,12 @@ def searched(split, search, forest, max_evals=None):
 def main_run(flags, run):
     split = Split(flags, run)
     if run.method == "random search":
-        max_evals = result(flags, run._replace(method="ES-MCRFS"))["n_evals"]
-        return searched(split, plan.SEARCHES[run.method], Forest(), max_evals)
+        rival = run._replace(method=plan.named("ES-MCRFS", "repaired"))
+        return searched(split, plan.SEARCHES[run.method], result(flags, rival)["n_evals"])
     if run.method in plan.SEARCHES:
-        return searched(split, plan.SEARCHES[run.method], Forest())
+        return searched(split, plan.SEARCHES[run.method])
     subset = chosen_without_reward(run.method, split)
-    return {**split.on_reward_split(subset, Forest()), **split.on_test_rows(subset)}
+    return {**split.on_reward_split(subset), **split.on_test_rows(subset)}
 
 
 def chosen_without_reward(method, split):
@@ -152,14 +158,8 @@ def chosen_without_reward(method, split):
         "LASSO": RankSelector(Lasso(0.15), k="positive"),
         "mRMR": RankSelector("mrmr", k=0.5),
         "RFE": RankSelector("rfe", k=0.5),
-        "guided": SubsetSelector(),
     }[method]
     return selector.set_params(random_state=split.seed).fit(split.X, split.y).support_
-
-
-def ablation_run(flags, run):
-    split = Split(flags, run, plan.SHORT_ROWS)
-    return searched(split, plan.ABLATIONS[run.method], Forest(plan.SHORT_TREES))
 
 
 def width_run(flags, run):
@@ -171,22 +171,6 @@ def width_run(flags, run):
     )
     seconds = time.process_time() - start
     return {"seconds": seconds, "agent_seconds": watched.seconds, "added_mb": peak_mb() - before}
-
-
-def speed_run(flags, run):
-    """With the library's defaults, against scikit-learn's forest scored out of bag likewise."""
-    X, y = load_table(flags.data, run.table)
-    X, watched, start = as_numbers(X), Watched(ESMCRFS()), time.process_time()
-    subsets = SubsetSelector(search=watched, random_state=run.seed).fit(X, y).history_["subset"]
-    seconds, start = time.process_time() - start, time.process_time()
-    for subset in np.random.default_rng(run.seed).choice(subsets, TIMED_SUBSETS, replace=False):
-        RandomForestClassifier(oob_score=True, random_state=run.seed).fit(X[:, subset], y)
-    return {
-        "seconds": seconds,
-        "agent_seconds": watched.seconds,
-        "n_evals": len(subsets),
-        "sklearn_seconds": (time.process_time() - start) * len(subsets) / TIMED_SUBSETS,
-    }
 
 
 def peak_mb():

@@ -7,7 +7,7 @@ from tables import kept, planted
 
 from featwalk import SubsetSelector
 from featwalk._core.problem import Scale
-from featwalk._core.trial import Outcome, Status
+from featwalk._core.trial import Outcome, Status, Trial
 from featwalk.objectives import Forest
 from featwalk.searches import ESMCRFS, MARFS, MCRFS, Genetic, Random
 from featwalk.searches._reinforced import off_policy
@@ -82,10 +82,14 @@ def policy_is_right(search):
 @pytest.fixture
 def walks(monkeypatch):
     """Each walk, with its rewards and advice."""
-    seen, learn = [], Learner.learn
-    monkeypatch.setattr(
-        Learner, "learn", lambda self, *given: (seen.append(given), learn(self, *given))
-    )
+    seen = []
+    learn = Learner.learn
+
+    def learn_and_note(self, *given):
+        seen.append(given)
+        return learn(self, *given)
+
+    monkeypatch.setattr(Learner, "learn", learn_and_note)
     return seen
 
 
@@ -119,14 +123,14 @@ def test_the_policy_learns(search):
 
 
 def test_without_learning_it_does_not(monkeypatch):
-    monkeypatch.setattr(Learner, "learn", lambda *given: None)
-    monkeypatch.setattr(ColumnAgents, "learn", lambda self, **given: None)
+    monkeypatch.setattr(Learner, "learn", lambda *given: [0.0])
+    monkeypatch.setattr(ColumnAgents, "learn", lambda self, **given: (0.0, 0.0))
     assert not policy_is_right(ESMCRFS(1500))
     assert not policy_is_right(MARFS(800))
 
 
 def test_as_printed_it_does_not_either():
-    assert not policy_is_right(ESMCRFS(1500, as_printed=True))
+    assert not policy_is_right(ESMCRFS(1500, answer="policy", as_printed=True))
 
 
 @pytest.mark.parametrize("search", [ESMCRFS(), MARFS(600), Genetic()], ids=repr)
@@ -139,13 +143,104 @@ def test_beats_random_search_at_equal_evaluations(search):
 
 @pytest.mark.parametrize("repair", REPAIRS)
 def test_each_repair_can_be_left_out(repair):
-    repaired, printed = (run(ESMCRFS(300, as_printed=each)) for each in (False, [repair]))
+    of_algorithm_3 = {"update": "one-step", "advice": "relevance"}
+    options = of_algorithm_3 if repair in ("one-step", "advice") else {}
+    repaired, printed = (
+        run(ESMCRFS(300, as_printed=each, **options)) for each in (False, [repair])
+    )
     assert not np.array_equal(repaired.history_["subset"], printed.history_["subset"])
 
 
 def test_walks_from_nothing_score_only_allowed_sizes():
     sizes = run(ESMCRFS(300, as_printed=True), min_features=3, max_features=5).history_["size"]
     assert set(sizes) <= {3, 4, 5}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_first_episode_is_random(walks, seed):
+    run(ESMCRFS(200, as_printed=True), n_columns=200, seed=seed)
+    first = walks[0][0].steps
+    assert len(first) > 100
+    assert np.mean([step.change for step in first]) == pytest.approx(0.5, abs=0.15)
+
+
+def test_as_printed_the_reward_is_the_score_and_the_answer_the_best_end_of_a_walk(walks):
+    objective = EveryFourth(noise=0)
+    selector = run(MCRFS(120, behaviour="random", as_printed=True), objective=objective)
+
+    def score(subset):
+        return objective.score(Trial(subset), None).score if subset.any() else 0
+
+    for walk, rewards, _ in walks:
+        np.testing.assert_allclose(rewards, [score(step.subset) for step in walk.steps])
+    ends = [walk.steps[-1].subset for walk, *_ in walks]
+    assert len(ends) == 5
+    np.testing.assert_array_equal(selector.support_, max(ends, key=score))
+    assert selector.history_["score"].max() > selector.score_  # From the middle of a walk.
+
+
+def test_algorithm_3_as_printed_learns_after_each_step_and_is_advised_up_to_a_step(walks):
+    options = {"update": "one-step", "advice": np.sum, "advice_steps": 7, "as_printed": True}
+    selector = run(MCRFS(48, **options))
+    assert [len(walk.steps) for walk, *_ in walks] == [1] * 48
+    assert selector.episodes_["steps"].tolist() == [24, 24]
+    assert [advice is not None for *_, advice in walks] == [True] * 7 + [False] * 41
+    # The column in question is unselected, so the two actions' mean size is a half more.
+    sizes = np.array([0, *(walk.steps[0].subset.sum() for walk, *_ in walks[:7])]) + 0.5
+    advised = np.concatenate([advice for *_, advice in walks[:7]])
+    np.testing.assert_allclose(advised, 0.9 * sizes[1:] - sizes[:-1])
+
+
+def test_the_last_greedy_pass_sees_its_progress(monkeypatch):
+    progress = []
+
+    def note_progress(self, observation):
+        progress.append(observation.inputs[-3])
+        return 1.0
+
+    monkeypatch.setattr(Learner, "final_gap", note_progress)
+    run(ESMCRFS(10), n_columns=4)
+    assert progress == [0, 0.25, 0.5, 0.75]
+
+
+def test_episodes_record_each_walk(walks):
+    selector = run(ESMCRFS(300), objective=EveryFourth(noise=0))
+    episodes = selector.episodes_
+    assert episodes["episode"].tolist() == list(range(len(walks)))
+    assert episodes["steps"].sum() == 300
+    assert (episodes["stopped_at"] >= 0).any()
+    for number, (walk, rewards, _) in enumerate(walks[:-1]):  # The last ran out of steps.
+        last = walk.steps[-1]
+        assert episodes["reward"][number] == pytest.approx(rewards.sum())
+        assert episodes["size"][number] == last.subset.sum()
+        score = EveryFourth(noise=0).score(Trial(last.subset), None).score
+        assert episodes["loss"][number] == pytest.approx(1 - score)
+        if walk.is_complete:
+            assert episodes["stopped_at"][number] == -1
+        else:
+            assert episodes["stopped_at"][number] == walk.stopped_at.column
+            assert episodes["weight"][number] < ESMCRFS.threshold
+
+
+@pytest.mark.parametrize("search", [ESMCRFS(150), MCRFS(60), MARFS(40), "guided"], ids=repr)
+def test_episodes_are_the_same_after_a_resume_and_for_any_n_jobs(search, tmp_path):
+    X, y = planted(200, 12)
+
+    def episodes(**options):
+        selector = SubsetSelector(Forest(10), search=search, random_state=0, **options)
+        return selector.fit(X, y).episodes_
+
+    whole = episodes(checkpoint=tmp_path)
+    assert len(whole["episode"]) > 1
+    assert all(np.isfinite(values).all() for values in whole.values())
+    (journal,) = tmp_path.iterdir()
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join(lines[: len(lines) // 2]))
+    np.testing.assert_equal(episodes(checkpoint=tmp_path, n_jobs=2), whole)
+
+
+def test_a_search_that_is_no_agent_has_no_episodes():
+    assert {len(values) for values in run(Random(5)).episodes_.values()} == {0}
 
 
 def test_the_first_subset():

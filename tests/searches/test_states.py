@@ -26,7 +26,7 @@ def seven(values):
 
 @given(st.lists(masks, min_size=1, max_size=8))
 def test_the_running_statistics_equal_those_computed_afresh(subsets):
-    state = states.DescriptiveState(read_table(X), None)
+    state = states.DescriptiveState(read_table(X))
     by_column = seven((X - X.min(0)) / np.ptp(X, axis=0)).T
     for subset in subsets:
         expected = (seven(by_column[subset]) if subset.any() else 0) - seven(by_column)
@@ -56,7 +56,7 @@ def test_a_state_tells_subsets_apart_and_ignores_units(name):
     subsets = np.tril(np.ones((6, 6), bool), -1)
     seen = []
     for version in (table, table.assign(noise=table.noise * 1024)):
-        state = states.STATES[name](read_table(version), np.random.default_rng(0))
+        state = states.make_states(name, read_table(version), np.random.default_rng(0))
         seen.append([state.of(subset) for subset in subsets])
     assert np.isfinite(seen).all()
     assert np.unique(seen[0], axis=0).shape == (6, state.width)

@@ -1,5 +1,6 @@
 """What a search asks for, and what it is told."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -69,6 +70,8 @@ class Status:
     stage: str
     done: float  # From 0 to 1.
     best: Mask | None = None  # None leaves it to the engine: the subset of least penalised loss.
+    # The numbers of each episode that has ended since the last status, for ``episodes_``.
+    episodes: Sequence[Mapping[str, float]] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from threadpoolctl import threadpool_limits
-
 from featwalk._core.arrays import Mask
 from featwalk._core.deadline import Deadline
-from featwalk._core.history import History
+from featwalk._core.episodes import EpisodeRow, episode_table
+from featwalk._core.history import Columns, History
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Advisor, Filter, Scorer, Steps
 from featwalk._core.trial import Choice, Status, Trial
@@ -18,6 +17,7 @@ from featwalk._engine.diagnosis import Diagnosis, diagnose
 from featwalk._engine.evaluator import Evaluator, SearchStopped
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
+from featwalk._models.threads import one_thread
 
 # Called with the search's latest status, and the number of evaluations so far.
 Progress = Callable[[Status, int], None]
@@ -31,6 +31,7 @@ class Run:
     score: float  # NaN if the run was stopped before its answer could be scored.
     stop_reason: str
     history: History
+    episodes: Columns
 
 
 class Engine:
@@ -56,6 +57,7 @@ class Engine:
         self._progress = progress
         self._status = Status("starting", 0.0)
         self._history = History(len(problem.candidates))
+        self._episodes: list[EpisodeRow] = []
         self._evaluator = Evaluator(
             problem=problem,
             objective=objective,
@@ -74,7 +76,7 @@ class Engine:
         """
         try:
             # One thread, so that linear algebra sums alike on any number of cores.
-            with threadpool_limits(1):
+            with one_thread():
                 choice = self._drive(search)
                 return self._conclude(choice)
         except KeyboardInterrupt:
@@ -107,6 +109,9 @@ class Engine:
 
     def _note_status(self, status: Status) -> None:
         self._status = status
+        for row in status.episodes:
+            position = {"episode": len(self._episodes), "n_evals": len(self._history)}
+            self._episodes.append({**row, **position})
         self._report()
         # A search can be busy for long without scoring, as an agent is while it trains.
         if self._history and self._deadline.passed:
@@ -132,7 +137,13 @@ class Engine:
         score = self._history.score_of(subset)
         if math.isnan(score):
             warnings.warn("The run was stopped before its answer could be scored.", stacklevel=2)
-        return Run(subset=subset, score=score, stop_reason=reason, history=self._history)
+        return Run(
+            subset=subset,
+            score=score,
+            stop_reason=reason,
+            history=self._history,
+            episodes=episode_table(self._episodes),
+        )
 
     def _report_failures(self, chosen: Mask, is_interrupted: bool) -> None:
         """Raise if the model's failures decided the selection, and otherwise warn of any."""

@@ -81,6 +81,17 @@ class Metric:
             score = self.scorer(PassthroughClassifier(present), probabilities, y, **options)
         return float(score) if np.isfinite(score) else np.nan
 
+    def score_predictions(
+        self, predictions: Floats, rows: Indices, weights: Floats | None = None
+    ) -> float:
+        """As `score`, for predictions that are already made."""
+        direct = self.target.direct_metric(self.name)
+        if direct is None:
+            return self.score(self.target.passthrough_estimator(), predictions, rows, weights)
+        if weights is None and self.sample_weight is not None:
+            weights = self.sample_weight[rows]
+        return direct(predictions, rows, weights)
+
     def scale(self, weights: Floats) -> Scale:
         """The scores of the null model and of the truth, on all the rows."""
         target = self.target
@@ -90,9 +101,8 @@ class Metric:
         null = np.tile(target.null_prediction(ALL_ROWS, weights), (len(rows), 1))
         truth = target.truth()
         perfect = truth + NEAR_ZERO * (null - truth)
-        estimator = target.passthrough_estimator()
         with warnings.catch_warnings(action="ignore"):
-            scale = Scale(self.score(estimator, null, rows), self.score(estimator, perfect, rows))
+            scale = Scale(self.score_predictions(null, rows), self.score_predictions(perfect, rows))
         if scale.perfect < scale.null and not np.isclose(scale.perfect, scale.null, atol=NEAR_ZERO):
             raise WrongDirectionError(
                 f"scoring points in the wrong direction: it gives a perfect prediction "

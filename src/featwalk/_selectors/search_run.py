@@ -42,6 +42,7 @@ class SearchResult:
     support: Mask
     record: SearchRecord
     front: Columns
+    episodes: Columns
     seed: int
 
 
@@ -144,8 +145,13 @@ class SearchRun:
             stop_reason=run.stop_reason,
             n_recalled=journal.n_recalled if journal else 0,
         )
-        front = run.history.front(problem.rules)
-        return SearchResult(support=run.subset.copy(), record=record, front=front, seed=seed)
+        return SearchResult(
+            support=run.subset.copy(),
+            record=record,
+            front=run.history.front(problem.rules),
+            episodes=run.episodes,
+            seed=seed,
+        )
 
 
 def _no_advisor(name: str) -> Advisor:

@@ -107,6 +107,12 @@ class SubsetSelector(BaseSelector):
     front_ : dict of arrays
         The best subset of each size tried: ``subset``, ``size``, ``score`` and ``effort``. With
         ``costs`` it has ``cost`` too, and holds the subsets that beat all the cheaper ones.
+    episodes_ : dict of arrays
+        A row for each of an agent's episodes, and none for another search: ``episode``, ``steps``,
+        ``stopped_at`` (the column before which it stopped early, or -1), ``weight`` (the last
+        importance weight), ``reward`` (its sum), the last subset's ``loss`` (0 is perfect, 1 is no
+        columns) and ``size``, ``n_evals`` so far and, if a network learns, ``q_error`` (its mean
+        squared error). `plot_episodes` draws them.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -313,6 +319,7 @@ class SubsetSelector(BaseSelector):
         self.seed_ = result.seed
         self.stop_reason_ = result.record.stop_reason
         self.front_ = result.front
+        self.episodes_ = result.episodes
         self._history = result.record.history
         self._metric = result.record.metric
         self._n_recalled = result.record.n_recalled

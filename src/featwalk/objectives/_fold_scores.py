@@ -78,13 +78,12 @@ class PooledFolds:
         return Score(float(weighted_mean(scores, weights)), np.array(part_scores))
 
     def _by_scorer(self, rows: Indices, weights: Floats, with_parts: bool) -> Score:
-        estimator = self.metric.target.passthrough_estimator()
         values = np.vstack([fold.values() for fold in self.folds])
         is_resampled = any(fold.is_resampled for fold in self.folds)
 
         def score_at(places: Indices | slice) -> float:
             own_weights = weights[places] if is_resampled else None
-            return self.metric.score(estimator, values[places], rows[places], own_weights)
+            return self.metric.score_predictions(values[places], rows[places], own_weights)
 
         # Pooling biases AUC where folds differ in their class shares, so it is only for folds on
         # which a metric may be undefined.

@@ -9,8 +9,8 @@ from featwalk._core.checks import check_count, check_option
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._costs import ScoredSubset
 from featwalk.searches._moves import evaluate_flips, flipped, starting_point
+from featwalk.searches._requests import ScoredSubset
 
 # An added column makes a new best only if it lowers the penalised loss by more. It is Weka's value.
 MIN_GAIN_TO_ADD = 1e-5

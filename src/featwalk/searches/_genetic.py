@@ -10,8 +10,8 @@ from featwalk._core.checks import check_count, check_number
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._costs import evaluate
 from featwalk.searches._random import random_subset
+from featwalk.searches._requests import evaluate
 
 # A parent is the best of this many members, drawn at random.
 TOURNAMENT_SIZE = 3

@@ -7,15 +7,16 @@ from sklearn.base import BaseEstimator
 
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError
+from featwalk._core.episodes import episode_row
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._costs import evaluate
 from featwalk.searches._reinforced.information import Information
 from featwalk.searches._reinforced.multi_agent import ColumnAgents
 from featwalk.searches._reinforced.rewards import evaluations
 from featwalk.searches._reinforced.settings import LearningSettings
-from featwalk.searches._reinforced.states import STATES
+from featwalk.searches._reinforced.states import make_states
+from featwalk.searches._requests import evaluate, evaluate_losses
 
 # Steps that are taken and then scored together, so that workers have something to share.
 STEPS_PER_BATCH = 4
@@ -76,12 +77,12 @@ class MARFS(BaseEstimator):  # type: ignore[misc]
         n_agents = int(problem.candidates.sum())
         self._refuse_too_many(n_agents)
         information = Information(problem.data)
-        states = STATES[self.state](problem.data.table, rng)
+        states = make_states(self.state, problem.data.table, rng)
         agents = ColumnAgents(n_agents=n_agents, n_inputs=states.width, settings=settings, rng=rng)
 
         state = states.of(problem.candidates)
+        yield Status("learning", 0.0)
         for n_steps_taken in range(0, self.n_steps, STEPS_PER_BATCH):
-            yield Status("learning", n_steps_taken / self.n_steps)
             subsets = []
             visited = [state]  # Step t leads from visited[t] to visited[t + 1].
             for _ in range(min(STEPS_PER_BATCH, self.n_steps - n_steps_taken)):
@@ -92,16 +93,22 @@ class MARFS(BaseEstimator):  # type: ignore[misc]
                 subsets.append(subset)
                 visited.append(state)
 
-            penalised_losses = yield from evaluate(problem, subsets, "step")
+            losses, penalised_losses = yield from evaluate_losses(problem, subsets, "step")
             column_masks = [problem.rules.columns(subset) for subset in subsets]
             values = evaluations(column_masks, penalised_losses, information, settings)
+            rows = []
             for t, subset in enumerate(subsets):
-                agents.learn(
+                reward, q_error = agents.learn(
                     state=visited[t],
                     selects=subset[problem.candidates],
                     evaluation=values[t],
                     next_state=visited[t + 1],
                 )
+                size = int(column_masks[t].sum())
+                rows.append(
+                    episode_row(steps=1, reward=reward, loss=losses[t], size=size, q_error=q_error)
+                )
+            yield Status("learning", (n_steps_taken + len(subsets)) / self.n_steps, episodes=rows)
 
         # The greedy policy's subset is one more candidate. The engine picks the best of all.
         greedy = _preferred_subset(problem, agents.preferences(state))

@@ -69,7 +69,7 @@ class ESMCRFS(BaseEstimator):  # type: ignore[misc]
 
     Notes
     -----
-    As printed the algorithm does not learn, so it has nine repairs:
+    As printed the algorithm does not learn, so it has these repairs:
 
     - ``"state"``: the state also has the column, its relevance, and how far the episode is.
     - ``"start"``: an episode starts near the best subset, and columns that it does not reach stay.
@@ -81,6 +81,12 @@ class ESMCRFS(BaseEstimator):  # type: ignore[misc]
     - ``"exploration"``: the zero in Eq. 9 is ``epsilon``.
     - ``"stopping"``: Eq. 13 divides by the chance to go on, not to stop.
     - ``"network"``: the ReLUs are leaky, and the final policy uses weights averaged over time.
+    - ``"outputs"``: the network gives the Q of no change and the gap, not a Q for each action.
+    - ``"answer"``: every subset along a walk may be the answer, not its last alone, and subsets
+      are compared by their penalised loss, not by eval().
+    - ``"one-step"``: Algorithm 3 learns after each walk, not each step, with a target network.
+    - ``"advice"``: U(s) is the subset's utility, and 0 at a walk's end. The memory drops the advice
+      when the advising ends.
 
     Examples
     --------

@@ -6,7 +6,7 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Status
-from featwalk.searches._costs import ScoredSubset, evaluate, evaluate_one, importances_in
+from featwalk.searches._requests import ScoredSubset, evaluate, evaluate_one, importances_in
 
 # The most entries in one batch's masks, so that a wide table's are not all held at once.
 MAX_MASK_CELLS = 2_000_000

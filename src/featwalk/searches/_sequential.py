@@ -11,8 +11,8 @@ from featwalk._core.checks import check_count, check_flag
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Choice, Status
-from featwalk.searches._costs import ScoredSubset
 from featwalk.searches._moves import evaluate_flips, flipped, starting_point
+from featwalk.searches._requests import ScoredSubset
 
 
 @dataclass(eq=False, repr=False)

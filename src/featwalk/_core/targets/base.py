@@ -1,6 +1,7 @@
 """What every kind of target offers to the rest of the package."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,8 @@ from featwalk._core.arrays import Floats, Indices
 
 Rows = Indices | slice
 ALL_ROWS = slice(None)
+# From predictions of some rows, those rows and their weights or None, to a score.
+DirectMetric = Callable[[Floats, Indices, Floats | None], float]
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,10 @@ class Target(ABC):
     def scorer(self, name: str) -> Any:
         """scikit-learn's scorer of that name, set up for this target."""
         return get_scorer(name)
+
+    def direct_metric(self, name: str) -> DirectMetric | None:
+        """The metric of that name as a function of plain predictions, if this target has one."""
+        return None
 
     def fallback_metric(self, estimator: Any) -> str | None:
         """The scoring name to use if the default metric cannot score this estimator."""

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError, listing
 from featwalk._core.doubts import warn
-from featwalk._core.targets.base import ALL_ROWS, Rows, Target
+from featwalk._core.targets.base import ALL_ROWS, DirectMetric, Rows, Target
 from featwalk._core.task import CLASSIFICATION, MAX_WHOLE_NUMBER_CLASSES
 
 MAX_CLASSES = 1000
@@ -120,6 +120,13 @@ class Classes(Target):
                 f"Use {_MULTICLASS_COUNTERPART[name]!r}."
             )
         return super().scorer(name)
+
+    def direct_metric(self, name: str) -> DirectMetric | None:
+        """scikit-learn's checks of its input take longer than a small forest does to grow."""
+        return self._accuracy if name == "accuracy" else None
+
+    def _accuracy(self, predictions: Floats, rows: Indices, weights: Floats | None) -> float:
+        return float(np.average(predictions.argmax(axis=1) == self.codes[rows], weights=weights))
 
     def fallback_metric(self, estimator: Any) -> str | None:
         return None if hasattr(estimator, "predict_proba") else "balanced_accuracy"

@@ -47,6 +47,11 @@ class Agent:
         self._prior_deviations = np.sqrt(variances / variances.mean())
         self._batches: deque[Batch] = deque(maxlen=settings.N_BATCHES_KEPT)
 
+    @property
+    def n_active(self) -> int:
+        """The decisions in an episode."""
+        return len(self._active)
+
     def explore(self, rng: np.random.Generator) -> Mask:
         """One episode of the behaviour policy."""
         logits = np.clip(self._logits, -settings.MAX_LOGIT, settings.MAX_LOGIT)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featwalk._core.arrays import Mask
+from featwalk._core.episodes import EpisodeRow, episode_row
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import Status
@@ -48,7 +49,8 @@ def train(
             if n_episodes >= settings.N_FULL_EPISODES:
                 progress = _progress(n_rounds_done + n_batches_done / n_batches)
                 yield Status("learning", progress, best_so_far)
-                yield from play_batch(problem, scorer, agent, n_episodes, rng)
+                rows = yield from play_batch(problem, scorer, agent, n_episodes, rng)
+                yield Status("learning", progress, best_so_far, episodes=rows)
         if scorer.afford_cheaply(2, reserve=2) < 2:
             break
         baseline, greedy = yield from scorer.score_cheaply(
@@ -79,7 +81,7 @@ def play_batch(
     agent: Agent,
     n_episodes: int,
     rng: np.random.Generator,
-) -> Steps[None]:
+) -> Steps[list[EpisodeRow]]:
     """Draw a batch of episodes, score them cheaply, and let the agent learn from them."""
     is_tall = problem.data.n_rows >= settings.TALL_ROWS
     effort = settings.TALL_EPISODE_EFFORT if is_tall else settings.EPISODE_EFFORT
@@ -90,6 +92,16 @@ def play_batch(
         scored = yield from _score_with_early_stopping(scorer, subsets, effort)
     losses = [np.inf if each.abandoned else each.penalised_loss for each in scored]
     agent.learn(subsets, np.array(losses))
+    return [
+        episode_row(
+            steps=agent.n_active,
+            reward=-each.penalised_loss,
+            loss=each.loss,
+            size=int(problem.rules.columns(each.subset).sum()),
+        )
+        | {"abandoned": each.abandoned}
+        for each in scored
+    ]
 
 
 def _score_with_early_stopping(

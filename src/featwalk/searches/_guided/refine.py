@@ -6,12 +6,12 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import OWN, ImportanceRequest, Status
-from featwalk.searches._costs import importances_in
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.eliminate import forest_effort, ranks_of
 from featwalk.searches._guided.scoring import BudgetedScorer, Scored, best_of
 from featwalk.searches._guided.start import is_short
 from featwalk.searches._moves import flipped
+from featwalk.searches._requests import importances_in
 
 PROGRESS_BEFORE_REFINING = 0.85
 

@@ -1,8 +1,9 @@
 """The parts of the agents in Liu et al. 2021. Equations, algorithms and sections are the paper's.
 
-Start at `traverse`, the training loop of the single agent. It has the `agent` play an `episode`,
-turns the subsets' losses into `rewards`, and lets the `learner` fit the Q `network` to them.
-`off_policy` holds the equations, one to a function. `multi_agent` is the paper's rival, MARFS.
+Start at `traverse`, the training loop of the single agent. It has the `agent` play an `episode`
+on a `walk`, turns the losses along its `path` into `rewards`, and lets the `learner` fit the Q
+`network` to them. `off_policy` holds the equations, one to a function. `multi_agent` is the paper's
+rival, MARFS.
 
 step
     One decision on one column: select it or deselect it.

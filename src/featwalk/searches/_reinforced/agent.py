@@ -4,16 +4,14 @@ from collections import deque
 from statistics import median
 
 import numpy as np
-from scipy.stats import rankdata
 
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.problem import Problem
-from featwalk.searches._moves import flipped
 from featwalk.searches._reinforced import off_policy
-from featwalk.searches._reinforced.episode import Episode, Observation, Step
+from featwalk.searches._reinforced.episode import Episode, Step
 from featwalk.searches._reinforced.learner import Learner
 from featwalk.searches._reinforced.settings import RANDOM_EPSILON, TraverseSettings
-from featwalk.searches._reinforced.states import STATES
+from featwalk.searches._reinforced.walk import Observer, Walk
 
 # The softmax's logit at the typical gap. The target policy is then 90% sure.
 TYPICAL_LOGIT = 2.2
@@ -25,9 +23,6 @@ INITIAL_GAP = 1e-3
 MIN_TYPICAL_GAP = 1e-9
 # The spread of the gaps assumed for columns not yet visited. It only breaks their ties.
 TIE_BREAK_SPREAD = 1e-6
-# Priorities in a swap at a size limit. A squashed gap adds -1 to 1, so the tiers never overlap.
-SELECTED_PRIORITY = 3
-DECIDED_PRIORITY = 9
 
 
 class TraverseAgent:
@@ -47,69 +42,68 @@ class TraverseAgent:
         self._problem = problem
         self._settings = settings
         self._rng = rng
-        self._epsilon = RANDOM_EPSILON if settings.behaviour == "random" else settings.epsilon
-        self._states = STATES[settings.state](problem.data.table, rng)
-        self._descriptors = _column_descriptors(relevances)
-        blank = self._observe(np.zeros(self._states.width), 0, progress=0, is_selected=False)
+        self._observer = Observer(problem, settings, relevances, rng)
         self.learner = Learner(
-            n_inputs=len(blank.inputs), n_columns=n_columns, settings=settings, rng=rng
+            n_inputs=self._observer.n_inputs, n_columns=n_columns, settings=settings, rng=rng
         )
         self._recent_gaps = deque([INITIAL_GAP], maxlen=N_RECENT_GAPS)
         self._last_gap_by_column = rng.normal(0, TIE_BREAK_SPREAD, n_columns)
         self._n_decisions = np.zeros(n_columns)
+        self._n_walks = 0
+        # These are of the present walk.
+        self._weight = 1.0
+        self.stops_early = False
 
-    def play(self, subset: Mask, max_steps: int, max_changes: float) -> Episode:
-        """Play one episode from ``subset``: lines 4 to 14 of Algorithm 2.
+    def begin(self, subset: Mask) -> Walk:
+        """Start a walk from ``subset``: lines 4 and 5 of Algorithm 2."""
+        self._n_walks += 1
+        self._weight = 1.0
+        self.stops_early = False
+        return Walk(self._problem, self._observer, subset, self._column_order())
 
-        It also stops after ``max_steps`` steps, or ``max_changes`` that changed the subset.
+    def play(self, walk: Walk, max_steps: int, max_changes: float) -> Episode:
+        """Go on with the walk: lines 6 to 14 of Algorithm 2.
+
+        It also pauses after ``max_steps`` steps, or ``max_changes`` that changed the subset.
         """
         threshold = self._settings.threshold
         temperature = self._temperature()
-        state = self._states.of(subset)  # Line 4.
-        order = self._column_order()  # Line 5.
         steps: list[Step] = []
         n_changes = 0
-        weight = 1.0
-        stops_early = False
-        for column in order:
-            was_selected = bool(subset[column])
-            observation = self._observe(
-                state, column, progress=len(steps) / len(order), is_selected=was_selected
-            )
+        while (column := walk.column) is not None:
+            observation = walk.observe()
             q_unchanged, gap = self.learner.estimate(observation)
             self._last_gap_by_column[column] = gap
             target_chance = off_policy.target_policy(gap, temperature)
-            state_value = q_unchanged + (target_chance - was_selected) * gap
+            state_value = q_unchanged + (target_chance - observation.is_selected) * gap
             # The stop comes only here, because the returns need the value of the next state.
-            if stops_early or len(steps) == max_steps or n_changes >= max_changes:
+            if self.stops_early or len(steps) == max_steps or n_changes >= max_changes:
                 return Episode(steps, stopped_at=observation, final_value=state_value)
 
             # Lines 7 to 11: choose an action, perform it, and obtain the next state.
             selects, increment = self._choose_action(gap, target_chance)
-            change = int(selects) - int(was_selected)
-            if change:
-                subset = self._flip_within_limits(subset, column)
-                state = self._states.of(subset)
-                n_changes += 1
+            change = walk.decide(selects, self._last_gap_by_column)
+            n_changes += abs(change)
             steps.append(
                 Step(
                     observation=observation,
+                    column=column,
                     change=change,
-                    subset=subset,
+                    subset=walk.subset,
                     q_value=q_unchanged + change * gap,
                     state_value=state_value,
                     weight_increment=increment,
-                    weight=weight,
+                    weight=self._weight,
                 )
             )
             self._n_decisions[column] += 1
             self._recent_gaps.append(abs(gap))
 
             # Line 13: stop with the chance of Eq. 12.
-            weight = off_policy.next_weight(weight, increment)
-            stops_early = self._rng.random() < off_policy.stop_chance(weight, threshold)
+            self._weight = off_policy.next_weight(self._weight, increment)
+            self.stops_early = self._rng.random() < off_policy.stop_chance(self._weight, threshold)
             if not self._settings.is_printed("stopping"):
-                weight = off_policy.surviving_weight(weight, threshold)
+                self._weight = off_policy.surviving_weight(self._weight, threshold)
         return Episode(steps, stopped_at=None, final_value=0.0)
 
     def greedy(self, subset: Mask) -> Mask:
@@ -119,12 +113,15 @@ class TraverseAgent:
         and the state grows with the columns selected.
         """
         gaps = np.zeros(len(subset))
-        state = self._states.of(subset)
-        for column in self._column_order():
-            observation = self._observe(state, column, progress=0, is_selected=bool(subset[column]))
+        state = self._observer.states.of(subset)
+        order = self._column_order()
+        for place, column in enumerate(order):
+            observation = self._observer.observe(
+                state, column, progress=place / len(order), is_selected=bool(subset[column])
+            )
             gaps[column] = self.learner.final_gap(observation)
             if self._settings.is_printed("start") and gaps[column] > 0:
-                state = self._states.of(gaps > 0)
+                state = self._observer.states.of(gaps > 0)
         return self._problem.top(gaps, int((gaps > 0).sum()))
 
     def _temperature(self) -> float:
@@ -136,22 +133,21 @@ class TraverseAgent:
 
     def _choose_action(self, gap: float, target_chance: float) -> tuple[bool, float]:
         """Draw from the behaviour policy. Return whether it selects, and Eq. 10 for that action."""
-        behaviour_chance = off_policy.behaviour_policy(gap, self._epsilon)
-        if self._settings.is_printed("exploration") and self._epsilon != RANDOM_EPSILON:
-            selects = gap > 0  # Eq. 9 as printed gives the other action no chance.
+        settings = self._settings
+        is_greedy = False
+        if settings.behaviour == "random":
+            epsilon = RANDOM_EPSILON
+        elif settings.learns_each_step:
+            epsilon = settings.epsilon / 2  # Algorithm 3's random action may be the greedy one.
+        elif self._n_walks == 1:
+            epsilon = RANDOM_EPSILON  # Step 1 of section III-B2.
         else:
-            selects = self._rng.random() < behaviour_chance
+            epsilon = settings.epsilon
+            # Eq. 9 as printed gives the other action no chance.
+            is_greedy = settings.is_printed("exploration") and epsilon != RANDOM_EPSILON
+        behaviour_chance = off_policy.behaviour_policy(gap, epsilon)
+        selects = gap > 0 if is_greedy else self._rng.random() < behaviour_chance
         return selects, off_policy.weight_increment(selects, target_chance, behaviour_chance)
-
-    def _observe(
-        self, state: Floats, column: int, *, progress: float, is_selected: bool
-    ) -> Observation:
-        """Add to the subset's state the column in question, and the share of the episode done."""
-        if self._settings.is_printed("state"):
-            # All columns pose as the first, so that the network cannot tell them apart.
-            return Observation(state, column=0, is_selected=is_selected)
-        inputs = np.concatenate([state, [progress], self._descriptors[column]])
-        return Observation(inputs, column=column, is_selected=is_selected)
 
     def _column_order(self) -> list[int]:
         """The candidates, by their decision history or else in table order."""
@@ -161,29 +157,3 @@ class TraverseAgent:
             candidates = candidates[places]
         order: list[int] = candidates.tolist()
         return order
-
-    def _flip_within_limits(self, subset: Mask, column: int) -> Mask:
-        """Add or drop the column. At a size limit, swap it with another.
-
-        An added column displaces the selected one with the lowest gap. A dropped one is replaced
-        by the unselected one with the highest.
-        """
-        changed = flipped(subset, column)
-        size = int(changed.sum())
-        is_added = changed[column]
-        is_growing_to_minimum = is_added and size < self._problem.min_features
-        if self._problem.allows(changed) or is_growing_to_minimum:
-            return changed
-        priority = np.tanh(self._last_gap_by_column) + SELECTED_PRIORITY * changed
-        priority[column] = DECIDED_PRIORITY if is_added else -DECIDED_PRIORITY
-        return self._problem.top(priority, size)
-
-
-def _column_descriptors(relevances: Floats) -> Floats:
-    """Two inputs for each column, its relevance by rank and by size, centred and about -1 to 1.
-
-    With them, what the network learns from one column carries over to columns like it.
-    """
-    by_rank = rankdata(relevances) / len(relevances) - 0.5
-    by_size = np.sqrt(relevances / (relevances.max() or 1))
-    return np.asarray(2 * np.column_stack([by_rank, by_size - by_size.mean()]))

@@ -17,6 +17,7 @@ class Step(NamedTuple):
     """One decision, with the estimates that the agent held when it made it."""
 
     observation: Observation
+    column: int  # The one decided. The observation may hide it.
     change: int  # 1 added the column, -1 dropped it, 0 left it as it was.
     subset: Mask  # After the step. The very same array as before it, if the change is 0.
     q_value: float  # Q(s, a) of the action taken.
@@ -26,7 +27,7 @@ class Step(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """The steps of one pass over the columns."""
+    """The steps of one walk or, where the agent learns after each step, just one of them."""
 
     steps: list[Step]
     # The observation on which the agent did not act, because the episode was cut short.

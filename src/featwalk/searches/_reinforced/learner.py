@@ -46,7 +46,7 @@ class Learner:
 
     The network's two outputs are the Q of leaving the column as it is, and the gap. So
     ``Q(s, a) = q_unchanged + change * gap``, and adding a column and dropping it teach the same
-    number.
+    number. As printed, they are the Q of deselecting and of selecting.
     """
 
     def __init__(
@@ -64,13 +64,13 @@ class Learner:
         self._network = Network(widths, rng, n_columns=n_columns, leak=leak)
         self._optimiser = Adam(self._network, settings.learning_rate)
         self._averaged_network = deepcopy(self._network)
-        self._target_network = deepcopy(self._network)  # Only the one-step update uses it.
+        self._target_network = deepcopy(self._network)  # Only the repaired one-step update's.
         self._memory: deque[Transition] = deque(maxlen=settings.memory_capacity)
         self._n_updates = 0
 
     def estimate(self, observation: Observation) -> tuple[float, float]:
         """The Q of leaving the column as it is, and the gap."""
-        q_unchanged, gaps = _predict(self._network, [observation])
+        q_unchanged, gaps = self._predict(self._network, [observation])
         return float(q_unchanged[0]), float(gaps[0])
 
     def final_gap(self, observation: Observation) -> float:
@@ -79,21 +79,25 @@ class Learner:
         At the paper's learning rate the weights jitter by more than a weak column is worth.
         """
         network = self._network if self._settings.is_printed("network") else self._averaged_network
-        _, gaps = _predict(network, [observation])
+        _, gaps = self._predict(network, [observation])
         return float(gaps[0])
 
-    def learn(self, episode: Episode, rewards: Floats, advice: Floats | None) -> None:
+    def learn(self, episode: Episode, rewards: Floats, advice: Floats | None) -> list[float]:
         """Store each step and replay one batch after it: lines 7 to 9 of Algorithm 3.
 
         ``advice`` is what Eq. 16 adds to each reward, or None once the advising has ended.
+        Return each batch's mean squared error in Q.
         """
         steps = episode.steps
         plain_returns = self._returns(episode, rewards)
         advised_returns = plain_returns
         if advice is not None:
             advised_returns = self._returns(episode, rewards + advice)
+        if self._settings.is_printed("advice"):  # Line 7 stores the advised reward for good.
+            plain_returns = advised_returns
         weights = self._importance_weights(steps)
         next_observations = [*(step.observation for step in steps[1:]), episode.stopped_at]
+        q_errors = []
         # An episode can be longer than the memory, so its steps enter one at a time.
         for t, step in enumerate(steps):
             transition = Transition(
@@ -105,9 +109,10 @@ class Learner:
                 next_observation=next_observations[t],
             )
             self._memory.append(transition)
-            self._replay(is_advised=advice is not None)
+            q_errors.append(self._replay(is_advised=advice is not None))
         share_renewed = 1 - (1 - 1 / N_AVERAGED_STEPS) ** len(steps)
         self._averaged_network.move_towards(self._network, share_renewed)
+        return q_errors
 
     def _returns(self, episode: Episode, rewards: Floats) -> Floats:
         """Each step's return (Eq. 5), or under the one-step update its reward."""
@@ -137,8 +142,8 @@ class Learner:
         ceiling = off_policy.MAX_RHO if settings.is_printed("loss") else MAX_WEIGHT
         return np.asarray(np.minimum(weights, ceiling) + MIN_WEIGHT)
 
-    def _replay(self, is_advised: bool) -> None:
-        """Take one gradient step on the loss of Eq. 7, for a batch drawn from the memory."""
+    def _replay(self, is_advised: bool) -> float:
+        """Take one gradient step on Eq. 7, for a batch from the memory. Return its error in Q."""
         settings = self._settings
         drawn = self._rng.integers(len(self._memory), size=settings.batch_size)
         batch = [self._memory[place] for place in drawn]
@@ -147,7 +152,11 @@ class Learner:
         columns = np.array([each.observation.column for each in batch])
         activations = self._network.forward(inputs, columns)
         # Q is linear in the two outputs. These are its coefficients, and so its gradient too.
-        q_coefficients = np.array([(1.0, each.change) for each in batch])
+        if settings.is_printed("outputs"):
+            actions = [each.observation.is_selected + each.change for each in batch]
+            q_coefficients = np.eye(2)[actions]
+        else:
+            q_coefficients = np.array([(1.0, each.change) for each in batch])
         q_values = (activations[-1] * q_coefficients).sum(axis=1)
 
         targets = np.array(
@@ -171,20 +180,27 @@ class Learner:
         self._n_updates += 1
         if settings.update == "one-step" and self._n_updates % TARGET_SYNC_UPDATES == 0:
             self._target_network.move_towards(self._network, share=1)
+        return float(np.mean((q_values - targets) ** 2))
 
     def _best_next_q(self, batch: list[Transition]) -> Floats:
-        """The maximum in Eq. 15, by the target network. It is 0 where the episode is over."""
+        """The maximum in Eq. 15. It is 0 where the episode is over.
+
+        Repaired, it comes from a target network, a copy that lags so that the targets hold still.
+        """
+        network = self._network if self._settings.is_printed("one-step") else self._target_network
         has_next = [each.next_observation is not None for each in batch]
         # Where there is no next observation, any other will do: its value is multiplied by 0.
         observations = [each.next_observation or each.observation for each in batch]
-        q_unchanged, gaps = _predict(self._target_network, observations)
+        q_unchanged, gaps = self._predict(network, observations)
         possible_changes = np.array([-1 if each.is_selected else 1 for each in observations])
         return np.asarray((q_unchanged + np.maximum(possible_changes * gaps, 0)) * has_next)
 
-
-def _predict(network: Network, observations: list[Observation]) -> tuple[Floats, Floats]:
-    """For each observation, the Q of leaving the column as it is, and the gap."""
-    inputs = np.array([each.inputs for each in observations])
-    columns = np.array([each.column for each in observations])
-    outputs = network.forward(inputs, columns)[-1].astype(float)
-    return outputs[:, 0], outputs[:, 1]
+    def _predict(self, network: Network, observations: list[Observation]) -> tuple[Floats, Floats]:
+        """For each observation, the Q of leaving the column as it is, and the gap."""
+        inputs = np.array([each.inputs for each in observations])
+        columns = np.array([each.column for each in observations])
+        first, second = network.forward(inputs, columns)[-1].astype(float).T
+        if not self._settings.is_printed("outputs"):
+            return first, second
+        is_selected = [each.is_selected for each in observations]
+        return np.where(is_selected, second, first), second - first

@@ -58,14 +58,20 @@ class ColumnAgents:
         outputs = self._networks.forward(state[None])[-1]
         return outputs[:, 0, HALF_GAP].astype(float)
 
-    def learn(self, *, state: Floats, selects: Mask, evaluation: float, next_state: Floats) -> None:
-        """Store a step, whose subset had this eval(), and replay one batch."""
+    def learn(
+        self, *, state: Floats, selects: Mask, evaluation: float, next_state: Floats
+    ) -> tuple[float, float]:
+        """Store a step, whose subset had this eval(), and replay one batch.
+
+        Return the step's reward, and the batch's mean squared error in Q.
+        """
         reward = self._reward(evaluation)
         self._memory.append(JointTransition(state, selects, reward, next_state))
-        self._replay()
+        q_error = self._replay()
         self._n_updates += 1
         if self._n_updates % TARGET_SYNC_UPDATES == 0:
             self._target_networks.move_towards(self._networks, share=1)
+        return reward, q_error
 
     def _reward(self, evaluation: float) -> float:
         """The lead over the recent steps, in units of their spread and squashed by asinh.
@@ -77,7 +83,7 @@ class ColumnAgents:
         spread = np.abs(leads).mean() + MIN_SPREAD
         return float(np.arcsinh(leads[-1] / spread))
 
-    def _replay(self) -> None:
+    def _replay(self) -> float:
         """Take one step of Q-learning (Eq. 15) for every agent. Arrays are (agent, transition)."""
         drawn = self._rng.integers(len(self._memory), size=self._settings.batch_size)
         batch = [self._memory[place] for place in drawn]
@@ -96,3 +102,4 @@ class ColumnAgents:
         # The gradient of the mean squared error, in the two outputs.
         output_gradient = np.stack([errors, errors * signs], axis=-1) * (2 / len(batch))
         self._optimiser.step(self._networks.backward(activations, output_gradient))
+        return float(np.mean(errors**2))

@@ -1,7 +1,4 @@
-"""Turn the penalised losses along an episode into its rewards (Eq. 4) and its advice (Eq. 16).
-
-The masks here are of columns, not of units.
-"""
+"""Turn the losses along a walk into its rewards (Eq. 4) and its advice (Eq. 16)."""
 
 from collections import deque
 from numbers import Real
@@ -11,8 +8,11 @@ import numpy as np
 
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError
+from featwalk._core.problem import Problem
+from featwalk.searches._moves import flipped
 from featwalk.searches._reinforced import off_policy
 from featwalk.searches._reinforced.information import UTILITIES, Information
+from featwalk.searches._reinforced.path import Path
 from featwalk.searches._reinforced.settings import LearningSettings, TraverseSettings
 
 # The loss of a subset that could not be scored: twice the null model's.
@@ -31,16 +31,13 @@ MAX_UTILITY = 1_000_000
 
 
 def evaluations(
-    subsets: list[Mask],
-    penalised_losses: Floats,
-    information: Information,
-    settings: LearningSettings,
+    subsets: list[Mask], losses: Floats, information: Information, settings: LearningSettings
 ) -> Floats:
     """The paper's eval() of each subset: its score, plus its relevance, less its redundancy.
 
-    The score is 0 for the null model and 1 for a perfect one.
+    The score is 0 for the null model and 1 for a perfect one. The masks are of columns, not units.
     """
-    values = 1 - np.nan_to_num(penalised_losses, posinf=FAILURE_LOSS)
+    values = 1 - np.nan_to_num(losses, posinf=FAILURE_LOSS)
     if settings.relevance_weight or settings.redundancy_weight:
         values += [
             information.utility(subset, settings.relevance_weight, settings.redundancy_weight)
@@ -52,11 +49,13 @@ def evaluations(
 class Rewards:
     """The single agent's rewards, in units of the typical change that a step makes to eval().
 
-    The methods take the subset that an episode started from and then one for each step, and return
-    a number for each step.
+    Subsets are masks of units, as a search sees them.
     """
 
-    def __init__(self, information: Information, settings: TraverseSettings) -> None:
+    def __init__(
+        self, problem: Problem, information: Information, settings: TraverseSettings
+    ) -> None:
+        self._rules = problem.rules
         self._information = information
         self._settings = settings
         self._recent_changes = deque([INITIAL_CHANGE], maxlen=N_RECENT_CHANGES)
@@ -67,42 +66,80 @@ class Rewards:
         """The median size of the recent changes in eval()."""
         return median(self._recent_changes)
 
-    def of(self, subsets: list[Mask], penalised_losses: Floats) -> Floats:
-        """Eq. 4, repaired: the change in eval(), less a penalty for each added column.
+    def evaluations(self, subsets: list[Mask], losses: Floats) -> Floats:
+        """The paper's eval() of each subset."""
+        masks = [self._rules.columns(subset) for subset in subsets]
+        return evaluations(masks, losses, self._information, self._settings)
+
+    def of(self, path: Path) -> Floats:
+        """Each step's reward. Eq. 4, repaired: the change in eval(), less a penalty for size.
 
         As printed the reward is the whole of eval(), which hides a single column's effect.
         This also updates the typical change.
         """
-        values = evaluations(subsets, penalised_losses, self._information, self._settings)
+        is_printed = self._settings.is_printed("reward")
+        values = self.evaluations(
+            path.subsets, path.losses if is_printed else path.penalised_losses
+        )
         changes = np.diff(values)
         magnitudes = np.abs(changes)
         self._recent_changes.extend(magnitudes[magnitudes > MIN_CHANGE])
-        if self._settings.is_printed("reward"):
+        if is_printed:
             return values[1:]
-        n_added = np.diff([np.count_nonzero(subset) for subset in subsets])
+        n_added = np.diff([np.count_nonzero(self._rules.columns(each)) for each in path.subsets])
         # asinh squashes the few large changes, which would drown the small ones.
         return np.asarray(np.arcsinh(changes / self.typical_change) - COLUMN_PENALTY * n_added)
 
-    def advice(self, subsets: list[Mask], is_complete: bool) -> Floats:
-        """What Eq. 16 adds to each reward, in the rewards' units.
+    def advice(
+        self, subsets: list[Mask], columns: list[int | None], n_steps_taken: int
+    ) -> Floats | None:
+        """What Eq. 16 adds to each step's reward, or None if there is no advice, or no longer.
 
-        The optimal policy is kept only if the utility of a complete episode's last state is 0.
-        Utilities are measured from that of the run's first state, which keeps that last drop small.
+        A state is one of the ``subsets`` with the column that is decided next, or with None at the
+        end of a walk. The first state is the one after ``n_steps_taken`` steps of the run.
         """
         settings = self._settings
+        n_advised = settings.advice_steps - n_steps_taken
+        if settings.advice is None or n_advised <= 0:
+            return None
+        if settings.is_printed("advice"):
+            utilities = np.array(list(map(self._expected_utility, subsets, columns)))
+        else:
+            utilities = self._potentials(subsets, is_complete=columns[-1] is None)
+        reward_scale = 1 if settings.is_printed("reward") else self.typical_change
+        advice = off_policy.advice(
+            utilities, weight=settings.advice_weight / reward_scale, discount=settings.discount
+        )
+        if settings.is_printed("advice"):
+            advice[n_advised:] = 0
+        return advice
+
+    def _expected_utility(self, subset: Mask, column: int | None) -> float:
+        """U(s) as printed: the mean of U(s, a), the utility of the subset that an action gives.
+
+        The paper does not say by which chances. Equal ones keep U(s) fixed, as its proof needs.
+        """
+        if column is None:
+            return self._utility(subset)
+        return (self._utility(subset) + self._utility(flipped(subset, column))) / 2
+
+    def _potentials(self, subsets: list[Mask], is_complete: bool) -> Floats:
+        """U(s), repaired: the utility of the subset itself, and 0 at the end of a walk.
+
+        Only with that 0 is the optimal policy kept. Utilities are measured from that of the run's
+        first state, which keeps the last drop small.
+        """
         utilities = np.array([self._utility(subset) for subset in subsets])
         if self._first_utility is None:
             self._first_utility = utilities[0]
         utilities -= self._first_utility
         if is_complete:
             utilities[-1] = 0
-        reward_scale = 1 if settings.is_printed("reward") else self.typical_change
-        return off_policy.advice(
-            utilities, weight=settings.advice_weight / reward_scale, discount=settings.discount
-        )
+        return utilities
 
-    def _utility(self, subset: Mask) -> float:
-        """U(s) of Eq. 16: a built-in utility, or the user's function with its answer checked."""
+    def _utility(self, units: Mask) -> float:
+        """A built-in utility, or the user's function with its answer checked."""
+        subset = self._rules.columns(units)
         advice = self._settings.advice
         if not callable(advice):
             relevance_weight, redundancy_weight = UTILITIES[str(advice)]

@@ -17,6 +17,10 @@ REPAIRS = (
     "exploration",
     "stopping",
     "network",
+    "outputs",
+    "answer",
+    "one-step",
+    "advice",
 )
 # At this epsilon both actions are equally likely, so the behaviour policy is random.
 RANDOM_EPSILON = 0.5
@@ -97,6 +101,11 @@ class TraverseSettings(LearningSettings):
         if not isinstance(self.as_printed, bool):
             for repair in self.as_printed:
                 check_option("Each entry of as_printed", repair, REPAIRS)
+
+    @property
+    def learns_each_step(self) -> bool:
+        """Whether this is Algorithm 3 as printed, which scores and learns before it acts again."""
+        return self.update == "one-step" and self.is_printed("one-step")
 
     def is_printed(self, repair: str) -> bool:
         """Whether this one of `REPAIRS` is left out, so that the paper is followed as printed."""

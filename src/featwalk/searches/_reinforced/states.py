@@ -5,7 +5,6 @@ network's units dead.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError
 from featwalk._core.table import Table
-from featwalk.searches._reinforced.network import Adam, Network
+from featwalk.searches._reinforced.network import LEAK, Adam, Network
 
 # The minimum, the quartiles and the maximum.
 QUANTILES = (0, 0.25, 0.5, 0.75, 1)
@@ -37,6 +36,8 @@ N_SIGNAL_ROWS = 64
 # The adjacency matrix of so many columns takes 400 MB.
 MAX_GRAPH_COLUMNS = 10_000
 
+STATES = ("statistics", "autoencoder", "graph")
+
 
 class StateRepresentation(Protocol):
     width: int
@@ -54,7 +55,7 @@ class DescriptiveState:
 
     width = N_STATISTICS**2
 
-    def __init__(self, table: Table, rng: np.random.Generator) -> None:
+    def __init__(self, table: Table) -> None:
         self._by_column = np.zeros((table.n_columns, N_STATISTICS))
         for column in range(table.n_columns):
             values = table.column(column)
@@ -118,9 +119,9 @@ class AutoencoderState:
 
     width = CODE_WIDTH
 
-    def __init__(self, table: Table, rng: np.random.Generator) -> None:
+    def __init__(self, table: Table, rng: np.random.Generator, leak: float = LEAK) -> None:
         columns = _standardised_sample(table, N_ENCODED_ROWS, rng)
-        _, _, codes, _, _ = train_autoencoder(columns, rng).forward(columns)
+        _, _, codes, _, _ = train_autoencoder(columns, rng, leak).forward(columns)
         centred = codes.astype(float)
         centred -= centred.mean(axis=0)
         self._codes = centred / (centred.std() or 1)
@@ -129,11 +130,11 @@ class AutoencoderState:
         return np.asarray(self._codes[subset].sum(axis=0) / max(np.count_nonzero(subset), 1))
 
 
-def train_autoencoder(columns: Floats, rng: np.random.Generator) -> Network:
+def train_autoencoder(columns: Floats, rng: np.random.Generator, leak: float = LEAK) -> Network:
     """Train a network to rebuild a column from its code. ``columns`` is (column, row)."""
     n_rows = columns.shape[1]
     widths = (n_rows, ENCODER_HIDDEN_WIDTH, CODE_WIDTH, ENCODER_HIDDEN_WIDTH, n_rows)
-    network = Network(widths, rng)
+    network = Network(widths, rng, leak=leak)
     optimiser = Adam(network, ENCODER_LEARNING_RATE)
     for _ in range(N_ENCODER_UPDATES):
         batch = columns[rng.integers(len(columns), size=ENCODER_BATCH_SIZE)]
@@ -194,8 +195,10 @@ def _standardised_sample(table: Table, max_rows: int, rng: np.random.Generator) 
     return sample
 
 
-STATES: dict[str, Callable[[Table, np.random.Generator], StateRepresentation]] = {
-    "statistics": DescriptiveState,
-    "autoencoder": AutoencoderState,
-    "graph": GraphState,
-}
+def make_states(
+    name: str, table: Table, rng: np.random.Generator, leak: float = LEAK
+) -> StateRepresentation:
+    """The representation of one of the `STATES`. ``leak`` is that of the autoencoder's units."""
+    if name == "autoencoder":
+        return AutoencoderState(table, rng, leak)
+    return GraphState(table, rng) if name == "graph" else DescriptiveState(table)

@@ -18,6 +18,7 @@ class ScoredSubset(NamedTuple):
 
     subset: Mask
     penalised_loss: float
+    loss: float = np.nan  # Without the penalty, where a search has kept it.
 
     def beats(self, other: "ScoredSubset") -> bool:
         """Whether its penalised loss is lower, or equal with fewer units."""
@@ -26,21 +27,29 @@ class ScoredSubset(NamedTuple):
         return bool(self.penalised_loss < other.penalised_loss)
 
 
-def evaluate(problem: Problem, subsets: list[Mask], stage: str) -> Steps[Floats]:
-    """Have the subsets scored as one batch, and return their penalised losses.
+def evaluate_losses(
+    problem: Problem, subsets: list[Mask], stage: str
+) -> Steps[tuple[Floats, Floats]]:
+    """Have the subsets scored as one batch. Return their losses, and their penalised losses.
 
-    That of a subset that failed is infinite. ``stage`` names these trials in the history.
+    Those of a subset that failed are infinite. ``stage`` names these trials in the history.
     """
     outcomes = yield [Trial(subset, stage) for subset in subsets]
     losses = problem.loss([outcome.score for outcome in outcomes])
     sizes = [problem.rules.size(subset) for subset in subsets]
-    return np.asarray(problem.penalised_loss(losses, sizes))
+    return losses, np.asarray(problem.penalised_loss(losses, sizes))
+
+
+def evaluate(problem: Problem, subsets: list[Mask], stage: str) -> Steps[Floats]:
+    """The penalised losses alone, of `evaluate_losses`."""
+    _, penalised_losses = yield from evaluate_losses(problem, subsets, stage)
+    return penalised_losses
 
 
 def evaluate_one(problem: Problem, subset: Mask, stage: str) -> Steps[ScoredSubset]:
-    """`evaluate` for a single subset."""
-    (penalised_loss,) = yield from evaluate(problem, [subset], stage)
-    return ScoredSubset(subset, penalised_loss)
+    """`evaluate_losses` for a single subset."""
+    (loss,), (penalised_loss,) = yield from evaluate_losses(problem, [subset], stage)
+    return ScoredSubset(subset, penalised_loss, loss)
 
 
 def importances_in(subset: Mask) -> Steps[Floats]:

@@ -1,0 +1,1 @@
+"""False discovery rate and power of RelevanceSelector, beside its peers."""

@@ -114,7 +114,9 @@ def test_folds_match_scikit_learn():
 
 def test_the_few_tree_loss_by_hand():
     # Votes 1, 2 and 6 on a target of 2: the pairs' errors multiply to 0, -4 and 0.
-    target = EncodedTarget(0, np.zeros(1, np.uint32), np.array([2.0]), np.zeros(1), np.ones(1))
+    target = EncodedTarget(
+        0, np.zeros(1, np.uint32), np.array([2.0]), np.empty((0, 0)), np.zeros((1, 1)), np.ones(1)
+    )
     votes = Votes(
         target=None,
         rows=np.array([0]),

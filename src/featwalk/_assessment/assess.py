@@ -54,8 +54,9 @@ def assess(
         columns, those are the ones that are assessed.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The table, in any form that the selector takes.
-    y : array-like of shape (n_rows,)
-        The target: class labels or numbers, with none missing.
+    y : array-like of shape (n_rows,) or (n_rows, n_targets)
+        The target, with nothing missing: class labels, numbers, several columns of either, or a
+        structured array of event and time.
     estimator : estimator, objective or None, default=None
         The judge: the model that is fitted to each subset in order to score it. It may be a
         built-in one, such as ``Forest(300)``. None is the selector's own model if it has one,
@@ -154,7 +155,8 @@ def assess(
             earlier=caught,
         )
     warn_once([*caught, *later])
-    return replace(assessment, target=str(getattr(y, "name", None) or ""))
+    name = ", ".join(data.target.names) or str(getattr(y, "name", None) or "")
+    return replace(assessment, target=name)
 
 
 def _outer_cv(cv: Any, selectors_cv: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import config_context
 
 from featwalk._assessment.budgets import names_by_budget
+from featwalk._assessment.by_target import doubts_of_targets, scores_by_target
 from featwalk._assessment.doubts import doubts_of_columns, doubts_of_scores, few_rows_decide
 from featwalk._assessment.drift import find_drifting
 from featwalk._assessment.estimates import nogueira_stability
@@ -35,6 +36,7 @@ from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError
 from featwalk._core.doubts import Doubt
 from featwalk._core.estimators import unfitted_copy
+from featwalk._core.task import CONCORDANCE
 from featwalk._report.assessment import Assessment
 from featwalk._report.data import (
     Details,
@@ -48,7 +50,7 @@ from featwalk._selectors.selection import Selection
 from featwalk._stats.identifiers import find_identifiers
 
 UNNAMED_METRIC = "score"  # What a user's own scorer is called. Its best value is unknown.
-METRICS_FROM_ZERO = ("AUC", "accuracy")
+METRICS_FROM_ZERO = ("AUC", "accuracy", CONCORDANCE)
 PERFECT_SCORE_DECIMALS = 6  # The perfect score is measured, and so carries rounding errors.
 
 
@@ -75,10 +77,12 @@ def conclude(
     )
     verdict = decide(nested, results, support, signals, has_heavy_tail=RANK_CORRELATION in table)
     flagged = _flagged_columns(nested, results, support, plan, verdict)
+    targets = scores_by_target(nested, results)
     doubts = [
         *doubts_of_columns(names.tolist(), flagged),
         *doubts,
         *doubts_of_scores(nested, results, support, verdict),
+        *doubts_of_targets(targets, verdict),
     ]
     if selection.ran_out_of_time or results.ran_out_of_time:
         doubts.append(Doubt("The search was unfinished at its time limit.", "unfinished"))
@@ -102,6 +106,7 @@ def conclude(
         stability=nogueira_stability(results.chosen[:, nested.usable]),
         columns=_columns(nested, results, support, plan, flagged),
         sizes=_sizes(nested, support, budgets, budget_scores),
+        targets=targets,
         seed=nested.outer.seed,
         target="",
         _details=Details(
@@ -210,7 +215,7 @@ def _predictions(nested: NestedCV, results: FoldResults) -> Floats:
         sums[data.given_rows[rows]] += values
         n_tests[data.given_rows[rows]] += 1
     means = sums / np.where(n_tests, n_tests, np.nan)
-    return means[:, 0] if data.target.n_outputs == 1 else means
+    return data.target.for_users(means)
 
 
 def _sizes(

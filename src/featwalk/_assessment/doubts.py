@@ -19,6 +19,7 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted, listing
 from featwalk._core.doubts import Doubt
 from featwalk._core.targets.base import ALL_ROWS
+from featwalk._core.task import SURVIVAL
 from featwalk._report.words import shown_as
 from featwalk._stats.ranks import effective_rows
 
@@ -33,7 +34,7 @@ MAX_SKEWNESS = 1.3
 # A loss that rests on so small a share of the rows has a tail that more rows take longer to show.
 HEAVY_TAIL_SHARE = 0.025
 HEAVY_TAIL_ROWS = 150
-MIN_CLASS_ROWS = 15  # Of the rows outside the commonest class.
+MIN_CLASS_ROWS = 15  # Of the rows outside the commonest class, or with an event.
 
 FLAG_MESSAGES = {
     "leak": (
@@ -59,10 +60,9 @@ def few_rows_decide(nested: NestedCV) -> bool:
     """Whether the target has a tail so heavy, or a class so rare, that intervals may not hold."""
     data = nested.data
     once = np.unique(data.copies, return_index=True)[1] if data.copies is not None else ALL_ROWS
-    if data.target.is_categorical:
-        counts = np.bincount(data.target.strata[once])
-        n_others = counts.sum() - counts.max()
-        return bool(n_others < min(MIN_CLASS_ROWS, MIN_EFFECTIVE_SHARE * counts.sum()))
+    n_informative = data.target.n_informative_rows(once)
+    if n_informative is not None:
+        return n_informative < min(MIN_CLASS_ROWS, MIN_EFFECTIVE_SHARE * len(data.y[once]))
     null = data.target.null_prediction(ALL_ROWS, np.ones(data.n_rows))
     losses = data.target.row_losses(null, once)
     if not losses.any():
@@ -70,7 +70,7 @@ def few_rows_decide(nested: NestedCV) -> bool:
     n_effective = effective_rows(losses)
     if n_effective >= MIN_EFFECTIVE_ROWS:
         return n_effective < min(HEAVY_TAIL_ROWS, HEAVY_TAIL_SHARE * len(losses))
-    is_skewed = abs(skew(data.y[once])) > MAX_SKEWNESS
+    is_skewed = abs(skew(data.target.as_column()[once])) > MAX_SKEWNESS
     return bool(is_skewed or n_effective < MIN_EFFECTIVE_SHARE * len(losses))
 
 
@@ -99,10 +99,12 @@ def doubts_of_scores(
 
 
 def _about_few_rows(nested: NestedCV, results: FoldResults) -> str:
-    if nested.data.target.is_categorical:
+    if nested.data.target.n_informative_rows(ALL_ROWS) is not None:
+        which = (
+            "have an event" if nested.data.task == SURVIVAL else "lie outside the commonest class"
+        )
         return (
-            "Very few rows lie outside the commonest class. They decide every score, so the "
-            "intervals may be too narrow."
+            f"Very few rows {which}. They decide every score, so the intervals may be too narrow."
         )
     ranks = results.estimate(score_key(SELECTION, RANK_CORRELATION))
     return (

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import t as student
 
 from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._models.predictions import weighted_mean
 
 CONFIDENCE = 0.975  # One-sided, for each end of a 95% interval.
 # A factor on the margin. Folds share their training rows, so their errors are not independent
@@ -36,6 +37,15 @@ def jackknife(score_on: Callable[[Mask], float], part: Indices) -> Floats:
         return np.full(len(parts), whole)
     deviations = np.nan_to_num(without_each - defined.mean())
     return np.asarray(whole - (len(parts) - 1) * deviations)
+
+
+def jackknife_of_mean(scores: Floats, weights: Floats, part: Indices) -> Floats:
+    """`jackknife` for a score that is a weighted mean over the rows."""
+
+    def score_on(is_scored: Mask) -> float:
+        return float(weighted_mean(scores[is_scored], weights[is_scored]))
+
+    return jackknife(score_on, part)
 
 
 class Estimate(NamedTuple):

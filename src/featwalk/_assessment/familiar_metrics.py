@@ -1,5 +1,6 @@
 """What every fold measures, whatever the user's metric: accuracy, AUC or R2 and the like."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,26 +11,52 @@ from featwalk._assessment.holdout import Holdout
 from featwalk._assessment.measurements import RANK_CORRELATION
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
+from featwalk._core.targets import Target
+from featwalk._core.task import CONCORDANCE
 from featwalk._models.predictions import weighted_mean
 
 
 def familiar_scores(data: Dataset, holdout: Holdout, part: Indices) -> dict[str, Floats]:
-    """The jackknife values of the target's familiar metrics, and for numbers of the ranks."""
+    """The jackknife values of the target's familiar metrics, and for numbers of the ranks.
+
+    For several targets each is the mean over those on which it is defined.
+    """
     target = data.target
     rows = holdout.predictions.rows
-    weights = holdout.predictions.weights
-    predicted = holdout.values
+    by_metric: dict[str, list[Floats]] = {name: [] for name in target.familiar_metrics}
+    for single, predicted in zip(target.parts, target.split(holdout.values), strict=True):
+        if single.is_constant():
+            continue
+        scorers = _scorers(single, predicted, rows, holdout.predictions.weights, data.weights)
+        for name, score_on in scorers.items():
+            by_metric.setdefault(name, []).append(jackknife(score_on, part[rows]))
+    return {name: _mean_of_defined(values) for name, values in by_metric.items()}
+
+
+def _scorers(
+    target: Target, predicted: Floats, rows: Indices, weights: Floats, all_weights: Floats
+) -> dict[str, Callable[[Mask], float]]:
+    """By metric, a function that scores one target's predictions under a mask."""
     truth = target.truth(rows)
     by_row = {}
     if "accuracy" in target.familiar_metrics:
         by_row["accuracy"] = truth[np.arange(len(rows)), predicted.argmax(axis=1)]
     if "R2" in target.familiar_metrics:
-        by_row["R2"] = 1 - target.row_losses(predicted, rows) / target.null_loss(data.weights)
+        by_row["R2"] = 1 - target.row_losses(predicted, rows) / target.null_loss(all_weights)
         by_row[RANK_CORRELATION] = _spearman_terms(predicted, truth)
-    scorers = {name: partial(_mean, values, weights) for name, values in by_row.items()}
+    scorers: dict[str, Callable[[Mask], float]] = {
+        name: partial(_mean, values, weights) for name, values in by_row.items()
+    }
     if "AUC" in target.familiar_metrics:
         scorers["AUC"] = partial(_auc, predicted[:, 1], truth[:, 1], weights)
-    return {name: jackknife(score_on, part[rows]) for name, score_on in scorers.items()}
+    if concordance := target.direct_metric(CONCORDANCE):
+        scorers[CONCORDANCE] = lambda mask: concordance(predicted[mask], rows[mask], weights[mask])
+    return scorers
+
+
+def _mean_of_defined(by_target: list[Floats]) -> Floats:
+    defined = [values for values in by_target if not np.isnan(values).any()]
+    return np.asarray(np.mean(defined or by_target, axis=0))
 
 
 def _spearman_terms(predicted: Floats, truth: Floats) -> Floats:

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from featwalk._assessment.estimates import jackknife
+from featwalk._assessment.estimates import jackknife, jackknife_of_mean
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import ScoringConfig
+from featwalk._core.task import CONCORDANCE
 from featwalk._engine.workers import interruptibly
 from featwalk._models.base import Fit, FitRequest
-from featwalk._models.predictions import Predictions, null_predictions, weighted_mean
+from featwalk._models.predictions import Predictions, null_predictions
 from featwalk._models.threads import one_thread
 from featwalk.objectives._resolve import resolve_objective
 from featwalk.objectives._scorer import ModelScorer
 
 # These need nothing of a model but its predictions, so it need not predict again for each part.
-METRICS_OF_PREDICTIONS = ("neg_brier_score", "neg_mean_squared_error", "r2")
+METRICS_OF_PREDICTIONS = ("neg_brier_score", "neg_mean_squared_error", "r2", CONCORDANCE)
 
 
 @dataclass(frozen=True)
@@ -73,15 +74,16 @@ class HoldoutEvaluator:
         if metric.is_default:
             losses = self.data.target.row_losses(holdout.values, rows)
             return _jackknife_of_losses(losses, predictions, part)
-        if metric.name in METRICS_OF_PREDICTIONS:
-            estimator = self.data.target.passthrough_estimator()
-            X = holdout.values
-        else:
-            estimator, X = predictions.scorer_arguments(holdout.variant)
+        needs_no_model = metric.name in METRICS_OF_PREDICTIONS
+        estimator, X = (
+            (None, None) if needs_no_model else predictions.scorer_arguments(holdout.variant)
+        )
 
         def score_on(is_scored: Mask) -> float:
             places = np.flatnonzero(is_scored)
             weights = predictions.weights[places] if predictions.is_resampled else None
+            if needs_no_model:
+                return metric.score_predictions(holdout.values[places], rows[places], weights)
             return metric.score(estimator, _safe_indexing(X, places), rows[places], weights)
 
         with warnings.catch_warnings(action="ignore"):  # A metric may be undefined on a few rows.
@@ -136,7 +138,4 @@ class HoldoutEvaluator:
 
 
 def _jackknife_of_losses(losses: Floats, predictions: Predictions, part: Indices) -> Floats:
-    def score_on(is_scored: Mask) -> float:
-        return -float(weighted_mean(losses[is_scored], predictions.weights[is_scored]))
-
-    return jackknife(score_on, part[predictions.rows])
+    return jackknife_of_mean(-losses, predictions.weights, part[predictions.rows])

@@ -9,8 +9,10 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import ScoringConfig
+from featwalk._core.targets import Numbers
 from featwalk._models.base import NO_ROWS, FitRequest
 from featwalk._models.forest.model import ForestModel
+from featwalk._stats.discrete import in_equal_bins
 from featwalk._stats.likeness import relevances
 from featwalk._stats.ranks import normal_scores
 
@@ -19,6 +21,7 @@ DOMINANT = "dominant"
 
 EFFORT = 0.2  # The share of a standard fit. A signal so strong needs no more.
 N_CLEARED = 5  # Once this many in a list are cleared, the weaker ones after them are not tried.
+N_SUSPECTED_TARGETS = 2
 LEAK_SHARE = 0.9  # Of the null model's loss, removed by one column alone.
 # A dominant column removes this share of the loss on some part of the rows...
 PURE_SHARE = 0.94
@@ -40,7 +43,8 @@ def find_leaks(nested: NestedCV, support: Mask, stand_ins: list[int]) -> dict[in
 
     def flag(column: int) -> str:
         if column not in flag_of:
-            flag_of[column] = _flag(data, column, nested.config)
+            flags = {_flag(each, column, nested.config) for each in _suspected(data, column)}
+            flag_of[column] = next((each for each in (LEAK, DOMINANT) if each in flags), "")
         return flag_of[column]
 
     by_relevance = ranked[nested.usable[ranked]].tolist()
@@ -54,12 +58,26 @@ def find_leaks(nested: NestedCV, support: Mask, stand_ins: list[int]) -> dict[in
     return {column: found for column, found in flag_of.items() if found}
 
 
+def _suspected(data: Dataset, column: int) -> list[Dataset]:
+    """The dataset or, of several targets, that of the few which the column tells most of."""
+    if len(data.target.parts) == 1:
+        return [data]
+    table = data.table.take_columns(np.arange(data.table.n_columns) == column)
+    parts = [part for part in data.target.parts if not part.is_constant()]
+    shares = [
+        in_equal_bins(replace(data, table=table, target=part)).with_target().symmetrical_uncertainty
+        for part in parts
+    ]
+    strongest = np.argsort(-np.ravel(shares), kind="stable")[:N_SUSPECTED_TARGETS]
+    return [replace(data, target=parts[place]) for place in strongest]
+
+
 def _flag(data: Dataset, column: int, config: ScoringConfig) -> str:
     is_column = np.arange(data.table.n_columns) == column
     alone = replace(data, table=data.table.take_columns(is_column))
     versions = [alone]
     if not data.target.is_categorical:  # In a heavy tail a forest cannot follow even a copy.
-        versions.append(replace(alone, target=replace(data.target, y=normal_scores(data.y))))
+        versions.append(replace(alone, target=Numbers(normal_scores(data.target.as_column()))))
     for version in versions:
         rows, losses, null_losses = _held_out_losses(version, config)
         if losses.sum() < (1 - LEAK_SHARE) * null_losses.sum():

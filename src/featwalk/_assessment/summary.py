@@ -86,8 +86,10 @@ def _quoted_metric(verdict: str, nested: NestedCV, results: FoldResults) -> _Quo
     """The user's metric; but squared loss means little to most people, so a familiar one for it."""
     users_metric = nested.judge.metric_name
     if users_metric not in SQUARED_LOSSES:
-        as_text = number_text if users_metric.startswith("neg_") else share_text
-        return _QuotedMetric(USERS_METRIC, users_metric, as_text)
+        is_negated = users_metric.startswith("neg_")
+        as_text = number_text if is_negated else share_text
+        name = users_metric if is_negated else shown_as(users_metric).name
+        return _QuotedMetric(USERS_METRIC, name, as_text)
     is_behind_by_ranks = (
         verdict == "keep_everything"
         and few_rows_decide(nested)

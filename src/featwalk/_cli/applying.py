@@ -45,8 +45,7 @@ def _cut_in_either_layout(
 ) -> Cut:
     """Unless a flag gives the layout, try that of the result's table, and then the usual one."""
     cut = partial(_cut, content=Content(file.path), result=result, keep=keep, out=out)
-    settings = result.get("settings")
-    settings = settings if isinstance(settings, dict) else {}
+    settings = _settings(result)
     layout: dict[str, Any] = {flag: True for flag in LAYOUT_FLAGS if settings.get(flag)}
     if not layout or any(getattr(file, flag) for flag in LAYOUT_FLAGS):
         return cut(file)
@@ -66,8 +65,20 @@ def _cut(
     opened = open_table(file, known_name=selected[0], content=content)
     if isinstance(opened, LibsvmFile):
         kept = [name for text in keep for name in text.split(",")]
-        return cut_libsvm(opened, [*selected, *kept], str(result.get("target", "target")), out)
+        return cut_libsvm(opened, [*selected, *kept], [*_outcomes(result), "target"][0], out)
     return cut_table(opened, file, partial(_places, result=result, keep=keep), out)
+
+
+def _outcomes(result: dict[str, Any]) -> list[str]:
+    """The result's target or targets, and its event."""
+    target = result.get("target")
+    names = [*(target if isinstance(target, list) else [target]), _settings(result).get("event")]
+    return [name for name in names if isinstance(name, str)]
+
+
+def _settings(result: dict[str, Any]) -> dict[str, Any]:
+    settings = result.get("settings")
+    return settings if isinstance(settings, dict) else {}
 
 
 def _places(names: list[str], result: dict[str, Any], keep: Sequence[str]) -> list[int]:
@@ -79,9 +90,7 @@ def _places(names: list[str], result: dict[str, Any], keep: Sequence[str]) -> li
         hint = suggestion(absent[0], set(names) - set(selected))
         raise InputError(f"The table lacks {listing(absent)}, which the result selects.{hint}")
     needed = set(selected)
-    target = result.get("target")
-    if isinstance(target, str) and header.has(target):
-        needed.add(target)
+    needed.update(name for name in _outcomes(result) if header.has(name))
     wanted = {header.one(name, "The result's") for name in needed}
     if len(wanted) < len(needed):
         raise InputError("The result has names that differ only by case, and the table lacks one.")

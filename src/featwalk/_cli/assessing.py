@@ -8,6 +8,7 @@ from featwalk._report.assessment import Assessment
 from featwalk._report.budgets import budget_metrics, budget_rows
 from featwalk._report.reasons import reasons, removal_metric
 from featwalk._report.style import short_name
+from featwalk._report.targets import target_rows
 from featwalk._report.words import SUBSET_NAMES, share_text, shown_as, stability_text
 
 MAX_REASONS = 12  # Lines for kept columns, and for flagged ones, so that it fits a screen.
@@ -40,6 +41,10 @@ def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
     """The scores, the evidence, and last the verdict, where the eye comes to rest."""
     terminal.say()
     _print_scores(terminal, assessment)
+    if rows := target_rows(assessment):
+        terminal.say()
+        terminal.say("For each target, on unseen rows:")
+        terminal.say_table(rows)
     terminal.say()
     _print_reasons(terminal, assessment)
     terminal.say()
@@ -106,6 +111,8 @@ def assessment_fields(assessment: Assessment) -> dict[str, Any]:
         metric: {subset: score.mean for subset, score in scores.items()}
         for metric, scores in details.scores.items()
     }
+    if len(assessment.targets["name"]):
+        fields["targets"] = assessment.targets
     fields["evidence_metric"] = details.evidence_metric
     fields["columns"] = [
         {key: values[index] for key, values in columns.items()}

@@ -38,6 +38,7 @@ def demo() -> None:
 def select(
     file: File,
     target: flags.Target,
+    event: flags.Event = None,
     out: flags.Out = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
     assess: Annotated[
@@ -112,6 +113,7 @@ def select(
         source = Source.of(
             file,
             target,
+            event=event,
             ignore=ignore,
             keep=keep,
             categorical=categorical,
@@ -162,6 +164,7 @@ def apply(
 def compare(
     file: File,
     target: flags.Target,
+    event: flags.Event = None,
     method: Annotated[
         list[str] | None,
         Option(
@@ -204,6 +207,7 @@ def compare(
         source = Source.of(
             file,
             target,
+            event=event,
             ignore=ignore,
             keep=keep,
             categorical=categorical,
@@ -220,6 +224,7 @@ def compare(
 def rank(
     file: File,
     target: flags.Target,
+    event: flags.Event = None,
     ranking: Annotated[str, Option(help=flags.RANKINGS)] = "mutual-info",
     k: Annotated[str, Option("--k", "-k", help=flags.K)] = "auto",
     out: flags.Out = None,
@@ -245,6 +250,7 @@ def rank(
         source = Source.of(
             file,
             target,
+            event=event,
             ignore=ignore,
             keep=keep,
             categorical=categorical,
@@ -259,6 +265,7 @@ def rank(
 def slices(
     file: File,
     target: flags.Target,
+    event: flags.Event = None,
     n_slices: Annotated[
         int | None, Option("--slices", help="Cut into this many slices.", show_default="10")
     ] = None,
@@ -298,7 +305,9 @@ def slices(
 
         shared = {"task": task, "cv": cv, "random_state": seed, "n_jobs": jobs}
         selector = make_selector(objective, search, ranking, k, **shared)
-        source = Source.of(file, target, ignore=ignore, keep=keep, categorical=categorical, by=by)
+        source = Source.of(
+            file, target, event=event, ignore=ignore, keep=keep, categorical=categorical, by=by
+        )
         with on_cluster(scheduler):
             run_slicing(
                 terminal, source, selector, n_slices=n_slices, size=size, scoring=scoring, plot=plot

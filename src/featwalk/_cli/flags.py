@@ -15,8 +15,13 @@ RANKINGS = (
 )
 K = "Columns to keep: a count, a share such as 0.5, auto, or positive (scores above zero)."
 
-# A list, so that a second one can be refused. Otherwise the last would win in silence.
-Target = Annotated[list[str], Option(metavar="COLUMN", help="The column to predict.")]
+Target = Annotated[
+    list[str], Option(metavar="COLUMN", help="The column to predict; repeatable, for several.")
+]
+Event = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The target is a time: this is 1 at an event, 0 if censored."),
+]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JSON.")]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")

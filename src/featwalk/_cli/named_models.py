@@ -17,7 +17,7 @@ from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import seeded
 from featwalk._core.task import CLASSIFICATION
 from featwalk._models.estimator.model import EstimatorModel
-from featwalk.objectives._estimator import estimator_scorer
+from featwalk.objectives._estimator import estimator_scorer, per_target_scorer
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
 MAX_ONE_HOT = 30
@@ -50,9 +50,16 @@ class NamedModel(ModelObjective, BaseEstimator):  # type: ignore[misc]
     task: str
 
     def prepare(self, data: Dataset, config: ScoringConfig) -> ModelScorer:
+        if len(data.target.parts) > 1:
+            return per_target_scorer(self._model_of, data, config)
+        return estimator_scorer(self._model_of(data, config, is_one_of_several=False), config)
+
+    def _model_of(
+        self, data: Dataset, config: ScoringConfig, is_one_of_several: bool
+    ) -> EstimatorModel:
         pipeline = self.pipeline_for(categorical=np.zeros(0, bool))
-        plain = EstimatorModel.of(pipeline, data, config)
-        return estimator_scorer(_PipelineModel(**vars(plain), named=self), config)
+        plain = EstimatorModel.of(pipeline, data, config, is_one_of_several)
+        return _PipelineModel(**vars(plain), named=self)
 
     def pipeline_for(self, categorical: Mask) -> Any:
         """Impute and scale the numbers, encode the categories, and fit the model."""

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import InputError, listing
 from featwalk._core.dataset import Dataset, make_dataset
 from featwalk._core.task import CLASSIFICATION
 from featwalk._io.file import File
@@ -22,13 +21,8 @@ class Source:
     @classmethod
     def of(cls, file: File, targets: list[str], **roles: Any) -> "Source":
         """From the flags. The keywords are fields of ``Roles``, with None for an absent flag."""
-        if len(set(targets)) > 1:
-            raise InputError(
-                f"--target is given more than once: {listing(targets)}. Predict one column in a "
-                "run, and leave the others out with --ignore."
-            )
         given = {name: value for name, value in roles.items() if value is not None}
-        return cls(file, Roles(targets[0], **given))
+        return cls(file, Roles(targets[0], more_targets=targets[1:], **given))
 
     def as_settings(self) -> dict[str, Any]:
         return self.roles.as_settings() | self.file.as_settings()
@@ -46,8 +40,8 @@ def read_dataset(
         task=CLASSIFICATION if reading.has_labels and task == "auto" else task,
         scoring=scoring,
         groups=reading.groups,
-        target_name=reading.target_name,
+        target_names=reading.target_names,
     )
-    inferred = " (inferred; --task overrides)" if task == "auto" else ""
+    inferred = " (inferred; --task overrides)" if task == "auto" and not source.roles.event else ""
     terminal.note(f"Task: {data.target.describe()}{inferred}.")
     return data, reading

@@ -34,6 +34,7 @@ from featwalk._core.trial import Trial
 from featwalk._io.reading import Reading
 from featwalk._io.result_file import make_result, write_result
 from featwalk._report.assessment import Assessment
+from featwalk._report.words import shown_as
 from featwalk._selectors import SubsetSelector
 from featwalk._selectors.screening import screened
 from featwalk._selectors.selection import SearchRecord, Selection
@@ -180,6 +181,9 @@ def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str
     """The search's score as text. Squared loss comes with a more familiar metric."""
     if selector.scoring or not metric.startswith("neg_"):
         return f"{metric} {selector.score_:.4g}"
+    if len(data.target.parts) > 1:
+        shown = shown_as(metric)
+        return f"{shown.name} {shown.text(selector.score_)}, a mean over the targets"
     if not data.target.is_categorical:
         return f"R2 {1 + selector.score_ / data.y.var():.3f}, MSE {-selector.score_:.4g}"
     loss = f"Brier loss {abs(selector.score_):.4f}"
@@ -281,4 +285,4 @@ def _write_report(assessment: Assessment, path: Path, command: str, reading: Rea
     """The page also shows the command that repeats the run, and how the table was read."""
     settings = {"command": command, **assessment._details.settings}
     details = replace(assessment._details, settings=settings, notes=reading.notes)
-    replace(assessment, target=reading.target_name, _details=details).to_html(path)
+    replace(assessment, target=", ".join(reading.target_names), _details=details).to_html(path)

@@ -94,7 +94,7 @@ def command_to_repeat(source: Source, settings: dict[str, Any], seed: int) -> st
     if name.startswith("-") and name != "-":  # It would pass for a flag.
         name = f"./{name}"
     words = ["featwalk", "select", name]
-    for setting, given in {"target": source.roles.target, **settings, "seed": seed}.items():
+    for setting, given in {"target": source.roles.targets, **settings, "seed": seed}.items():
         flag = f"--{setting.replace('_', '-')}"
         for value in given if isinstance(given, list | tuple) else [given]:
             if value is True:

@@ -1,6 +1,8 @@
 """The table with its target, weights and groups, checked once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +13,10 @@ from featwalk._core.checks import InputError
 from featwalk._core.estimators import holds_ranker
 from featwalk._core.fit_params import FitParams, read_fit_params
 from featwalk._core.table import Table
-from featwalk._core.targets import TARGET_BY_TASK, Target
+from featwalk._core.targets import Target
+from featwalk._core.targets.reading import GivenTarget, require_y
 from featwalk._core.task import REGRESSION, infer_task
 from featwalk._core.vectors import (
-    Vector,
     merge_spellings,
     number_groups,
     numbers_or_text,
@@ -106,14 +108,15 @@ def make_dataset(
     scoring: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
-    target_name: str | None = None,
+    target_names: Sequence[str] = (),
 ) -> Dataset:
     """Check the arguments of a fit, and join them.
 
-    ``estimator`` and ``scoring`` only help to decide the task. ``target_name`` is for messages.
+    ``estimator`` and ``scoring`` only help to decide the task. ``target_names`` stand in for
+    those of ``y``.
     """
     n_given_rows = table.n_rows
-    given_y = _read_y(y, n_given_rows)
+    given_target = GivenTarget.read(y, n_given_rows, target_names)
     weights = None
     rows = np.arange(n_given_rows)
     if sample_weight is not None:
@@ -124,16 +127,9 @@ def make_dataset(
         # scikit-learn's estimator checks look for the words "1 sample".
         raise InputError("Selection needs at least 2 rows, but got 1 sample.")
 
-    name = target_name or getattr(y, "name", None)
-    called = f"The target {name!r}" if name else "The target y"
-    values = numbers_or_text(given_y.values[rows], called)
-    values = merge_spellings(values, keep_lone_spellings=True)
     if task == "auto" and holds_ranker(estimator):  # Its grades of relevance are no classes.
         task = REGRESSION
-    task = infer_task(task, estimator, scoring, values, given_y.has_category_dtype)
-    if (values == values[0]).all():
-        raise InputError(f"{called} has one class or value only, so there is nothing to predict.")
-    target = TARGET_BY_TASK[task].of(values, called)
+    target = given_target.checked(rows, task, partial(infer_task, task, estimator, scoring))
 
     if groups is not None:
         groups = number_groups(read_vector(groups, "groups", n_given_rows).values[rows])
@@ -158,7 +154,8 @@ class Batch(NamedTuple):
 
 def read_batch(table: Table, y: Any, sample_weight: Any) -> Batch:
     """Check the arguments of a partial fit. Rows of weight zero are left out."""
-    given_y = _read_y(y, table.n_rows)
+    require_y(y)
+    given_y = read_vector(y, "y", table.n_rows)
     if sample_weight is None:
         weights = np.ones(table.n_rows)
     else:
@@ -171,10 +168,3 @@ def read_batch(table: Table, y: Any, sample_weight: Any) -> Batch:
         has_category_dtype=given_y.has_category_dtype,
         weights=weights[rows],
     )
-
-
-def _read_y(y: Any, n_rows: int) -> Vector:
-    if y is None:
-        # scikit-learn's estimator checks look for these words.
-        raise InputError("Selection requires y to be passed, but the target y is None.")
-    return read_vector(y, "y", n_rows)

@@ -129,9 +129,10 @@ def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     lists_splits = not isinstance(cv, Integral) and not hasattr(cv, "split")
     if lists_splits:
         return _listed_folds(data, list(cv), seed)
-    splitter = deepcopy(check_cv(cv, data.y, classifier=data.target.is_categorical))
+    y, is_stratified = data.target.for_splitter()
+    splitter = deepcopy(check_cv(cv, y, classifier=is_stratified))
     seed_splitter(splitter, seed)
-    splits = splitter.split(data.table.source, data.y, data.groups)
+    splits = splitter.split(data.table.source, y, data.groups)
     return [Fold(np.asarray(train), np.asarray(test)) for train, test in splits]
 
 

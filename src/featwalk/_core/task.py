@@ -12,6 +12,8 @@ from featwalk._core.checks import InputError, check_option, suggestion
 
 CLASSIFICATION = "classification"
 REGRESSION = "regression"
+SURVIVAL = "survival"
+CONCORDANCE = "concordance_index"  # The one scoring name that is not scikit-learn's.
 
 # Whole numbers with more distinct values than this are more likely counts than class labels.
 MAX_WHOLE_NUMBER_CLASSES = 20
@@ -20,11 +22,17 @@ MAX_WHOLE_NUMBER_CLASSES = 20
 _REGRESSION_METRIC = re.compile(r"r2_|explained_variance|pinball|tweedie|_error|_deviance")
 
 
+def check_task(task: Any) -> None:
+    check_option("task", task, ("auto", CLASSIFICATION, REGRESSION, SURVIVAL))
+
+
 def infer_task(
     task: Any, estimator: Any, scoring: Any, y: NDArray[Any], has_category_dtype: bool
 ) -> str:
     """``task`` decides, then the estimator's type, then ``scoring``, then the target itself."""
     check_option("task", task, ("auto", CLASSIFICATION, REGRESSION))
+    if isinstance(scoring, str) and scoring == CONCORDANCE:
+        raise InputError(f"scoring={scoring!r} needs a target with an event and a time.")
     by_estimator = _task_of_estimator(estimator)
     if task != "auto" and by_estimator not in (None, task):
         raise InputError(f"task is {task!r}, but the objective is a model for {by_estimator}.")

@@ -122,7 +122,7 @@ def _wanted(places: dict[str, int], roles: Roles, as_text: list[str], target: in
         target=target,
         time=None if roles.time is None else places.get(roles.time),
         as_text=places_of([*roles.grouping, *roles.categorical, *as_text]),
-        strict=places_of([roles.target, *roles.grouping]),
+        strict=places_of([*roles.outcomes, *roles.grouping]),
     )
 
 

@@ -22,13 +22,18 @@ class Reading:
     """What a command needs of a file."""
 
     table: Table
-    target_name: str
-    target: NDArray[Any]
+    target_names: list[str]
+    target: NDArray[Any]  # As ``fit`` takes it.
     groups: NDArray[Any] | None  # Or the times, since rows of one time belong together too.
     by: NDArray[Any] | None  # The --by column, at whose changes ``featwalk slices`` cuts.
     identifiers: list[str]  # Columns that were left out, as every row has its own value.
     has_labels: bool  # Whether a flag says that the target is categorical.
     notes: list[str]  # For the user, on how the file was read.
+
+    @property
+    def target_name(self) -> str | list[str]:
+        """As a result gives it: a list only where there are several."""
+        return self.target_names if len(self.target_names) > 1 else self.target_names[0]
 
 
 def read_file(file: File, roles: Roles) -> Reading:
@@ -36,16 +41,17 @@ def read_file(file: File, roles: Roles) -> Reading:
     roles = picked.roles
     notes = list(picked.notes)
 
-    target = picked.columns[roles.target].values
-    rows = np.flatnonzero(~np.isnan(target))
-    n_dropped = picked.n_skipped + len(target) - len(rows)
+    is_missing = np.isnan([picked.columns[name].values for name in roles.outcomes])
+    rows = np.flatnonzero(~is_missing.any(axis=0))
+    n_dropped = picked.n_skipped + is_missing.shape[1] - len(rows)
+    outcomes = " or ".join(map(repr, roles.outcomes))
     if not len(rows) and not n_dropped:
         raise InputError("The file has a header but no rows.")
     if not len(rows):
-        raise InputError(f"The target {roles.target!r} is empty in every row.")
+        raise InputError(f"The target {outcomes} is empty in every row.")
     refuse_totals(picked, last_row=int(rows[-1]))
     if n_dropped:
-        notes.append(f"Dropped {counted(n_dropped, 'row')} with no {roles.target!r}.")
+        notes.append(f"Dropped {counted(n_dropped, 'row')} with no {outcomes}.")
     if roles.time is not None:
         rows = rows[_order_in_time(picked.columns[roles.time].take(rows), roles.time)]
 
@@ -59,14 +65,22 @@ def read_file(file: File, roles: Roles) -> Reading:
         )
     return Reading(
         table=table,
-        target_name=roles.target,
-        target=special[roles.target],
+        target_names=roles.targets,
+        target=_target(special, roles),
         groups=special.get(roles.groups or roles.time or ""),
         by=special.get(roles.by or ""),
         identifiers=identifiers,
-        has_labels=roles.target in roles.categorical,
+        has_labels=any(name in roles.categorical for name in roles.targets),
         notes=[_summary(file, picked.form, table), *notes],
     )
+
+
+def _target(special: dict[str, NDArray[Any]], roles: Roles) -> NDArray[Any]:
+    """One column, several side by side, or a structured array of the event and the time."""
+    columns = [special[name] for name in roles.outcomes]
+    if roles.event is not None:
+        return np.asarray(np.rec.fromarrays(columns, names=roles.outcomes))
+    return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 
 def _order_in_time(times: Column, name: str) -> Indices:
@@ -116,7 +130,7 @@ def _make_table(picked: Picked, rows: Indices) -> Table:
 
 def _without_identifiers(table: Table, roles: Roles) -> tuple[Table, list[str]]:
     names = table.column_names()
-    is_wanted = np.isin(names, [*roles.keep, *roles.include, *roles.categorical])
+    is_wanted = np.isin(names, [*roles.kept, *roles.categorical])
     found = find_identifiers(table) & ~is_wanted
     if found.all():
         raise InputError(

@@ -13,7 +13,9 @@ from featwalk._core.plain import plain
 FORMAT = 1  # It changes only if an older featwalk could no longer apply a result.
 
 
-def make_result(selected: list[str], target: str, data: Dataset, **fields: Any) -> dict[str, Any]:
+def make_result(
+    selected: list[str], target: str | list[str], data: Dataset, **fields: Any
+) -> dict[str, Any]:
     """The fields that every result has, followed by the command's own."""
     return {
         "format": FORMAT,

@@ -199,7 +199,7 @@ def target_encoding(target: EncodedTarget, work: Workspace, row: int) -> float:
     """Return a row's target as one number from 0 to 1, by which categories are put in order."""
     if target.n_classes:
         return float(work.class_encoding[target.label[row]])
-    return float(target.rank[row])
+    return float(target.rank[row, work.encoded_output[0]])
 
 
 @step
@@ -245,6 +245,8 @@ def bin_categories(
     target statistics of Prokhorenkova et al. 2018).
     """
     shuffle_class_encoding(target, work)
+    if len(target.vectors):  # Each tree orders the categories by one of the targets.
+        work.encoded_output[0] = random_below(work, len(work.node_mean))
     n_drawn = root.drawn_end
     shuffled = work.drawn_rows[1, :n_drawn]  # The second buffer is free until the root is split.
     prior = 0.0
@@ -334,19 +336,49 @@ def summarise_classes(
 
 
 @step
-def summarise_numbers(target: EncodedTarget, work: Workspace, rows: Rows) -> NodeSummary:
-    """Set the mean, total and row increments of a node with a numeric target."""
+def project_vectors(target: EncodedTarget, work: Workspace, rows: Rows) -> None:
+    """Set the mean of a node with several targets, and project each row on one direction.
+
+    The node is then split as for one number, so that a histogram costs no more for many targets.
+    The direction is that from the mean to a random row. It follows the targets that vary most in
+    the node, and those that vary together.
+    """
+    n_outputs = len(work.node_mean)
+    for output in range(n_outputs):
+        work.node_mean[output] = 0.0
+    weight = 0
+    for row in rows:
+        weight += work.row_weight[row]
+        for output in range(n_outputs):
+            work.node_mean[output] += work.row_weight[row] * target.vectors[row, output]
+    # As a paired draw does, this leaves the tree's random state as it is.
+    draw = scrambled(work.random_state[0] + (unsigned(weight) << unsigned(HALF_BITS)) + rows[0])
+    pivot = rows[(draw * unsigned(len(rows))) >> unsigned(HALF_BITS)]
+    for output in range(n_outputs):
+        work.node_mean[output] /= weight
+        work.direction[output] = target.vectors[pivot, output] - work.node_mean[output]
+    for row in rows:
+        projection = 0.0
+        for output in range(n_outputs):
+            projection += work.direction[output] * target.vectors[row, output]
+        work.projected[row] = projection
+
+
+@step
+def summarise_numbers(values: Floats, work: Workspace, rows: Rows) -> NodeSummary:
+    """Set the total and row increments of a node with these values, and for one target its mean."""
     weight = 0
     weighted_sum = 0.0
     lowest = np.inf
     highest = -np.inf
     for row in rows:
         weight += work.row_weight[row]
-        weighted_sum += work.row_weight[row] * target.value[row]
-        lowest = min(lowest, target.value[row])
-        highest = max(highest, target.value[row])
+        weighted_sum += work.row_weight[row] * values[row]
+        lowest = min(lowest, values[row])
+        highest = max(highest, values[row])
     mean = weighted_sum / weight
-    work.node_mean[0] = mean
+    if len(work.node_mean) == 1:
+        work.node_mean[0] = mean
     if highest - lowest < MIN_TARGET_RANGE:
         return NodeSummary(weight, n_histograms=0, perfect_gain=0.0)
 
@@ -354,7 +386,7 @@ def summarise_numbers(target: EncodedTarget, work: Workspace, rows: Rows) -> Nod
     to_fixed_point = FIXED_POINT / (weight * (highest - lowest))
     total = 0
     for place, row in enumerate(rows):
-        deviation = int(work.row_weight[row] * (target.value[row] - mean) * to_fixed_point)
+        deviation = int(work.row_weight[row] * (values[row] - mean) * to_fixed_point)
         work.row_increment[place] = work.row_weight[row] + (deviation << HALF_BITS)
         total += work.row_increment[place]
     work.node_total[0] = total
@@ -917,6 +949,11 @@ def held_out_gain(
     for row in eval_rows:
         if target.n_classes:
             change_dot_y = work.node_mean[target.label[row]] - parent_mean[target.label[row]]
+        elif len(target.vectors):
+            change_dot_y = 0.0
+            for output in range(len(parent_mean)):
+                change = work.node_mean[output] - parent_mean[output]
+                change_dot_y += change * target.vectors[row, output]
         else:
             change_dot_y = (work.node_mean[0] - parent_mean[0]) * target.value[row]
         is_importance_row = work.n_draws[row] == 0
@@ -965,7 +1002,11 @@ def grow_tree(
         if target.n_classes:
             summary = summarise_classes(target, work, n_waiting, drawn_rows)
         else:
-            summary = summarise_numbers(target, work, drawn_rows)
+            values = target.value
+            if len(target.vectors):
+                project_vectors(target, work, drawn_rows)
+                values = work.projected
+            summary = summarise_numbers(values, work, drawn_rows)
         if len(sums.importance) and parent.position >= 0:
             sums.importance[parent.position] += held_out_gain(target, work, parent_mean, eval_rows)
 
@@ -1014,6 +1055,14 @@ def grow_trees(
         grow_tree(columns, target, plan, sums, work)
 
 
+@step
+def target_output(target: EncodedTarget, row: int, output: int) -> float:
+    """Return one entry of a row's target, taken as a vector."""
+    if target.n_classes:
+        return 1.0 if target.label[row] == output else 0.0
+    return float(target.vectors[row, output] if len(target.vectors) else target.value[row])
+
+
 @kernel
 def infinite_forest_losses(
     target: EncodedTarget,
@@ -1033,13 +1082,13 @@ def infinite_forest_losses(
     """
     n_outputs = votes.shape[2] - 1
     for index, row in enumerate(rows):
-        # As a vector, the target is zero at every output but one.
-        y = 1.0 if target.n_classes else target.value[row]
-        y_output = target.label[row] if target.n_classes else 0
         m = n_votes[index]
         for size_index in range(votes.shape[1]):
             pair_products = -np.float64(votes[index, size_index, n_outputs])
+            target_terms = 0.0
             for output in range(n_outputs):
                 pair_products += np.float64(votes[index, size_index, output]) ** 2
-            target_terms = y * (y - 2 * votes[index, size_index, y_output] / m)
+                y = target_output(target, row, output)
+                if y:
+                    target_terms += y * (y - 2 * votes[index, size_index, output] / m)
             losses[size_index, index] = target_terms + pair_products / (m * (m - 1))

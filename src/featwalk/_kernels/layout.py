@@ -7,7 +7,7 @@ A field's comment gives its axes in brackets, then its meaning. The axes are:
 - *position*: a column's index in the subset that the forest is grown on.
 - *place*: a row's index among the rows of one node.
 - *level*: one of a categorical column's categories.
-- *output*: a class, or the one number of a regression.
+- *output*: a class, the one number of a regression, or one of several numbers.
 
 Compiled code bakes in these constants and the order of these fields, and numba's cache does not
 see this file change. After changing either, delete this folder's ``__pycache__``.
@@ -60,13 +60,18 @@ class BinnedColumns(NamedTuple):
 
 
 class EncodedTarget(NamedTuple):
-    """The target: ``label`` for classes, ``value`` and ``rank`` for numbers."""
+    """The target: ``label`` for classes, ``value`` for a number, ``vectors`` for several."""
 
     n_classes: int  # 0 for a numeric target.
     label: NDArray[np.uint32]  # (row,) The class, numbered from 0.
     value: NDArray[np.float64]  # (row,) The number, standardised.
-    rank: NDArray[np.float64]  # (row,) The number's rank, scaled from 0 to 1.
+    vectors: NDArray[np.float64]  # (row, output) Without rows, unless there are several targets.
+    rank: NDArray[np.float64]  # (row, output) The rank of each number, scaled from 0 to 1.
     weight: NDArray[np.float64]  # (row,) The sample weight.
+
+
+def count_outputs(target: EncodedTarget) -> int:
+    return target.n_classes or int(target.rank.shape[1])
 
 
 class ForestPlan(NamedTuple):
@@ -84,7 +89,7 @@ class ForestPlan(NamedTuple):
 
 
 class VoteSums(NamedTuple):
-    """All that is kept of the trees. A vote is a vector of class shares, or one number."""
+    """All that is kept of the trees. A vote is a vector of class shares, or of numbers."""
 
     n_votes: NDArray[np.int32]  # (row,) How many trees voted on it.
     # (row, leaf size, output + 1) The sum of the votes, and last the sum of their squared norms.
@@ -107,6 +112,7 @@ class Workspace(NamedTuple):
 
     # That tree's coding of the categories.
     class_encoding: NDArray[np.float64]  # (class,) The number from 0 to 1 that stands for it.
+    encoded_output: NDArray[np.int64]  # (1,) For numbers, the one whose rank is the encoding.
     level_sums: NDArray[np.float64]  # (level, 2) One column's weight, and weighted encoding.
     category_bins: NDArray[np.uint8]  # (slot, row) The bin.
 
@@ -117,6 +123,8 @@ class Workspace(NamedTuple):
 
     # The node that is being split.
     node_mean: NDArray[np.float64]  # (output,) Its prediction.
+    direction: NDArray[np.float64]  # (output,) For vectors, that on which they are projected.
+    projected: NDArray[np.float64]  # (row,) Those projections.
     node_class_weight: NDArray[np.int64]  # (class,)
     node_total: NDArray[np.int64]  # (histogram,) The sum over all the bins.
     class_histogram: NDArray[np.uint32]  # (class,) Its number among the classes that are present.
@@ -138,7 +146,7 @@ class Workspace(NamedTuple):
     ) -> "Workspace":
         """Make the scratch space for forests on ``n_selected`` of these columns."""
         n_rows = len(target.weight)
-        n_outputs = max(target.n_classes, 1)
+        n_outputs = count_outputs(target)
         max_levels = int(columns.n_levels.max(initial=0))
         # Loops without a branch write each row before they know whether to keep it.
         n_rows_and_spare = n_rows + 1
@@ -150,12 +158,15 @@ class Workspace(NamedTuple):
             eval_rows=np.empty((2, n_rows_and_spare), np.uint32),
             column_order=np.empty(n_selected, np.uint32),
             class_encoding=np.empty(n_outputs),
+            encoded_output=np.zeros(1, np.int64),
             level_sums=np.empty((max_levels, 2)),
             category_bins=np.empty(columns.levels.shape, np.uint8),
             stack=np.empty((STACK_DEPTH, STACK_ENTRY_SIZE), np.int64),
             stack_parent_mean=np.zeros((STACK_DEPTH, n_outputs)),
             stack_class_weight=np.zeros((STACK_DEPTH, n_outputs), np.int64),
             node_mean=np.empty(n_outputs),
+            direction=np.empty(n_outputs),
+            projected=np.empty(len(target.vectors)),
             node_class_weight=np.empty(n_outputs, np.int64),
             node_total=np.empty(n_outputs, np.int64),
             class_histogram=np.empty(n_outputs, np.uint32),

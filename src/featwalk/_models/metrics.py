@@ -39,7 +39,9 @@ class Metric:
     def of(cls, scoring: Any, data: Dataset) -> "Metric":
         target = data.target
         if scoring is None:
-            return cls(target.default_metric, None, target, data.sample_weight)
+            scoring = target.default_scoring
+        if scoring is None or (len(target.parts) > 1 and scoring == target.default_metric):
+            return cls.of_losses(data)
         if isinstance(scoring, QueryNdcg):
             return cls(scoring.name, scoring, target, data.sample_weight, data.queries)
         if isinstance(scoring, str):
@@ -48,10 +50,19 @@ class Metric:
             raise InputError("sample_weight was given, so the scoring function must accept it.")
         return cls("score", scoring, target, data.sample_weight)
 
+    @classmethod
+    def of_losses(cls, data: Dataset) -> "Metric":
+        return cls(data.target.default_metric, None, data.target, data.sample_weight)
+
     @property
     def is_default(self) -> bool:
         """Whether the score is minus the mean of the target's row losses."""
         return self.scorer is None
+
+    @property
+    def uses_variants(self) -> bool:
+        """Whether it scores the model's variant of least loss. Any other scores the first."""
+        return self.is_default or self.name == self.target.default_scoring
 
     def score(self, estimator: Any, X: Any, rows: Indices, weights: Floats | None = None) -> float:
         """Apply the scorer to these rows. ``weights`` take the place of their sample weights.
@@ -68,9 +79,10 @@ class Metric:
         try:
             score = self.scorer(estimator, X, y, **options)
         except ValueError:
+            if not (self.target.is_categorical and hasattr(estimator, "predict_proba")):
+                raise
             present = np.unique(y)
-            has_probabilities = hasattr(estimator, "predict_proba")
-            if not has_probabilities or np.array_equal(present, estimator.classes_):
+            if np.array_equal(present, estimator.classes_):
                 raise
             if len(present) < 2:
                 return np.nan
@@ -99,7 +111,7 @@ class Metric:
             return Scale(null=-target.null_loss(weights), perfect=0.0)
         rows = np.arange(len(weights))
         null = np.tile(target.null_prediction(ALL_ROWS, weights), (len(rows), 1))
-        truth = target.truth()
+        truth = target.best_predictions()
         perfect = truth + NEAR_ZERO * (null - truth)
         with warnings.catch_warnings(action="ignore"):
             scale = Scale(self.score_predictions(null, rows), self.score_predictions(perfect, rows))

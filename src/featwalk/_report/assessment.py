@@ -56,9 +56,14 @@ class Assessment(AssessmentData):
         The score of the null model, which knows no columns. NaN if the metric cannot score it.
     included_score : float
         The score of the selector's ``include`` columns alone. NaN if it has none.
-    predictions : ndarray of shape (n_rows,) or (n_rows, n_classes)
-        Each row's prediction from the fold that tested it: a number, or a probability for each
-        class in sorted order. NaN for a row that was not tested.
+    predictions : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        Each row's prediction from the fold that tested it: a number, a risk, or a probability for
+        each class in sorted order. Several targets stand side by side, and a label of two classes
+        has only the second's probability. NaN for a row that was not tested.
+    targets : dict of arrays
+        A row for each of several targets, and none for one: its ``name``, its ``score`` in its own
+        ``metric`` from ``low`` to ``high``, its ``all_features_score`` and ``no_features_score``,
+        and whether the selection ``is_worse`` for it than all the columns.
     sizes : dict of arrays
         A row for each of a ladder of budgets: ``size``, the names of the ``columns`` to keep, and
         the ``score`` on unseen rows, from ``low`` to ``high``. Empty without the evidence.
@@ -85,7 +90,7 @@ class Assessment(AssessmentData):
     seed : int
         Pass it to `assess` as ``random_state`` to repeat the run.
     target : str
-        The name of ``y``, or "" if it has none.
+        The name of ``y``, or "" if it has none. Several names are joined by commas.
 
     Examples
     --------

@@ -76,6 +76,17 @@ def no_sizes() -> dict[str, Any]:
     return {"size": np.empty(0, int), "columns": np.empty(0, object), **scores}
 
 
+def no_targets() -> dict[str, Any]:
+    """``Assessment.targets``, where there is just one."""
+    scores = ("score", "low", "high", "all_features_score", "no_features_score")
+    return {
+        "name": np.empty(0, str),
+        "metric": np.empty(0, str),
+        **{key: np.empty(0) for key in scores},
+        "is_worse": np.empty(0, bool),
+    }
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class AssessmentData:
     """The fields of an `Assessment`, whose docstring describes them."""
@@ -100,12 +111,12 @@ class AssessmentData:
     sizes: dict[str, Any] = field(default_factory=no_sizes)
     included_score: float = np.nan
     predictions: Floats | None = None
+    targets: dict[str, Any] = field(default_factory=no_targets)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle gets the later fields, as not measured."""
         columns = state["columns"]
         unmeasured = no_findings(len(state["support"]))
         lacking = {key: values for key, values in unmeasured.items() if key not in columns}
-        vars(self).update(
-            {"warnings": [], "sizes": no_sizes(), **state, "columns": columns | lacking}
-        )
+        later = {"warnings": [], "sizes": no_sizes(), "targets": no_targets()}
+        vars(self).update({**later, **state, "columns": columns | lacking})

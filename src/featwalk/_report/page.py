@@ -16,6 +16,7 @@ from featwalk._report.budgets import budget_metrics, budget_rows
 from featwalk._report.charts import CHARTS, MAX_BARS
 from featwalk._report.data import AssessmentData, ScoreTable
 from featwalk._report.reasons import Reason, reasons, removal_metric
+from featwalk._report.targets import target_rows
 from featwalk._report.words import SUBSET_NAMES, WARNING_PREFIX, shown_as, stability_text
 
 MAX_KEPT_ON_TOP = 60  # Kept columns named under the verdict. The table has them all.
@@ -58,6 +59,7 @@ def render(assessment: AssessmentData) -> str:
         removal_metric=removal_metric(assessment),
         budgets=budget_rows(assessment, MAX_NAMES_FOR_BUDGET),
         budget_metrics=[shown_as(metric).name for metric in budget_metrics(assessment)],
+        targets=target_rows(assessment),
         statuses=list(dict.fromkeys(row.status for row in rows)),
         scores=_score_cells(details.scores),
         subsets=[SUBSET_NAMES[subset] for subset in details.scores[assessment.metric]],

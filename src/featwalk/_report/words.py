@@ -8,7 +8,12 @@ import numpy as np
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted
 
-SQUARED_LOSSES = {"neg_brier_score": "Brier loss", "neg_mean_squared_error": "MSE"}
+SQUARED_LOSSES = {
+    "neg_brier_score": "Brier loss",
+    "neg_mean_squared_error": "MSE",
+    "neg_scaled_squared_error": "scaled MSE",
+    "neg_martingale_squared_error": "martingale MSE",
+}
 WARNING_PREFIX = " Warning: "  # Before each warning in a summary.
 # The selection and its baselines.
 SUBSET_NAMES = {
@@ -74,7 +79,7 @@ def shown_as(metric: str) -> Shown:
     if metric.startswith("neg_"):
         plain_name = metric.removeprefix("neg_").replace("_", " ")
         return Shown(SQUARED_LOSSES.get(metric, plain_name), sign=-1)
-    return Shown(metric)
+    return Shown("concordance" if metric == "concordance_index" else metric)
 
 
 def size_range_text(chosen: Mask) -> str:

@@ -55,8 +55,9 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
             The table. It may hold categories, text, dates and missing values.
-        y : array-like of shape (n_rows,)
-            The target: class labels or numbers, with none missing.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The target, with nothing missing: class labels, numbers, several columns of either, or a
+            structured array of event and time.
         groups : array-like of shape (n_rows,) or None, default=None
             Rows that share a value are never on both sides of a fold.
         sample_weight : array-like of shape (n_rows,) or None, default=None

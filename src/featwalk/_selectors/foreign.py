@@ -1,11 +1,13 @@
 """The adapter that gives any scikit-learn selector our internal interface."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from featwalk._core.arrays import Mask
@@ -16,6 +18,7 @@ from featwalk._engine.engine import Progress
 from featwalk._selectors.fitting import call_fit, estimator_of, select_without
 from featwalk._selectors.interface import Selector, SelectorSettings
 from featwalk._selectors.selection import Selection
+from featwalk.construction import CandidateFeatures
 from featwalk.objectives._scorer import ModelObjective
 
 
@@ -58,6 +61,17 @@ class ForeignSelector(Selector):
             estimator=estimator_of(self.selector),
             model_objective=objective if isinstance(objective, ModelObjective) else None,
         )
+
+    def _named_columns(self, table: Table) -> Mask:
+        """A pipeline's first step may need a column of times, which looks like an identifier."""
+        first = self.selector[0] if isinstance(self.selector, Pipeline) else None
+        named = super()._named_columns(table)
+        if isinstance(first, CandidateFeatures):
+            ordering = first._ordering_columns(table)
+            named[ordering] = True
+            if isinstance(first.unit, Integral) or isinstance(first.time, Integral):
+                named[: max(ordering)] = True  # Leaving an earlier one out would shift the index.
+        return named
 
     def _fit(self, data: Dataset) -> Mask:
         selector = self.selector

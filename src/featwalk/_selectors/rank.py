@@ -64,7 +64,7 @@ class RankSelector(BaseSelector):
         1 is best. Ties go to the earlier column, and constant columns come last.
     support_ : ndarray of bool
         The kept columns.
-    task_ : {"classification", "regression"}
+    task_ : {"classification", "regression", "survival"}
         The task, as given or inferred.
     seed_ : int
         Pass it as ``random_state`` to repeat the run.

@@ -37,8 +37,9 @@ def score_subsets(
     ----------
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The table. It may hold categories, text, dates and missing values.
-    y : array-like of shape (n_rows,)
-        The target: class labels or numbers, with none missing.
+    y : array-like of shape (n_rows,) or (n_rows, n_targets)
+        The target, with nothing missing: class labels, numbers, several columns of either, or a
+        structured array of event and time.
     subsets : iterable of masks, or of lists of indices or names
         The subsets to score. An empty one scores the null model, which knows no columns.
     objective : str, objective or estimator, default="forest"

@@ -95,7 +95,7 @@ class SubsetSelector(BaseSelector):
         The search's own score for them. It is optimistic, because the same rows guided the search.
     n_evals_ : int
         The number of subsets that the objective scored.
-    task_ : {"classification", "regression"}
+    task_ : {"classification", "regression", "survival"}
         The task, as given or inferred.
     seed_ : int
         Pass it as ``random_state`` to repeat the run.
@@ -182,8 +182,9 @@ class SubsetSelector(BaseSelector):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
             The table. It may hold categories, text, dates and missing values.
-        y : array-like of shape (n_rows,)
-            The target: class labels or numbers, with none missing.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The target, with nothing missing: class labels, numbers, several columns of either, or a
+            structured array of event and time.
         groups : array-like of shape (n_rows,) or None, default=None
             Rows that share a value are never on both sides of a fold.
         sample_weight : array-like of shape (n_rows,) or None, default=None

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
+from featwalk._core.targets import Target
 
 Levels = NDArray[np.uint16]
 
@@ -70,13 +71,17 @@ class Discrete:
     levels: Levels  # (cell,)
     n_levels: NDArray[np.int64]  # (column,) As in `Variable`.
     background: NDArray[np.int64]  # (column,)
-    target: Variable
+    targets: list[Variable]
     weights: Floats  # (row,)
     spreads_missing: bool  # Over the known levels. Otherwise missing is a level like the others.
 
     @classmethod
     def of(
-        cls, columns: Iterable[Variable], target: Variable, weights: Floats, spreads_missing: bool
+        cls,
+        columns: Iterable[Variable],
+        targets: list[Variable],
+        weights: Floats,
+        spreads_missing: bool,
     ) -> "Discrete":
         rows = []
         levels = []
@@ -95,7 +100,7 @@ class Discrete:
             levels=np.concatenate(levels),
             n_levels=np.array(n_levels, np.int64),
             background=np.array(backgrounds, np.int64),
-            target=target,
+            targets=targets,
             weights=weights,
             spreads_missing=spreads_missing,
         )
@@ -108,8 +113,11 @@ class Discrete:
         return Variable(levels, int(self.n_levels[index]))
 
     def with_target(self) -> Entropies:
-        """Measure every column against the target."""
-        return self._entropies(self.target, np.arange(len(self.n_levels)))
+        """Measure every column against the target. Over several, each entropy is the mean."""
+        columns = np.arange(len(self.n_levels))
+        return Entropies(
+            *np.mean([self._entropies(each, columns) for each in self.targets], axis=0)
+        )
 
     def with_column(self, index: int, columns: Indices | None = None) -> Entropies:
         """Measure ``columns``, or every column, against the column ``index``."""
@@ -146,13 +154,18 @@ def in_equal_bins(data: Dataset, n_bins: int = DEFAULT_BINS) -> Discrete:
     Missing is a level of its own.
     """
     # A column with very many levels would share information with anything, by chance.
-    max_levels = int(min(max(n_bins, data.target.n_outputs, data.n_rows**0.5), MAX_LEVELS))
+    n_classes = max(part.n_outputs for part in data.target.parts)
+    max_levels = int(min(max(n_bins, n_classes, data.n_rows**0.5), MAX_LEVELS))
     columns = variables(data, partial(equal_cuts, n_bins=n_bins), max_levels)
-    if data.target.is_categorical:
-        target = class_variable(data)
-    else:
-        target = cut(data.y, equal_cuts(data.y, n_bins))
-    return Discrete.of(columns, target, data.weights, spreads_missing=False)
+    targets = [_target_variable(part, n_bins) for part in data.target.parts]
+    return Discrete.of(columns, targets, data.weights, spreads_missing=False)
+
+
+def _target_variable(target: Target, n_bins: int) -> Variable:
+    if target.is_categorical:
+        return class_variable(target)
+    values = target.as_column()
+    return cut(values, equal_cuts(values, n_bins))
 
 
 def variables(
@@ -167,9 +180,9 @@ def variables(
             yield cut(values, find_cuts(values))
 
 
-def class_variable(data: Dataset) -> Variable:
+def class_variable(target: Target) -> Variable:
     """Return a target of classes as a variable."""
-    return Variable(data.target.as_column().astype(np.uint16), data.target.n_outputs + 1)
+    return Variable(target.as_column().astype(np.uint16), target.n_outputs + 1)
 
 
 def equal_cuts(values: Floats, n_bins: int) -> Floats:

@@ -74,7 +74,7 @@ class Likeness:
 
     def _g_test_p_values(self) -> Floats:
         nats = NATS_PER_BIT * self._discrete.with_target().mutual_information
-        target_freedom = len(np.unique(self._discrete.target.levels)) - 1
+        target_freedom = max(len(np.unique(each.levels)) for each in self._discrete.targets) - 1
         freedom = self._freedom * target_freedom
         return np.asarray(chi2.sf(2 * self.n_rows * nats, np.maximum(freedom, 1)))
 

@@ -7,6 +7,7 @@ import numpy as np
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
+from featwalk._core.task import SURVIVAL
 from featwalk._stats.discrete import MAX_LEVELS, Discrete, class_variable, variables
 
 # A missing cell is spread over the known levels, or is a separate level.
@@ -16,8 +17,8 @@ MISSING_OPTIONS = ("spread", "separate")
 def by_mdl(data: Dataset, missing: str) -> Discrete:
     """Cut each numeric column by Fayyad and Irani's method. The target must be classes."""
     columns = variables(data, partial(find_cuts, data=data), MAX_LEVELS)
-    target = class_variable(data)
-    return Discrete.of(columns, target, data.weights, spreads_missing=missing == "spread")
+    targets = [class_variable(data.target)]
+    return Discrete.of(columns, targets, data.weights, spreads_missing=missing == "spread")
 
 
 def find_cuts(values: Floats, data: Dataset, as_published: bool = False) -> Floats:
@@ -44,8 +45,19 @@ def find_cuts(values: Floats, data: Dataset, as_published: bool = False) -> Floa
     return np.where(midpoints < above, midpoints, below)
 
 
+def require_one_target(data: Dataset, method: str, instead: str) -> None:
+    """Refuse several targets for ``method``, and suggest the method ``instead``."""
+    n_targets = len(data.target.parts)
+    if n_targets > 1:
+        raise InputError(
+            f"{method!r} takes one target, but there are {n_targets}. Use {instead!r}."
+        )
+
+
 def require_classes(data: Dataset, method: str, instead: str) -> None:
     """Refuse a numeric target for ``method``, and suggest the method ``instead``."""
+    if data.task == SURVIVAL:
+        raise InputError(f"{method!r} needs classes, but the target is a time. Use {instead!r}.")
     if not data.target.is_categorical:
         raise InputError(
             f"{method!r} needs classes, but the target is numeric. Use {instead!r}, or cut the "

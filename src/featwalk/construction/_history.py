@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from featwalk._core.arrays import Floats
+from featwalk.construction._panel import Panel
 
 ROLLING: dict[str, Callable[..., Floats]] = {
     "mean": np.mean,
@@ -37,18 +38,31 @@ class HistoryFeatures(NamedTuple):
             for band in _frequency_bands(window, self.n_bands):
                 yield f"power({column_name},{window},{band[0]}..{band[-1]})"
 
-    def of(self, values: Floats) -> Iterator[Floats]:
-        """The values of each feature of one column."""
+    @property
+    def n_needed(self) -> int:
+        """The earlier rows that a row needs for all its features."""
+        windows = self.windows if self.rolling or self.n_bands else []
+        return max([0, *self.lags, *(window - 1 for window in windows)])
+
+    def of(self, values: Floats, panel: Panel) -> Iterator[Floats]:
+        """The values of each feature of one column. None reaches back into another unit."""
+        for n_needed, ordered in self._of_ordered(values[panel.order]):
+            feature = np.empty(len(values))
+            feature[panel.order] = np.where(panel.n_earlier >= n_needed, ordered, np.nan)
+            yield feature
+
+    def _of_ordered(self, values: Floats) -> Iterator[tuple[int, Floats]]:
+        """Each feature of rows that are in order, with the number of earlier rows that it reads."""
         for lag in self.lags:
-            padding = np.full(min(lag, len(values)), np.nan)
-            yield np.concatenate([padding, values[:-lag]])
+            yield lag, np.roll(values, lag)
         for window in self.windows:
             for statistic in self.rolling:
                 summarise = partial(ROLLING[statistic], axis=1)
-                yield from _summarise_windows(values, window, summarise, n_outputs=1)
+                yield window - 1, _summarise_windows(values, window, summarise, n_outputs=1)[0]
             if self.n_bands:
                 summarise = partial(_band_powers, bands=_frequency_bands(window, self.n_bands))
-                yield from _summarise_windows(values, window, summarise, n_outputs=self.n_bands)
+                for powers in _summarise_windows(values, window, summarise, self.n_bands):
+                    yield window - 1, powers
 
 
 def _frequency_bands(window: int, n_bands: int) -> list[range]:

@@ -11,12 +11,14 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from featwalk._core.arrays import Floats
-from featwalk._core.checks import InputError, check_count, check_option
+from featwalk._core.checks import InputError, check_count, check_option, counted
 from featwalk._core.columns import check_columns, recording_columns
-from featwalk._core.dataset import read_batch
+from featwalk._core.dataset import make_dataset, read_batch
+from featwalk._core.doubts import warn
 from featwalk._core.output import output_frame
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
+from featwalk._core.targets.reading import GivenTarget
 from featwalk._core.task import CLASSIFICATION, infer_task
 from featwalk.construction._components import (
     METHODS,
@@ -26,10 +28,15 @@ from featwalk.construction._components import (
 )
 from featwalk.construction._formulas import FUNCTION_OPTIONS, PAIRS
 from featwalk.construction._history import ROLLING, HistoryFeatures
+from featwalk.construction._panel import Panel, column_named
 from featwalk.construction._screening import choose_formulas
 
 # Formulas are compared on the commonest classes only, since each class adds to the time.
 MAX_SCREENED_CLASSES = 20
+# Rows with too little history draw a warning if their share is this much greater than in fit,
+SHORT_SHARE_MARGIN = 0.02
+# or above this.
+MAX_SHORT_SHARE = 0.5
 
 
 class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -62,11 +69,17 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         How many rows to look back: ``lag(x,3)`` is x three rows earlier.
     windows : list of int, default=()
         Lengths for ``rolling`` and ``bands``. A window ends at its own row, so nothing looks ahead.
-        Rows with too few before them in the same call are NaN.
+        Rows with too few before them in the same call are NaN, and if those are many, they draw a
+        warning.
     rolling : list of {"mean", "std", "min", "max"}, default=("mean", "std")
         The statistics to take of each window.
     bands : int, default=0
         FFT power in this many bands: ``power(x,32,1..4)`` is that at 1 to 4 cycles in 32 rows.
+    unit : column name or index, or None, default=None
+        In a log of several machines, patients or the like, the column that says which a row is of.
+        Lags and windows then stay within a unit. Nothing is built on this column, or on ``time``.
+    time : column name or index, or None, default=None
+        Numbers or dates by which a unit's rows are ordered. None takes them in the table's order.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns to treat as categories, besides those of text or category dtype.
     random_state : int, RandomState, Generator or None, default=0
@@ -91,6 +104,11 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ['log(x1+x3)']
     """
 
+    # An older pickle has none of these.
+    unit: Any = None
+    time: Any = None
+    _short_share = 0.0  # Of the fitted rows, those that had too few before them.
+
     def __init__(
         self,
         *,
@@ -105,6 +123,8 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         windows: Collection[int] = (),
         rolling: Collection[str] = ("mean", "std"),
         bands: int = 0,
+        unit: Any = None,
+        time: Any = None,
         categorical_features: Any = "from_dtype",
         random_state: Any = 0,
     ) -> None:
@@ -119,6 +139,8 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.windows = windows
         self.rolling = rolling
         self.bands = bands
+        self.unit = unit
+        self.time = time
         self.categorical_features = categorical_features
         self.random_state = random_state
 
@@ -145,7 +167,9 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         table = self._read(X)
         seed = resolve_seed(self.random_state)
         with recording_columns(self, table):
-            numeric = np.flatnonzero(table.quantities()).tolist()
+            short_share = np.mean(self._panel(table).n_earlier < history.n_needed)
+            is_ordering = np.isin(np.arange(table.n_columns), self._ordering_columns(table))
+            numeric = np.flatnonzero(table.quantities() & ~is_ordering).tolist()
             variables = _variables(table, numeric)
             formulas = []
             if self.max_formulas and (functions or pairs):
@@ -161,6 +185,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self._components = self._fit_components(variables, seed)
             self._numeric = numeric
             self._history = history
+            self._short_share = float(short_share)
             # Each formula's median stands in for it on a new row where it is undefined.
             self._formulas = {formula: np.nanmedian(formula.of(variables)) for formula in formulas}
         return self
@@ -185,7 +210,9 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for index in self._numeric:
             if table.categorical[index] and not np.isnan(table.numbers[index]).all():
                 raise InputError(f"In fit {table.name(index)} held numbers, but now it has text.")
-        new_columns = list(self._new_columns(_variables(table, self._numeric)))
+        panel = self._panel(table)
+        self._warn_of_short_history(panel)
+        new_columns = list(self._new_columns(_variables(table, self._numeric), panel))
         if nw.dependencies.is_into_dataframe(X):
             extended = _extended_frame(X, new_columns, names=self.get_feature_names_out().tolist())
             return output_frame(self, extended)
@@ -226,6 +253,28 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         return read_table(X, self.categorical_features)
 
+    def _ordering_columns(self, table: Table) -> list[int]:
+        """Those of ``unit`` and ``time``, where they are set."""
+        named = (column_named(table, self.unit, "unit"), column_named(table, self.time, "time"))
+        return [index for index in named if index is not None]
+
+    def _panel(self, table: Table) -> Panel:
+        unit = column_named(table, self.unit, "unit")
+        return Panel.of(table, unit, column_named(table, self.time, "time"))
+
+    def _warn_of_short_history(self, panel: Panel) -> None:
+        """A log's first rows always lack history, so only a greater share than in fit is news."""
+        n_needed = self._fitted_history().n_needed
+        is_short = panel.n_earlier < n_needed
+        if is_short.mean() > min(self._short_share + SHORT_SHARE_MARGIN, MAX_SHORT_SHARE):
+            of_unit = "" if self.unit is None else " of their unit"
+            warn(
+                "short_history",
+                f"{is_short.sum():,} of {counted(len(is_short), 'row')} came with too little "
+                f"history, so lags or windows are NaN there. Pass the {counted(n_needed, 'row')}"
+                f"{of_unit} before them in the same call, and drop those afterwards.",
+            )
+
     def _checked_history(self) -> HistoryFeatures:
         lags = _checked_list("lags", self.lags)
         windows = _checked_list("windows", self.windows)
@@ -261,7 +310,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for name in variable_names:
             yield from self._fitted_history().names(name)
 
-    def _new_columns(self, variables: Floats) -> Iterator[Floats]:
+    def _new_columns(self, variables: Floats, panel: Panel) -> Iterator[Floats]:
         """The values of each new feature."""
         for formula, median in self._formulas.items():
             values = formula.of(variables)
@@ -269,7 +318,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for _, model in self._components.values():
             yield from model.transform(variables.T).T
         for values in variables:
-            yield from self._fitted_history().of(values)
+            yield from self._fitted_history().of(values, panel)
 
     def _fitted_history(self) -> HistoryFeatures:
         return HistoryFeatures._make(self._history)  # An older pickle holds a plain tuple.
@@ -311,9 +360,11 @@ def _variables(table: Table, numeric: list[int]) -> Floats:
 
 
 def _targets(table: Table, y: Any) -> Floats | None:
-    """What formulas should explain, as (row, output): a number, or an indicator for each class."""
+    """What formulas should explain, as (row, output): numbers, or an indicator for each class."""
     if y is None:
         return None
+    if not GivenTarget.read(y, table.n_rows).is_plain:
+        return make_dataset(table, y).target.truth()
     _, values, is_typed_as_categories, _ = read_batch(table, y, None)
     if infer_task("auto", None, None, values, is_typed_as_categories) != CLASSIFICATION:
         return values.astype(float)[:, None]

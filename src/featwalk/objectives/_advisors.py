@@ -26,6 +26,7 @@ MIN_ROWS_FOR_METRIC = 10
 FOLLOW_SQUARED_LOSS = (
     "accuracy",
     "average_precision",
+    "concordance_index",
     "d2_absolute_error_score",
     "d2_brier_score",
     "d2_log_loss_score",
@@ -101,8 +102,7 @@ class Advisors:
             return self._own_advisor(self._scorer)
         if name == PROXY and self._model is not None:
             model = self._forest_model if self.advising.proxy == FOREST else self._model
-            by_default_metric = replace(self._config, scoring=None)
-            return ProxyAdvisor(ModelScorer.of(model, self._data, by_default_metric))
+            return ProxyAdvisor(ModelScorer.by_loss(model, self._data, self._config))
         raise ValueError(f"This run has no advisor called {name!r}.")
 
     def _own_advisor(self, scorer: ModelScorer) -> ModelAdvisor:

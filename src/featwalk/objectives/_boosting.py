@@ -1,23 +1,27 @@
 """Gradient boosting by LightGBM as an objective."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from sklearn.base import BaseEstimator
 
 from featwalk._core.checks import check_count, check_number
 from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import ScoringConfig
+from featwalk._models.base import Model
 from featwalk._models.boosting.model import (
     STANDARD_LEARNING_RATE,
     STANDARD_LEAVES,
     STANDARD_TREES,
     BoostingModel,
 )
+from featwalk._models.per_target import BuiltInPerTarget
 from featwalk._models.sampling import MAX_ROWS, check_max_rows
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
 MAX_LEAVES = 131_072  # LightGBM's own limit.
 MIN_LEARNING_RATE = 1e-6
+# Several targets get a booster each. Beyond this many they share so many boosters' trees.
+FULL_BOOSTERS = 2
 
 
 @dataclass(eq=False, repr=False)
@@ -70,4 +74,9 @@ class Boosting(ModelObjective, BaseEstimator):  # type: ignore[misc]
             n_leaves=int(self.n_leaves),
             max_rows=self.max_rows,
         )
-        return ModelScorer.of(model, data, config)
+        parts = data.target.parts
+        if len(parts) == 1:
+            return ModelScorer.of(model, data, config)
+        boosters: list[Model] = [replace(model, target=part) for part in parts]
+        effort_share = min(1, FULL_BOOSTERS / len(parts))
+        return ModelScorer.of(BuiltInPerTarget(boosters, data.target, effort_share), data, config)

@@ -19,7 +19,7 @@ from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Outcome, Trial
 from featwalk._stats.correlation import Design, Terms, association, fading
 from featwalk._stats.discrete import Discrete
-from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl
+from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl, require_one_target
 from featwalk._stats.stream import Stream
 from featwalk.objectives._filters import common_subset, refuse_scoring
 
@@ -72,6 +72,7 @@ class CFS(BaseEstimator):  # type: ignore[misc]
     def prepare(self, data: Dataset, config: ScoringConfig) -> "MeritScorer":
         """Measure each column's relevance, and return the scorer. The selector calls this."""
         self._check(config.scoring)
+        require_one_target(data, "cfs", instead="linear")
         if data.target.is_categorical:
             return self._prepare_for_classes(data)
         return self._prepare_for_numbers(data)

@@ -15,7 +15,7 @@ from featwalk._core.protocols import ScoringConfig
 from featwalk._core.targets.classes import MAX_CLASSES
 from featwalk._core.trial import Outcome, Trial
 from featwalk._stats.discrete import Discrete
-from featwalk._stats.mdl import by_mdl, require_classes
+from featwalk._stats.mdl import by_mdl, require_classes, require_one_target
 from featwalk.objectives._filters import common_subset, refuse_scoring
 
 Hashes = NDArray[np.uint64]
@@ -45,6 +45,7 @@ class Consistency(BaseEstimator):  # type: ignore[misc]
     def prepare(self, data: Dataset, config: ScoringConfig) -> "ConsistencyScorer":
         """Discretise the table, and return the scorer of its subsets. The selector calls this."""
         refuse_scoring("consistency", config.scoring)
+        require_one_target(data, "consistency", instead="forest")
         require_classes(data, "consistency", instead="cfs")
         return ConsistencyScorer(by_mdl(data, missing="separate"))
 
@@ -104,7 +105,7 @@ class ConsistencyScorer:
         weights = self._discrete.weights
         # A key stands for a group and a class. Sorted, the keys of one group lie together.
         keys, key_of_row = np.unique(
-            hashes << LABEL_BITS | self._discrete.target.levels, return_inverse=True
+            hashes << LABEL_BITS | self._discrete.targets[0].levels, return_inverse=True
         )
         key_weights = np.bincount(key_of_row, weights)
         _, group_starts = np.unique(keys >> LABEL_BITS, return_index=True)

@@ -78,7 +78,11 @@ class PooledFolds:
         return Score(float(weighted_mean(scores, weights)), np.array(part_scores))
 
     def _by_scorer(self, rows: Indices, weights: Floats, with_parts: bool) -> Score:
-        values = np.vstack([fold.values() for fold in self.folds])
+        variant = 0
+        if self.metric.uses_variants:
+            losses = np.hstack([fold.losses() for fold in self.folds])
+            variant = int(weighted_mean(losses, weights).argmin())
+        values = np.vstack([fold.values(variant) for fold in self.folds])
         is_resampled = any(fold.is_resampled for fold in self.folds)
 
         def score_at(places: Indices | slice) -> float:

@@ -42,6 +42,12 @@ class ModelScorer:
         metric = Metric.of(config.scoring, data)
         return cls(model, metric, _scale(metric, model, data, config), config)
 
+    @classmethod
+    def by_loss(cls, model: Model, data: Dataset, config: ScoringConfig) -> "ModelScorer":
+        """Score by the mean of the target's row losses, whatever the user's metric."""
+        metric = Metric.of_losses(data)
+        return cls(model, metric, metric.scale(data.weights), config)
+
     @property
     def metric_name(self) -> str:
         return self.metric.name
@@ -110,7 +116,7 @@ class ModelScorer:
             fold=fold,
             effort=effort,
             replicate=trial.replicate,
-            with_variants=self.metric.is_default,
+            with_variants=self.metric.uses_variants,
             deadline=deadline,
         )
 

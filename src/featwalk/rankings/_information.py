@@ -10,7 +10,8 @@ from featwalk._core.checks import check_count, check_number, check_option
 from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import RankingContext
 from featwalk._stats.discrete import DEFAULT_BINS, MAX_LEVELS, Discrete, in_equal_bins
-from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl, require_classes
+from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl, require_classes, require_one_target
+from featwalk.rankings._several import for_each_target
 
 # Added to the redundancy that mRMR's quotient divides by, in bits. It is the value in Peng's code.
 QUOTIENT_OFFSET = 0.01
@@ -52,6 +53,7 @@ class InfoGain(BaseEstimator):  # type: ignore[misc]
 
     missing: str = "spread"
 
+    @for_each_target(np.mean)
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """Return a score for each column, higher for better. The selector calls this."""
         discrete = _discretise_by_mdl(data, self.missing, ranking="info-gain")
@@ -70,6 +72,7 @@ class GainRatio(BaseEstimator):  # type: ignore[misc]
 
     missing: str = "spread"
 
+    @for_each_target(np.mean)
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """Return a score for each column, higher for better. The selector calls this."""
         discrete = _discretise_by_mdl(data, self.missing, ranking="gain-ratio")
@@ -88,6 +91,7 @@ class SymmetricalUncertainty(BaseEstimator):  # type: ignore[misc]
 
     missing: str = "spread"
 
+    @for_each_target(np.mean)
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """Return a score for each column, higher for better. The selector calls this."""
         discrete = _discretise_by_mdl(data, self.missing, ranking="symmetrical-uncertainty")
@@ -181,6 +185,7 @@ class FCBF(BaseEstimator):  # type: ignore[misc]
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """Return a score for each column, higher for better. The selector calls this."""
         check_number("threshold", self.threshold, low=0, high=1)
+        require_one_target(data, "fcbf", instead="mrmr")
         discrete = _discretise_by_mdl(data, self.missing, ranking="fcbf", alternative="mrmr")
         relevances = discrete.with_target().symmetrical_uncertainty
         scores = np.minimum(relevances - 1, 0)

@@ -17,6 +17,7 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.folds import DEFAULT_FOLDS, Fold, make_folds
 from featwalk._core.protocols import RankingContext
 from featwalk._stats.correlation import Design, association, explained, fading
+from featwalk.rankings._several import for_each_target
 
 # Decimals kept of the explained share, so that equal columns tie whatever the order of the sums.
 SHARE_DECIMALS = 15
@@ -53,6 +54,7 @@ class Pearson(BaseEstimator):  # type: ignore[misc]
     _: KW_ONLY
     half_life: float | None = None
 
+    @for_each_target(np.mean)
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """Return a score for each column, higher for better. The selector calls this."""
         check_half_life(self.half_life)
@@ -76,6 +78,7 @@ class FScore(BaseEstimator):  # type: ignore[misc]
     Unlike those it takes missing cells, categories and weights, and is always finite.
     """
 
+    @for_each_target(np.mean)
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """Return a score for each column, higher for better. The selector calls this."""
         design = Design.of_table(data, data.weights)
@@ -115,6 +118,7 @@ class Lasso(BaseEstimator):  # type: ignore[misc]
 
     alpha: float | str = "auto"
 
+    @for_each_target(np.max)
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """Return a score for each column, higher for better. The selector calls this."""
         is_auto = isinstance(self.alpha, str) and self.alpha == "auto"

@@ -18,6 +18,7 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import RankingContext
 from featwalk._core.table import Table
 from featwalk.rankings._distances import Distances, ScaledColumn, scale_column
+from featwalk.rankings._several import for_each_target
 
 # The queries in one task of a thread. They share each pass over the table's columns.
 MAX_QUERIES_PER_TASK = 32
@@ -63,6 +64,7 @@ class ReliefF(BaseEstimator):  # type: ignore[misc]
     _: KW_ONLY
     max_rows: int = 20_000
 
+    @for_each_target(np.mean)
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """Return a score for each column, higher for better. The selector calls this."""
         check_count("n_neighbors", self.n_neighbors)
@@ -99,7 +101,7 @@ def _rrelieff(data: Dataset, passes: Iterable[Pass], total_weight: float) -> Flo
 
     A difference from 0 to 1 stands for the chance of differing.
     """
-    target = scale_column(data.y, is_categorical=False)
+    target = scale_column(data.target.as_column(), is_categorical=False)
     sums = []
     for queries, neighbours in passes:
         weights = _pair_weights(data, queries, neighbours)

@@ -1,7 +1,7 @@
 """What every kind of target offers to the rest of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -34,11 +34,32 @@ class Target(ABC):
     plain_metric: ClassVar[str]
     # Whether the values of ``as_column`` are codes without an order.
     is_categorical: ClassVar[bool]
+    # The metric that scores a subset unless the user names one. None is ``default_metric``.
+    default_scoring: ClassVar[str | None] = None
+    # Whether an estimator's predictions only order the rows, and must be fitted to ``truth``.
+    has_unitless_predictions: ClassVar[bool] = False
 
-    @classmethod
-    @abstractmethod
-    def of(cls, y: NDArray[Any], called: str) -> Self:
-        """Check values that have no gaps. Messages speak of them as ``called``."""
+    @property
+    def parts(self) -> tuple["Target", ...]:
+        """The single targets that this one is made of."""
+        return (self,)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the columns of ``y``, if it has several."""
+        return ()
+
+    def split(self, predictions: Floats) -> list[Floats]:
+        """Each part's predictions."""
+        return [predictions]
+
+    def join(self, by_part: Sequence[Floats]) -> Floats:
+        """The inverse of `split`."""
+        return by_part[0]
+
+    def for_users(self, predictions: Floats) -> Floats:
+        """The predictions in the target's own units, and as a vector if there is one output."""
+        return predictions[:, 0] if self.n_outputs == 1 else predictions
 
     @abstractmethod
     def take(self, rows: Indices) -> Self:
@@ -63,6 +84,14 @@ class Target(ABC):
         """The task, in words for the user."""
         return self.task
 
+    def for_splitter(self) -> tuple[NDArray[Any], bool]:
+        """The ``y`` to hand to a scikit-learn splitter, and whether to stratify by it."""
+        return self.y, self.is_categorical
+
+    def n_informative_rows(self, rows: Rows) -> int | None:
+        """Those outside the commonest class, or with an event. None if every row tells."""
+        return None
+
     def wild_rows(self) -> Indices:
         """The few rows, if any, whose values lie so far out that they are likely mistakes."""
         return np.empty(0, np.intp)
@@ -78,6 +107,10 @@ class Target(ABC):
     @abstractmethod
     def truth(self, rows: Rows = ALL_ROWS) -> Floats:
         """The perfect predictions of these rows."""
+
+    def best_predictions(self) -> Floats:
+        """Those that get the best score under any metric."""
+        return self.truth()
 
     def null_prediction(self, rows: Rows, weights: Floats) -> Floats:
         """The best prediction that uses no columns, learned from these rows."""
@@ -99,6 +132,9 @@ class Target(ABC):
     def direct_metric(self, name: str) -> DirectMetric | None:
         """The metric of that name as a function of plain predictions, if this target has one."""
         return None
+
+    def check_estimator(self, final_estimator: Any) -> None:  # noqa: B027
+        """Raise an InputError if this estimator is known to be unable to learn this target."""
 
     def fallback_metric(self, estimator: Any) -> str | None:
         """The scoring name to use if the default metric cannot score this estimator."""

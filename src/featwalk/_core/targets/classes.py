@@ -56,6 +56,7 @@ class Classes(Target):
 
     @classmethod
     def of(cls, y: NDArray[Any], called: str) -> Self:
+        """Check values that have no gaps. Messages speak of them as ``called``."""
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) > min(MAX_CLASSES, max(MAX_WHOLE_NUMBER_CLASSES, len(y) / 2)):
             raise InputError(
@@ -63,7 +64,7 @@ class Classes(Target):
                 f"{MAX_CLASSES}, and two rows a class on average. If it is a quantity, "
                 "use regression."
             )
-        if classes.dtype.kind == "f" and (classes % 1).any():
+        if len(classes) > 1 and classes.dtype.kind == "f" and (classes % 1).any():
             raise InputError(
                 f"{called} holds fractions, which cannot be class labels. "
                 "Use regression, or convert the labels to text."
@@ -89,6 +90,10 @@ class Classes(Target):
 
     def describe(self) -> str:
         return f"{self.task} with {self.n_outputs} classes"
+
+    def n_informative_rows(self, rows: Rows) -> int:
+        counts = np.bincount(self.codes[rows])
+        return int(counts.sum() - counts.max())
 
     def as_column(self) -> Floats:
         return self.codes.astype(float)

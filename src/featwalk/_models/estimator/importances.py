@@ -62,7 +62,12 @@ def _own_importances(estimator: Any, X: Any, transformers: list[Any]) -> Floats 
         return np.asarray(estimator.booster_.feature_importance("gain"), float)
     if library == XGBOOST and is_made_of_trees(estimator):
         return _xgboost_gains(estimator.get_booster())
-    importances = None if library == XGBOOST else getattr(estimator, "feature_importances_", None)
+    try:
+        importances = (
+            None if library == XGBOOST else getattr(estimator, "feature_importances_", None)
+        )
+    except NotImplementedError:  # As in scikit-survival's forests.
+        return None
     if importances is not None:
         return np.ravel(importances).astype(float)
     if not hasattr(estimator, "coef_"):

@@ -4,8 +4,11 @@ from typing import Any
 
 from sklearn import ensemble
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
+from sklearn.utils import get_tags
 
 from featwalk._core.estimators import XGBOOST, boosting_library
 
@@ -39,6 +42,24 @@ def final_estimator(estimator: Any) -> Any:
     else:
         inner = getattr(estimator, "estimator", None)
     return final_estimator(inner) if hasattr(inner, "fit") else estimator
+
+
+def for_one_target(estimator: Any) -> Any | None:
+    """The estimator to fit to each of several targets. None if this one takes them all at once.
+
+    scikit-learn's wrappers that do the same are taken off. They fail on a label that has one value
+    in a fold, and hide the importances.
+    """
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        single = for_one_target(last)
+        return None if single is None else Pipeline([*estimator.steps[:-1], (name, single)])
+    if isinstance(estimator, MultiOutputClassifier | MultiOutputRegressor):
+        return estimator.estimator
+    is_search = isinstance(estimator, GridSearchCV | RandomizedSearchCV)
+    deciding = estimator.estimator if is_search else estimator
+    has_tags = hasattr(deciding, "__sklearn_tags__")
+    return None if has_tags and get_tags(deciding).target_tags.multi_output else estimator
 
 
 def is_made_of_trees(estimator: Any) -> bool:

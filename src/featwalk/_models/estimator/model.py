@@ -13,7 +13,7 @@ from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import seeded
 from featwalk._models.base import Fit, FitRequest, Model
 from featwalk._models.estimator.importances import column_importances
-from featwalk._models.estimator.kinds import is_made_of_trees
+from featwalk._models.estimator.kinds import final_estimator, is_made_of_trees
 from featwalk._models.estimator.preparation import Preparation
 from featwalk._models.estimator.settings import NoUsableColumnError
 from featwalk._models.predictions import Predictions, null_predictions
@@ -25,7 +25,7 @@ class EstimatorPredictions(Predictions):
 
     estimator: Any
     X: Any
-    # A ranker's scores have no unit, so they are put on the target's scale by (slope, intercept).
+    # A ranker's scores and a risk have no unit. (slope, intercept) puts them on the target's scale.
     rescaling: tuple[float, float] | None = None
 
     def values(self, variant: int = 0) -> Floats:
@@ -48,13 +48,18 @@ class EstimatorModel(Model):
     preparation: Preparation
     is_ranker: bool
     seed: int
+    # Whether it predicts one of several targets, which may be constant in a fold's training rows.
+    is_one_of_several: bool
 
     is_noisy = False
     releases_gil = False
     is_built_in = False
 
     @classmethod
-    def of(cls, estimator: Any, data: Dataset, config: ScoringConfig) -> Self:
+    def of(
+        cls, estimator: Any, data: Dataset, config: ScoringConfig, is_one_of_several: bool = False
+    ) -> Self:
+        data.target.check_estimator(final_estimator(estimator))
         estimator = seeded(estimator, config.seed)
         preparation = Preparation.of(estimator, data, config.seed)
         return cls(
@@ -63,6 +68,7 @@ class EstimatorModel(Model):
             preparation=preparation,
             is_ranker=holds_ranker(estimator),
             seed=config.seed,
+            is_one_of_several=is_one_of_several,
         )
 
     @property
@@ -78,7 +84,7 @@ class EstimatorModel(Model):
         train, test = request.fold
         weights = data.weights
         columns = np.flatnonzero(request.subset)
-        if not len(columns):
+        if not len(columns) or (self.is_one_of_several and data.target.is_constant(train)):
             return self._null_fit(request)
         X = self.preparation.columns_of(data.table.source, columns)
         X_train = _safe_indexing(X, train)
@@ -87,6 +93,10 @@ class EstimatorModel(Model):
             self.preparation.fit(estimator, X_train, columns, request.fold)
         except NoUsableColumnError:
             return self._null_fit(request)
+        rescaling = None
+        if self.is_ranker or data.target.has_unitless_predictions:
+            scores = data.target.predictions_of(estimator, X_train)[:, 0]
+            rescaling = _line(scores, data.target.as_column()[train])
         predictions = EstimatorPredictions(
             target=data.target,
             rows=test,
@@ -94,7 +104,7 @@ class EstimatorModel(Model):
             is_resampled=False,
             estimator=estimator,
             X=_safe_indexing(X, test),
-            rescaling=_line(estimator.predict(X_train), data.y[train]) if self.is_ranker else None,
+            rescaling=rescaling,
         )
         importances = column_importances(estimator, X_train) if request.with_importances else None
         return Fit(predictions, train, weights[train], importances=importances)

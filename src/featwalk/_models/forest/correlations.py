@@ -44,9 +44,10 @@ def squared_correlations(
 def _contrasts(target: EncodedTarget, weights: Floats) -> Any:
     """As (row, output). A column's squared products with them sum to its explained variance."""
     if not target.n_classes:
-        centred = target.value - weights @ target.value
-        deviation = np.sqrt(weights @ centred**2) or 1
-        return (weights * centred / deviation)[:, None]
+        values = target.vectors if len(target.vectors) else target.value[:, None]
+        centred = values - weights @ values
+        deviation = np.sqrt((weights @ centred**2).sum()) or 1
+        return weights[:, None] * centred / deviation
     shares = np.maximum(np.bincount(target.label, weights, target.n_classes), 1e-300)
     values = weights / np.sqrt(shares[target.label])
     cells = (np.arange(len(weights)), target.label)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from featwalk._core.arrays import Indices
-from featwalk._kernels.layout import ForestPlan, VoteSums, Workspace
+from featwalk._kernels.layout import ForestPlan, VoteSums, Workspace, count_outputs
 from featwalk._models.base import NO_ROWS, FitRequest
 from featwalk._models.forest.binned import BinnedData
 
@@ -28,10 +28,10 @@ class GrowingForest:
         self._seed = seeds.generate_state(1, np.uint64)[0]
         self._workspace = Workspace.allocate(data.columns, data.target, len(self._columns))
         n_rows = len(data.target.weight)
-        n_outputs = max(data.target.n_classes, 1)
+        n_outputs = count_outputs(data.target)
         self._paired_share = 0.0  # See ``FitRequest.paired_size`` and ``ForestPlan.paired_share``.
         if (size := request.paired_size) and size <= MAX_PAIRED_SIZE:
-            self._paired_share = n_candidates(size, data.target.n_classes > 0) / size
+            self._paired_share = n_candidates(size, data.has_labels) / size
         self.n_trees = 0
         self.sums = VoteSums(
             n_votes=np.zeros(n_rows, np.int32),
@@ -60,7 +60,7 @@ class GrowingForest:
         target = self._data.target
         plan = ForestPlan(
             subset=self._columns,
-            n_candidates=n_candidates(len(self._columns), has_classes=target.n_classes > 0),
+            n_candidates=n_candidates(len(self._columns), self._data.has_labels),
             paired_share=self._paired_share,
             train=train.astype(np.uint32),
             test=np.concatenate([importance_rows, test]).astype(np.uint32),

@@ -37,8 +37,9 @@ def sample_for(data: BinnedData, sampler: RowSampler, request: FitRequest) -> Sa
     target = EncodedTarget(
         n_classes=whole.n_classes,
         label=whole.label[rows],
-        value=whole.value if whole.n_classes else whole.value[rows],
-        rank=whole.rank if whole.n_classes else whole.rank[rows],
+        value=whole.value[rows] if len(whole.value) else whole.value,
+        vectors=whole.vectors[rows] if len(whole.vectors) else whole.vectors,
+        rank=whole.rank[rows] if len(whole.rank) else whole.rank,
         weight=whole.weight[rows] * factors,
     )
     columns = _take_rows(data.columns, np.flatnonzero(request.subset), rows, len(whole.weight))

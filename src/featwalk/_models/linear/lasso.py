@@ -32,7 +32,8 @@ def lasso_importances(design: Design) -> Floats:
         roots = np.sqrt(spectrum.values)[:, None]
         X = roots * spectrum.vectors.T
         y = spectrum.vectors.T @ screened.products / roots
-        y = y[:, 0] if y.shape[1] <= 2 else y  # The second of two classes mirrors the first.
+        if y.shape[1] == 1 or (y.shape[1] == 2 and np.allclose(y[:, 0], -y[:, 1])):
+            y = y[:, 0]  # The second of two classes mirrors the first.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             path = lasso_path(
                 X, y / np.linalg.norm(y), eps=LAST_PENALTY, alphas=N_PENALTIES, tol=TOLERANCE

@@ -1,0 +1,207 @@
+"""The target of a survival analysis: a time for each row, at which it had its event or was lost."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.checks import InputError, counted, listing
+from featwalk._core.doubts import warn
+from featwalk._core.targets.base import ALL_ROWS, DirectMetric, Rows, Target
+from featwalk._core.targets.concordance import concordance_index
+from featwalk._core.targets.numbers import PassthroughRegressor
+from featwalk._core.task import CONCORDANCE, SURVIVAL
+from featwalk._core.vectors import numbers_or_text
+
+RARE_EVENTS = 5  # Fewer events than this cannot be in each of five folds.
+# The spellings of an event, and of a censored row, that leave no doubt which is which.
+EVENT_WORDS = {"1", "true", "yes", "y", "event", "dead", "died", "deceased", "failed"}
+CENSORED_WORDS = {"0", "false", "no", "n", "censored", "alive", "living"}
+# Their models take a number or a class, and would fail on a structured array.
+PACKAGES_WITHOUT_SURVIVAL = ("sklearn", "lightgbm", "xgboost", "catboost")
+
+
+@dataclass(frozen=True)
+class Survival(Target):
+    """A prediction is a risk: the higher, the sooner the event. It is scored by concordance.
+
+    Our own models learn the risk by least squares on the null model's martingale residuals. Those
+    are the scores of the log-rank test, so a tree's split is such a test, and a linear fit is the
+    first Newton step of Cox's model.
+    """
+
+    residuals: Floats  # Each row's event, less the cumulative hazard at its time.
+
+    task = SURVIVAL
+    default_metric = "neg_martingale_squared_error"
+    default_scoring = CONCORDANCE
+    plain_metric = CONCORDANCE
+    is_categorical = False
+    has_unitless_predictions = True
+
+    @classmethod
+    def of(cls, y: NDArray[Any], called: str) -> Self:
+        """``y`` is a structured array. The event is its boolean field, or else its first."""
+        fields = y.dtype.names or ()
+        if len(fields) != 2:
+            raise InputError(
+                f"{called} must have two fields, the event and the time, as "
+                f"sksurv.util.Surv makes them. It has {listing(fields) or 'none'}."
+            )
+        event, time = sorted(fields, key=lambda field: y.dtype[field].kind != "b")
+        has_event = _read_events(y[event], f"The event {event!r}")
+        times = _read_times(y[time], f"The time {time!r}")
+        checked = np.empty(len(y), [(event, bool), (time, float)])
+        checked[event] = has_event
+        checked[time] = times
+        target = cls(checked, _martingale_residuals(has_event, times))
+        if target.is_constant():
+            raise InputError(
+                f"In {time!r} no row outlasts an event, so there is no order to predict."
+            )
+        return target
+
+    @property
+    def has_event(self) -> Mask:
+        return np.asarray(self.y[self.names[0]])
+
+    @property
+    def times(self) -> Floats:
+        return np.asarray(self.y[self.names[1]])
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.y.dtype.names or ()
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, y=self.y[rows], residuals=self.residuals[rows])
+
+    @property
+    def n_outputs(self) -> int:
+        return 1
+
+    @property
+    def strata(self) -> Indices:
+        return self.has_event.astype(np.intp)
+
+    @property
+    def familiar_metrics(self) -> list[str]:
+        return [CONCORDANCE]
+
+    def describe(self) -> str:
+        return f"{self.task} with {counted(int(self.has_event.sum()), 'event')}"
+
+    def for_splitter(self) -> tuple[NDArray[Any], bool]:
+        return self.strata, True
+
+    def n_informative_rows(self, rows: Rows) -> int:
+        return int(self.has_event[rows].sum())
+
+    def is_constant(self, rows: Rows = ALL_ROWS) -> bool:
+        """Whether no row is known to outlast another."""
+        has_event = self.has_event[rows]
+        times = self.times[rows]
+        first_event = times[has_event].min(initial=np.inf)
+        return not np.where(has_event, times > first_event, times >= first_event).any()
+
+    def as_column(self) -> Floats:
+        return self.residuals
+
+    def truth(self, rows: Rows = ALL_ROWS) -> Floats:
+        return self.residuals[rows, None]
+
+    def best_predictions(self) -> Floats:
+        """The residuals put every censored row too low to be in order among the events."""
+        return np.asarray(0.5 * self.has_event - rankdata(self.times, "dense"))[:, None]
+
+    def row_losses(self, predictions: Floats, rows: Rows = ALL_ROWS) -> Floats:
+        return np.asarray((predictions[..., 0] - self.residuals[rows]) ** 2)
+
+    def scorer(self, name: str) -> Any:
+        if name != CONCORDANCE:
+            raise InputError(
+                f"scoring={name!r} cannot score censored times. Use {CONCORDANCE!r}, or a "
+                "function of the estimator, X and y."
+            )
+        return _concordance_of_estimator
+
+    def direct_metric(self, name: str) -> DirectMetric | None:
+        return self._concordance if name == CONCORDANCE else None
+
+    def _concordance(self, predictions: Floats, rows: Indices, weights: Floats | None) -> float:
+        weights = np.ones(len(rows)) if weights is None else weights
+        return concordance_index(self.has_event[rows], self.times[rows], predictions[:, 0], weights)
+
+    def check_estimator(self, final_estimator: Any) -> None:
+        kind = type(final_estimator)
+        if kind.__module__.partition(".")[0] in PACKAGES_WITHOUT_SURVIVAL:
+            raise InputError(
+                f"{kind.__name__} cannot learn from censored times. Use 'forest', 'boosting', "
+                "'linear' or a model of scikit-survival."
+            )
+
+    def predictions_of(self, estimator: Any, X: Any) -> Floats:
+        return _risks(estimator, X)[:, None]
+
+    def passthrough_estimator(self) -> Any:
+        return PassthroughRegressor()
+
+
+def _risks(estimator: Any, X: Any) -> Floats:
+    """Some of scikit-survival's models predict a time in place of a risk, and say so."""
+    predicted = np.ravel(estimator.predict(X)).astype(float)
+    return predicted if getattr(estimator, "_predict_risk_score", True) else -predicted
+
+
+def _concordance_of_estimator(
+    estimator: Any, X: Any, y: NDArray[Any], sample_weight: Floats | None = None
+) -> float:
+    event, time = y.dtype.names or ()
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight
+    return concordance_index(y[event], y[time], _risks(estimator, X), weights)
+
+
+def _martingale_residuals(has_event: Mask, times: Floats) -> Floats:
+    """Under the Nelson-Aalen estimate of the cumulative hazard."""
+    _, time_of_row, n_rows_at = np.unique(times, return_inverse=True, return_counts=True)
+    n_at_risk = np.cumsum(n_rows_at[::-1])[::-1]
+    hazards = np.bincount(time_of_row, has_event) / n_at_risk
+    return np.asarray(has_event - np.cumsum(hazards)[time_of_row])
+
+
+def _read_events(given: NDArray[Any], called: str) -> Mask:
+    distinct, place_of_row = np.unique(numbers_or_text(given, called), return_inverse=True)
+    is_text = distinct.dtype.kind not in "biuf"
+    words = [str(each).casefold() if is_text else f"{float(each):g}" for each in distinct]
+    if not set(words) <= EVENT_WORDS | CENSORED_WORDS:
+        shown = listing(distinct.tolist() if is_text else map(float, words))
+        fault = "must have two values" if len(words) > 2 else "does not say which is the event"
+        raise InputError(
+            f"{called} {fault}: it has {shown}. Write 1 where the event happened, and 0 where the "
+            "row is censored."
+        )
+    has_event = np.isin(words, list(EVENT_WORDS))[place_of_row]
+    if not has_event.any():
+        raise InputError(f"{called} has no events: every row is censored.")
+    if has_event.sum() < RARE_EVENTS:
+        warn(
+            "rare_classes",
+            f"{called} has only {counted(int(has_event.sum()), 'event')}, so scores rest on few.",
+        )
+    return np.asarray(has_event)
+
+
+def _read_times(given: NDArray[Any], called: str) -> Floats:
+    times = numbers_or_text(given, called)
+    if times.dtype.kind not in "iuf":
+        raise InputError(f"{called} must hold numbers, but it has {times[0].item()!r}.")
+    n_negative = int((times < 0).sum())
+    if n_negative:
+        raise InputError(
+            f"{called} has {counted(n_negative, 'negative value')}, down to {times.min():g}. A "
+            "time runs from the start of the row's observation."
+        )
+    return times.astype(float)

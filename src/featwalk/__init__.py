@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from featwalk._assessment.slices import Slices, select_by_slice
     from featwalk._core.checks import InputError
     from featwalk._report.assessment import Assessment
-    from featwalk._selectors import RankSelector, SubsetSelector, score_subsets
+    from featwalk._selectors import RankSelector, RelevanceSelector, SubsetSelector, score_subsets
 
 __all__ = [
     "Assessment",
     "InputError",
     "RankSelector",
+    "RelevanceSelector",
     "Slices",
     "SubsetSelector",
     "assess",
@@ -25,6 +26,7 @@ _DEFINED_IN = {
     "Assessment": "_report.assessment",
     "InputError": "_core.checks",
     "RankSelector": "_selectors",
+    "RelevanceSelector": "_selectors",
     "Slices": "_assessment.slices",
     "SubsetSelector": "_selectors",
     "assess": "_assessment.assess",

@@ -93,7 +93,8 @@ class Terminal(ExitStack):
             task = bar.add_task("starting", total=1)
 
             def show(status: Status, n_evals: int) -> None:
-                description = f"{status.stage:9} {n_evals:4} subsets scored"
+                scored = f" {n_evals:4} subsets scored" if n_evals else ""
+                description = f"{status.stage:9}{scored}"
                 bar.update(task, completed=status.done, description=description)
                 if not is_live and status.stage not in shown_stages:
                     shown_stages.add(status.stage)

@@ -17,4 +17,5 @@ class StagePrinter:
         position = (status.stage, int(LINES_PER_RUN * status.done))
         if position != self._last_printed:
             self._last_printed = position
-            print(f"featwalk {status.done:4.0%} {status.stage} ({n_evals} scored)", file=sys.stderr)
+            scored = f" ({n_evals} scored)" if n_evals else ""
+            print(f"featwalk {status.done:4.0%} {status.stage}{scored}", file=sys.stderr)

@@ -8,6 +8,7 @@ from featwalk._core.checks import listing
 from featwalk._core.dataset import Dataset
 from featwalk._core.doubts import warn
 from featwalk._stats.copies import has_a_copy, has_many_copies, with_copies
+from featwalk._stats.neighbours import neighbours_are_near_copies
 from featwalk._stats.ranks import effective_rows
 
 # Weights leave too few rows if the effective number is under both of these.
@@ -25,14 +26,39 @@ def screened(data: Dataset) -> Dataset:
     return data if has_many_copies(data) else replace(data, copies=None)
 
 
+def screened_for_tests(data: Dataset) -> Dataset:
+    """As `screened`, for tests that count each row as evidence, and have no folds."""
+    data = with_copies(data)
+    if not has_many_copies(data):
+        data = replace(data, copies=None)
+    elif not _groups_hold_copies(data):
+        counted_once = data.groups is None
+        what = "Each counts with its copies as one." if counted_once else "Give them one group."
+        warn("copies", f"{_about_copies(data)} {what}")
+    if data.groups is None and neighbours_are_near_copies(data):
+        warn(
+            "time_order",
+            "Neighbouring rows are near copies, as in a time series, so they are no fresh evidence "
+            "and many discoveries may be false. Give long stretches of time as groups.",
+        )
+    return data
+
+
+def _about_copies(data: Dataset) -> str:
+    n_copied = 0 if data.copies is None else has_a_copy(data.copies).sum()
+    return (
+        f"{n_copied:,} of {data.n_rows:,} rows are copies or near copies of each other, as after a "
+        "join or oversampling."
+    )
+
+
 def warn_of_rows(data: Dataset) -> None:
     """Warn of many copies, wild values in the target, and extreme weights."""
     if data.copies is not None and has_many_copies(data) and not _groups_hold_copies(data):
         warn(
             "copies",
-            f"{has_a_copy(data.copies).sum():,} of {data.n_rows:,} rows are copies or near copies "
-            "of each other, as after a join or oversampling. They were kept on one side of each "
-            "fold. Oversample inside the model, if at all.",
+            f"{_about_copies(data)} They were kept on one side of each fold. Oversample inside "
+            "the model, if at all.",
         )
     wild = data.target.wild_rows()
     if len(wild):

@@ -19,11 +19,14 @@ MAX_PAIRED_SIZE = 120  # In columns. A paired draw looks at them all, which beyo
 class GrowingForest:
     """One forest, to which trees can be added. Only the sums of their votes are kept."""
 
-    def __init__(self, data: BinnedData, request: FitRequest, seed: int) -> None:
+    def __init__(
+        self, data: BinnedData, request: FitRequest, seed: int, min_node_rows: float
+    ) -> None:
         self._data = data
         self._deadline = request.deadline
         self._columns = np.flatnonzero(request.subset).astype(np.uint32)
-        self._leaf_sizes = LEAF_SIZES if request.with_variants else LEAF_SIZES[:1]
+        leaf_sizes = LEAF_SIZES if request.with_variants else LEAF_SIZES[:1]
+        self._leaf_sizes = np.maximum(leaf_sizes, min_node_rows)
         seeds = np.random.SeedSequence([seed, request.replicate])
         self._seed = seeds.generate_state(1, np.uint64)[0]
         self._workspace = Workspace.allocate(data.columns, data.target, len(self._columns))

@@ -43,6 +43,7 @@ class ForestModel(OutOfBagModel):
     n_trees: int
     min_trees: int  # At any effort.
     seed: int
+    min_node_rows: float = 0.0  # A node of no more rows is not split.
 
     is_noisy = True
     releases_gil = True
@@ -82,7 +83,7 @@ class ForestModel(OutOfBagModel):
 
     def fit(self, request: FitRequest) -> Fit:
         sample = sample_for(self.data, self.sampler, request)
-        forest = GrowingForest(sample.data, request, self.seed)
+        forest = GrowingForest(sample.data, request, self.seed, self.min_node_rows)
         train, test = sample.fold
         n_trees = self._n_trees(request)
         votes_on_train = request.choose_variant or request.with_importances
@@ -111,7 +112,7 @@ class ForestModel(OutOfBagModel):
 
     def fit_out_of_bag(self, request: FitRequest, with_preview: bool) -> Iterator[Fit]:
         sample = sample_for(self.data, self.sampler, request)
-        forest = GrowingForest(sample.data, request, self.seed)
+        forest = GrowingForest(sample.data, request, self.seed, self.min_node_rows)
         rows = sample.fold.train
         n_trees = self._n_trees(request)
 

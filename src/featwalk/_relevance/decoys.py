@@ -1,0 +1,150 @@
+"""Set the forest's importance of each column against that of decoys: shuffled copies of them all.
+
+It finds what neither a curve nor a product of two does, such as three columns that act together.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import rankdata
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._core.dataset import Dataset
+from featwalk._core.folds import Fold
+from featwalk._core.protocols import ScoringConfig
+from featwalk._core.targets import Numbers, Target
+from featwalk._core.targets.several import SeveralNumbers
+from featwalk._kernels.layout import DENSE, FEW_LEVELS, BinnedColumns
+from featwalk._models.base import NO_ROWS, FitRequest
+from featwalk._models.forest.model import ForestModel
+from featwalk._relevance.p_values import against_null
+
+N_RUNS = 4
+DECOY_STREAM = 7  # Keeps these draws apart from the run's other uses of its seed.
+N_TREES = 50
+MAX_ROWS = 5000  # For each forest. The other tests use every row.
+# A smaller node is not split. Such splits add more noise than signal to an importance.
+MIN_NODE_ROWS = 10
+MIN_NODE_SHARE = 0.01
+MIN_DECOYS = 50  # In a run. A narrow table is copied several times.
+# The share of the columns and decoys in each round. Among fewer, interactions show.
+ROUND_SHARES = (1.0, 0.3, 0.1, 0.04)
+MIN_ROUND_COLUMNS = 12
+# Beyond the greatest decoy, the p-value falls no faster than the importance to this power.
+MAX_TAIL_POWER = 4
+MIN_IMPORTANCE = 1e-9  # For the logarithm.
+NEIGHBOURS = 5  # With an adjustment, a row's decoy comes from about this many places away.
+
+
+@dataclass(frozen=True)
+class DecoyForests:
+    """The runs, each with decoys of its own. It can be sent to a worker."""
+
+    model: ForestModel
+    n_columns: int
+    blocks: Indices  # Of the rows, numbered from 0.
+    # For each block. Decoys come from blocks with a near one, and so keep their relation to it.
+    places: Floats
+    seed: int
+
+    @classmethod
+    def of(
+        cls, data: Dataset, residuals: Floats, adjusted: Floats | None, seed: int
+    ) -> "DecoyForests":
+        """``residuals`` is (row, output). ``adjusted`` is what any adjustment explains of a row."""
+        data = replace(data, target=_as_target(residuals))
+        config = ScoringConfig.of(data, scoring=None, cv=None, seed=seed)
+        model = ForestModel.of(data, config, N_TREES, MAX_ROWS)
+        min_node_rows = max(MIN_NODE_ROWS, MIN_NODE_SHARE * min(data.n_rows, MAX_ROWS))
+        blocks = np.unique(data.blocks, return_inverse=True)[1]
+        sizes = np.bincount(blocks)
+        places = sizes if adjusted is None else (np.bincount(blocks, adjusted) / sizes).round(5)
+        return cls(
+            # The few candidates of a classification are quicker, and the rounds make up for them.
+            replace(model, data=replace(model.data, has_labels=True), min_node_rows=min_node_rows),
+            n_columns=data.table.n_columns,
+            blocks=blocks,
+            places=rankdata(places),
+            seed=seed,
+        )
+
+    def run(self, number: int) -> Floats:
+        """The importances, summed over the rounds: of the columns, and then of the decoys."""
+        rng = np.random.default_rng([self.seed, DECOY_STREAM, number])
+        donors = [self._donor_rows(rng) for _ in range(math.ceil(MIN_DECOYS / self.n_columns))]
+        columns = _with_copies(self.model.data.columns, donors)
+        model = replace(self.model, data=replace(self.model.data, columns=columns))
+        all_rows = Fold(np.arange(len(self.blocks)), NO_ROWS)
+        totals = np.zeros(len(columns.kind))
+        latest = np.zeros(len(columns.kind))
+        for round_number, share in enumerate(ROUND_SHARES):
+            size = max(MIN_ROUND_COLUMNS, round(share * len(totals)))
+            subset = np.zeros(len(totals), bool)
+            subset[np.lexsort((rng.random(len(totals)), -latest))[:size]] = True
+            replicate = number * len(ROUND_SHARES) + round_number
+            request = FitRequest(
+                subset, all_rows, replicate=replicate, with_variants=False, with_importances=True
+            )
+            latest = np.full(len(totals), -np.inf)
+            latest[subset] = model.fit(request).importances
+            totals += np.maximum(latest, 0)
+        return totals
+
+    def p_values(self, runs: list[Floats]) -> Floats:
+        """A column's mean over the runs is set against the decoys of single runs.
+
+        Averaging both sides would certify a column that is merely lucky on these rows: it is as
+        lucky in every run, and a decoy is new in each.
+        """
+        importances = np.array(runs)
+        observed = importances[:, : self.n_columns].mean(axis=0)
+        null = importances[:, self.n_columns :].ravel()
+        # Too few decoys may have any importance to show a tail, so none counts as the least seen.
+        floor = null[null > 0].min(initial=max(null.max(), MIN_IMPORTANCE))
+        logs = [np.log(np.maximum(each, floor)) for each in (observed, null)]
+        return against_null(*logs, min_scale=1 / MAX_TAIL_POWER)
+
+    def _donor_rows(self, rng: np.random.Generator) -> Indices:
+        """For each row, the one whose cells its decoys take. A block takes those of one other."""
+        order = np.argsort(self.places + rng.normal(0, NEIGHBOURS, len(self.places)))
+        donors = np.empty(len(order), np.intp)
+        donors[order] = np.roll(order, 1)
+        sizes = np.bincount(self.blocks)
+        starts = np.cumsum(sizes) - sizes
+        by_block = np.argsort(self.blocks, kind="stable")
+        place_in_block = np.argsort(by_block) - starts[self.blocks]
+        donor = donors[self.blocks]
+        return np.asarray(by_block[starts[donor] + place_in_block % sizes[donor]])
+
+
+def _as_target(residuals: Floats) -> Target:
+    parts = [Numbers(output) for output in residuals.T]
+    return parts[0] if len(parts) == 1 else SeveralNumbers.of_parts(parts, [""] * len(parts))
+
+
+def _with_copies(columns: BinnedColumns, donors: list[Indices]) -> BinnedColumns:
+    """The columns, followed by a copy of them all for each array of donor rows."""
+    n_rows = len(donors[0])
+    orders = [np.arange(n_rows), *donors]
+    # One is added to the bins, since a sparse array would drop a zero.
+    cells = (columns.list_bins + np.int16(1), columns.list_rows, columns.list_start)
+    listed = sparse.csc_array(cells, shape=(n_rows, len(columns.kind))).tocsr()
+    lists = sparse.hstack([listed[rows] for rows in orders], format="csr").tocsc()
+    slots_per_copy = np.select(
+        [columns.kind == DENSE, columns.kind >= FEW_LEVELS],
+        [len(columns.dense), len(columns.levels)],
+    )
+    slots = [columns.slot + copy * slots_per_copy for copy in range(len(orders))]
+    return BinnedColumns(
+        kind=np.tile(columns.kind, len(orders)),
+        slot=np.concatenate(slots).astype(np.uint32),
+        dense=np.vstack([columns.dense.take(rows, axis=1) for rows in orders]),
+        common_bin=np.tile(columns.common_bin, len(orders)),
+        list_start=lists.indptr.astype(np.int64),
+        list_rows=lists.indices.astype(np.uint32),
+        list_bins=(lists.data - 1).astype(np.uint8),
+        levels=np.vstack([columns.levels.take(rows, axis=1) for rows in orders]),
+        n_levels=np.tile(columns.n_levels, len(orders)),
+    )

@@ -1,0 +1,185 @@
+"""``RelevanceSelector``: its parameters and fitted attributes. `relevance_run` does the work."""
+
+from contextlib import ExitStack
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.stats import false_discovery_control
+
+from featwalk._core.arrays import Floats, Mask
+from featwalk._core.checks import InputError, counted
+from featwalk._core.dataset import Dataset
+from featwalk._core.doubts import warn
+from featwalk._core.seeding import resolve_seed
+from featwalk._core.table import Table
+from featwalk._engine.engine import Progress
+from featwalk._engine.identity import identify
+from featwalk._engine.journal import Journal
+from featwalk._engine.workers import Workers
+from featwalk._models.threads import one_thread
+from featwalk._relevance.p_values import smallest_p_value
+from featwalk._selectors.base import BaseSelector
+from featwalk._selectors.relevance_run import RelevanceRun
+from featwalk._selectors.screening import screened_for_tests
+from featwalk._selectors.selection import Selection
+
+
+class RelevanceSelector(BaseSelector):
+    """Keep every column that carries signal, at a stated false discovery rate.
+
+    A column is relevant if it is not independent of the target and of the columns that act on it.
+    So both of two twins are kept, and so is a mere correlate of a cause. For a small set that
+    predicts well, use `SubsetSelector`.
+
+    Parameters
+    ----------
+    fdr : float, default=0.1
+        The false discovery rate, above 0 and below 1: the share of the kept columns that may be
+        noise, on average. The p-values and q-values do not depend on it.
+    adjust_for : mask, list of indices or names, or None, default=None
+        Ask what a column tells beyond these, such as a batch or an age. They are not kept.
+    task : {"auto", "classification", "regression"}, default="auto"
+        With "auto", text, booleans, categories or at most 20 distinct whole numbers mean
+        classification.
+    categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
+        Columns to treat as categories, besides those of text or category dtype.
+    checkpoint : path or None, default=None
+        A folder in which to keep each finished part. The same call then resumes from there.
+    n_jobs : int or None, default=None
+        Workers; -1 uses every core. The result does not depend on it.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of the shuffles and the forests. None draws one, and keeps it in ``seed_``.
+    verbose : int, default=0
+        Above 0, print progress to standard error.
+
+    Attributes
+    ----------
+    p_values_ : ndarray
+        One for each column, of at least 1e-12. It is 1 for a column that is constant or adjusted
+        for, which is not tested.
+    q_values_ : ndarray
+        For each column, the least ``fdr`` at which it is kept (Benjamini and Hochberg).
+    scores_ : ndarray
+        Minus the base-10 logarithm of the p-value before its floor, so that the clearest columns
+        have an order too. It measures evidence, not the size of an effect.
+    support_ : ndarray of bool
+        The discoveries: the columns whose q-value is at most ``fdr``. There may be none.
+    task_ : {"classification", "regression", "survival"}
+        The task, as given or inferred.
+    seed_ : int
+        Pass it as ``random_state`` to repeat the run.
+    n_features_in_ : int
+        The number of columns that ``fit`` saw.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` was a data frame whose names are all text.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from featwalk import RelevanceSelector
+    >>> X = np.random.default_rng(0).normal(size=(500, 30))
+    >>> X[:, 9] = X[:, 0] + 0.1 * X[:, 9]
+    >>> y = X[:, 0] + X[:, 2] * X[:, 7]
+    >>> RelevanceSelector(fdr=0.05, random_state=0).fit(X, y).get_support(indices=True)
+    array([0, 2, 7, 9])
+    """
+
+    def __init__(
+        self,
+        *,
+        fdr: float = 0.1,
+        adjust_for: Any = None,
+        task: str = "auto",
+        categorical_features: Any = "from_dtype",
+        checkpoint: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.fdr = fdr
+        self.adjust_for = adjust_for
+        self.task = task
+        self.categorical_features = categorical_features
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit_dataset(
+        self, data: Dataset, progress: Progress | None, left_out: Mask | None = None
+    ) -> None:
+        check_fdr("fdr", self.fdr)
+        is_adjusting = self._named_columns(data.table)
+        is_tested = data.table.varying_columns() & ~is_adjusting
+        if left_out is not None:
+            is_tested &= ~left_out
+        seed = resolve_seed(self.random_state)
+        data = screened_for_tests(data)
+        floor = smallest_p_value(data)
+        p_values = np.ones(len(is_tested))
+        q_values = np.ones(len(is_tested))
+        if is_tested.any():
+            self._warn_if_too_few(data, floor * is_tested.sum())
+        if is_tested.any() and floor < 1:
+            p_values[is_tested], seed = self._test(data, is_adjusting, is_tested, seed, progress)
+        self.scores_ = np.abs(np.log10(p_values))
+        self.p_values_ = np.maximum(p_values, floor)
+        q_values[is_tested] = false_discovery_control(self.p_values_[is_tested])
+        self.q_values_ = q_values
+        self.support_ = q_values <= self.fdr
+        self.task_ = data.task
+        self.seed_ = seed
+
+    def _test(
+        self,
+        data: Dataset,
+        is_adjusting: Mask,
+        is_tested: Mask,
+        seed: int,
+        progress: Progress | None,
+    ) -> tuple[Floats, int]:
+        """The tested columns' p-values, and the seed that they have: a resumed run's first."""
+        with ExitStack() as stack:
+            journal = None
+            if self.checkpoint is not None:
+                given_seed = None if self.random_state is None else seed
+                settings = ("relevance", is_adjusting, is_tested, given_seed)
+                journal = stack.enter_context(
+                    Journal(self.checkpoint, identify(data, settings), seed)
+                )
+                seed = journal.seed
+            stack.enter_context(one_thread())
+            workers = stack.enter_context(Workers(self.n_jobs))
+            adjusting = np.flatnonzero(is_adjusting)
+            run = RelevanceRun(data, adjusting, is_tested, seed, workers, journal, progress)
+            return run.p_values(), seed
+
+    def _warn_if_too_few(self, data: Dataset, least_lone_q_value: float) -> None:
+        if least_lone_q_value <= self.fdr:
+            return
+        n_blocks = len(np.unique(data.blocks))
+        have = counted(n_blocks, "row" if n_blocks == data.n_rows else "independent group")
+        warn(
+            "too_few_rows",
+            f"With {have}, the rows are too few: even a column that followed the target perfectly "
+            f"could not be a discovery by itself at fdr={self.fdr}. Finding nothing says nothing. "
+            "Get more rows, or test fewer columns.",
+        )
+
+    def _select(
+        self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
+    ) -> Selection:
+        """Left-out columns stay in the table, because ``adjust_for`` may name one by position."""
+        if self._has_users_fit():
+            return super()._select(data, left_out=left_out, progress=progress)
+        self._fit_dataset(data, progress, left_out)
+        return Selection(self.support_)
+
+    def _named_columns(self, table: Table) -> Mask:
+        return table.mask([] if self.adjust_for is None else self.adjust_for, "adjust_for")
+
+
+def check_fdr(name: str, fdr: Any) -> None:
+    if not isinstance(fdr, Real) or not 0 < float(fdr) < 1:
+        raise InputError(f"{name} must be a share above 0 and below 1, such as 0.1, not {fdr!r}.")

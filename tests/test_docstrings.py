@@ -13,6 +13,7 @@ RESULT_TYPES = ["featwalk.Assessment", "featwalk.Slices"]
 MAIN_NAMES = [
     "featwalk.SubsetSelector",
     "featwalk.RankSelector",
+    "featwalk.RelevanceSelector",
     "featwalk.assess",
     "featwalk.score_subsets",
     "featwalk.select_by_slice",

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import frame, kept, planted
 
-from featwalk import SubsetSelector, score_subsets
+from featwalk import RelevanceSelector, SubsetSelector, score_subsets
 from featwalk.objectives import Forest
 from featwalk.searches import Guided
 
@@ -24,8 +24,10 @@ NO_BOOTSTRAP_PASSES = {
 }
 
 
-@parametrize_with_checks([SubsetSelector()], expected_failed_checks=lambda _: NO_BOOTSTRAP_PASSES)
-@pytest.mark.filterwarnings("ignore:.*rare classes")
+@parametrize_with_checks(
+    [SubsetSelector(), RelevanceSelector()], expected_failed_checks=lambda _: NO_BOOTSTRAP_PASSES
+)
+@pytest.mark.filterwarnings("ignore:.*(rare classes|rows are too few|No features were)")
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -40,7 +40,7 @@ def select(
     target: flags.Target,
     event: flags.Event = None,
     out: flags.Out = None,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    report: flags.Report = None,
     assess: Annotated[
         bool | None,
         Option(help="Rerun the selection in folds, for a verdict.", show_default="assess"),
@@ -78,9 +78,7 @@ def select(
     max_cost: Annotated[float | None, Option(help="The most that a subset may cost.")] = None,
     max_evals: Annotated[int | None, Option(help="Score at most this many subsets.")] = None,
     max_time: flags.MaxTime = None,
-    checkpoint: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Keep every score, so that a rerun resumes.")
-    ] = None,
+    checkpoint: flags.Checkpoint = None,
     seed: flags.Seed = None,
     jobs: flags.Jobs = -1,
     scheduler: flags.Scheduler = None,
@@ -135,10 +133,64 @@ def select(
 
 
 @app.command()
+@reads_a_table
+def relevant(
+    file: File,
+    target: flags.Target,
+    event: flags.Event = None,
+    fdr: Annotated[float, Option(help="The share of the discoveries that may be false.")] = 0.1,
+    adjust_for: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Ask what a column tells beyond this one; repeatable."),
+    ] = None,
+    out: flags.Out = None,
+    report: flags.Report = None,
+    as_json: flags.Json = False,
+    ignore: flags.Ignore = None,
+    keep: flags.Keep = None,
+    categorical: flags.Categorical = None,
+    task: flags.Task = "auto",
+    groups: Annotated[
+        str | None, Option(metavar="COLUMN", help="Rows with one value are no fresh evidence.")
+    ] = None,
+    checkpoint: flags.Checkpoint = None,
+    seed: flags.Seed = None,
+    jobs: flags.Jobs = -1,
+    scheduler: flags.Scheduler = None,
+) -> None:
+    """Find every column that carries signal, at a stated false discovery rate."""
+    from featwalk._cli.terminal import Terminal
+
+    with Terminal(as_json) as terminal:
+        from featwalk._cli.discovering import run_relevant
+        from featwalk._cli.reading import Source
+
+        source = Source.of(
+            file,
+            target,
+            event=event,
+            ignore=ignore,
+            keep=keep,
+            categorical=categorical,
+            groups=groups,
+            adjust_for=adjust_for,
+        )
+        run_relevant(
+            terminal,
+            source,
+            {"task": task, "fdr": fdr},
+            {"random_state": seed, "n_jobs": -1 if scheduler else jobs, "checkpoint": checkpoint},
+            scheduler=scheduler,
+            out=out,
+            report=report,
+        )
+
+
+@app.command()
 @copies_a_table
 def apply(
     result: Annotated[
-        Path, Argument(metavar="RESULT", help="What select or rank wrote with --out.")
+        Path, Argument(metavar="RESULT", help="What select, rank or relevant wrote with --out.")
     ],
     file: File,
     out: Annotated[

@@ -23,6 +23,10 @@ Event = Annotated[
     Option(metavar="COLUMN", help="The target is a time: this is 1 at an event, 0 if censored."),
 ]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JSON.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")]
+Checkpoint = Annotated[
+    Path | None, Option(metavar="FOLDER", help="Keep finished work, so that a rerun resumes.")
+]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")
 ]

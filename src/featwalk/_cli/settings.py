@@ -88,12 +88,14 @@ def saved_settings(flags: dict[str, Any], source: Source) -> dict[str, Any]:
     return saved | source.as_settings()
 
 
-def command_to_repeat(source: Source, settings: dict[str, Any], seed: int) -> str:
+def command_to_repeat(
+    source: Source, settings: dict[str, Any], seed: int, command: str = "select"
+) -> str:
     """A shell command that gives the same result, when run in the table's folder."""
     name = source.file.path.name
     if name.startswith("-") and name != "-":  # It would pass for a flag.
         name = f"./{name}"
-    words = ["featwalk", "select", name]
+    words = ["featwalk", command, name]
     for setting, given in {"target": source.roles.targets, **settings, "seed": seed}.items():
         flag = f"--{setting.replace('_', '-')}"
         for value in given if isinstance(given, list | tuple) else [given]:

@@ -1,4 +1,4 @@
-"""The JSON file that ``select`` and ``rank`` write, and ``apply`` reads."""
+"""The JSON file that ``select``, ``rank`` and ``relevant`` write, and ``apply`` reads."""
 
 import json
 from importlib.metadata import version
@@ -40,7 +40,7 @@ def write_result(out: Path | None, result: dict[str, Any]) -> None:
 
 def read_result(path: Path) -> dict[str, Any]:
     """Check only what ``apply`` needs, so that a result may be written by hand."""
-    wanted = "Give the file that select or rank wrote with --out, and then the table."
+    wanted = "Give the file that select, rank or relevant wrote with --out, and then the table."
     try:
         result = json.loads(path.read_bytes())
     except OSError as error:
@@ -55,6 +55,8 @@ def read_result(path: Path) -> dict[str, Any]:
             "Upgrade featwalk."
         )
     names = result.get("selected")
+    if names == [] and "fdr" in result:
+        raise InputError(f"{path} has no discovery, so there is no column to keep.")
     if not (names and isinstance(names, list) and all(isinstance(each, str) for each in names)):
         raise InputError(f'{path} has no list of column names under "selected". {wanted}')
     return result

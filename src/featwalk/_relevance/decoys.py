@@ -24,18 +24,22 @@ from featwalk._relevance.p_values import against_null
 N_RUNS = 4
 DECOY_STREAM = 7  # Keeps these draws apart from the run's other uses of its seed.
 N_TREES = 50
+# A table of at most so many columns can afford more.
+NARROW_COLUMNS = 100
+N_NARROW_TREES = 100
 MAX_ROWS = 5000  # For each forest. The other tests use every row.
 # A smaller node is not split. Such splits add more noise than signal to an importance.
-MIN_NODE_ROWS = 10
-MIN_NODE_SHARE = 0.01
-MIN_DECOYS = 50  # In a run. A narrow table is copied several times.
-# The share of the columns and decoys in each round. Among fewer, interactions show.
-ROUND_SHARES = (1.0, 0.3, 0.1, 0.04)
-MIN_ROUND_COLUMNS = 12
-# Beyond the greatest decoy, the p-value falls no faster than the importance to this power.
-MAX_TAIL_POWER = 4
-MIN_IMPORTANCE = 1e-9  # For the logarithm.
-NEIGHBOURS = 5  # With an adjustment, a row's decoy comes from about this many places away.
+MIN_NODE_ROWS = 5
+MIN_NODE_SHARE = 0.004
+MIN_DECOYS = 20  # In a run. A narrow table is copied several times.
+# Each round keeps this share of the columns and decoys, down to so many. Among fewer columns, an
+# interaction shows.
+KEPT_SHARE = 0.4
+MIN_ROUND_COLUMNS = 5
+MAX_ROUNDS = 20  # It only keeps the runs' random draws apart.
+# Beyond the greatest decoy, a p-value falls this many times more slowly than the decoys suggest.
+TAIL_CAUTION = 2
+NEIGHBOURS = 5  # A block's decoys come from about this many places away.
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,8 @@ class DecoyForests:
     model: ForestModel
     n_columns: int
     blocks: Indices  # Of the rows, numbered from 0.
-    # For each block. Decoys come from blocks with a near one, and so keep their relation to it.
+    # Each block's rank by what the adjustment explains, and then by its weight. Its decoys come
+    # from a block of a near rank, and so keep their relation to both.
     places: Floats
     seed: int
 
@@ -56,11 +61,14 @@ class DecoyForests:
         """``residuals`` is (row, output). ``adjusted`` is what any adjustment explains of a row."""
         data = replace(data, target=_as_target(residuals))
         config = ScoringConfig.of(data, scoring=None, cv=None, seed=seed)
-        model = ForestModel.of(data, config, N_TREES, MAX_ROWS)
+        n_trees = N_NARROW_TREES if data.table.n_columns <= NARROW_COLUMNS else N_TREES
+        model = ForestModel.of(data, config, n_trees, MAX_ROWS)
         min_node_rows = max(MIN_NODE_ROWS, MIN_NODE_SHARE * min(data.n_rows, MAX_ROWS))
         blocks = np.unique(data.blocks, return_inverse=True)[1]
-        sizes = np.bincount(blocks)
-        places = sizes if adjusted is None else (np.bincount(blocks, adjusted) / sizes).round(5)
+        keys = [np.bincount(blocks, data.weights)]
+        if adjusted is not None:
+            keys.insert(0, (np.bincount(blocks, adjusted) / np.bincount(blocks)).round(5))
+        places = np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1]
         return cls(
             # The few candidates of a classification are quicker, and the rounds make up for them.
             replace(model, data=replace(model.data, has_labels=True), min_node_rows=min_node_rows),
@@ -79,11 +87,10 @@ class DecoyForests:
         all_rows = Fold(np.arange(len(self.blocks)), NO_ROWS)
         totals = np.zeros(len(columns.kind))
         latest = np.zeros(len(columns.kind))
-        for round_number, share in enumerate(ROUND_SHARES):
-            size = max(MIN_ROUND_COLUMNS, round(share * len(totals)))
+        for round_number, size in enumerate(_round_sizes(len(totals))):
             subset = np.zeros(len(totals), bool)
             subset[np.lexsort((rng.random(len(totals)), -latest))[:size]] = True
-            replicate = number * len(ROUND_SHARES) + round_number
+            replicate = number * MAX_ROUNDS + round_number
             request = FitRequest(
                 subset, all_rows, replicate=replicate, with_variants=False, with_importances=True
             )
@@ -101,10 +108,9 @@ class DecoyForests:
         importances = np.array(runs)
         observed = importances[:, : self.n_columns].mean(axis=0)
         null = importances[:, self.n_columns :].ravel()
-        # Too few decoys may have any importance to show a tail, so none counts as the least seen.
-        floor = null[null > 0].min(initial=max(null.max(), MIN_IMPORTANCE))
-        logs = [np.log(np.maximum(each, floor)) for each in (observed, null)]
-        return against_null(*logs, min_scale=1 / MAX_TAIL_POWER)
+        # Where real columns crowd them out, too few decoys have any importance to show a tail.
+        min_scale = 1 / min(len(self.blocks), MAX_ROWS)
+        return against_null(observed, null, min_scale, TAIL_CAUTION)
 
     def _donor_rows(self, rng: np.random.Generator) -> Indices:
         """For each row, the one whose cells its decoys take. A block takes those of one other."""
@@ -117,6 +123,13 @@ class DecoyForests:
         place_in_block = np.argsort(by_block) - starts[self.blocks]
         donor = donors[self.blocks]
         return np.asarray(by_block[starts[donor] + place_in_block % sizes[donor]])
+
+
+def _round_sizes(n_columns: int) -> list[int]:
+    sizes = [n_columns]
+    while sizes[-1] > MIN_ROUND_COLUMNS:
+        sizes.append(max(MIN_ROUND_COLUMNS, round(KEPT_SHARE * sizes[-1])))
+    return sizes
 
 
 def _as_target(residuals: Floats) -> Target:

@@ -17,16 +17,17 @@ MIN_P_VALUE = 1e-12  # So far out in the tail, the digits would mean nothing.
 TIE_TOLERANCE = 1e-4  # Evidence is summed in single precision, so equal values may differ.
 
 
-def against_null(observed: Floats, null: Floats, min_scale: float) -> Floats:
+def against_null(observed: Floats, null: Floats, min_scale: float, caution: float = 1) -> Floats:
     """The share of the null values, those of all the columns, that are at least as great.
 
-    Beyond the greatest, the share is taken to fall exponentially, as it does among the last few, but
-    by a factor of e in no less than ``min_scale``.
+    Beyond the greatest, the share is taken to fall exponentially, as it does among the last few.
+    The step in which it falls by a factor of e is at least ``min_scale``, and is widened by
+    ``caution``.
     """
     null = np.sort(null)
     n_as_great = len(null) - np.searchsorted(null, observed - TIE_TOLERANCE)
     tail = null[-N_TAIL_VALUES:]
-    scale = max(min_scale, float(np.mean(tail - tail[0])))
+    scale = caution * max(min_scale, float(np.mean(tail - tail[0])))
     excess = np.maximum(observed - null[-1], 0)
     return np.asarray((1 + n_as_great) / (1 + len(null)) * np.exp(-excess / scale))
 

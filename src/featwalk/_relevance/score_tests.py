@@ -84,7 +84,7 @@ class ScoreTests:
 
 
 def shuffled_evidence(terms: ColumnTerms, shuffled: Terms) -> Floats:
-    """As (shuffle, column), the greater of the two tests'. ``shuffled`` is (shuffle, output, row)."""
+    """The greater test's, as (shuffle, column). ``shuffled`` is (shuffle, output, row)."""
     n_shuffles, n_outputs, n_rows = shuffled.shape
     statistics = []
     for each in terms:

@@ -51,7 +51,7 @@ class _Pass:
         return np.asarray(self.tests.evidence(terms, self.residuals[0]).max(axis=0))
 
     def second(self, chunk: Chunk) -> tuple[Floats, Floats, Floats]:
-        """The evidence with the strong columns fitted, that of the shuffles, and the pairs' test."""
+        """The evidence beside the strong columns, that of the shuffles, and the pairs' test."""
         assert self.partners is not None
         terms = self.adjustment.column_terms(self.table, chunk)
         residuals = self.residuals[-1]

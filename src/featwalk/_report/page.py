@@ -1,20 +1,15 @@
 """The report: one HTML file that needs no network."""
 
-import base64
-import io
-import warnings
 from importlib.metadata import version
 from typing import NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from matplotlib import rc_context, style
-from matplotlib.figure import Figure
 
 from featwalk._core.checks import printable
 from featwalk._report.budgets import budget_metrics, budget_rows
 from featwalk._report.charts import CHARTS, MAX_BARS
 from featwalk._report.data import AssessmentData, ScoreTable
+from featwalk._report.html import chart_as_url, template
 from featwalk._report.reasons import Reason, reasons, removal_metric
 from featwalk._report.targets import target_rows
 from featwalk._report.words import SUBSET_NAMES, WARNING_PREFIX, shown_as, stability_text
@@ -29,8 +24,6 @@ LOW_CHART = 1.9
 TALL_CHART = 3.0
 BAR_HEIGHT = 0.17
 BAR_CHART_MARGINS = 0.9
-# Text stays text, so the reader's fonts draw any script. The salt keeps the page repeatable.
-SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "featwalk", "font.size": 9.5}
 
 
 class _ScoreCell(NamedTuple):
@@ -46,7 +39,7 @@ def render(assessment: AssessmentData) -> str:
         name: _chart_as_url(assessment, name, height)
         for name, height in _chart_heights(assessment).items()
     }
-    return _template().render(
+    return template("report.html").render(
         assessment=assessment,
         details=details,
         rows=rows,
@@ -99,18 +92,6 @@ def _error_in_words(assessment: AssessmentData) -> str:
     return f"On unseen rows, {shown.name} is {score}, {rivals}."
 
 
-def _template() -> Template:
-    templates = Environment(
-        loader=PackageLoader("featwalk._report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["printable"] = printable
-    return templates.get_template("report.html")
-
-
 def _score_cells(table: ScoreTable) -> dict[str, list[_ScoreCell]]:
     """By the metric's name, a cell for the selection and for each baseline."""
     cells: dict[str, list[_ScoreCell]] = {}
@@ -139,11 +120,6 @@ def _chart_heights(assessment: AssessmentData) -> dict[str, float]:
 
 
 def _chart_as_url(assessment: AssessmentData, name: str, height: float) -> str:
-    """An SVG for an ``img`` tag, where nothing can run and no id can clash with another chart's."""
-    svg = io.BytesIO()
-    with style.context("default"), rc_context(SVG_SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((CHART_WIDTH, height), layout="constrained")
-        CHARTS[name](assessment, figure.subplots())
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return chart_as_url(
+        lambda figure: CHARTS[name](assessment, figure.subplots()), CHART_WIDTH, height
+    )

@@ -1,0 +1,1 @@
+"""Several targets and censored times, judged by outside models on untouched rows."""

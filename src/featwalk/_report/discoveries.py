@@ -1,0 +1,105 @@
+"""The report on the relevant columns."""
+
+import math
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from featwalk._core.arrays import Floats
+from featwalk._core.checks import counted
+from featwalk._report.html import chart_as_url, template
+from featwalk._report.style import BLUE, GREY, ORANGE, PALE, short_name
+
+MAX_BARS = 40
+N_RUNNERS_UP = 5
+# In inches.
+CHART_WIDTH = 8.0
+BAR_HEIGHT = 0.2
+CHART_MARGINS = 1.1
+MIN_BAR_SLOTS = 4
+
+
+class Tested(NamedTuple):
+    """One column's result."""
+
+    column: str
+    p_value: float
+    q_value: float
+    cluster: int | None  # Discoveries that are alike share one. None for any other column.
+
+
+@dataclass(frozen=True)
+class Discoveries:
+    """The plain data of the page and of the terminal's table."""
+
+    target: str
+    fdr: float
+    n_tested: int
+    adjusted_for: list[str]
+    found: list[Tested]  # By cluster, and the clearest first.
+    others: list[Tested]  # The clearest first.
+    likeness: Floats  # Between the first of those found.
+    warnings: list[str]
+
+    @property
+    def headline(self) -> str:
+        among = f"{counted(self.n_tested, 'column')} at a false discovery rate of {self.fdr:g}"
+        beyond = f", beyond {', '.join(self.adjusted_for)}" if self.adjusted_for else ""
+        if not self.found:
+            return f"No discovery among {among}{beyond}. That does not show that there is none."
+        how_many = f"{len(self.found):,} {'discoveries' if self.found[1:] else 'discovery'}"
+        return (
+            f"{how_many} among {among}{beyond}. On average, at most {100 * self.fdr:g}% of such a "
+            "list is false."
+        )
+
+
+def q_value_text(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.001 else f"{value:.0e}"
+
+
+def render(discoveries: Discoveries, command: str, notes: list[str]) -> str:
+    """The page's HTML. ``notes`` say how the table was read."""
+    n_bars = min(MAX_BARS, len(discoveries.found))
+    height = CHART_MARGINS + BAR_HEIGHT * max(n_bars, MIN_BAR_SLOTS)
+    chart = ""
+    if n_bars:
+        chart = chart_as_url(lambda figure: _draw(discoveries, figure), CHART_WIDTH, height)
+    return template("discoveries.html").render(
+        discoveries=discoveries,
+        runners_up=discoveries.others[:N_RUNNERS_UP],
+        chart=chart,
+        n_bars=n_bars,
+        as_text=q_value_text,
+        command=command,
+        notes=notes,
+        version=version("featwalk"),
+    )
+
+
+def _draw(discoveries: Discoveries, figure: Figure) -> None:
+    """A bar for each discovery, on a band for its cluster, and beside it how alike they are."""
+    shown = discoveries.found[:MAX_BARS]
+    rows = np.arange(len(shown))
+    bars, grid = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    for row, each in enumerate(shown):
+        if each.cluster and each.cluster % 2:
+            bars.axhspan(row - 0.5, row + 0.5, color=PALE, linewidth=0)
+    bars.barh(rows, [-math.log10(each.q_value) for each in shown], color=BLUE, height=0.6)
+    bars.axvline(-math.log10(discoveries.fdr), color=ORANGE, label=f"q = {discoveries.fdr:g}")
+    bars.set_yticks(rows, [short_name(each.column) for each in shown], parse_math=False, size=8)
+    bars.set(xlabel="evidence: -log10 of the q-value")
+    bars.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
+    bars.spines[["top", "right"]].set_visible(False)
+
+    edges = np.arange(len(shown) + 1) - 0.5
+    likeness = discoveries.likeness[: len(shown), : len(shown)]
+    cells = grid.pcolormesh(edges, edges, likeness, cmap="Blues", vmin=0, vmax=1)
+    grid.set(xticks=[], xlabel="the same columns, in this order")
+    grid.tick_params(left=False)
+    grid.spines[:].set_color(GREY)
+    grid.set_ylim(len(shown) - 0.5, -0.5)
+    figure.colorbar(cells, ax=grid, label="likeness")

@@ -9,12 +9,19 @@ import pytest
 from release.interface import PUBLIC_MODULES
 
 # Users get these from featwalk and never call them, so they describe attributes instead.
-RESULT_TYPES = ["featwalk.Assessment", "featwalk.Slices"]
+RESULT_TYPES = ["featwalk.Assessment", "featwalk.Comparison", "featwalk.Slices"]
+# Nor do they call these: they write a class that fits a protocol, and are handed a problem.
+NEVER_CALLED = [
+    "featwalk.InputError",
+    *(f"featwalk.extend.{name}" for name in ("Search", "Objective", "Ranking", "Problem")),
+]
 MAIN_NAMES = [
     "featwalk.SubsetSelector",
     "featwalk.RankSelector",
     "featwalk.RelevanceSelector",
     "featwalk.assess",
+    "featwalk.compare",
+    "featwalk.envs.TraverseEnv",
     "featwalk.score_subsets",
     "featwalk.select_by_slice",
     "featwalk.construction.CandidateFeatures",
@@ -29,9 +36,7 @@ FIT_METHODS = [
     if hasattr(pkgutil.resolve_name(name), method)
 ]
 CALLED_NAMES = [
-    name
-    for name in PUBLIC_NAMES + FIT_METHODS
-    if name not in [*RESULT_TYPES, "featwalk.InputError"]
+    name for name in PUBLIC_NAMES + FIT_METHODS if name not in RESULT_TYPES + NEVER_CALLED
 ]
 FUNCTIONS = [name for name in CALLED_NAMES if inspect.isfunction(pkgutil.resolve_name(name))]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from command_line import featwalk as run
+from release.interface import PUBLIC_MODULES
 from sklearn.datasets import load_wine
 
 import featwalk
@@ -49,12 +50,15 @@ def test_the_commands_in_the_manual_run(tmp_path, monkeypatch):
     assert len(list(tmp_path.iterdir())) == 5
 
 
-@pytest.mark.parametrize("place", ["", ".objectives", ".searches", ".rankings", ".construction"])
+@pytest.mark.parametrize("place", PUBLIC_MODULES)
 def test_the_reference_has_every_public_signature(place):
     page = " ".join((ROOT / "docs" / "api.md").read_text("utf-8").replace('"', "'").split())
-    module = pkgutil.resolve_name(f"featwalk{place}")
+    module = pkgutil.resolve_name(place)
     for name in module.__all__:
-        if name in ("Assessment", "Slices", "InputError"):  # Users get these, and never call them.
+        if place == "featwalk.extend":  # These have a page of their own.
+            assert f"`{name}" in (ROOT / "docs" / "extending.md").read_text("utf-8")
+            continue
+        if name in ("Assessment", "Comparison", "Slices", "InputError"):  # Users never call these.
             assert f"### {name} " in page
             continue
         parameters = inspect.signature(getattr(module, name)).parameters.values()

@@ -5,35 +5,44 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from featwalk._assessment.assess import assess
+    from featwalk._assessment.compare import compare
     from featwalk._assessment.slices import Slices, select_by_slice
     from featwalk._core.checks import InputError
     from featwalk._report.assessment import Assessment
+    from featwalk._report.comparison import Comparison
+    from featwalk._report.episodes import plot_episodes
     from featwalk._selectors import RankSelector, RelevanceSelector, SubsetSelector, score_subsets
 
 __all__ = [
     "Assessment",
+    "Comparison",
     "InputError",
     "RankSelector",
     "RelevanceSelector",
     "Slices",
     "SubsetSelector",
     "assess",
+    "compare",
+    "plot_episodes",
     "score_subsets",
     "select_by_slice",
 ]
 # The module that defines each public name.
 _DEFINED_IN = {
     "Assessment": "_report.assessment",
+    "Comparison": "_report.comparison",
     "InputError": "_core.checks",
     "RankSelector": "_selectors",
     "RelevanceSelector": "_selectors",
     "Slices": "_assessment.slices",
     "SubsetSelector": "_selectors",
     "assess": "_assessment.assess",
+    "compare": "_assessment.compare",
+    "plot_episodes": "_report.episodes",
     "score_subsets": "_selectors",
     "select_by_slice": "_assessment.slices",
 }
-_PUBLIC_MODULES = ["construction", "objectives", "rankings", "searches"]
+_PUBLIC_MODULES = ["construction", "envs", "extend", "objectives", "rankings", "searches"]
 
 
 def __getattr__(name: str) -> Any:
@@ -49,4 +58,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_PUBLIC_MODULES]
+    # Tools get every name that is listed here, and envs needs an optional package.
+    return [*__all__, *(module for module in _PUBLIC_MODULES if module != "envs")]

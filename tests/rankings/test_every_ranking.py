@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import frame, kept, mixed, planted, shared_table
 
 from featwalk import RankSelector
+from featwalk.extend import check_ranking
 from featwalk.rankings import Pearson
 from featwalk.rankings._resolve import BY_NAME
 
@@ -32,6 +33,11 @@ WEIGHTS_ARE_NO_COPIES = {
 @pytest.mark.filterwarnings("ignore:.*rare classes")
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@every_ranking
+def test_passes_the_public_check(ranking):
+    check_ranking(ranking)
 
 
 @every_use

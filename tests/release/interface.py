@@ -9,6 +9,8 @@ from command_line import app
 PUBLIC_MODULES = [
     "featwalk",
     "featwalk.construction",
+    "featwalk.envs",
+    "featwalk.extend",
     "featwalk.objectives",
     "featwalk.rankings",
     "featwalk.searches",

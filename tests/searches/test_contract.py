@@ -1,6 +1,5 @@
 """What every search owes, with every kind of objective."""
 
-from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -13,7 +12,7 @@ from tables import kept, planted
 
 from featwalk import SubsetSelector
 from featwalk._core.checks import InputError
-from featwalk._core.trial import Status
+from featwalk.extend import check_objective, check_search
 from featwalk.objectives import Boosting, Forest
 from featwalk.objectives._resolve import BY_NAME as OBJECTIVE_NAMES
 from featwalk.objectives._resolve import resolve_objective
@@ -58,6 +57,16 @@ every_search_with_a_budget = pytest.mark.parametrize(
 def test_no_search_or_objective_is_left_out():
     assert {type(each) for each in SEARCHES} == set(SEARCH_NAMES.values())
     assert set(OBJECTIVE_NAMES.values()) <= {type(resolve_objective(each)) for each in OBJECTIVES}
+
+
+@every_search
+def test_passes_the_public_check(search):
+    check_search(search)
+
+
+@every_objective
+def test_the_objective_passes_the_public_check(objective):
+    check_objective(objective)
 
 
 @every_search
@@ -200,35 +209,3 @@ def test_ends_on_a_table_with_nothing_to_search(search, n_columns):
 def test_cfs_takes_a_numeric_target(search):
     selector = SubsetSelector("cfs", search=search, random_state=0)
     assert {0, 1} <= set(kept(selector.fit(*planted(n_columns=6, classes=False))))
-
-
-@dataclass
-class Recording:
-    search: object
-    exchanges: list = field(default_factory=list)
-
-    def propose(self, problem, rng):
-        self.problem, self.rng_state = problem, rng.bit_generator.state
-        steps, outcomes = self.search.propose(problem, rng), None
-        try:
-            while True:
-                request = steps.send(outcomes)
-                outcomes = yield request
-                self.exchanges.append((request, outcomes))
-        except StopIteration as end:
-            return end.value
-
-
-@every_search
-def test_replays_from_its_seed_and_outcomes_alone(search):
-    recording = Recording(search)
-    SubsetSelector(Forest(20), search=recording).fit(*planted(n_columns=6))
-    rng = np.random.default_rng()
-    rng.bit_generator.state = recording.rng_state
-    steps, outcomes = search.propose(recording.problem, rng), None
-    for recorded, next_outcomes in recording.exchanges:
-        request, outcomes = steps.send(outcomes), next_outcomes
-        if not isinstance(request, Status):
-            np.testing.assert_equal([vars(t) for t in request], [vars(t) for t in recorded])
-    with pytest.raises(StopIteration):
-        steps.send(outcomes)

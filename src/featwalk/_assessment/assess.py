@@ -144,7 +144,7 @@ def assess(
             selector,
             data,
             estimator=estimator,
-            cv=_outer_cv(cv, selectors_cv=settings.cv),
+            cv=outer_cv(cv, selectors_cv=settings.cv),
             scoring=scoring,
             checkpoint=checkpoint,
             n_jobs=n_jobs,
@@ -159,7 +159,7 @@ def assess(
     return replace(assessment, target=name)
 
 
-def _outer_cv(cv: Any, selectors_cv: Any) -> Any:
+def outer_cv(cv: Any, selectors_cv: Any) -> Any:
     """A selector that keeps to the order of time is assessed in that order too."""
     if isinstance(cv, Integral) and isinstance(selectors_cv, TimeSeriesSplit):
         check_count("cv", cv, 2)

@@ -12,6 +12,7 @@ from featwalk._assessment.familiar_metrics import familiar_scores
 from featwalk._assessment.holdout import Holdout
 from featwalk._assessment.measurements import (
     ALL_COLUMNS,
+    BEST_SO_FAR,
     INCLUDED,
     NO_COLUMNS,
     RANKING,
@@ -88,6 +89,8 @@ class _FoldRun:
             SUPPORT: np.flatnonzero(chosen).astype(float),
             SECONDS: np.array([time.perf_counter() - started]),
         }
+        if self._whole.keeps_curve and selection.search:
+            measurements[BEST_SO_FAR] = selection.search.history.best_so_far()
         if selection.ran_out_of_time:
             measurements[UNFINISHED] = np.ones(1)
         return selection.support, measurements

@@ -31,6 +31,7 @@ RANK_CORRELATION = "rank correlation"
 SUPPORT = "support"  # The indices of the fold's selection.
 SECONDS = "seconds"  # One number: the time that the selection took.
 UNFINISHED = "unfinished"  # Present only if the search ran out of time.
+BEST_SO_FAR = "best so far"  # The search's best score after each evaluation. Only in a comparison.
 TESTED_ROWS = "rows"  # The indices of the rows that the judge predicted.
 FINAL_SUBSET = "final"  # The selection made on all the rows, scored as the other refits are.
 

@@ -38,6 +38,7 @@ class NestedCV:
     construction: Construction | None = None  # If the table was made by the user's pipeline.
     n_threads: int = 1  # For the fits within one fold.
     refits: Refits | None = None  # None without the evidence.
+    keeps_curve: bool = False  # Whether a fold measures its search's best score so far.
 
     @classmethod
     def of(

@@ -223,11 +223,19 @@ def compare(
             "--method",
             "--methods",
             metavar="NAME",
-            help="A search, a ranking, cfs or consistency; repeatable.",
+            help="A search, a ranking, cfs, consistency, or your own module:Name; repeatable.",
             show_default="guided,rfe,mrmr,mutual-info,lasso",
         ),
     ] = None,
     folds: Annotated[int, Option(help="Each method selects and is scored in each of them.")] = 5,
+    seeds: Annotated[int, Option(help="Run each method with this many seeds in each fold.")] = 1,
+    max_evals: Annotated[
+        int | None, Option(help="For searches: score at most this many subsets in a run.")
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also draw the best-so-far curves, as PNG, SVG or PDF."),
+    ] = None,
     as_json: flags.Json = False,
     ignore: flags.Ignore = None,
     keep: flags.Keep = None,
@@ -255,7 +263,8 @@ def compare(
         from featwalk._cli.reading import Source
 
         settings = {"task": task, "model": model, "scoring": scoring, "folds": folds}
-        limits = {"k": parse_k(k), "max_features": max_features, "max_time": max_time}
+        options = {"seeds": seeds, "plot": plot, "k": parse_k(k)}
+        limits = {"max_features": max_features, "max_evals": max_evals, "max_time": max_time}
         source = Source.of(
             file,
             target,
@@ -266,9 +275,8 @@ def compare(
             groups=groups,
             time=time,
         )
-        run_compare(
-            terminal, source, method, settings | limits, seed=seed, jobs=jobs, scheduler=scheduler
-        )
+        given = {**settings, **options, **limits}
+        run_compare(terminal, source, method, given, seed=seed, jobs=jobs, scheduler=scheduler)
 
 
 @app.command()

@@ -1,29 +1,27 @@
 """``featwalk compare``: assess several methods on the same folds."""
 
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from featwalk._assessment.conclusion import score_table
-from featwalk._assessment.estimates import nogueira_stability
 from featwalk._assessment.measurements import ALL_COLUMNS, NO_COLUMNS, SELECTION
+from featwalk._assessment.method_runs import MethodRuns, comparison_of
 from featwalk._assessment.nested import NestedCV
-from featwalk._assessment.running import run_folds
 from featwalk._assessment.selection import DEFAULT_JUDGE
+from featwalk._cli.named_methods import DEFAULT_METHODS, methods_by_name, selector_for
+from featwalk._cli.output import check_destinations
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import blaming_the_model, folds_for, named_model, on_cluster
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import InputError, check_option
+from featwalk._core.checks import InputError, check_count, check_option, printable
+from featwalk._core.files import atomic_path
 from featwalk._core.seeding import resolve_seed
+from featwalk._report.comparison import Comparison, draw_comparison, lead_text
 from featwalk._report.data import ScoreTable
 from featwalk._report.words import share_text, shown_as
-from featwalk._selectors import RankSelector, SubsetSelector
-from featwalk.rankings._resolve import BY_NAME as RANKINGS
-from featwalk.searches._resolve import BY_NAME as SEARCHES
 
-DEFAULT_METHODS = ["guided", "rfe", "mrmr", "mutual-info", "lasso"]
-FILTERS = ("cfs", "consistency")
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 # A method or a baseline, as --json prints it. Its "figures" are the familiar metrics' scores.
 Row = dict[str, Any]
@@ -39,11 +37,11 @@ def run_compare(
     scheduler: str | None,
 ) -> None:
     """Each method is a search, a filter or a ranking. One model judges them all."""
-    names = _method_names(methods or DEFAULT_METHODS)
+    by_name = methods_by_name(methods or DEFAULT_METHODS)
+    _check_flags(flags, source)
     seed = resolve_seed(seed)
     n_jobs = -1 if scheduler else jobs
-    rows: list[Row] = []
-    baselines: list[Row] = []
+    runs: dict[str, MethodRuns] = {}
     with on_cluster(scheduler), blaming_the_model(flags["model"]):
         data, reading = read_dataset(terminal, source, flags["task"], flags["scoring"])
         objective = named_model(flags["model"], data) or DEFAULT_JUDGE
@@ -55,65 +53,67 @@ def run_compare(
             cv=folds_for(flags["folds"], source),
             seed=seed,
         )
-        shared = {"cv": folds_for(None, source), "random_state": seed, "n_jobs": n_jobs}
-        for name in dict.fromkeys(names):
-            selector = _selector(name, objective, flags, shared)
+        shared = {"cv": folds_for(None, source), "n_jobs": n_jobs}
+        for name, method in by_name.items():
+            selector = selector_for(method, objective, flags, shared)
             try:
                 with terminal.waiting(f"selecting by {name}"), blaming_the_model(flags["model"]):
-                    row, baselines = _measure(name, replace(nested, selector=selector), n_jobs)
-                rows.append(row)
+                    runs[name] = MethodRuns.of(nested, selector, flags["seeds"], n_jobs)
             except InputError as error:
-                if len(names) == 1:
+                if len(by_name) == 1:
                     raise
                 terminal.note(f"Skipped {name}: {error}")
             except KeyboardInterrupt:
-                if rows:
-                    _print_table(terminal, nested, [*rows, *baselines])
+                if runs:
+                    _print_table(terminal, runs, flags)
                 raise
-    if not rows:
+    if not runs:
         raise InputError("None of the methods could be run on this table.")
-    _print_table(terminal, nested, [*rows, *baselines])
+    _print_table(terminal, runs, flags)
     terminal.note(f"Compared with seed {seed}.")
+    comparison = comparison_of(runs)
     terminal.for_scripts(
         {
             "target": reading.target_name,
-            "metric": nested.judge.metric_name,
+            "metric": comparison.metric,
             "seed": seed,
-            "methods": rows,
-            "baselines": baselines,
+            "methods": _method_rows(runs, comparison),
+            "baselines": _baseline_rows(runs),
         }
     )
+    if flags["plot"]:
+        _write_plot(comparison, flags["plot"])
 
 
-def _method_names(methods: list[str]) -> list[str]:
-    """From --method, which may be repeated, and may hold several names with commas between."""
-    names = [name.strip() for text in methods for name in text.split(",")]
-    for name in names:
-        check_option("--method", name, [*SEARCHES, *FILTERS, *RANKINGS])
-    return names
+def _check_flags(flags: dict[str, Any], source: Source) -> None:
+    check_count("--seeds", flags["seeds"])
+    if flags["max_evals"] is not None:
+        check_count("--max-evals", flags["max_evals"])
+    if flags["plot"]:
+        check_option("The ending of --plot", flags["plot"].suffix.lower(), PLOT_SUFFIXES)
+        check_destinations([source.file.path], plot=flags["plot"])
 
 
-def _selector(name: str, objective: Any, flags: dict[str, Any], shared: dict[str, Any]) -> Any:
-    if name in RANKINGS:
-        return RankSelector(name, k=flags["k"], **shared)
-    limits = {"max_time": flags["max_time"], "max_features": flags["max_features"], **shared}
-    if name in FILTERS:
-        return SubsetSelector(name, search="best-first", **limits)
-    return SubsetSelector(objective, search=name, scoring=flags["scoring"], **limits)
+def _method_rows(runs: dict[str, MethodRuns], comparison: Comparison) -> list[Row]:
+    table = comparison.table
+    rows = []
+    for place, (name, each) in enumerate(runs.items()):
+        row = _row(name, each.scores, SELECTION, size=table["size"][place])
+        row |= {key: table[key][place] for key in ("seconds", "stability", "n_evals", "lead")}
+        row["lead_interval"] = (table["lead_low"][place], table["lead_high"][place])
+        row["seed_scores"] = comparison.seed_scores[place]
+        row["best_so_far"] = comparison.curves.get(name)
+        rows.append(row)
+    return rows
 
 
-def _measure(name: str, nested: NestedCV, n_jobs: int) -> tuple[Row, list[Row]]:
-    """The method's row, and the baselines' rows, which are the same for every method."""
-    results = run_folds(nested, n_jobs)
-    table = score_table(nested, results)
-    row = _row(name, table, SELECTION, size=results.chosen.sum(axis=1).mean())
-    row["seconds"] = results.mean_seconds
-    row["stability"] = nogueira_stability(results.chosen)
-    baselines = [
-        _row("all columns", table, ALL_COLUMNS, size=nested.data.table.n_columns),
-        _row("no columns", table, NO_COLUMNS, size=0),
+def _baseline_rows(runs: dict[str, MethodRuns]) -> list[Row]:
+    """They are the same for every method."""
+    first = next(iter(runs.values()))
+    return [
+        _row("all columns", first.scores, ALL_COLUMNS, size=first.nested.data.table.n_columns),
+        _row("no columns", first.scores, NO_COLUMNS, size=0),
     ]
-    return row, baselines
 
 
 def _row(name: str, table: ScoreTable, subset: str, size: float) -> Row:
@@ -128,19 +128,39 @@ def _row(name: str, table: ScoreTable, subset: str, size: float) -> Row:
     }
 
 
-def _print_table(terminal: Terminal, nested: NestedCV, rows: list[Row]) -> None:
-    shown = shown_as(nested.judge.metric_name)
+def _print_table(terminal: Terminal, runs: dict[str, MethodRuns], flags: dict[str, Any]) -> None:
+    """With --seeds or --max-evals, it also has the evaluations and the test against the first."""
+    comparison = comparison_of(runs)
+    rows = [*_method_rows(runs, comparison), *_baseline_rows(runs)]
+    shown = shown_as(comparison.metric)
+    first = next(iter(runs))
+    is_detailed = flags["seeds"] > 1 or flags["max_evals"] is not None
     table = [["method", shown.name, *rows[0]["figures"], "columns", "seconds", "stability"]]
-    best_first = sorted(rows, key=lambda row: np.nan_to_num(-row["score"], nan=np.inf))
-    for row in best_first:
-        low, high = row["interval"]
-        cells = [row["method"], shown.interval_text(row["score"], low, high)]
+    if is_detailed:
+        table[0] += ["evaluations", f"against {printable(first)}"]
+    scores = np.array([row["score"] for row in rows])
+    for place in np.argsort(-scores, kind="stable").tolist():
+        row = rows[place]
+        cells = [row["method"], shown.interval_text(row["score"], *row["interval"])]
         cells += [share_text(score) for score in row["figures"].values()]
         cells.append(f"{round(row['size'], 1):g}")
         cells += [f"{row[key]:.2f}" if key in row else "" for key in ("seconds", "stability")]
+        if is_detailed and place < len(runs):
+            cells += [f"{row['n_evals']:.0f}", lead_text(comparison, place)]
+        elif is_detailed:
+            cells += ["", ""]
         table.append(cells)
+    nested = runs[first].nested
     folds = nested.outer.describe(nested.data)
-    terminal.say(f"On unseen rows ({folds}, with 95% intervals), best first:")
+    seeds = f", {flags['seeds']} seeds" if flags["seeds"] > 1 else ""
+    terminal.say(f"On unseen rows ({folds}{seeds}, with 95% intervals), best first:")
     terminal.say_table(table)
     terminal.say("Columns and seconds are means for one selection. The best score is flattered by")
     terminal.say("being picked from several, and overlapping intervals may be a tie.")
+
+
+def _write_plot(comparison: Comparison, out: Path) -> None:
+    from matplotlib.figure import Figure  # It loads slowly.
+
+    with atomic_path(out) as draft:
+        draw_comparison(comparison, Figure()).savefig(draft, dpi=150)

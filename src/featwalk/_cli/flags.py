@@ -1,18 +1,22 @@
 """The flags that several commands share. Those for reading a file are in ``file_flags``."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-SEARCHES = (
-    "guided, es-mcrfs, mcrfs, marfs, genetic, forward, backward, best-first, exhaustive or random."
-)
-OBJECTIVES = "What scores a subset: forest, boosting, linear, cfs or consistency."
-RANKINGS = (
-    "pearson, f-score, mutual-info, info-gain, gain-ratio, symmetrical-uncertainty, relieff, "
-    "mrmr, fcbf, lasso, forest or rfe."
-)
+from featwalk._core import catalogue
+
+
+def _alternatives(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} or {last}."
+
+
+SEARCHES = _alternatives(catalogue.SEARCHES)
+OBJECTIVES = f"What scores a subset: {_alternatives(catalogue.OBJECTIVES)}"
+RANKINGS = _alternatives(catalogue.RANKINGS)
 K = "Columns to keep: a count, a share such as 0.5, auto, or positive (scores above zero)."
 
 Target = Annotated[

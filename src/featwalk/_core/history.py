@@ -146,6 +146,11 @@ class History:
         subset[self._columns_of(self.records[int(order[0])])] = True
         return subset
 
+    def best_so_far(self) -> Floats:
+        """The best score after each evaluation. NaN until one has been scored to its end."""
+        scores = [math.nan if record.abandoned else record.score for record in self.records]
+        return np.asarray(np.fmax.accumulate(scores))
+
     def can_be_answer(self, subset: Mask) -> bool:
         """Whether it was tried, and either scored or cut off before it could fail."""
         return any(

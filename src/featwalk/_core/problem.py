@@ -17,7 +17,15 @@ AUTO_PENALTY_SLOPE = 0.006
 
 
 class Scale(NamedTuple):
-    """The scores of a model with no columns and of a perfect one."""
+    """The range of an objective's scores, by which a score becomes a loss.
+
+    Parameters
+    ----------
+    null : float
+        The score of a model with no columns.
+    perfect : float
+        The best score possible. It is above ``null``.
+    """
 
     null: float
     perfect: float
@@ -42,7 +50,23 @@ class Advising:
 
 @dataclass(frozen=True)
 class Problem:
-    """One run's data, constraints and budget. Its subsets are masks of units (see ``Rules``)."""
+    """One run's data, constraints and budget: all that a search may know. featwalk makes it.
+
+    A subset is a boolean mask with an entry for each column. Columns that go together (a group, or
+    all the included ones) are one *unit*: the mask marks its first column, and featwalk adds the
+    rest. A search may rely on these, and on ``allows``, ``top``, ``loss`` and ``penalised_loss``.
+
+    Attributes
+    ----------
+    candidates : ndarray of bool
+        The units to choose among. Excluded and constant columns, and exact copies, are none.
+    min_features, max_features : int
+        The fewest and the most units that an allowed subset has.
+    max_evals : int or None
+        The run ends after so many evaluations. A repeated trial is free.
+    data : dataset
+        The rows: ``data.table.column(i)`` as floats, ``data.y`` and ``data.weights``.
+    """
 
     rows: Dataset | None  # Read it as ``data``. None under partial_fit, which stores no rows.
     rules: Rules
@@ -89,9 +113,11 @@ class Problem:
     cost = penalised_loss  # The name that searches written from the first manual call.
 
     def allows(self, subset: Mask) -> bool:
+        """Whether a subset of the candidates meets all the user's constraints."""
         return self.rules.allows(subset)
 
     def top(self, priority: Floats, size: int) -> Mask:
+        """The allowed subset that is nearest to the ``size`` units of highest priority."""
         return self.rules.top(priority, size)
 
     def widest(self) -> Mask:

@@ -1,4 +1,4 @@
-"""What a search, an objective and a ranking must offer. These may change between releases."""
+"""What a search, an objective and a ranking must offer. `featwalk.extend` makes them public."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -34,6 +34,12 @@ class ScoringConfig:
 
 
 class Search(Protocol):
+    """Proposes subsets to be scored, and chooses one. Pass it as a selector's ``search``.
+
+    ``propose`` is a generator. It yields a list of `Trial` and is sent their `Outcome`, in order.
+    It may yield a `Status` too, and it returns a `Choice`. A limit may stop it at any yield.
+    """
+
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
         """Depend on nothing but the problem, ``rng`` and the outcomes, so that a run replays."""
 
@@ -80,6 +86,17 @@ class Advisor(Protocol):
 
 
 class Objective(Protocol):
+    """Scores subsets. Pass it as a selector's ``objective``.
+
+    ``prepare`` is given the rows as ``data``, and ``config`` with the ``folds`` (each has ``train``
+    and ``test`` rows), the user's ``scoring`` and a ``seed``. It returns a scorer, which has:
+
+    - ``score(trial, deadline)``, which gives the `Outcome` of a `Trial`, the same every time;
+    - ``scale``, a `Scale`;
+    - ``is_noisy``: whether a trial's ``effort`` and ``replicate`` change its score;
+    - ``releases_gil``: True to be run in threads, and False in processes.
+    """
+
     def prepare(self, data: Dataset, config: ScoringConfig) -> Scorer:
         """Bin or split once. A scorer that is no filter must be immutable and picklable."""
 
@@ -98,5 +115,11 @@ class RankingContext:
 
 
 class Ranking(Protocol):
+    """Scores each column. Pass it as a `RankSelector`'s ``ranking``.
+
+    ``rank`` is given the rows as ``data``, and ``context`` with a ``seed``, the mask of columns
+    that are ``varying``, and ``n_wanted``, the number that will be kept if that is known.
+    """
+
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """A finite score for each column, higher for better."""

@@ -20,14 +20,30 @@ PROXY = "proxy"  # It gives a cheap score with its parts, and no importances.
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A subset, and how to score it."""
+    """A subset, and how to score it.
+
+    Parameters
+    ----------
+    subset : ndarray of bool
+        An entry for each column.
+    stage : str, default="search"
+        Its name in the selector's ``history_``.
+    effort : float, default=1.0
+        The share of the model's usual work to spend, such as of its trees.
+    replicate : int, default=0
+        Trials of one replicate share their random draws. Another gives a fresh score.
+    cutoff : float or None, default=None
+        The objective may abandon the trial if its early score falls below this.
+    with_parts : bool, default=False
+        Whether the outcome's ``parts`` are wanted.
+    """
 
     subset: Mask
-    stage: str = "search"  # Shown in the history.
-    effort: float = 1.0  # The share of the model's usual work to spend, such as of its trees.
-    replicate: int = 0  # Trials of one replicate share their random draws.
-    cutoff: float | None = None  # Abandon the trial if its early score falls below this.
-    with_parts: bool = False  # Whether ``Outcome.parts`` is wanted.
+    stage: str = "search"
+    effort: float = 1.0
+    replicate: int = 0
+    cutoff: float | None = None
+    with_parts: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,32 +67,69 @@ Request = Trial | ImportanceRequest
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Outcome:
-    """The answer to a request. Scores are higher for better, and NaN for a subset that failed."""
+    """The answer to a trial, or to a request for importances.
+
+    Parameters
+    ----------
+    score : float
+        Higher is better. It is NaN for a subset that failed.
+    early_score : float, default=nan
+        The score after a few trees or folds, if the trial had a cutoff.
+    abandoned : bool, default=False
+        Whether the cutoff or the deadline ended the work early.
+    parts : ndarray, default=empty
+        Scores on fixed parts of the rows, which give the error of a difference between subsets.
+    importances : ndarray, default=empty
+        From a built-in advisor: those of the subset's columns.
+    agreement : float, default=0.0
+        From a built-in advisor: of its held-out predictions with the target, as a z-score.
+    failure : Exception or None, default=None
+        Why the score is NaN, to be shown to the user. A search reads only the NaN.
+    """
 
     score: float
-    early_score: float = np.nan  # After a few trees or folds; given when there is a cutoff.
-    abandoned: bool = False  # Whether the cutoff or the deadline ended the work early.
-    # Scores on fixed parts of the rows, which give the error of a difference between two subsets.
+    early_score: float = np.nan
+    abandoned: bool = False
     parts: Floats = field(default_factory=lambda: NOTHING)
-    importances: Floats = field(default_factory=lambda: NOTHING)  # Of the subset's columns.
-    agreement: float = 0.0  # Of the advisor's held-out predictions with the target, as a z-score.
-    failure: Exception | None = None  # For the engine; a search reads only the NaN.
+    importances: Floats = field(default_factory=lambda: NOTHING)
+    agreement: float = 0.0
+    failure: Exception | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Status:
-    """A search yields this to say how far it is, and what to answer if it is stopped there."""
+    """A search yields this to say how far it is, and what to answer if it is stopped there.
+
+    Parameters
+    ----------
+    stage : str
+        What the progress display calls the present work.
+    done : float
+        The share of the search that is done, from 0 to 1.
+    best : ndarray of bool or None, default=None
+        The answer so far. None stands for the subset of least penalised loss.
+    episodes : sequence of dicts, default=()
+        The numbers of each episode that has ended since the last status, such as ``steps``,
+        ``reward`` and ``loss``. Each dict becomes a row of the selector's ``episodes_``.
+    """
 
     stage: str
-    done: float  # From 0 to 1.
-    best: Mask | None = None  # None leaves it to the engine: the subset of least penalised loss.
-    # The numbers of each episode that has ended since the last status, for ``episodes_``.
+    done: float
+    best: Mask | None = None
     episodes: Sequence[Mapping[str, float]] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """A search's answer."""
+    """What a search returns.
+
+    Parameters
+    ----------
+    subset : ndarray of bool or None, default=None
+        The answer. None stands for the subset of least penalised loss.
+    reason : str, default="finished"
+        It becomes the selector's ``stop_reason_``.
+    """
 
     subset: Mask | None = None
     reason: str = "finished"

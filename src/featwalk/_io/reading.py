@@ -79,7 +79,8 @@ def _target(special: dict[str, NDArray[Any]], roles: Roles) -> NDArray[Any]:
     """One column, several side by side, or a structured array of the event and the time."""
     columns = [special[name] for name in roles.outcomes]
     if roles.event is not None:
-        return np.asarray(np.rec.fromarrays(columns, names=roles.outcomes))
+        fields = [(name, special[name].dtype) for name in roles.outcomes]
+        return np.asarray(np.rec.fromarrays(columns, dtype=fields))
     return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 

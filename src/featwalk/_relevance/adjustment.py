@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import orth
 from scipy.stats import rankdata
 from sklearn.preprocessing import SplineTransformer
@@ -53,7 +54,7 @@ class Adjustment:
             )
         return cls(basis.astype(np.float32), root_weights.astype(np.float32))
 
-    def without(self, weighted: Terms) -> Terms:
+    def without(self, weighted: NDArray[np.floating]) -> NDArray[Any]:
         """What the basis does not explain of some terms that hold the weights already."""
         flat = weighted.reshape(-1, weighted.shape[-1])
         return np.asarray(flat - (flat @ self.basis.T) @ self.basis).reshape(weighted.shape)
@@ -78,12 +79,12 @@ class Adjustment:
 
 def _adjusting_terms(table: Table, columns: Indices) -> list[Floats]:
     """Each level of a category, a spline of each number, and the products of pairs of columns."""
-    main = []
+    main: list[Floats] = []
     curves = []
     for column in columns.tolist():
         values = table.column(column)
         if table.categorical[column]:
-            main.append(indicators(values, MAX_TERMS + 1))
+            main.append(indicators(values, MAX_TERMS + 1).astype(float))
         else:
             trend, curve = _numeric_terms(values)
             main.append(trend)

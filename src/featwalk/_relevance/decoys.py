@@ -65,7 +65,7 @@ class DecoyForests:
         model = ForestModel.of(data, config, n_trees, MAX_ROWS)
         min_node_rows = max(MIN_NODE_ROWS, MIN_NODE_SHARE * min(data.n_rows, MAX_ROWS))
         blocks = np.unique(data.blocks, return_inverse=True)[1]
-        keys = [np.bincount(blocks, data.weights)]
+        keys = [np.bincount(blocks, data.weights).astype(float)]
         if adjusted is not None:
             keys.insert(0, (np.bincount(blocks, adjusted) / np.bincount(blocks)).round(5))
         places = np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1]

@@ -9,9 +9,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from featwalk._core.checks import InputError
-from featwalk._report.data import AssessmentData, ScoreInterval
-from featwalk._report.style import BLUE, GREY, ORANGE, short_name
-from featwalk._report.words import SUBSET_NAMES, Shown, shown_as
+from featwalk._report.data import AssessmentData
+from featwalk._report.style import BLUE, GREY, ORANGE, open_frame, short_name
+from featwalk._report.words import SUBSET_NAMES, shown_as
 
 MAX_BARS = 25  # Columns in the stability chart. More names could not be read.
 MIN_BAR_SLOTS = 4  # Room is left for this many bars, so that one or two are not drawn fat.
@@ -25,12 +25,12 @@ def draw_scores(assessment: AssessmentData, axes: Axes) -> None:
     for row, (subset, score) in enumerate(scores.items()):
         colour = BLUE if subset == "selection" else GREY
         axes.errorbar(
-            shown.value(score.mean), row, xerr=_error_bar(score, shown), fmt="o", color=colour
+            shown.value(score.mean), row, xerr=shown.error_bar(*score), fmt="o", color=colour
         )
     axes.set_yticks(range(len(scores)), [SUBSET_NAMES[subset] for subset in scores])
-    axes.set(xlabel=_axis_title(shown), ylim=(len(scores) - 0.5, -0.5))
+    axes.set(xlabel=shown.axis_title, ylim=(len(scores) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(5))
-    _open_frame(axes)
+    open_frame(axes)
 
 
 def draw_sizes(assessment: AssessmentData, axes: Axes) -> None:
@@ -45,7 +45,7 @@ def draw_sizes(assessment: AssessmentData, axes: Axes) -> None:
     axes.errorbar(
         curve.chosen_size,
         shown.value(curve.chosen_score.mean),
-        yerr=_error_bar(curve.chosen_score, shown),
+        yerr=shown.error_bar(*curve.chosen_score),
         fmt="o",
         color=BLUE,
         markersize=8,
@@ -53,12 +53,12 @@ def draw_sizes(assessment: AssessmentData, axes: Axes) -> None:
     )
     n_kept = max(assessment.support.sum(), 1)  # The axis is logarithmic, and has no zero.
     axes.axvline(n_kept, color=BLUE, linestyle=":", label="the number kept")
-    axes.set(xscale="log", xlabel="columns", ylabel=_axis_title(shown))
+    axes.set(xscale="log", xlabel="columns", ylabel=shown.axis_title)
     axes.set_xticks(_size_ticks(largest=curve.sizes[-1]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.0f}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.legend(edgecolor="none", framealpha=1)
-    _open_frame(axes)
+    open_frame(axes)
 
 
 def _size_ticks(largest: int) -> list[int]:
@@ -91,7 +91,7 @@ def draw_stability(assessment: AssessmentData, axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     keys = [Patch(color=BLUE, label="kept"), Patch(color=ORANGE, label="dropped")]
     axes.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2, frameon=False)
-    _open_frame(axes)
+    open_frame(axes)
 
 
 def _stability_bars(assessment: AssessmentData) -> tuple[list[_Bar], int]:
@@ -127,10 +127,10 @@ def draw_progress(assessment: AssessmentData, axes: Axes) -> None:
     axes.step(
         drawn + 1, shown.value(best[drawn]), where="post", color=BLUE, label="the best so far"
     )
-    axes.set(xlabel="subsets scored", ylabel=_axis_title(shown).replace(" (", ", optimistic ("))
+    axes.set(xlabel="subsets scored", ylabel=shown.axis_title.replace(" (", ", optimistic ("))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(frameon=False)
-    _open_frame(axes)
+    open_frame(axes)
 
 
 CHARTS: dict[str, Callable[[AssessmentData, Axes], None]] = {
@@ -139,17 +139,3 @@ CHARTS: dict[str, Callable[[AssessmentData, Axes], None]] = {
     "stability": draw_stability,
     "progress": draw_progress,
 }
-
-
-def _axis_title(shown: Shown) -> str:
-    return f"{shown.name} ({'higher' if shown.sign > 0 else 'lower'} is better)"
-
-
-def _error_bar(score: ScoreInterval, shown: Shown) -> list[list[float]]:
-    """How far the bar reaches below and above its point, as matplotlib takes it."""
-    mean, *ends = shown.value(score)
-    return [[max(0, mean - min(ends))], [max(0, max(ends) - mean)]]
-
-
-def _open_frame(axes: Axes) -> None:
-    axes.spines[["top", "right"]].set_visible(False)

@@ -1,6 +1,11 @@
 """The colours and the text that all the charts share."""
 
+from typing import TYPE_CHECKING
+
 from featwalk._core.checks import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 BLUE = "#1f5fa8"  # What was kept.
 ORANGE = "#d9822b"  # What it is set against.
@@ -17,3 +22,7 @@ def short_name(name: str) -> str:
         n_at_each_end = MAX_NAME_LENGTH // 2
         name = f"{name[: n_at_each_end - 1]}…{name[-n_at_each_end:]}"
     return printable(name)
+
+
+def open_frame(axes: "Axes") -> None:
+    axes.spines[["top", "right"]].set_visible(False)

@@ -54,9 +54,18 @@ class Shown(NamedTuple):
     sign: int = 1
     takes_root: bool = False
 
+    @property
+    def axis_title(self) -> str:
+        return f"{self.name} ({'higher' if self.sign > 0 else 'lower'} is better)"
+
     def value(self, scores: Any) -> Any:
         values = self.sign * np.asarray(scores, float)
         return np.sqrt(np.maximum(values, 0)) if self.takes_root else values
+
+    def error_bar(self, mean: float, low: float, high: float) -> list[list[float]]:
+        """How far the bar reaches below and above its point, as matplotlib takes it."""
+        point, *ends = self.value([mean, low, high])
+        return [[max(0, point - min(ends))], [max(0, max(ends) - point)]]
 
     def text(self, score: float) -> str:
         as_text = share_text if self.sign > 0 else number_text

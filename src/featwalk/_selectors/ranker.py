@@ -45,7 +45,16 @@ class Ranker:
         varying = data.table.varying_columns()
         if fold is not None and data.target.is_constant():
             return np.zeros(len(varying)), varying
-        context = RankingContext(
+        context = self.context(varying, n_wanted, fold)
+        scores = np.asarray(self._ranking.rank(data, context), float)
+        if scores.shape != varying.shape or not np.isfinite(scores).all():
+            raise ValueError(f"{self._ranking!r} did not give a finite score for each column.")
+        return scores, varying
+
+    def context(
+        self, varying: Mask, n_wanted: int | None, fold: int | None = None
+    ) -> RankingContext:
+        return RankingContext(
             varying=varying,
             n_wanted=n_wanted,
             folds_requested=self._config.folds_requested,
@@ -53,10 +62,6 @@ class Ranker:
             n_threads=self._workers.n_jobs,
             importances=partial(self._importances, fold),
         )
-        scores = np.asarray(self._ranking.rank(data, context), float)
-        if scores.shape != varying.shape or not np.isfinite(scores).all():
-            raise ValueError(f"{self._ranking!r} did not give a finite score for each column.")
-        return scores, varying
 
     def held_out_size(self) -> int:
         """The number of top columns with which the forest does best on the folds' test rows.

@@ -71,16 +71,13 @@ class SearchRun:
                 digest = self._digest(data, rules, cv, seed)
                 journal = stack.enter_context(Journal(selector.checkpoint, digest, seed))
                 seed = journal.seed  # A resumed run goes on with the seed that it first drew.
-            config = ScoringConfig.of(data, selector.scoring, cv, seed)
-            scorer = prepare_scorer(selector.objective, data, config)
-            advisors = Advisors(data, config, scorer)
-            problem = replace(
-                self._problem(rules, scorer),
-                rows=data,
-                n_folds=len(config.folds),
-                advising=advisors.advising,
-            )
+            problem, scorer, advisors = self._prepare(data, rules, cv, seed)
             return self._run(problem, scorer, advisors.get, seed, journal)
+
+    def problem_and_scorer(self, data: Dataset, rules: Rules, seed: int) -> tuple[Problem, Scorer]:
+        """What `on_rows` would search, for a caller that proposes the subsets itself."""
+        problem, scorer, _ = self._prepare(self._screened(data), rules, self._selector.cv, seed)
+        return problem, scorer
 
     def has_journal(self, data: Dataset, rules: Rules) -> bool:
         """Whether the selector's checkpoint holds an earlier try of this run."""
@@ -93,6 +90,20 @@ class SearchRun:
         """Search with a scorer that was made from ``partial_fit``'s running sums."""
         seed = resolve_seed(self._selector.random_state)
         return self._run(self._problem(rules, scorer), scorer, _no_advisor, seed, journal=None)
+
+    def _prepare(
+        self, data: Dataset, rules: Rules, cv: Any, seed: int
+    ) -> tuple[Problem, Scorer, Advisors]:
+        config = ScoringConfig.of(data, self._selector.scoring, cv, seed)
+        scorer = prepare_scorer(self._selector.objective, data, config)
+        advisors = Advisors(data, config, scorer)
+        problem = replace(
+            self._problem(rules, scorer),
+            rows=data,
+            n_folds=len(config.folds),
+            advising=advisors.advising,
+        )
+        return problem, scorer, advisors
 
     def _screened(self, data: Dataset) -> Dataset:
         """Apply `screened` if the objective fits a model. No other holds rows out."""
@@ -108,7 +119,7 @@ class SearchRun:
         return identify(data, (selector, rules.candidates))
 
     def _problem(self, rules: Rules, scorer: Scorer) -> Problem:
-        """The problem without its dataset, folds and advisors, which `on_rows` adds."""
+        """The problem without its dataset, folds and advisors, which `_prepare` adds."""
         selector = self._selector
         if selector.max_evals is not None:
             check_count("max_evals", selector.max_evals)

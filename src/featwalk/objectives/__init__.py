@@ -1,9 +1,10 @@
 """Objectives score subsets of columns. A scikit-learn estimator serves as one too."""
 
-from featwalk.objectives._boosting import Boosting
-from featwalk.objectives._cfs import CFS
-from featwalk.objectives._consistency import Consistency
-from featwalk.objectives._forest import Forest
-from featwalk.objectives._linear import Linear
+from featwalk._core import catalogue as _catalogue
+from featwalk.objectives._boosting import Boosting as Boosting
+from featwalk.objectives._cfs import CFS as CFS
+from featwalk.objectives._consistency import Consistency as Consistency
+from featwalk.objectives._forest import Forest as Forest
+from featwalk.objectives._linear import Linear as Linear
 
-__all__ = ["CFS", "Boosting", "Consistency", "Forest", "Linear"]
+__all__ = sorted(_catalogue.OBJECTIVES.values())

@@ -3,18 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from featwalk import objectives
+from featwalk._core.catalogue import OBJECTIVES, classes_in
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.protocols import Objective
-from featwalk.objectives import CFS, Boosting, Consistency, Forest, Linear
 from featwalk.objectives._estimator import EstimatorObjective
 
-BY_NAME: dict[str, Callable[[], Objective]] = {
-    "forest": Forest,
-    "boosting": Boosting,
-    "linear": Linear,
-    "cfs": CFS,
-    "consistency": Consistency,
-}
+BY_NAME: dict[str, Callable[[], Objective]] = classes_in(objectives, OBJECTIVES)
 
 
 def resolve_objective(objective: Any) -> Objective:

@@ -4,23 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from featwalk import rankings
+from featwalk._core.catalogue import RANKINGS, classes_in
 from featwalk._core.checks import named_or_own
 from featwalk._core.protocols import Ranking
 
-BY_NAME: dict[str, Callable[[], Ranking]] = {
-    "pearson": rankings.Pearson,
-    "f-score": rankings.FScore,
-    "mutual-info": rankings.MutualInfo,
-    "info-gain": rankings.InfoGain,
-    "gain-ratio": rankings.GainRatio,
-    "symmetrical-uncertainty": rankings.SymmetricalUncertainty,
-    "relieff": rankings.ReliefF,
-    "mrmr": rankings.MRMR,
-    "fcbf": rankings.FCBF,
-    "lasso": rankings.Lasso,
-    "forest": rankings.ForestImportance,
-    "rfe": rankings.RFE,
-}
+BY_NAME: dict[str, Callable[[], Ranking]] = classes_in(rankings, RANKINGS)
 
 
 def resolve_ranking(ranking: Any) -> Ranking:

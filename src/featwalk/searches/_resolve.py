@@ -3,33 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from featwalk import searches
+from featwalk._core.catalogue import SEARCHES, classes_in
 from featwalk._core.checks import named_or_own
 from featwalk._core.protocols import Search
-from featwalk.searches import (
-    ESMCRFS,
-    MARFS,
-    MCRFS,
-    Backward,
-    BestFirst,
-    Exhaustive,
-    Forward,
-    Genetic,
-    Guided,
-    Random,
-)
 
-BY_NAME: dict[str, Callable[[], Search]] = {
-    "guided": Guided,
-    "es-mcrfs": ESMCRFS,
-    "mcrfs": MCRFS,
-    "marfs": MARFS,
-    "genetic": Genetic,
-    "forward": Forward,
-    "backward": Backward,
-    "best-first": BestFirst,
-    "exhaustive": Exhaustive,
-    "random": Random,
-}
+BY_NAME: dict[str, Callable[[], Search]] = classes_in(searches, SEARCHES)
 
 
 def resolve_search(search: Any) -> Search:

@@ -203,4 +203,4 @@ class Learner:
         if not self._settings.is_printed("outputs"):
             return first, second
         is_selected = [each.is_selected for each in observations]
-        return np.where(is_selected, second, first), second - first
+        return np.asarray(np.where(is_selected, second, first)), second - first

@@ -171,6 +171,8 @@ def test_the_learning_curves_have_a_dot_for_each_episode():
     figure.canvas.draw()
     dots = figure.axes[0].collections[0].get_offsets()
     np.testing.assert_array_equal(dots.T, [agent.episodes_["episode"], agent.episodes_["loss"]])
+    alone = plot_episodes(agent).axes[0].collections[0].get_offsets()
+    assert alone[-1, 0] == 150
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["agent", "$own^$"]
     assert [axes.get_title("left") for axes in plot_episodes(own).axes] == ["sum of the rewards"]
 

@@ -48,8 +48,8 @@ def test_the_actions_are_the_subset_and_the_loss_is_that_of_score_subsets():
 
 def test_the_reward_is_for_signal_and_against_noise():
     env = TraverseEnv(*planted(3000, 6, classes=False), objective="linear", random_state=0)
-    rewards = [step[1] for step in play(env, [1, 1, 1, 0, 0, 0], options={"subset": [0, 4]})]
-    assert np.sign(rewards).tolist() == [0, 1, -1, 0, 1, 0]
+    rewards = [step[1] for step in play(env, [1, 1, 0, 0, 0, 1], options={"subset": [0, 4]})]
+    assert np.sign(rewards).tolist() == [0, 1, 0, 0, 1, -1]
     assert np.flatnonzero(env.best_subset).tolist() == [0, 1]
     assert env.n_evals == 4
 

@@ -1,10 +1,12 @@
 """``plot_episodes``: an agent's learning curves."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
 from featwalk._core.history import Columns
 from featwalk._report.style import open_frame, short_name
@@ -18,7 +20,7 @@ PANELS = {
     "loss": "loss of the last subset (optimistic)",
     "reward": "sum of the rewards",
     "size": "columns in the last subset",
-    "steps": "steps walked",
+    "steps": "steps in the episode",
     "weight": "last importance weight",
     "q_error": "squared error of Q",
 }
@@ -62,16 +64,20 @@ def plot_episodes(selectors: Any) -> "Figure":
     if not fields:
         raise InputError(f"There is nothing to draw: no episode reports any of {list(PANELS)}.")
 
-    n_rows = -(-len(fields) // PANELS_PER_ROW)
+    # Agents that stop early play more episodes in as many steps, so steps set them side by side.
+    is_by_steps = all(np.isfinite(table["steps"]).all() for table in tables)
+    positions = [table["steps"].cumsum() if is_by_steps else table["episode"] for table in tables]
+
+    n_rows = math.ceil(len(fields) / PANELS_PER_ROW)
     width, height = PANEL_INCHES
     figure = pyplot.figure(figsize=(width * PANELS_PER_ROW, height * n_rows), layout="constrained")
     for place, field in enumerate(fields, start=1):
         axes = figure.add_subplot(n_rows, PANELS_PER_ROW, place)
         for number, table in enumerate(tables):
-            _draw_field(axes, table, field, colour=f"C{number}")
+            _draw_field(axes, positions[number], table, field, colour=f"C{number}")
         axes.set_title(PANELS[field], loc="left", fontsize="medium")
-        axes.set_xlabel("episode")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set_xlabel("steps so far" if is_by_steps else "episode")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         if field in LOGARITHMIC:
             axes.set_yscale("log")
         open_frame(axes)
@@ -100,18 +106,18 @@ def _has(table: Columns, field: str) -> bool:
     return field in table and bool(np.isfinite(table[field]).any())
 
 
-def _draw_field(axes: "Axes", table: Columns, field: str, colour: str) -> None:
+def _draw_field(axes: "Axes", positions: Floats, table: Columns, field: str, colour: str) -> None:
     """Draw one line, even an empty one, so that the legend has an entry for every agent."""
-    values = table.get(field, np.full(len(table["episode"]), np.nan))
+    values = table.get(field, np.full(len(positions), np.nan))
     is_logarithmic = field in LOGARITHMIC
     is_drawn = np.isfinite(values) & ((values > 0) | (not is_logarithmic))
-    episodes = table["episode"][is_drawn]
+    positions = positions[is_drawn]
     values = values[is_drawn]
-    axes.scatter(episodes, values, s=6, color=colour, alpha=0.3, linewidths=0)
+    axes.scatter(positions, values, s=6, color=colour, alpha=0.3, linewidths=0)
 
     window = max(1, round(SMOOTHING_SHARE * len(values)))
     sums = np.cumsum([0, *(np.log(values) if is_logarithmic else values)])
     ends = np.arange(1, len(values) + 1)
     starts = np.maximum(ends - window, 0)
     means = (sums[ends] - sums[starts]) / (ends - starts)
-    axes.plot(episodes, np.exp(means) if is_logarithmic else means, color=colour)
+    axes.plot(positions, np.exp(means) if is_logarithmic else means, color=colour)

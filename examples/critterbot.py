@@ -3,17 +3,24 @@
     python examples/critterbot.py critterbot.csv.gz picture.png
 
 The table is a log of the University of Alberta's Critterbot, a row every 10 ms, with the behaviour
-being run in a column called ``target``.
+being run in a column called ``target``. A second experiment chooses one set of sensors from which
+to predict several.
 """
 
 import sys
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import TimeSeriesSplit
 
-from featwalk import SubsetSelector, select_by_slice
+from featwalk import SubsetSelector, assess, select_by_slice
 
-ROWS_PER_SECOND, N_SLICES, N_LEVELS = 100, 10, 5
+ROWS_PER_SECOND = 100
+N_SLICES = 10
+N_LEVELS = 5
+ROWS_AHEAD = 20
+ROW_STEP = 4  # Neighbouring rows are near copies, so one in four says as much.
+PREDICTED = ["IRDistance0", "IRDistance8", "Light0", "Light2"]
 
 
 def paranoid_reward(log):
@@ -25,6 +32,23 @@ def paranoid_reward(log):
     ahead = log[["IRDistance0", "IRDistance1", "IRDistance6"]].sum(axis=1)
     accumulated = (log["IRDistance8"] - ahead).rolling(ROWS_PER_SECOND, min_periods=1).sum()
     return pd.qcut(accumulated, N_LEVELS, labels=False)
+
+
+def predict_several(log):
+    """One subset from which to predict four sensors, judged on later rows than it learnt from."""
+    now = log.iloc[:-ROWS_AHEAD:ROW_STEP]
+    ahead = log[PREDICTED].iloc[ROWS_AHEAD::ROW_STEP]
+    # The gap keeps a training row's target from lying among the test rows.
+    folds = TimeSeriesSplit(3, gap=ROWS_AHEAD // ROW_STEP)
+    selector = SubsetSelector(cv=folds, categorical_features=["optionIndex"])
+    assessment = assess(selector, now, ahead, cv=3, evidence=False, random_state=0)
+    print(f"To predict {', '.join(PREDICTED)} {ROWS_AHEAD / ROWS_PER_SECOND} seconds ahead:")
+    print(assessment.summary)
+    targets = pd.DataFrame(assessment.targets).set_index("name")
+    shares_left = targets[["score", "all_features_score"]].div(targets["no_features_score"], axis=0)
+    print("Squared error, as a share of that with no columns:")
+    print(shares_left.set_axis(["kept", "all"], axis=1).round(2).to_string(index_names=False))
+    return assessment
 
 
 def main(table, picture):
@@ -46,7 +70,7 @@ def main(table, picture):
     kept, everything, nothing = np.nanmean(scores, axis=1)
     print(f"Accuracy on the next slice: kept {kept:.2f}, all {everything:.2f}, none {nothing:.2f}.")
     slices.plot().savefig(picture, dpi=100)
-    return slices
+    return slices, predict_several(log)
 
 
 if __name__ == "__main__":

@@ -118,8 +118,10 @@ def test_the_picture_shows_the_choices_and_names_stay_text():
 def test_the_critterbot_example(tmp_path, capsys):
     shared_table("critterbot")
     example = runpy.run_path(Path(__file__).parents[2] / "examples" / "critterbot.py")
-    slices = example["main"](SHARED / "critterbot.csv.gz", tmp_path / "picture.png")
+    slices, several = example["main"](SHARED / "critterbot.csv.gz", tmp_path / "picture.png")
     assert not any("IRDistance" in name for name in slices.feature_names)
     assert slices.sizes[~slices.skipped].min() > 0
+    assert several.targets["name"].tolist() == example["PREDICTED"]
+    assert set(example["PREDICTED"]) <= set(several.selected)  # Each is its own best predictor.
     assert "100 seconds" in capsys.readouterr().out
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")

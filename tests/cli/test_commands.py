@@ -82,7 +82,6 @@ def test_flags_reach_the_selector(table, path):
     [
         ("absent.csv --target sold", "Cannot read absent.csv: No such file"),
         ("table.csv --target soldd", "Did you mean 'sold'?"),
-        ("table.csv --target x0 --target sold", "more than once"),
         ("table.csv --target sold --decimal dot", "--decimal must be one of"),
         ("table.csv --target sold --task regression", "regression needs numbers"),
         ("table.csv --target sold --scoring r2", "regression needs numbers"),

@@ -141,7 +141,15 @@ def test_beats_random_search_at_equal_evaluations(search):
     )
 
 
-@pytest.mark.parametrize("repair", REPAIRS)
+def test_as_printed_the_answer_is_the_best_of_the_walks_last_subsets():
+    selector = run(ESMCRFS(300, as_printed=["answer"]))
+    episodes = selector.episodes_
+    best = episodes["loss"].argmin()
+    assert selector.support_.sum() == episodes["size"][best]
+    assert "policy" not in selector.history_["stage"]
+
+
+@pytest.mark.parametrize("repair", [repair for repair in REPAIRS if repair != "answer"])
 def test_each_repair_can_be_left_out(repair):
     of_algorithm_3 = {"update": "one-step", "advice": "relevance"}
     options = of_algorithm_3 if repair in ("one-step", "advice") else {}

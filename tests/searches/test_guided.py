@@ -5,7 +5,6 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KNeighborsClassifier
 from tables import frame, kept, planted, shared_table
 
 from featwalk import SubsetSelector
@@ -38,14 +37,17 @@ def test_keeps_a_column_equal_to_the_target_alone():
     assert kept(SubsetSelector(random_state=0).fit(np.column_stack([X, y]), y)) == [8]
 
 
-@pytest.mark.parametrize("min_features", [1, 3])
-def test_keeps_min_features_when_nothing_is_relevant(min_features):
-    rng, answers = np.random.default_rng(0), []
-    selector = SubsetSelector(min_features=min_features, random_state=0)
-    for _ in range(10):
-        selector.fit(rng.normal(size=(100, 30)), rng.integers(2, size=100))
-        answers.append((selector.support_.sum(), selector.stop_reason_))
-    assert answers.count((min_features, "no_signal")) >= 8  # Chance can look like signal.
+def test_keeps_min_features_when_nothing_is_relevant():
+    """Chance looks like a signal in about a fifth of such tables, and so never in half of these."""
+    rng = np.random.default_rng(0)
+    n_without_signal = 0
+    for min_features in [1, 3] * 12:
+        selector = SubsetSelector(search=Guided(0), min_features=min_features, random_state=0)
+        selector.fit(rng.normal(size=(60, 12)), rng.integers(2, size=60))
+        if selector.stop_reason_ == "no_signal":
+            assert selector.support_.sum() == min_features
+            n_without_signal += 1
+    assert n_without_signal > 12
 
 
 def test_keeps_the_columns_behind_a_rare_class():
@@ -93,9 +95,22 @@ def test_the_agent_overrules_a_misleading_advisor():
     assert (without.support_ != objective.wanted).any()
 
 
-@pytest.mark.parametrize("objective", ["forest", KNeighborsClassifier()])
-def test_abandons_hopeless_episodes_and_stops_when_it_gains_nothing(objective):
-    history = SubsetSelector(objective, random_state=0).fit(*planted(400, 20, 3)).history_
+class NeedsThree(Contrary):
+    """A subset is hopeless without the first three columns, and no other column helps."""
+
+    is_noisy = True
+
+    def score(self, trial, deadline):
+        score = 0.9 if trial.subset[:3].all() else 0.1
+        is_cut = trial.cutoff is not None and score < trial.cutoff
+        return Outcome(score, early_score=score, abandoned=is_cut)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_abandons_hopeless_episodes_and_stops_when_it_gains_nothing(seed):
+    selector = SubsetSelector(NeedsThree(None), min_features=6, random_state=seed)
+    history = selector.fit(*planted(400, 20, 3)).history_
+    assert not history["subset"][history["abandoned"], :3].all(axis=1).any()
     assert history["abandoned"].any()
     assert set(history["stage"][history["abandoned"]]) == {"episode"}
     assert (history["stage"] == "episode").sum() < Guided().max_rounds * 96

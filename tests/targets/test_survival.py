@@ -72,7 +72,7 @@ def test_the_residuals_are_those_of_nelson_and_aalen():
         SubsetSelector(),
         SubsetSelector(Boosting(30)),
         SubsetSelector("linear"),
-        SubsetSelector(CoxPHSurvivalAnalysis(), search="forward", cv=2),
+        SubsetSelector(CoxPHSurvivalAnalysis(), search="forward", cv=2, size_penalty=0.05),
     ],
     ids=lambda selector: str(selector.objective),
 )

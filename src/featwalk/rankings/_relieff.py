@@ -10,6 +10,7 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import chain
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 
 from featwalk._core.arrays import Floats, Indices
@@ -101,7 +102,10 @@ def _rrelieff(data: Dataset, passes: Iterable[Pass], total_weight: float) -> Flo
 
     A difference from 0 to 1 stands for the chance of differing.
     """
-    target = scale_column(data.target.as_column(), is_categorical=False)
+    values = data.target.as_column()
+    if data.target.has_unitless_predictions:  # Only their order counts, and their tail is long.
+        values = rankdata(values)
+    target = scale_column(values, is_categorical=False)
     sums = []
     for queries, neighbours in passes:
         weights = _pair_weights(data, queries, neighbours)

@@ -90,7 +90,7 @@ class Interval(NamedTuple):
         return cls(differences.mean(), differences.mean() - margin, differences.mean() + margin)
 
     def __str__(self):
-        return f"{self.mean:+.1f} ({self.low:+.1f} to {self.high:+.1f})"
+        return "{:+z.1f} ({:+z.1f} to {:+z.1f})".format(*self)
 
 
 def readings_of(claim):

@@ -71,9 +71,10 @@ def step(function: Function) -> Function:
     return cast(Function, compile_inline(function))
 
 
-def array_step(function: Function) -> Function:
-    """Compile a step that returns an array.
+def inlined_step(function: Function) -> Function:
+    """A step that numba inlines before it compiles, and so never compiles by itself.
 
-    Without reference counting that needs numba's own inlining, which is slower to compile.
+    Without reference counting, only such a step can return an array. It also suits a step that
+    only calls large ones, which would otherwise all be optimised once more. Others it slows down.
     """
     return cast(Function, numba.njit(inline="always")(function))

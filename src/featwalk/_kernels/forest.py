@@ -22,6 +22,8 @@ The terms, beside the axes and arrays that ``layout.py`` describes:
 - *Weights* are integers (fixed point), which add up to at most ``FIXED_POINT`` in a tree. Integer
   sums do not depend on their order, so ties are exact and a sparse column gets the same splits as
   its dense twin.
+- A node's *outputs* are the classes that its drawn rows have, or else the target's numbers. Its mean
+  is stored for those alone, so a small node is cheap however many classes the table has.
 - A *histogram* has one sum for each bin of a column. A node with three classes or more has one
   histogram of weights for each class. Any other node has a single *packed* histogram, whose 64-bit
   words hold two sums, so that a row costs one addition. The low half sums the weight. The high
@@ -37,7 +39,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from featwalk._kernels.compiler import array_step, kernel, step
+from featwalk._kernels.compiler import inlined_step, kernel, step
 from featwalk._kernels.layout import (
     DENSE,
     FEW_LEVELS,
@@ -80,6 +82,10 @@ MIN_TARGET_RANGE = 1e-12
 GAIN_TOLERANCE = 1e-12
 # Rows for each histogram, up to which marking each row's bin is quicker than looking at all bins.
 MAX_ROWS_TO_MARK = 40
+# With at least so many classes in a node, and at most so many rows for each, most cells of the
+# classes' histograms would be empty. It is then quicker to go through the rows in order of bin.
+MIN_CLASSES_TO_CHAIN = 8
+MAX_ROWS_TO_CHAIN = 24
 # Listed cells for each of a node's rows, up to which reading a sparse column's whole list is
 # quicker than a binary search for each row.
 MAX_CELLS_TO_SCAN = 16
@@ -120,14 +126,23 @@ class Parent(NamedTuple):
     n_constant: int  # Columns found constant there, which come first in ``column_order``.
     position: int  # Of the column that it was split on.
     weight: int
+    n_outputs: int
 
 
 class NodeSummary(NamedTuple):
     """What the search for a split needs to know of a node's target."""
 
     weight: int
+    n_outputs: int
     n_histograms: int  # 1 if packed; 0 if the node is pure, and so is not to be split.
     perfect_gain: float  # A cut with this gain cannot be beaten, and ends the search.
+
+
+class Mean(NamedTuple):
+    """A node's prediction. It is zero at any output that is not listed."""
+
+    outputs: Rows
+    values: Floats
 
 
 class Cut(NamedTuple):
@@ -285,54 +300,57 @@ def bin_categories(
 
 @step
 def sum_class_weights(
-    target: EncodedTarget, work: Workspace, rows: Rows, sums: NDArray[np.int64]
+    target: EncodedTarget, work: Workspace, rows: Rows, n_outputs: int, entry: int
 ) -> None:
-    """Write the rows' weight in each class to ``sums``."""
-    for label in range(target.n_classes):
-        sums[label] = 0
+    """Sum some of the node's rows by class, into this entry of the stack."""
+    sums = work.stack_class_weight[entry]
+    for output in range(n_outputs):
+        sums[output] = 0
     for row in rows:
-        sums[target.label[row]] += work.row_weight[row]
+        sums[work.output_of_class[target.label[row]]] += work.row_weight[row]
 
 
 @step
 def summarise_classes(
-    target: EncodedTarget, work: Workspace, entry: int, rows: Rows
+    target: EncodedTarget, work: Workspace, entry: int, parent: Parent, rows: Rows
 ) -> NodeSummary:
-    """Set the mean, totals and row increments of the node that was at this entry of the stack.
+    """Set the outputs, mean, totals and row increments of the node at this entry of the stack.
 
     Only the classes that are present count, so deep nodes of any forest get a packed histogram.
     """
     weight = 0
     n_present = 0
-    for label in range(target.n_classes):
-        class_weight = work.stack_class_weight[entry, label]
-        work.node_class_weight[label] = class_weight
-        work.class_histogram[label] = n_present
-        work.node_total[unsigned(n_present)] = class_weight
+    for output in range(parent.n_outputs):
+        label = work.stack_outputs[entry, output]
+        class_weight = work.stack_class_weight[entry, output]
+        work.output_of_class[label] = n_present
+        work.node_outputs[unsigned(n_present)] = label
+        work.node_class_weight[unsigned(n_present)] = class_weight
         n_present += class_weight > 0
         weight += class_weight
     inverse_weight = 1.0 / weight
-    for label in range(target.n_classes):
-        work.node_mean[label] = work.node_class_weight[label] * inverse_weight
+    for output in range(n_present):
+        work.node_total[output] = work.node_class_weight[output]
+        work.node_mean[output] = work.node_class_weight[output] * inverse_weight
 
     if n_present == 1:
-        return NodeSummary(weight, n_histograms=0, perfect_gain=0.0)
+        return NodeSummary(weight, n_present, n_histograms=0, perfect_gain=0.0)
     if n_present > 2:
         for place in range(len(rows)):
-            histogram = work.class_histogram[target.label[rows[place]]]
+            histogram = work.output_of_class[target.label[rows[place]]]
             work.row_offset[place] = histogram * HISTOGRAM_STRIDE
             work.row_increment[place] = work.row_weight[rows[place]]
-        return NodeSummary(weight, n_histograms=n_present, perfect_gain=np.inf)
+        return NodeSummary(weight, n_present, n_histograms=n_present, perfect_gain=np.inf)
 
     for place in range(len(rows)):
-        is_second_class = signed(work.class_histogram[target.label[rows[place]]])
+        is_second_class = signed(work.output_of_class[target.label[rows[place]]])
         packed_unit = 1 + (is_second_class << HALF_BITS)
         work.row_increment[place] = work.row_weight[rows[place]] * packed_unit
     first_weight = work.node_total[0]
     second_weight = work.node_total[1]
     work.node_total[0] = weight + (second_weight << HALF_BITS)
     perfect_gain = float(first_weight) * float(second_weight) * (1 - GAIN_TOLERANCE)
-    return NodeSummary(weight, n_histograms=1, perfect_gain=perfect_gain)
+    return NodeSummary(weight, n_present, n_histograms=1, perfect_gain=perfect_gain)
 
 
 @step
@@ -377,10 +395,11 @@ def summarise_numbers(values: Floats, work: Workspace, rows: Rows) -> NodeSummar
         lowest = min(lowest, values[row])
         highest = max(highest, values[row])
     mean = weighted_sum / weight
-    if len(work.node_mean) == 1:
+    n_outputs = len(work.node_mean)
+    if n_outputs == 1:
         work.node_mean[0] = mean
     if highest - lowest < MIN_TARGET_RANGE:
-        return NodeSummary(weight, n_histograms=0, perfect_gain=0.0)
+        return NodeSummary(weight, n_outputs, n_histograms=0, perfect_gain=0.0)
 
     # Each node has its own scale: as fine as can be, while any sum still fits the high half.
     to_fixed_point = FIXED_POINT / (weight * (highest - lowest))
@@ -391,7 +410,7 @@ def summarise_numbers(values: Floats, work: Workspace, rows: Rows) -> NodeSummar
         total += work.row_increment[place]
     work.node_total[0] = total
     perfect_gain = 0.0 if len(rows) == 2 else np.inf  # Any cut between two rows is perfect.
-    return NodeSummary(weight, n_histograms=1, perfect_gain=perfect_gain)
+    return NodeSummary(weight, n_outputs, n_histograms=1, perfect_gain=perfect_gain)
 
 
 # ---- 4. Fill a column's histograms ----
@@ -422,7 +441,7 @@ def look_up_sparse_bins(columns: BinnedColumns, column: int, work: Workspace, ro
             work.sparse_bins[row] = listed_bins[cell]
 
 
-@array_step
+@inlined_step
 def column_bins(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> Bins:
     """Return a column's bins, indexed by row. They are valid at least at these rows."""
     slot = columns.slot[column]
@@ -724,6 +743,90 @@ def best_gini_cut(work: Workspace, summary: NodeSummary, gain_to_beat: float) ->
 
 
 @step
+def chain_rows(bins: Bins, work: Workspace, rows: Rows) -> None:
+    """Link the places of each bin's rows into a chain, which starts in the first histogram.
+
+    A link is a place plus one, so that the zero of an empty bin ends every chain.
+    """
+    for place in range(len(rows)):
+        bin_ = bins[rows[place]]
+        work.next_link[place] = work.histograms[bin_]
+        work.histograms[bin_] = place + 1
+        mark_occupied(work, bin_)
+
+
+@step
+def best_chained_cut(
+    work: Workspace, summary: NodeSummary, gain_to_beat: float
+) -> tuple[Cut, bool]:
+    """Do as `best_gini_cut` does for a column without gaps, from the chains of `chain_rows`.
+
+    A row that moves left changes one class's square on each side, so the time does not grow with
+    the number of classes.
+    """
+    best_gain = gain_to_beat
+    bin_below = 0
+    bin_above = 0
+    left_weight = 0
+    left_squares = 0
+    right_squares = 0
+    previous_bin = 0
+    n_occupied = 0
+    for output in range(summary.n_outputs):
+        work.left_weight[output] = 0
+        right_squares += work.node_total[output] * work.node_total[output]
+    for word in range(N_BIN_WORDS):
+        bits = work.occupied_bins[word]
+        work.occupied_bins[word] = 0
+        while bits:
+            bin_ = BITS_PER_WORD * word + signed(trailing_zeros(bits))
+            bits &= bits - unsigned(1)
+            gain = gini_gain(left_weight, left_squares, right_squares, summary.weight)
+            if gain > best_gain:
+                best_gain = gain
+                bin_below = previous_bin
+                bin_above = bin_
+            link = work.histograms[unsigned(bin_)]
+            work.histograms[unsigned(bin_)] = 0
+            while link:
+                place = unsigned(link - 1)
+                output = work.row_offset[place] // unsigned(HISTOGRAM_STRIDE)
+                moved = work.row_increment[place]
+                left = work.left_weight[output]
+                right = work.node_total[output] - left
+                left_squares += moved * (2 * left + moved)
+                right_squares -= moved * (2 * right - moved)
+                work.left_weight[output] = left + moved
+                left_weight += moved
+                link = work.next_link[place]
+            previous_bin = bin_
+            n_occupied += 1
+    return cut_between(best_gain, bin_below, bin_above, MISSING_UNSEEN), n_occupied > 1
+
+
+@inlined_step
+def best_cut_of(
+    columns: BinnedColumns,
+    column: int,
+    work: Workspace,
+    rows: Rows,
+    summary: NodeSummary,
+    cut_to_beat: Cut,
+) -> tuple[Cut, bool]:
+    """Return a column's best cut, if that beats the other, and whether it varies in the node."""
+    n_histograms = summary.n_histograms
+    has_many_classes = n_histograms >= max(MIN_CLASSES_TO_CHAIN, len(rows) // MAX_ROWS_TO_CHAIN)
+    if has_many_classes and columns.is_plain[column]:
+        chain_rows(columns.dense[columns.slot[column]], work, rows)
+        return best_chained_cut(work, summary, cut_to_beat.gain)
+    if not fill_histograms(columns, column, work, rows, n_histograms):
+        return cut_to_beat, False
+    if n_histograms == 1:
+        return best_packed_cut(work, cut_to_beat.gain)
+    return best_gini_cut(work, summary, cut_to_beat.gain)
+
+
+@step
 def paired_draw(
     plan: ForestPlan, work: Workspace, node_key: int, start: int, end: int
 ) -> tuple[int, float]:
@@ -789,14 +892,7 @@ def best_split(
             continue
 
         position = work.column_order[unsigned(index)]
-        cut = best_cut
-        varies = False
-        if fill_histograms(columns, plan.subset[position], work, rows, summary.n_histograms):
-            if summary.n_histograms == 1:
-                cut, varies = best_packed_cut(work, best_cut.gain)
-            else:
-                cut, varies = best_gini_cut(work, summary, best_cut.gain)
-
+        cut, varies = best_cut_of(columns, plan.subset[position], work, rows, summary, best_cut)
         if varies:
             untried_end -= 1
             new_index = untried_end
@@ -869,12 +965,13 @@ def has_eval_rows(node: Node) -> bool:
 
 @step
 def write_stack_entry(work: Workspace, entry: int, node: Node, parent: Parent) -> None:
-    """Store a node that is to be grown later. ``node_mean`` is still its parent's."""
+    """Store a node that is to be grown later. The outputs and the mean are still its parent's."""
     for field in range(len(node)):
         work.stack[entry, field] = node[field]
     for field in range(len(parent)):
         work.stack[entry, len(node) + field] = parent[field]
-    for output in range(len(work.node_mean)):
+    for output in range(parent.n_outputs):
+        work.stack_outputs[entry, output] = work.node_outputs[output]
         work.stack_parent_mean[entry, output] = work.node_mean[output]
 
 
@@ -882,7 +979,7 @@ def write_stack_entry(work: Workspace, entry: int, node: Node, parent: Parent) -
 def read_stack_entry(work: Workspace, entry: int) -> tuple[Node, Parent]:
     fields = work.stack[entry]
     node = Node(fields[0], fields[1], fields[2], fields[3], fields[4])
-    return node, Parent(fields[5], fields[6], fields[7])
+    return node, Parent(fields[5], fields[6], fields[7], fields[8])
 
 
 @step
@@ -902,12 +999,12 @@ def push_children(
     smaller_entry = n_waiting + has_eval_rows(larger)
     if target.n_classes:
         rows = work.drawn_rows[smaller.buffer, smaller.drawn_start : smaller.drawn_end]
-        sum_class_weights(target, work, rows, work.stack_class_weight[smaller_entry])
+        sum_class_weights(target, work, rows, parent.n_outputs, smaller_entry)
     if has_eval_rows(larger):
         write_stack_entry(work, larger_entry, larger, parent)
-        for label in range(target.n_classes):
-            work.stack_class_weight[larger_entry, label] = (
-                work.node_class_weight[label] - work.stack_class_weight[smaller_entry, label]
+        for output in range(parent.n_outputs if target.n_classes else 0):
+            work.stack_class_weight[larger_entry, output] = (
+                work.node_class_weight[output] - work.stack_class_weight[smaller_entry, output]
             )
     write_stack_entry(work, smaller_entry, smaller, parent)
     return smaller_entry + has_eval_rows(smaller)
@@ -917,47 +1014,48 @@ def push_children(
 
 
 @step
-def add_vote(sums: VoteSums, size_index: int, vote: Floats, eval_rows: Rows) -> None:
-    """Add a node's prediction, and its squared norm, to these rows' sums for one leaf size.
-
-    The outer loop is over the outputs, since most are zero and many short loops are slow.
-    """
+def add_vote(sums: VoteSums, size_index: int, vote: Mean, eval_rows: Rows) -> None:
+    """Add a node's prediction, and its squared norm, to these rows' sums for one leaf size."""
     squared_norm = 0.0
-    for output in range(len(vote)):
-        value = vote[output]
+    for value in vote.values:
         squared_norm += value * value
-        if value:
-            for row in eval_rows:
-                sums.votes[row, unsigned(size_index), unsigned(output)] += np.float32(value)
     for row in eval_rows:
-        sums.votes[row, unsigned(size_index), unsigned(len(vote))] += np.float32(squared_norm)
+        votes = sums.votes[row, unsigned(size_index)]
+        for index, output in enumerate(vote.outputs):
+            votes[output] += np.float32(vote.values[index])
+        votes[unsigned(len(votes) - 1)] += np.float32(squared_norm)
 
 
 @step
 def held_out_gain(
-    target: EncodedTarget, work: Workspace, parent_mean: Floats, eval_rows: Rows
+    target: EncodedTarget, work: Workspace, child: Mean, parent: Mean, eval_rows: Rows
 ) -> float:
     """Return how well the change of prediction from parent to child agrees with undrawn rows.
 
     It is the weighted sum of ``(child - parent) . (y - parent)``, after Li et al. 2019. Unlike the
     impurity removed, it averages zero for a useless column, however many values that has.
     """
+    change = work.mean_change
+    for index, output in enumerate(child.outputs):
+        change[output] = child.values[index]
     change_dot_parent = 0.0
-    for output in range(len(parent_mean)):
-        change_dot_parent += (work.node_mean[output] - parent_mean[output]) * parent_mean[output]
+    for index, output in enumerate(parent.outputs):
+        change[output] -= parent.values[index]
+        change_dot_parent += change[output] * parent.values[index]
     gain = 0.0
     for row in eval_rows:
         if target.n_classes:
-            change_dot_y = work.node_mean[target.label[row]] - parent_mean[target.label[row]]
+            change_dot_y = change[target.label[row]]
         elif len(target.vectors):
             change_dot_y = 0.0
-            for output in range(len(parent_mean)):
-                change = work.node_mean[output] - parent_mean[output]
-                change_dot_y += change * target.vectors[row, output]
+            for output in range(len(change)):
+                change_dot_y += change[output] * target.vectors[row, output]
         else:
-            change_dot_y = (work.node_mean[0] - parent_mean[0]) * target.value[row]
+            change_dot_y = change[0] * target.value[row]
         is_importance_row = work.n_draws[row] == 0
         gain += is_importance_row * target.weight[row] * (change_dot_y - change_dot_parent)
+    for output in parent.outputs:
+        change[output] = 0.0
     return gain
 
 
@@ -969,14 +1067,19 @@ def push_root(target: EncodedTarget, plan: ForestPlan, work: Workspace, root: No
     """Start a tree's stack, and return its height."""
     for position in range(len(plan.subset)):
         work.column_order[position] = position
+    n_outputs = len(work.node_mean)
+    for output in range(n_outputs):
+        work.node_outputs[output] = output
+        work.output_of_class[output] = output
+    entry = signed(0)  # Not a literal, for which numba would compile the steps once more.
     if target.n_classes:
-        rows = work.drawn_rows[0, : root.drawn_end]
-        sum_class_weights(target, work, rows, work.stack_class_weight[0])
-    write_stack_entry(work, 0, root, Parent(n_constant=0, position=NO_POSITION, weight=0))
+        sum_class_weights(target, work, work.drawn_rows[0, : root.drawn_end], n_outputs, entry)
+    no_parent = Parent(n_constant=0, position=NO_POSITION, weight=0, n_outputs=n_outputs)
+    write_stack_entry(work, entry, root, no_parent)
     return 1 if has_eval_rows(root) else 0
 
 
-@step
+@inlined_step
 def grow_tree(
     columns: BinnedColumns,
     target: EncodedTarget,
@@ -995,20 +1098,25 @@ def grow_tree(
     while n_waiting:
         n_waiting -= 1
         node, parent = read_stack_entry(work, n_waiting)
-        parent_mean = work.stack_parent_mean[n_waiting]
+        parent_mean = Mean(
+            work.stack_outputs[n_waiting, : parent.n_outputs],
+            work.stack_parent_mean[n_waiting, : parent.n_outputs],
+        )
         drawn_rows = work.drawn_rows[node.buffer, node.drawn_start : node.drawn_end]
         eval_rows = work.eval_rows[node.buffer, node.eval_start : node.eval_end]
 
         if target.n_classes:
-            summary = summarise_classes(target, work, n_waiting, drawn_rows)
+            summary = summarise_classes(target, work, n_waiting, parent, drawn_rows)
         else:
             values = target.value
             if len(target.vectors):
                 project_vectors(target, work, drawn_rows)
                 values = work.projected
             summary = summarise_numbers(values, work, drawn_rows)
+        mean = Mean(work.node_outputs[: summary.n_outputs], work.node_mean[: summary.n_outputs])
         if len(sums.importance) and parent.position >= 0:
-            sums.importance[parent.position] += held_out_gain(target, work, parent_mean, eval_rows)
+            gain = held_out_gain(target, work, mean, parent_mean, eval_rows)
+            sums.importance[parent.position] += gain
 
         position = NO_POSITION
         cut = Cut(NO_GAIN, 0, MISSING_RIGHT)
@@ -1023,14 +1131,13 @@ def grow_tree(
         # its path that is at least so large.
         for size_index, leaf_size in enumerate(plan.leaf_sizes):
             min_weight = leaf_size * draw_weight
-            if summary.weight < min_weight <= parent.weight:
-                add_vote(sums, size_index, parent_mean, eval_rows)
-            elif is_leaf and summary.weight >= min_weight:
-                add_vote(sums, size_index, work.node_mean, eval_rows)
+            is_too_small = summary.weight < min_weight
+            if min_weight <= parent.weight if is_too_small else is_leaf:
+                add_vote(sums, size_index, parent_mean if is_too_small else mean, eval_rows)
 
         if not is_leaf:
             smaller, larger = split_node(columns, plan.subset[position], cut, work, node)
-            as_parent = Parent(n_constant, position, summary.weight)
+            as_parent = Parent(n_constant, position, summary.weight, summary.n_outputs)
             n_waiting = push_children(target, work, n_waiting, smaller, larger, as_parent)
 
 

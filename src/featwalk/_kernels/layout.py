@@ -6,6 +6,7 @@ A field's comment gives its axes in brackets, then its meaning. The axes are:
 - *slot*: a column's number among those that are stored in the same array.
 - *position*: a column's index in the subset that the forest is grown on.
 - *place*: a row's index among the rows of one node.
+- *index*: an output's place among those that one node has.
 - *level*: one of a categorical column's categories.
 - *output*: a class, the one number of a regression, or one of several numbers.
 
@@ -37,7 +38,7 @@ N_BIN_WORDS = 4
 # Nodes that can wait to be grown. The smaller child is grown first, so log2(rows) suffice.
 STACK_DEPTH = 64
 # Integers in a stack entry: the fields of the kernel's ``Node``, then those of its ``Parent``.
-STACK_ENTRY_SIZE = 8
+STACK_ENTRY_SIZE = 9
 
 
 class BinnedColumns(NamedTuple):
@@ -52,6 +53,7 @@ class BinnedColumns(NamedTuple):
     slot: NDArray[np.uint32]  # (column,) Its slot in ``dense`` or in ``levels``.
     dense: NDArray[np.uint8]  # (slot, row) The bin.
     common_bin: NDArray[np.int16]  # (column,) Or NO_BIN.
+    is_plain: NDArray[np.bool_]  # (column,) Whether it is DENSE, with no gaps and no common bin.
     list_start: NDArray[np.int64]  # (column + 1,) Its first cell in the next two, as in CSC.
     list_rows: NDArray[np.uint32]  # (cell,) The row. Rows ascend within a column.
     list_bins: NDArray[np.uint8]  # (cell,) The bin.
@@ -118,16 +120,19 @@ class Workspace(NamedTuple):
 
     # The nodes that wait to be grown.
     stack: NDArray[np.int64]  # (entry, STACK_ENTRY_SIZE)
-    stack_parent_mean: NDArray[np.float64]  # (entry, output) The parent's prediction.
-    stack_class_weight: NDArray[np.int64]  # (entry, class) The node's own weight in each class.
+    stack_outputs: NDArray[np.uint32]  # (entry, index) The parent's outputs.
+    stack_parent_mean: NDArray[np.float64]  # (entry, index) The parent's prediction of each.
+    stack_class_weight: NDArray[np.int64]  # (entry, index) The node's own weight in each.
 
     # The node that is being split.
-    node_mean: NDArray[np.float64]  # (output,) Its prediction.
+    node_outputs: NDArray[np.uint32]  # (index,) Its outputs, ascending.
+    node_mean: NDArray[np.float64]  # (index,) Its prediction of each.
+    mean_change: NDArray[np.float64]  # (output,) From its parent's. All zero between nodes.
     direction: NDArray[np.float64]  # (output,) For vectors, that on which they are projected.
     projected: NDArray[np.float64]  # (row,) Those projections.
-    node_class_weight: NDArray[np.int64]  # (class,)
+    node_class_weight: NDArray[np.int64]  # (index,)
     node_total: NDArray[np.int64]  # (histogram,) The sum over all the bins.
-    class_histogram: NDArray[np.uint32]  # (class,) Its number among the classes that are present.
+    output_of_class: NDArray[np.uint32]  # (class,) Its index, which is also its histogram's.
     row_offset: NDArray[np.uint32]  # (place,) Where the histogram of the row's class starts.
     row_increment: NDArray[np.int64]  # (place,) What the row adds to its bin.
     row_stamp: NDArray[np.int64]  # (row,) The node's first stamp plus the place; lower outside it.
@@ -137,6 +142,7 @@ class Workspace(NamedTuple):
     histograms: NDArray[np.int64]  # (histogram * HISTOGRAM_STRIDE + bin,) Summed increments.
     occupied_bins: NDArray[np.uint64]  # (N_BIN_WORDS,) A bit for each bin that holds a row.
     left_weight: NDArray[np.int64]  # (histogram,) The sum over the bins that are scanned so far.
+    next_link: NDArray[np.int64]  # (place,) In the chain of a bin's rows.
     uncommon_cells: NDArray[np.int64]  # ``256 * place + bin``, for rows outside the common bin.
     sparse_bins: NDArray[np.uint8]  # (row,) A sparse column's bins, valid at the rows asked for.
 
@@ -162,14 +168,17 @@ class Workspace(NamedTuple):
             level_sums=np.empty((max_levels, 2)),
             category_bins=np.empty(columns.levels.shape, np.uint8),
             stack=np.empty((STACK_DEPTH, STACK_ENTRY_SIZE), np.int64),
+            stack_outputs=np.zeros((STACK_DEPTH, n_outputs), np.uint32),
             stack_parent_mean=np.zeros((STACK_DEPTH, n_outputs)),
             stack_class_weight=np.zeros((STACK_DEPTH, n_outputs), np.int64),
+            node_outputs=np.empty(n_outputs, np.uint32),
             node_mean=np.empty(n_outputs),
+            mean_change=np.zeros(n_outputs),
             direction=np.empty(n_outputs),
             projected=np.empty(len(target.vectors)),
             node_class_weight=np.empty(n_outputs, np.int64),
             node_total=np.empty(n_outputs, np.int64),
-            class_histogram=np.empty(n_outputs, np.uint32),
+            output_of_class=np.empty(n_outputs, np.uint32),
             row_offset=np.empty(n_rows, np.uint32),
             row_increment=np.empty(n_rows, np.int64),
             row_stamp=np.full(n_rows, -1, np.int64),
@@ -177,6 +186,7 @@ class Workspace(NamedTuple):
             histograms=np.zeros(HISTOGRAM_STRIDE * n_outputs, np.int64),
             occupied_bins=np.zeros(N_BIN_WORDS, np.uint64),
             left_weight=np.empty(n_outputs, np.int64),
+            next_link=np.empty(n_rows, np.int64),
             uncommon_cells=np.empty(n_rows_and_spare, np.int64),
             sparse_bins=np.empty(n_rows, np.uint8),
         )

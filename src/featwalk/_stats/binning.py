@@ -70,11 +70,15 @@ def bin_table(table: Table) -> layout.BinnedColumns:
             dense[slot[column]] = bin_values(table.column(column))
             lists[column] = _list_dense_column(dense[slot[column]])
 
+    common_bin = np.array([each.common_bin for each in lists], np.int16)
+    is_plain = (kind == layout.DENSE) & (common_bin == layout.NO_BIN)
+    is_plain[is_plain] = dense.max(axis=1)[slot[is_plain]] < layout.MISSING
     return layout.BinnedColumns(
         kind=kind,
         slot=slot,
         dense=dense,
-        common_bin=np.array([each.common_bin for each in lists], np.int16),
+        common_bin=common_bin,
+        is_plain=is_plain,
         list_start=np.cumsum([0, *(len(each.rows) for each in lists)], dtype=np.int64),
         list_rows=np.concatenate([each.rows for each in lists], dtype=np.uint32, casting="unsafe"),
         list_bins=np.concatenate([each.bins for each in lists]),

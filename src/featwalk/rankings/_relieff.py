@@ -10,7 +10,6 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import chain
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 
 from featwalk._core.arrays import Floats, Indices
@@ -102,10 +101,7 @@ def _rrelieff(data: Dataset, passes: Iterable[Pass], total_weight: float) -> Flo
 
     A difference from 0 to 1 stands for the chance of differing.
     """
-    values = data.target.as_column()
-    if data.target.has_unitless_predictions:  # Only their order counts, and their tail is long.
-        values = rankdata(values)
-    target = scale_column(values, is_categorical=False)
+    target = scale_column(data.target.as_column(), is_categorical=False)
     sums = []
     for queries, neighbours in passes:
         weights = _pair_weights(data, queries, neighbours)
@@ -127,7 +123,7 @@ def _rrelieff(data: Dataset, passes: Iterable[Pass], total_weight: float) -> Flo
 
 def _passes(data: Dataset, queries: Indices, n_neighbors: int, n_threads: int) -> Iterator[Pass]:
     """Find the queries' neighbours, in as many passes as memory requires."""
-    labels = data.target.strata
+    labels = data.target.strata if data.target.is_categorical else np.zeros(data.n_rows, np.intp)
     class_sizes = np.bincount(labels)
     n_slots = int(min(n_neighbors, class_sizes.max()))
     n_pairs = len(queries) * len(class_sizes) * n_slots

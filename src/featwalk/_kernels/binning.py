@@ -1,4 +1,6 @@
-"""Cut a numeric column into at most 255 bins of about equal counts, for the forest."""
+"""Cut a numeric column into at most 255 bins for the forest: equal ones, but in its tails."""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,13 @@ N_BINS = MISSING  # For known values, which take every bin below the missing one
 # A value is frequent if it fills one in this many rows. Each takes two edges, so there must be
 # few enough to leave edges for the other values.
 ROWS_PER_FREQUENT_VALUE = 50
+# With at least so many rows, a bin would hold ten, and hide a signal in the last few. Each tail
+# then gets bins of its own, which grow from a few rows by a fixed factor.
+MIN_ROWS_FOR_TAILS = 2550
+TAIL_SHARE = 1 / 64  # Of the rows. There the growing bins reach the size of the others.
+TAIL_GROWTH = 1.25
+FIRST_TAIL_ROWS = 2
+MAX_TAIL_EDGES = 30  # At each end. On a very tall table the bins grow faster.
 # The steps of a binary search among N_BINS edges.
 SEARCH_STEPS = (128, 64, 32, 16, 8, 4, 2, 1)
 
@@ -33,11 +42,31 @@ def count_distinct(ordered: Floats, counts: Integers, n_more_zeros: int) -> int:
 
 
 @step
+def tail_share(n_from_end: float, n_rows: int) -> float:
+    """Return the share of a tail's edges that lie within so many rows of its end."""
+    tail_rows = TAIL_SHARE * n_rows
+    if n_from_end >= tail_rows:
+        return 1.0
+    offset = FIRST_TAIL_ROWS / (TAIL_GROWTH - 1)
+    return math.log1p(n_from_end / offset) / math.log1p(tail_rows / offset)
+
+
+@step
+def edges_due(n_passed: int, n_rows: int, n_edges: int, n_tail_edges: int) -> int:
+    """Return how many of ``n_edges`` lie within the first ``n_passed`` of the sorted rows."""
+    due = n_passed * ((n_edges - 2 * n_tail_edges) / max(n_rows, 1))
+    if n_tail_edges:
+        shares = tail_share(n_passed, n_rows) + 1 - tail_share(n_rows - n_passed, n_rows)
+        due += n_tail_edges * shares
+    return int(due)
+
+
+@step
 def choose_upper_edges(distinct: Floats, counts: Integers, upper_edges: Floats) -> None:
     """Write the greatest value of each bin, and infinity for the last bin and any unused ones.
 
     A frequent value gets a bin to itself, as does every value if there are bins enough. The
-    remaining edges are spread evenly over the rows that have other values.
+    remaining edges are spread over the rows that have other values.
     """
     n_rows = 0
     for count in counts:
@@ -48,16 +77,21 @@ def choose_upper_edges(distinct: Floats, counts: Integers, upper_edges: Floats) 
     for count in counts:
         n_frequent_values += count >= min_frequent_count
         n_other_rows += count * (count < min_frequent_count)
-    edges_per_row = (N_BINS - 1 - 2 * n_frequent_values) / max(n_other_rows, 1)
+    n_other_edges = N_BINS - 1 - 2 * n_frequent_values
+    n_tail_edges = 0
+    if n_other_rows >= MIN_ROWS_FOR_TAILS:
+        n_growths = math.log(TAIL_SHARE * n_other_rows / FIRST_TAIL_ROWS) / math.log(TAIL_GROWTH)
+        n_tail_edges = min(int(n_growths), MAX_TAIL_EDGES)
 
     n_edges = 0
     n_rows_passed = 0
+    n_due = 0
     for index in range(len(distinct) - 1):
-        n_edges_due_before = int(n_rows_passed * edges_per_row)
+        n_due_before = n_due
         n_rows_passed += counts[index] * (counts[index] < min_frequent_count)
-        is_edge_due = int(n_rows_passed * edges_per_row) > n_edges_due_before
+        n_due = edges_due(n_rows_passed, n_other_rows, n_other_edges, n_tail_edges)
         is_beside_frequent = max(counts[index], counts[index + 1]) >= min_frequent_count
-        if len(distinct) <= N_BINS or is_beside_frequent or is_edge_due:
+        if len(distinct) <= N_BINS or is_beside_frequent or n_due > n_due_before:
             upper_edges[n_edges] = distinct[index]
             n_edges += 1
     for index in range(n_edges, len(upper_edges)):

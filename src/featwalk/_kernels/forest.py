@@ -22,8 +22,8 @@ The terms, beside the axes and arrays that ``layout.py`` describes:
 - *Weights* are integers (fixed point), which add up to at most ``FIXED_POINT`` in a tree. Integer
   sums do not depend on their order, so ties are exact and a sparse column gets the same splits as
   its dense twin.
-- A node's *outputs* are the classes that its drawn rows have, or else the target's numbers. Its mean
-  is stored for those alone, so a small node is cheap however many classes the table has.
+- A node's *outputs* are the classes that its drawn rows have, or else the target's numbers. Its
+  mean is stored for those alone, so a small node is cheap however many classes the table has.
 - A *histogram* has one sum for each bin of a column. A node with three classes or more has one
   histogram of weights for each class. Any other node has a single *packed* histogram, whose 64-bit
   words hold two sums, so that a row costs one addition. The low half sums the weight. The high
@@ -41,6 +41,7 @@ from numpy.typing import NDArray
 
 from featwalk._kernels.compiler import inlined_step, kernel, step
 from featwalk._kernels.layout import (
+    BINARY,
     DENSE,
     FEW_LEVELS,
     HISTOGRAM_STRIDE,
@@ -49,6 +50,7 @@ from featwalk._kernels.layout import (
     N_BIN_WORDS,
     NO_BIN,
     SPARSE,
+    SPREAD,
     BinnedColumns,
     EncodedTarget,
     ForestPlan,
@@ -560,6 +562,15 @@ def fill_from_uncommon(
 
 
 @step
+def reads_list(columns: BinnedColumns, column: int, rows: Rows) -> bool:
+    """Whether the column's list is quicker than the node's rows. All of it must be read."""
+    n_listed = columns.list_start[column + 1] - columns.list_start[column]
+    is_sparse = columns.kind[column] == SPARSE
+    max_listed = MAX_CELLS_TO_SCAN * len(rows) if is_sparse else len(rows) >> 1
+    return bool(0 < n_listed <= max_listed)
+
+
+@step
 def fill_histograms(
     columns: BinnedColumns, column: int, work: Workspace, rows: Rows, n_histograms: int
 ) -> bool:
@@ -568,11 +579,7 @@ def fill_histograms(
     Return False, with nothing filled, if all the rows are in the column's common bin.
     """
     common_bin = signed(columns.common_bin[column])
-    n_listed = columns.list_start[column + 1] - columns.list_start[column]
-    # The whole list is read however small the node is, so it pays only in a large one.
-    is_sparse = columns.kind[column] == SPARSE
-    max_listed = MAX_CELLS_TO_SCAN * len(rows) if is_sparse else len(rows) >> 1
-    if 0 < n_listed <= max_listed:
+    if reads_list(columns, column, rows):
         n_uncommon = collect_uncommon_from_list(columns, column, work, rows)
     else:
         bins = column_bins(columns, column, work, rows)
@@ -656,6 +663,18 @@ def best_packed_cut(work: Workspace, gain_to_beat: float) -> tuple[Cut, bool]:
     if not missing:
         missing_side = MISSING_UNSEEN
     return cut_between(best_gain, bin_below, bin_above, missing_side), n_occupied > 1
+
+
+@step
+def binary_cut(bins: Bins, work: Workspace, rows: Rows, gain_to_beat: float) -> tuple[Cut, bool]:
+    """Do as `best_packed_cut` does for a column of the bins 0 and 1, which needs no histogram."""
+    total = work.node_total[0]
+    left = total
+    for place in range(len(rows)):
+        left -= work.row_increment[place] * signed(bins[rows[place]])
+    varies = 0 < left & LOW_HALF_MASK < total & LOW_HALF_MASK
+    gain = packed_gain(left, total, gain_to_beat) if varies else NO_GAIN
+    return Cut(gain, 0, MISSING_UNSEEN), varies
 
 
 @step
@@ -816,9 +835,12 @@ def best_cut_of(
     """Return a column's best cut, if that beats the other, and whether it varies in the node."""
     n_histograms = summary.n_histograms
     has_many_classes = n_histograms >= max(MIN_CLASSES_TO_CHAIN, len(rows) // MAX_ROWS_TO_CHAIN)
-    if has_many_classes and columns.is_plain[column]:
+    if has_many_classes and columns.shape[column] == SPREAD:
         chain_rows(columns.dense[columns.slot[column]], work, rows)
         return best_chained_cut(work, summary, cut_to_beat.gain)
+    is_binary = columns.shape[column] == BINARY
+    if is_binary and n_histograms == 1 and not reads_list(columns, column, rows):
+        return binary_cut(columns.dense[columns.slot[column]], work, rows, cut_to_beat.gain)
     if not fill_histograms(columns, column, work, rows, n_histograms):
         return cut_to_beat, False
     if n_histograms == 1:
@@ -1163,11 +1185,15 @@ def grow_trees(
 
 
 @step
-def target_output(target: EncodedTarget, row: int, output: int) -> float:
-    """Return one entry of a row's target, taken as a vector."""
+def target_terms(target: EncodedTarget, row: int, votes: NDArray[np.float32], m: float) -> float:
+    """Return ``|y|^2 - 2 y.s / m`` for a row's target y, as a vector, and its summed votes s."""
     if target.n_classes:
-        return 1.0 if target.label[row] == output else 0.0
-    return float(target.vectors[row, output] if len(target.vectors) else target.value[row])
+        return float(1.0 - 2 * votes[target.label[row]] / m)
+    total = 0.0
+    for output in range(len(votes) - 1):
+        y = target.vectors[row, output] if len(target.vectors) else target.value[row]
+        total += y * (y - 2 * votes[output] / m)
+    return total
 
 
 @kernel
@@ -1191,11 +1217,9 @@ def infinite_forest_losses(
     for index, row in enumerate(rows):
         m = n_votes[index]
         for size_index in range(votes.shape[1]):
-            pair_products = -np.float64(votes[index, size_index, n_outputs])
-            target_terms = 0.0
+            sums = votes[index, size_index]
+            pair_products = -np.float64(sums[n_outputs])
             for output in range(n_outputs):
-                pair_products += np.float64(votes[index, size_index, output]) ** 2
-                y = target_output(target, row, output)
-                if y:
-                    target_terms += y * (y - 2 * votes[index, size_index, output] / m)
-            losses[size_index, index] = target_terms + pair_products / (m * (m - 1))
+                pair_products += np.float64(sums[output]) ** 2
+            mean_product = pair_products / (m * (m - 1))
+            losses[size_index, index] = target_terms(target, row, sums, m) + mean_product

@@ -30,6 +30,11 @@ SPARSE = 1  # Numbers, with a bin stored only for the listed rows.
 FEW_LEVELS = 2  # Categories, each of which gets a bin of its own.
 MANY_LEVELS = 3  # Categories, coded by ordered target statistics.
 
+# The shapes of column. The last two are DENSE and have no gaps, and allow a quicker search.
+GENERAL = 0
+SPREAD = 1  # It has no common bin.
+BINARY = 2  # Its bins are 0 and 1.
+
 # Entries from the start of one histogram to the next. At 256, the same bin of every histogram
 # would compete for one set of the processor's cache.
 HISTOGRAM_STRIDE = 264
@@ -53,7 +58,7 @@ class BinnedColumns(NamedTuple):
     slot: NDArray[np.uint32]  # (column,) Its slot in ``dense`` or in ``levels``.
     dense: NDArray[np.uint8]  # (slot, row) The bin.
     common_bin: NDArray[np.int16]  # (column,) Or NO_BIN.
-    is_plain: NDArray[np.bool_]  # (column,) Whether it is DENSE, with no gaps and no common bin.
+    shape: NDArray[np.uint8]  # (column,) GENERAL, SPREAD or BINARY.
     list_start: NDArray[np.int64]  # (column + 1,) Its first cell in the next two, as in CSC.
     list_rows: NDArray[np.uint32]  # (cell,) The row. Rows ascend within a column.
     list_bins: NDArray[np.uint8]  # (cell,) The bin.

@@ -155,7 +155,7 @@ def _with_copies(columns: BinnedColumns, donors: list[Indices]) -> BinnedColumns
         slot=np.concatenate(slots).astype(np.uint32),
         dense=np.vstack([columns.dense.take(rows, axis=1) for rows in orders]),
         common_bin=np.tile(columns.common_bin, len(orders)),
-        is_plain=np.tile(columns.is_plain, len(orders)),
+        shape=np.tile(columns.shape, len(orders)),
         list_start=lists.indptr.astype(np.int64),
         list_rows=lists.indices.astype(np.uint32),
         list_bins=(lists.data - 1).astype(np.uint8),

@@ -71,14 +71,16 @@ def bin_table(table: Table) -> layout.BinnedColumns:
             lists[column] = _list_dense_column(dense[slot[column]])
 
     common_bin = np.array([each.common_bin for each in lists], np.int16)
-    is_plain = (kind == layout.DENSE) & (common_bin == layout.NO_BIN)
-    is_plain[is_plain] = dense.max(axis=1)[slot[is_plain]] < layout.MISSING
+    highest_bin = np.full(table.n_columns, layout.MISSING)
+    highest_bin[kind == layout.DENSE] = dense.max(axis=1)
+    is_spread = (highest_bin < layout.MISSING) & (common_bin == layout.NO_BIN)
+    shape = np.select([highest_bin == 1, is_spread], [layout.BINARY, layout.SPREAD], layout.GENERAL)
     return layout.BinnedColumns(
         kind=kind,
         slot=slot,
         dense=dense,
         common_bin=common_bin,
-        is_plain=is_plain,
+        shape=shape.astype(np.uint8),
         list_start=np.cumsum([0, *(len(each.rows) for each in lists)], dtype=np.int64),
         list_rows=np.concatenate([each.rows for each in lists], dtype=np.uint32, casting="unsafe"),
         list_bins=np.concatenate([each.bins for each in lists]),

@@ -89,19 +89,32 @@ def _exact_copies(data: Dataset) -> Indices | None:
 def _equal_dense_rows(table: Table) -> tuple[Indices, Floats] | None:
     """Each row's number, and the log of the chance that independent columns would give its cells.
 
-    It stops at the first columns that tell all the rows apart, which in most tables is at once.
+    Each column is read only at the rows that the earlier ones have not told apart. In most tables
+    there are soon none.
     """
-    cluster = np.zeros(table.n_rows, np.intp)
+    tied = np.arange(table.n_rows)
+    cluster = np.zeros(table.n_rows, np.intp)  # Of the tied rows.
     log_chances = np.zeros(table.n_rows)
     for index in range(table.n_columns):
-        _, level, counts = np.unique(table.column(index), return_inverse=True, return_counts=True)
-        if len(counts) > table.n_rows / 2 and is_identifier(table, index):
+        values = table.column(index)
+        ordered = np.sort(values)
+        n_distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
+        if n_distinct > table.n_rows / 2 and is_identifier(table, index):
             continue
-        distinct, cluster = np.unique(cluster * len(counts) + level, return_inverse=True)
-        if len(distinct) == table.n_rows:
+        # A cell's first place among the sorted ones stands for its value, even for NaN.
+        first = np.searchsorted(ordered, values[tied])
+        counts = np.searchsorted(ordered, values[tied], side="right") - first
+        log_chances[tied] += np.log(counts / table.n_rows)
+        keys = cluster * table.n_rows + first
+        _, cluster, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        is_tied = sizes[cluster] > 1
+        tied = tied[is_tied]
+        cluster = cluster[is_tied]
+        if not len(tied):
             return None
-        log_chances += np.log(counts[level] / table.n_rows)
-    return cluster, log_chances
+    numbers = table.n_rows + np.arange(table.n_rows)
+    numbers[tied] = cluster
+    return numbers, log_chances
 
 
 def _equal_sparse_rows(table: Table) -> tuple[Indices, Floats]:

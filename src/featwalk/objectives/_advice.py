@@ -17,6 +17,9 @@ from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
 from featwalk.objectives._fold_scores import MeanOfFolds, PooledFolds
 from featwalk.objectives._scorer import ModelScorer
 
+# With more, ranking each class's probabilities takes longer than the fit. They have no outliers.
+MAX_RANKED_CLASSES = 32
+
 
 @dataclass(frozen=True)
 class ModelAdvisor:
@@ -83,8 +86,13 @@ class ModelAdvisor:
         """
         if len(predictions.rows) < 2:
             return 0.0
-        predicted = normal_scores(predictions.values(variant))
-        truth = normal_scores(predictions.target.truth(predictions.rows))
+        predicted = predictions.values(variant)
+        truth = predictions.target.truth(predictions.rows)
+        if predictions.target.is_categorical and truth.shape[1] > MAX_RANKED_CLASSES:
+            predicted = predicted - predicted.mean(axis=0)
+        else:
+            predicted = normal_scores(predicted)
+            truth = normal_scores(truth)
         weights = without_extremes(predictions.weights)
         truth = weights[:, None] * (truth - np.average(truth, axis=0, weights=weights))
         return permutation_z(predicted, truth, freedom=len(truth) - 1)

@@ -1,9 +1,10 @@
 """Cut the binned data down to a sample of its rows, so that the kernel reads them in order."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from featwalk._core.arrays import Indices
 from featwalk._core.folds import Fold
@@ -75,10 +76,18 @@ def _take_rows(
     is_sampled = row_in_sample[columns.list_rows[cells]] >= 0
     return columns._replace(
         slot=slot,
-        dense=columns.dense[np.ix_(columns.slot[dense], rows)],
+        dense=_cells_at(columns.dense, columns.slot[dense], rows),
         list_start=np.append(0, np.cumsum(is_sampled))[starts],
         list_rows=row_in_sample[columns.list_rows[cells[is_sampled]]].astype(np.uint32),
         list_bins=columns.list_bins[cells[is_sampled]],
-        levels=columns.levels[np.ix_(columns.slot[categorical], rows)],
+        levels=_cells_at(columns.levels, columns.slot[categorical], rows),
         n_levels=columns.n_levels[columns.slot[categorical]],
     )
+
+
+def _cells_at(by_slot: NDArray[Any], slots: NDArray[np.uint32], rows: Indices) -> NDArray[Any]:
+    """A slot at a time, which is several times as quick as indexing by both."""
+    cells = np.empty((len(slots), len(rows)), by_slot.dtype)
+    for slot, out in zip(slots.tolist(), cells, strict=True):
+        by_slot[slot].take(rows, out=out)
+    return cells

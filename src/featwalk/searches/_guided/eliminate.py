@@ -82,9 +82,26 @@ def consensus(priorities: Sequence[Floats]) -> Floats:
     return -1 - ranks_of(-log_ranks.mean(axis=0)).astype(np.float64)
 
 
+def is_very_tall(problem: Problem) -> bool:
+    min_rows = max(settings.VERY_TALL_ROWS, settings.VERY_TALL_FOLD_ROWS * problem.n_folds)
+    return problem.data.n_rows >= min_rows
+
+
+def rough_effort(problem: Problem, usual: float) -> float:
+    """The effort of a score that need only be rough. Very many rows make up for few trees."""
+    return settings.TALL_EPISODE_EFFORT if is_very_tall(problem) else usual
+
+
+def eliminating_folds(problem: Problem) -> list[int]:
+    """The last folds, if not all are needed. In time order, those learn from the most rows."""
+    folds = list(range(problem.n_folds))
+    return folds[-settings.N_VERY_TALL_PATHS :] if is_very_tall(problem) else folds
+
+
 def size_schedule(problem: Problem, advisor: str = FOREST) -> list[int]:
     """The size in each round. It includes the greatest allowed size."""
-    shares = settings.OWN_SHARES_KEPT if advisor == OWN else settings.FOREST_SHARES_KEPT
+    has_large_steps = advisor == OWN or is_very_tall(problem)
+    shares = settings.OWN_SHARES_KEPT if has_large_steps else settings.FOREST_SHARES_KEPT
     size = int(problem.candidates.sum())
     sizes = [size]
     while size > problem.min_features:
@@ -109,16 +126,18 @@ def round_effort(problem: Problem, advisor: str, size: int) -> float:
         return settings.OWN_EFFORT
     # The wider the subset, the more trees it takes for each column to be tried.
     for_width = float(np.clip((size / settings.WIDE_COLUMNS) ** 0.5, 0.5, 1))
-    return max(settings.MIN_FOREST_EFFORT, forest_effort(problem) * for_width)
+    effort = max(settings.MIN_FOREST_EFFORT, forest_effort(problem) * for_width)
+    return rough_effort(problem, effort)
 
 
 def eliminate_in_folds(problem: Problem, advisor: str) -> Steps[Elimination | None]:
     """Run a path in each fold, all in step. None if the advisor fails or has no importances.
 
-    The forest can score itself on all the rows, so it runs a path on those too.
+    The forest can score itself on all the rows, so it runs a path on those too. On a very tall
+    table that would be just one more sample of them.
     """
-    folds: list[int | None] = [None] if advisor == FOREST else []
-    paths = [Path(problem.rules, fold) for fold in [*folds, *range(problem.n_folds)]]
+    folds: list[int | None] = [None] if advisor == FOREST and not is_very_tall(problem) else []
+    paths = [Path(problem.rules, fold) for fold in [*folds, *eliminating_folds(problem)]]
     if advisor == FOREST:
         yield from _protect_correlated(problem, paths)
     sizes = size_schedule(problem, advisor)
@@ -156,7 +175,8 @@ def has_importances(problem: Problem) -> Steps[bool]:
 
     Without a limit on the size this is also the first fit of its elimination, and is cached.
     """
-    request = ImportanceRequest(problem.widest(), OWN, effort=settings.OWN_EFFORT, fold=0)
+    fold = eliminating_folds(problem)[0]
+    request = ImportanceRequest(problem.widest(), OWN, effort=settings.OWN_EFFORT, fold=fold)
     (outcome,) = yield [request]
     return bool(len(outcome.importances))
 
@@ -188,7 +208,7 @@ def _protect_correlated(problem: Problem, paths: list[Path]) -> Steps[None]:
 def _is_hopeless(problem: Problem, elimination: Elimination) -> bool:
     """Whether the last sizes are far worse than the best. The forest's small steps need two."""
     curve = elimination.curve
-    n_last = 2 if elimination.advisor == FOREST else 1
+    n_last = 2 if elimination.advisor == FOREST and not is_very_tall(problem) else 1
     if len(curve.sizes) <= 2:
         return False
     penalised = problem.penalised_loss(curve.losses, curve.sizes)

@@ -7,7 +7,7 @@ from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
 from featwalk._core.trial import OWN, ImportanceRequest, Status
 from featwalk.searches._guided import settings
-from featwalk.searches._guided.eliminate import forest_effort, ranks_of
+from featwalk.searches._guided.eliminate import forest_effort, ranks_of, rough_effort
 from featwalk.searches._guided.scoring import BudgetedScorer, Scored, best_of
 from featwalk.searches._guided.start import is_short
 from featwalk.searches._moves import flipped
@@ -113,7 +113,8 @@ def prune(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]
         drops = [flipped(subset, unit) for unit in problem.rules.movable(subset, adding=False)]
         if not drops or scorer.afford_cheaply(len(drops), reserve=2) < len(drops):
             break
-        screened = yield from scorer.score_cheaply(drops, "prune", settings.SCREENING_EFFORT)
+        effort = rough_effort(problem, settings.SCREENING_EFFORT)
+        screened = yield from scorer.score_cheaply(drops, "prune", effort)
         likeliest = best_of(screened[::-1]).subset  # Of two twins, the later one goes.
         whole, smaller = yield from scorer.compare_sizes(subset, likeliest)
         if not justifies_dropping(smaller, whole):

@@ -16,6 +16,8 @@ from featwalk.searches._guided.eliminate import (
     Elimination,
     eliminate_in_folds,
     has_importances,
+    is_very_tall,
+    rough_effort,
     size_schedule,
 )
 from featwalk.searches._guided.learn import confirm, train
@@ -66,9 +68,8 @@ class Guided(BaseEstimator):  # type: ignore[misc]
         start = yield from choose_start(problem, scorer, elimination)
         subset = yield from self._improve(problem, scorer, elimination, start, rng)
         subset = yield from _refine(problem, scorer, elimination, start, subset)
-        if (
-            elimination.advisor == OWN or problem.advising.proxy_stands_in
-        ) and not scorer.ran_short:
+        is_scored_cheaply = elimination.advisor == OWN or problem.advising.proxy_stands_in
+        if is_scored_cheaply and not scorer.ran_short:
             yield from scorer.compare([subset], "final")  # So that its score is at full effort.
         return Choice(subset, "max_evals" if scorer.ran_short else "finished")
 
@@ -81,9 +82,11 @@ class Guided(BaseEstimator):  # type: ignore[misc]
         rng: np.random.Generator,
     ) -> Steps[Mask]:
         """Train the agent. Return its subset if the objective confirms it, and else the start."""
-        agent = Agent(problem, start.priority, elimination.importance, int(start.subset.sum()))
         # A ranking by the objective's own model is hard to beat, so the first round is shorter.
         is_own_ranking = elimination.advisor == OWN or problem.advising.forest_is_objective
+        if is_own_ranking and _is_clear_cut(problem, elimination, start.subset):
+            return start.subset
+        agent = Agent(problem, start.priority, elimination.importance, int(start.subset.sum()))
         finalists = yield from train(
             problem,
             scorer,
@@ -142,7 +145,8 @@ def _score_widest(
     if not scorer.can_afford(1, reserve=1):
         return True
     widest = problem.widest()
-    (scored,) = yield from scorer.score([widest], "start", effort=WIDEST_EFFORT, with_parts=True)
+    effort = rough_effort(problem, WIDEST_EFFORT)
+    (scored,) = yield from scorer.score([widest], "start", effort=effort, with_parts=True)
     if np.isfinite(scored.loss):
         return scored.loss + settings.MIN_SIGNAL_LEAD * scored.error < 1
     # A few more failures tell the engine that the model itself is broken.
@@ -150,6 +154,16 @@ def _score_widest(
     others = [random_subset(problem, rng) for _ in range(n_others)]
     yield from scorer.score(others, "start", effort=settings.EPISODE_EFFORT)
     return True
+
+
+def _is_clear_cut(problem: Problem, elimination: Elimination, subset: Mask) -> bool:
+    """Whether, on a very tall table, every fold chose these few columns and no others.
+
+    The agent then has nothing to add, and pruning will try each drop.
+    """
+    size = int(subset.sum())
+    is_unanimous = size in elimination.curve.unanimous_sizes
+    return is_very_tall(problem) and is_unanimous and size <= settings.MAX_PRUNED_SIZE
 
 
 def _refine(

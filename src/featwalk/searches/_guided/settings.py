@@ -26,6 +26,14 @@ WIDE_COLUMNS = 200
 PROTECTED_FIRST_RANK = 60
 PROTECTED_RANK_STEP = 2
 
+# Very tall tables
+
+# With so many rows, and so many in each fold's test, every ranking and every loss is precise. So
+# fewer folds eliminate, in larger steps.
+VERY_TALL_ROWS = 40_000
+VERY_TALL_FOLD_ROWS = 8000
+N_VERY_TALL_PATHS = 3
+
 # Size
 
 SMOOTHING_WIDTH = 0.3  # In ln(size).

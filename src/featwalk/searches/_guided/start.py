@@ -14,6 +14,9 @@ from featwalk.searches._guided.eliminate import (
     Elimination,
     consensus,
     eliminate_by_forest_once,
+    eliminating_folds,
+    is_very_tall,
+    rough_effort,
     round_effort,
 )
 from featwalk.searches._guided.scoring import BudgetedScorer, best_of
@@ -75,7 +78,7 @@ def included_suffice(
     effort = round_effort(problem, elimination.advisor, size=1)
     outcomes = yield [
         ImportanceRequest(required, elimination.advisor, effort, fold=fold)
-        for fold in range(problem.n_folds)
+        for fold in eliminating_folds(problem)
     ]
     curve = elimination.curve
     best = smooth(curve.sizes, curve.losses).argmin()
@@ -165,7 +168,7 @@ def _fill_front(
     problem: Problem, scorer: BudgetedScorer, priority: Floats, size: int
 ) -> Steps[None]:
     """Score the ranking at other sizes, so that the user can see what fewer columns would lose."""
-    if problem.advising.forest_is_objective:
+    if problem.advising.forest_is_objective and not is_very_tall(problem):
         n_sizes = scorer.afford(2 * settings.N_SCANNED_SIZES, reserve=1) // 2
         largest = min(problem.max_features, FOREST_FRONT_REACH * size)
         sizes = _spaced(largest, problem.min_features, n_sizes)
@@ -175,7 +178,7 @@ def _fill_front(
         sizes = sizes[(problem.min_features <= sizes) & (sizes < size)]
         sizes = sizes[: scorer.afford(2 * len(sizes), reserve=1) // 2]
     subsets = [problem.top(priority, each) for each in sizes]
-    yield from scorer.score(subsets, "size", effort=settings.EPISODE_EFFORT)
+    yield from scorer.score(subsets, "size", effort=rough_effort(problem, settings.EPISODE_EFFORT))
 
 
 def _spaced(largest: int, smallest: int, n_sizes: int) -> Indices:

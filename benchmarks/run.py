@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 # Each module has a function report(flags).
 PARTS = {
     "speed": "speed.forest",
+    "corners": "speed.corners",
     "neighbours": "contest.forest_track.neighbours",
     "trust": "calibration.trust",
     "grid": "calibration.grid",

@@ -1,19 +1,20 @@
-"""The forest against others: 100 trees on a random half of the columns, out of bag."""
+"""The forest against others: 100 trees on each of a dozen random halves of the columns, out of bag."""
 
-import time
 from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
-from common import as_numbers, load_table, print_row, remembered
-from contest.forest_track.peers import REGRESSIONS, filled
+from common import Stopwatch, as_numbers, load_table, print_row, remembered
+from contest.forest_track.peers import filled
+from contest.tables import REGRESSIONS
 from scipy.stats import gmean
 
 from featwalk import score_subsets
 from featwalk._models.forest.growing import n_candidates
 
 TABLES = ["forest_cover", "spambase", "insurance", "arrhythmia", "madelon", "communities_crime"]
-N_HALVES = 5
+BINARY_TABLES = ["basehock", "permeability"]  # Their columns are mostly or wholly 0 and 1.
+N_HALVES = 12
 
 
 def _like_scikit_learn(package, X, y, is_regression, n_tries, seed):
@@ -42,45 +43,41 @@ RIVALS = {"sklearn": _like_scikit_learn, "sklearnex": _like_scikit_learn, "pyfru
 PRESENT = [package for package in RIVALS if find_spec(package)]
 
 
-def race(flags, name, seed, *packages):
-    """Our seconds and score, each rival's, and last our seconds to check and bin the table.
-
-    scikit-learn alone takes missing cells.
-    """
+def race(flags, name, *packages):
+    """Our seconds and mean score, and then each rival's. scikit-learn alone takes missing cells."""
     table, y = load_table(flags.data, name)
-    half = np.sort(np.random.default_rng(seed).permutation(table.shape[1])[: table.shape[1] // 2])
-    X, is_regression = as_numbers(table)[:, half], name in REGRESSIONS
+    X = as_numbers(table)
+    is_regression = name in REGRESSIONS
+    rng = np.random.default_rng(0)
+    halves = [np.sort(rng.permutation(X.shape[1])[: X.shape[1] // 2]) for _ in range(N_HALVES)]
+    scoring = "r2" if is_regression else "accuracy"
+    with Stopwatch() as clock:
+        scores = score_subsets(X, y, halves, scoring=scoring, random_state=0)
+    results = [[clock.seconds, scores.mean()]]
 
-    def ours(subsets):
-        started = time.process_time()
-        scoring = "r2" if is_regression else "accuracy"
-        scores = score_subsets(X, y, subsets, scoring=scoring, random_state=seed)
-        return [time.process_time() - started, scores.sum()]
-
-    results = [ours([range(len(half))])]
-    n_tries = round(n_candidates(len(half), not is_regression))
+    n_tries = round(n_candidates(X.shape[1] // 2, not is_regression))
     for package in packages:
         import_module(package)
-        cells = X if package == "sklearn" else filled(table)[:, half]
-        started = time.process_time()
-        score = RIVALS[package](package, cells, y, is_regression, n_tries, seed)
-        results.append([time.process_time() - started, np.nan if score is None else score])
-    return [*results, ours([])]
+        cells = X if package == "sklearn" else filled(table)
+        with Stopwatch() as clock:
+            scores = [
+                RIVALS[package](package, cells[:, half], y, is_regression, n_tries, seed)
+                for seed, half in enumerate(halves)
+            ]
+        results.append([clock.seconds, np.array(scores, float).mean()])
+    return results
 
 
 def report(flags):
-    names = "seconds", *PRESENT, "sklearn, once binned", "accuracy or R2", "scikit-learn's"
-    print_row("table", *names, header=True)
-    rows = {}
-    for name in flags.tables or [*TABLES, "basehock"]:
-        runs = [remembered(flags, race, name, seed, *PRESENT) for seed in range(N_HALVES)]
-        (ours, *theirs, binning), scores = np.mean(runs, axis=0).T
-        rows[name] = [*(theirs / ours), theirs[0] / (ours - binning)], scores[:2]
-        print_row(name, f"{ours:.3f}", *_cells(*rows[name]))
-    ratios, scores = zip(*(row for name, row in rows.items() if name != "basehock"), strict=True)
-    print_row("mean, without basehock", "", *_cells(gmean(ratios), np.mean(scores, axis=0)))
-    fastest = gmean(np.min(np.array(ratios)[:, :-1], axis=1))
-    print(f"\nAgainst the fastest rival on each table: {fastest:.1f} times.")
+    rivals = [f"times as fast as {package}" for package in PRESENT]
+    print_row("table", "seconds", *rivals, "accuracy or R²", "scikit-learn's", header=True)
+    rows = []
+    for name in flags.tables or [*TABLES, *BINARY_TABLES]:
+        (ours, *theirs), scores = np.transpose(remembered(flags, race, name, *PRESENT))
+        rows.append((theirs / ours, scores[:2]))
+        print_row(name, f"{ours:.2f}", *_cells(*rows[-1]))
+    ratios, scores = zip(*rows, strict=True)
+    print_row("mean (geometric for speed)", "", *_cells(gmean(ratios), np.mean(scores, axis=0)))
 
 
 def _cells(ratios, scores):

@@ -71,7 +71,6 @@ def fit_logistic(design: Design, codes: Indices, penalty: float | None, effort: 
     """
     penalty = LOGISTIC_PENALTY if penalty is None else penalty
     n_rows = len(codes)
-    weights = design.weights[:, None]
     shares = np.bincount(codes, design.weights) / n_rows
     truth = np.equal.outer(codes, np.arange(len(shares))).astype(float)
     null_logits = np.log(shares)
@@ -86,29 +85,43 @@ def fit_logistic(design: Design, codes: Indices, penalty: float | None, effort: 
     steps = np.vstack([eigenvalues[:, None] * null_curvatures + penalty, n_rows * null_curvatures])
     steps = 1 / np.sqrt(np.maximum(steps, 1e-12))
 
+    # The truth enters the loss and its gradient only by these sums, so no step reads it again.
+    weighted_truth = design.weights[:, None] * truth
+    truth_products = design.products_with(weighted_truth)
+    truth_totals = weighted_truth.sum(axis=0)
+    means = design.means
+
     def parameters_at(point: Floats) -> tuple[Floats, Floats]:
         moves = point.reshape(steps.shape) * steps
         coefficients = moves[:-1] if spectrum is None else spectrum.vectors @ moves[:-1]
         return coefficients, null_logits + moves[-1]
 
+    def logits_of(coefficients: Floats, intercepts: Floats) -> Floats:
+        """As (output, row), since sums along a short last axis are slow."""
+        logits = np.ascontiguousarray(coefficients.T @ design.matrix)
+        logits += (intercepts - means @ coefficients)[:, None]
+        return logits
+
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
         coefficients, intercepts = parameters_at(point)
-        logits = design.times(coefficients) + intercepts
-        log_totals, probabilities = _log_totals_and_probabilities(logits)
-        loss = design.weights @ log_totals - (weights * truth * logits).sum()
-        errors = weights * (probabilities - truth)
-        gradient = design.products_with(errors) + penalty * coefficients
+        log_totals, expected = _log_totals_and_probabilities(logits_of(coefficients, intercepts))
+        true_logits = np.vdot(truth_products, coefficients) + truth_totals @ intercepts
+        loss = design.weights @ log_totals - true_logits
+        expected *= design.weights
+        totals = expected.sum(axis=1)
+        products = design.matrix @ expected.T - means[:, None] * totals
+        gradient = products - truth_products + penalty * coefficients
         if spectrum is not None:
             gradient = spectrum.vectors.T @ gradient
-        gradient = np.vstack([gradient, errors.sum(axis=0)]) * steps
+        gradient = np.vstack([gradient, totals - truth_totals]) * steps
         return loss + penalty / 2 * (coefficients**2).sum(), gradient.ravel()
 
     options = {"maxiter": MAX_ITERATIONS, "gtol": GRADIENT_TOLERANCE / max(effort, 0.1) ** 1.5}
     start = np.zeros(steps.size)
     best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
     coefficients, intercepts = parameters_at(best.x)
-    probabilities = _log_totals_and_probabilities(design.times(coefficients) + intercepts)[1]
-    curvatures = design.weights @ (probabilities * (1 - probabilities)) / n_rows
+    probabilities = _log_totals_and_probabilities(logits_of(coefficients, intercepts))[1]
+    curvatures = (probabilities * (1 - probabilities)) @ design.weights / n_rows
     return Solution(coefficients, intercepts, penalty, curvatures, dispersion=1.0)
 
 
@@ -120,14 +133,11 @@ def class_probabilities(logits: Floats) -> Floats:
 
 
 def _log_totals_and_probabilities(logits: Floats) -> tuple[Floats, Floats]:
-    """Each row's log-sum-exp, and the probability of each output, from one exponential."""
-    has_one_output = logits.shape[1] == 1  # Then the other class has a logit of zero.
-    if has_one_output:
-        smaller = np.exp(-np.abs(logits))
-        probabilities = np.where(logits > 0, 1, smaller) / (1 + smaller)
-        return (np.maximum(logits, 0) + np.log(1 + smaller))[:, 0], probabilities
-    by_class = np.ascontiguousarray(logits.T)  # Sums along a short axis are slow.
-    largest = by_class.max(axis=0)
-    odds = np.exp(by_class - largest)
-    totals = odds.sum(axis=0)
-    return largest + np.log(totals), (odds / totals).T
+    """Each row's log-sum-exp, and the probabilities, which overwrite the (output, row) logits."""
+    has_one_output = len(logits) == 1  # Then the other class has a logit of zero.
+    largest = np.maximum(logits[0], 0) if has_one_output else logits.max(axis=0)
+    logits -= largest
+    odds = np.exp(logits, out=logits)
+    totals = odds[0] + np.exp(-largest) if has_one_output else odds.sum(axis=0)
+    odds /= totals
+    return largest + np.log(totals), odds

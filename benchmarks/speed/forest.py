@@ -1,4 +1,4 @@
-"""The forest against others: 100 trees on each of a dozen random halves of the columns, out of bag."""
+"""The forest against others: 100 trees, out of bag, on a dozen random halves of the columns."""
 
 from importlib import import_module
 from importlib.util import find_spec

@@ -14,7 +14,7 @@ Terms = NDArray[np.float32]
 
 N_NUMERIC_TERMS = 5
 MAX_LEVELS = 200  # Of a category, the commonest. The rarer ones are taken together.
-CELLS_PER_CHUNK = 1_500_000  # Of terms: 6 MB.
+CELLS_PER_CHUNK = 750_000  # Of terms: 3 MB.
 # A direction with less than this share of the greatest variance rests on rounding or a few rows.
 MIN_VARIANCE_SHARE = 1e-4
 

@@ -51,7 +51,9 @@ class RelevanceRun:
         if len(self.adjusting):
             scores = normal_scores(data.target.as_column()) * adjustment.root_weights
             explained = (scores - adjustment.without(scores)) / adjustment.root_weights
-        tested = replace(data, table=data.table.take_columns(self.is_tested))
+        # The forests read only the numbers, so the user's own table need not be copied.
+        numbers_only = replace(data.table, source=np.empty((0, data.table.n_columns)))
+        tested = replace(data, table=numbers_only.take_columns(self.is_tested))
         unweighted = (residuals.reshape(-1, data.n_rows) / adjustment.root_weights).T
         forests = DecoyForests.of(tested, unweighted, explained, self.seed)
         return combined(alone, in_pairs, forests.p_values(self._run_forests(forests)))

@@ -15,6 +15,7 @@ PARTS = {
     "grid": "calibration.grid",
     "scale": "speed.scale",
     "cluster": "speed.cluster_model",
+    "assess-cluster": "speed.assess_on_cluster",
     "planted": "calibration.planted",
     "cli": "speed.command_line",
     "reading": "speed.reading",

@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from unittest.mock import patch
 
 import numpy as np
@@ -28,18 +28,29 @@ RUNS = {
 }
 
 
-def overheads(flags):
-    """The seconds that a batch, and each task in it, add on a real cluster of two processes."""
+@contextmanager
+def local_cluster(threads_per_worker=1):
+    """Two processes on this machine."""
     from distributed import Client, LocalCluster
 
     from featwalk._engine.workers.cluster import ClusterExecutor
 
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "threads_per_worker": threads_per_worker,
+    }
     with (
         LocalCluster(n_workers=2, **local) as ours,
         Client(ours) as client,
         closing(ClusterExecutor(client)) as cluster,
     ):
+        yield cluster
+
+
+def overheads(flags):
+    """The seconds that a batch, and each task in it, add on a real cluster."""
+    with local_cluster() as cluster:
 
         def seconds(n_tasks):
             started = time.perf_counter()

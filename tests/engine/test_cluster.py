@@ -19,6 +19,7 @@ from featwalk import RankSelector, SubsetSelector, assess, select_by_slice
 from featwalk._core.problem import Scale
 from featwalk._core.trial import Outcome
 from featwalk._engine.engine import Engine
+from featwalk._engine.workers import Workers
 from featwalk.objectives import Forest
 from featwalk.searches import Guided, Random
 
@@ -61,6 +62,21 @@ def test_folds_and_slices_give_the_local_result(client):
     with parallel_config(backend="dask"), distributed.get_task_stream() as stream:
         np.testing.assert_equal(run(), local)
     assert len(stream.data) >= 3 + 4
+
+
+def test_folds_that_are_shared_among_many_workers_give_the_local_result(client, monkeypatch):
+    def run():
+        return assess(SubsetSelector(search=Guided(0)), X, y, cv=2, random_state=0).to_dict()
+
+    local = run()
+    monkeypatch.setattr(Workers, "count_on_cluster", lambda workers: 7 * workers.on_cluster)
+    selection = SubsetSelector(search=Guided(0), random_state=0)
+    with parallel_config(backend="dask"):
+        before = n_tasks(client)
+        selection.fit(X, y)
+        of_one_selection = n_tasks(client) - before
+        assert run() == local
+    assert n_tasks(client) - before == 2 * of_one_selection + 2 + 2 * 3
 
 
 def test_the_data_travels_once_to_a_worker_and_a_killed_worker_changes_nothing(client, tmp_path):

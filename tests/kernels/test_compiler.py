@@ -54,7 +54,8 @@ for n in (2, 3, 40, 700):
     X = rng.normal(size=(n, 6)) * (rng.random((n, 6)) < [1, 1, 0.5, 0.05, 1, 1])
     X[:, 4:] = rng.integers([3, 300], size=(n, 2))
     X[rng.random(X.shape) < 0.1] = np.nan
-    for y in (np.arange(n) % 2, np.arange(n) % 7, rng.normal(size=n)):
+    X = np.column_stack([X, rng.normal(size=n), rng.random(n) < 0.5])
+    for y in (np.arange(n) % 2, np.arange(n) % 13, rng.normal(size=n), rng.normal(size=(n, 2))):
         for table in (X, scipy.sparse.csr_array(X)):
             for groups in (None, np.arange(n) % 4):
                 selector = SubsetSelector(search=Guided(0), categorical_features=[4, 5])

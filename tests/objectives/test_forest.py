@@ -251,6 +251,24 @@ def test_sparse_input_gives_the_dense_score(seed, density, n_classes):
     assert score(sparse.csr_array(X), y, 10, sample_weight=weights) == dense
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 5, 40])
+def test_the_quick_searches_of_dense_columns_grow_the_same_trees(n_classes):
+    """Binary columns and many classes have their own, which sparse input does not take."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(400, 3)), rng.random((400, 3)) < [0.05, 0.3, 0.5]])
+    y = X.sum(axis=1) + rng.normal(size=400)
+    y = np.argsort(np.argsort(y)) * n_classes // 400 if n_classes else y
+    options = {"task": "classification" if n_classes else "auto", "sample_weight": rng.random(400)}
+    assert score(sparse.csr_array(X), y, 10, **options) == score(X, y, 10, **options)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_signal_in_the_last_thousandth_of_a_column_is_seen(sign):
+    X = np.random.default_rng(0).normal(size=(20_000, 2))
+    y = sign * X[:, 0] > np.quantile(sign * X[:, 0], 0.999)
+    assert score(X, y, 20, scoring="average_precision") > 0.9
+
+
 def test_sparse_input_stays_sparse():
     X = sparse.random_array((2000, 1000), density=0.002, rng=0)
     columns = prepared(X, np.arange(2000) % 2)[0].model.data.columns

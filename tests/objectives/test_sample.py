@@ -34,3 +34,12 @@ def test_a_sparse_sample_scores_as_its_dense_twin():
     subsets = [[0, 1], [1, 4, 7], [], range(8)]
     dense = score_subsets(X, y, subsets, **options)
     assert (score_subsets(sparse.csr_array(X), y, subsets, **options) == dense).all()
+
+
+def test_a_very_tall_table_with_a_clear_answer_needs_no_agent():
+    X, y = planted(40_000, 30, 5)
+    selector = SubsetSelector(Forest(30, max_rows=3000), random_state=0).fit(X, y)
+    assert kept(selector) == [0, 1, 2, 3, 4]
+    assert not len(selector.episodes_["episode"])
+    history = selector.history_
+    assert history["effort"][(history["subset"] == selector.support_).all(axis=1)].max() == 1

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,10 +34,16 @@ from featwalk._core.dataset import Dataset
 from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
 
+Item = TypeVar("Item")
+
 
 class FoldJob(NamedTuple):
     number: int
     known: Measurements | None = None  # Holds the fold's selection, if an earlier run made it.
+    selects_only: bool = False
+    # The judge's fits are dealt out among so many jobs, of which this is one, counted from 0.
+    n_shares: int = 1
+    share: int = 0
 
 
 def run_fold(
@@ -45,12 +51,14 @@ def run_fold(
 ) -> tuple[Measurements, Caught]:
     """The fold's measurements, and the warnings that it drew."""
     with catching_warnings(in_a_fold=True) as caught, Workers(nested.n_threads) as workers:
-        measurements = _FoldRun(nested, job.number, workers).measure(job.known, progress)
+        measurements = _FoldRun(nested, job, workers).measure(progress)
     return measurements, caught
 
 
 class _FoldRun:
-    def __init__(self, nested: NestedCV, number: int, workers: Workers) -> None:
+    def __init__(self, nested: NestedCV, job: FoldJob, workers: Workers) -> None:
+        number = job.number
+        self._job = job
         self._whole = nested
         self._nested = nested.for_fold(number)
         self._judge = self._nested.judge
@@ -59,7 +67,8 @@ class _FoldRun:
         self._part = nested.outer.parts(nested.data, number)
         self._workers = workers
 
-    def measure(self, known: Measurements | None, progress: Progress | None) -> Measurements:
+    def measure(self, progress: Progress | None) -> Measurements:
+        known = self._job.known
         nested = self._nested
         train = nested.data.take(self._fold.train)
         if known is None or nested is not self._whole:
@@ -67,8 +76,12 @@ class _FoldRun:
         else:
             support = np.isin(np.arange(len(nested.usable)), known[SUPPORT])
             measurements = {key: known[key] for key in (SUPPORT, SECONDS)}
+        if self._job.selects_only:
+            return measurements
         ranked = by_relevance(nested, train)
-        holdouts = self._predict(self._baselines(support, ranked))
+        # Every share fits the selection, since the refits take its variant.
+        baselines = dict(self._own_share(list(self._baselines(support, ranked).items())))
+        holdouts = self._predict({SELECTION: support} | baselines)
         measurements[TESTED_ROWS] = holdouts[SELECTION].predictions.rows.astype(float)
         for subset, holdout in holdouts.items():
             measurements |= self._scores(subset, holdout)
@@ -140,7 +153,7 @@ class _FoldRun:
         holdouts = {}
         unknown = {}
         baselines = self._baselines(support, ranked)
-        for budget, subset in subsets.items():
+        for budget, subset in self._own_share(list(subsets.items())[::-1]):
             same = [name for name in known if np.array_equal(baselines[name], subset)]
             if same:
                 holdouts[size_key(budget)] = known[same[0]]
@@ -153,9 +166,8 @@ class _FoldRun:
 
     def _refit(self, wanted: Refits, variant: int) -> Measurements:
         judge = self._whole.judge
-        refits = refits_in_fold(
-            wanted, n_columns=len(self._whole.usable), n_rows=len(self._fold.train)
-        )
+        n_columns = len(self._whole.usable)
+        refits = self._own_share(refits_in_fold(wanted, n_columns, len(self._fold.train)))
 
         def score(refit: Refit) -> Floats:
             return judge.quick_scores(
@@ -169,6 +181,9 @@ class _FoldRun:
 
         keys = [refit.key for refit in refits]
         return dict(zip(keys, self._map(score, refits), strict=True))
+
+    def _own_share(self, items: list[Item]) -> list[Item]:
+        return items[self._job.share :: self._job.n_shares]
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """The results in order; computed in threads, if the judge gains from them."""

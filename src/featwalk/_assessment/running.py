@@ -1,5 +1,6 @@
 """Run all the outer folds: here, in processes or on a cluster, and resume from a journal."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
@@ -17,6 +18,7 @@ from featwalk._engine.journal import Journal, from_text, to_text
 from featwalk._engine.workers import Workers
 
 DOUBTS = "doubts"  # In a journal's entry, beside the measurements.
+MAX_SHARES = 12  # Of one fold. Each repeats a few fits, so more would gain nothing.
 
 
 def run_folds(
@@ -44,7 +46,10 @@ def run_folds(
         # A selector that spreads its own work does so in threads, which share the data.
         needs_no_processes = settings_of(nested.selector).is_parallel or workers.n_jobs == 1
         report(Status("assessing", 0.0), 0)
-        if needs_no_processes and not workers.on_cluster:
+        n_shares = min(workers.count_on_cluster() // max(len(waiting), 1), MAX_SHARES)
+        if n_shares > 1 and nested.construction is None:
+            results = _run_in_shares(workers, nested, waiting, n_shares)
+        elif needs_no_processes and not workers.on_cluster:
             threaded = replace(nested, n_threads=workers.n_jobs)
             results = workers.map(partial(run_fold, progress=report), threaded, waiting)
         else:
@@ -62,6 +67,31 @@ def run_folds(
     warn_once([warning for fold in range(n_folds) for warning in caught_by_fold[fold]])
     by_fold = [done[fold] for fold in range(n_folds)]
     return FoldResults(by_fold, nested.outer, nested.data.table.n_columns)
+
+
+def _run_in_shares(
+    workers: Workers, nested: NestedCV, jobs: list[FoldJob], n_shares: int
+) -> Iterator[tuple[int, tuple[Measurements, Caught]]]:
+    """For a cluster with more workers than folds: select, and then share out the judge's fits.
+
+    Each job's place and result are yielded, as if it had been run whole.
+    """
+    run = partial(run_fold, progress=None)
+    selected = dict(workers.map(run, nested, [job._replace(selects_only=True) for job in jobs]))
+    shares = [
+        FoldJob(job.number, known=selected[place][0], n_shares=n_shares, share=share)
+        for place, job in enumerate(jobs)
+        for share in range(n_shares)
+    ]
+    arrived: dict[int, tuple[Measurements, Caught]] = {}
+    for index, result in workers.map(run, nested, shares):
+        arrived[index] = result
+        place = index // n_shares
+        of_fold = range(place * n_shares, (place + 1) * n_shares)
+        if all(each in arrived for each in of_fold):
+            results = [selected[place], *(arrived.pop(each) for each in of_fold)]
+            measurements = {key: values for each, _ in results for key, values in each.items()}
+            yield place, (measurements, [warning for _, each in results for warning in each])
 
 
 def _measurements_in(entry: dict[str, Any]) -> Measurements:

@@ -56,6 +56,12 @@ class Workers(ExitStack):
     def on_cluster(self) -> bool:
         return self._client is not None
 
+    def count_on_cluster(self) -> int:
+        """How many tasks the cluster can run at once just now. 0 without one."""
+        if self._client is None or self._client.status != "running":
+            return 0
+        return int(sum(self._client.nthreads().values()))
+
     def map(
         self,
         function: TaskFunction,

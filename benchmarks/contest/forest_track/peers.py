@@ -163,6 +163,8 @@ def peer_run(flags, peer, name, split):
     if any(key in runs and runs[key] is None for key in keys):
         return None
     if keys[-1] not in runs:
+        if getattr(flags, "no_run", False):
+            return None
         with ProcessPoolExecutor(1) as process:
             try:
                 runs[keys[-1]] = process.submit(_run_peer, flags, peer, name, split).result()

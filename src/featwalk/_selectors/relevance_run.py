@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError
@@ -52,7 +53,9 @@ class RelevanceRun:
             scores = normal_scores(data.target.as_column()) * adjustment.root_weights
             explained = (scores - adjustment.without(scores)) / adjustment.root_weights
         # The forests read only the numbers, so the user's own table need not be copied.
-        numbers_only = replace(data.table, source=np.empty((0, data.table.n_columns)))
+        numbers_only = replace(
+            data.table, source=sparse.csc_array((data.n_rows, len(self.is_tested)))
+        )
         tested = replace(data, table=numbers_only.take_columns(self.is_tested))
         unweighted = (residuals.reshape(-1, data.n_rows) / adjustment.root_weights).T
         forests = DecoyForests.of(tested, unweighted, explained, self.seed)

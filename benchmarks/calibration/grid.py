@@ -151,19 +151,19 @@ def _percent(share, is_met):
     return f"{share:.0%}" if is_met else f"**{share:.0%}**"
 
 
-def cell_text(runs):
+def _shares(runs):
     false_signals, found, covered, excused = np.array(runs).T
     covered_or_excused = np.mean(covered | excused)
-    return (
-        f"{_percent(false_signals.mean(), false_signals.mean() <= MAX_FALSE_SIGNALS)} / "
-        f"{_percent(found.mean(), found.mean() >= MIN_FOUND)} / "
-        f"{_percent(covered_or_excused, covered_or_excused >= MIN_COVERED)} "
-        f"({covered.mean():.0%})"
-    )
+    return [
+        _percent(false_signals.mean(), false_signals.mean() <= MAX_FALSE_SIGNALS),
+        _percent(found.mean(), found.mean() >= MIN_FOUND),
+        _percent(covered_or_excused, covered_or_excused >= MIN_COVERED),
+        f"{covered.mean():.0%}",
+    ]
 
 
 def report(flags):
-    print_row("target", "rows", *TIES, header=True)
-    for target, n_rows in product(TARGETS, SEEDS_BY_ROWS):
-        cells = [cell_text(remembered(flags, cell_runs, target, n_rows, ties)) for ties in TIES]
-        print_row(target, n_rows, *cells)
+    heads = ["noise called a signal", "signal found", "covers, or is warned of", "covers"]
+    print_row("target", "rows", "tied by", *heads, header=True)
+    for cell in product(TARGETS, SEEDS_BY_ROWS, TIES):
+        print_row(*cell, *_shares(remembered(flags, cell_runs, *cell)))

@@ -153,6 +153,7 @@ class _FoldRun:
         holdouts = {}
         unknown = {}
         baselines = self._baselines(support, ranked)
+        # Smallest first, so that the costly budgets miss the first shares, which have baselines.
         for budget, subset in self._own_share(list(subsets.items())[::-1]):
             same = [name for name in known if np.array_equal(baselines[name], subset)]
             if same:

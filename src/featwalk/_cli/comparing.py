@@ -1,6 +1,5 @@
 """``featwalk compare``: assess several methods on the same folds."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,17 @@ from featwalk._assessment.method_runs import MethodRuns, comparison_of
 from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.selection import DEFAULT_JUDGE
 from featwalk._cli.named_methods import DEFAULT_METHODS, methods_by_name, selector_for
-from featwalk._cli.output import check_destinations
+from featwalk._cli.plots import check_plot, write_plot
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import blaming_the_model, folds_for, named_model, on_cluster
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import InputError, check_count, check_option, printable
-from featwalk._core.files import atomic_path
+from featwalk._core.checks import InputError, check_count, printable
 from featwalk._core.seeding import resolve_seed
-from featwalk._report.comparison import Comparison, draw_comparison, lead_text
+from featwalk._report.comparison import Comparison, lead_text
 from featwalk._report.data import ScoreTable
 from featwalk._report.words import share_text, shown_as
 
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+PLOT_DPI = 150
 
 # A method or a baseline, as --json prints it. Its "figures" are the familiar metrics' scores.
 Row = dict[str, Any]
@@ -65,13 +63,13 @@ def run_compare(
                 terminal.note(f"Skipped {name}: {error}")
             except KeyboardInterrupt:
                 if runs:
-                    _print_table(terminal, runs, flags)
+                    _print_table(terminal, runs, comparison_of(runs), flags)
                 raise
     if not runs:
         raise InputError("None of the methods could be run on this table.")
-    _print_table(terminal, runs, flags)
-    terminal.note(f"Compared with seed {seed}.")
     comparison = comparison_of(runs)
+    _print_table(terminal, runs, comparison, flags)
+    terminal.note(f"Compared with seed {seed}.")
     terminal.for_scripts(
         {
             "target": reading.target_name,
@@ -82,7 +80,7 @@ def run_compare(
         }
     )
     if flags["plot"]:
-        _write_plot(comparison, flags["plot"])
+        write_plot(flags["plot"], comparison.plot(), PLOT_DPI)
 
 
 def _check_flags(flags: dict[str, Any], source: Source) -> None:
@@ -90,8 +88,7 @@ def _check_flags(flags: dict[str, Any], source: Source) -> None:
     if flags["max_evals"] is not None:
         check_count("--max-evals", flags["max_evals"])
     if flags["plot"]:
-        check_option("The ending of --plot", flags["plot"].suffix.lower(), PLOT_SUFFIXES)
-        check_destinations([source.file.path], plot=flags["plot"])
+        check_plot(flags["plot"], source.file)
 
 
 def _method_rows(runs: dict[str, MethodRuns], comparison: Comparison) -> list[Row]:
@@ -128,9 +125,10 @@ def _row(name: str, table: ScoreTable, subset: str, size: float) -> Row:
     }
 
 
-def _print_table(terminal: Terminal, runs: dict[str, MethodRuns], flags: dict[str, Any]) -> None:
+def _print_table(
+    terminal: Terminal, runs: dict[str, MethodRuns], comparison: Comparison, flags: dict[str, Any]
+) -> None:
     """With --seeds or --max-evals, it also has the evaluations and the test against the first."""
-    comparison = comparison_of(runs)
     rows = [*_method_rows(runs, comparison), *_baseline_rows(runs)]
     shown = shown_as(comparison.metric)
     first = next(iter(runs))
@@ -157,10 +155,3 @@ def _print_table(terminal: Terminal, runs: dict[str, MethodRuns], flags: dict[st
     terminal.say_table(table)
     terminal.say("Columns and seconds are means for one selection. The best score is flattered by")
     terminal.say("being picked from several, and overlapping intervals may be a tie.")
-
-
-def _write_plot(comparison: Comparison, out: Path) -> None:
-    from matplotlib.figure import Figure  # It loads slowly.
-
-    with atomic_path(out) as draft:
-        draw_comparison(comparison, Figure()).savefig(draft, dpi=150)

@@ -1,6 +1,5 @@
 """``featwalk slices``: select in each slice of a log, and score each choice on the next."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,15 @@ from featwalk._assessment.cutting import slice_starts
 from featwalk._assessment.selection import judge_for, select
 from featwalk._assessment.slices import Slices, run_slices
 from featwalk._cli.named_models import BUILT_IN
-from featwalk._cli.output import check_destinations
+from featwalk._cli.plots import check_plot, write_plot
 from featwalk._cli.ranking import parse_k
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.terminal import Terminal
 from featwalk._core.arrays import Indices, Mask
-from featwalk._core.checks import InputError, check_option, counted
-from featwalk._core.files import write_atomically
+from featwalk._core.checks import InputError, counted
 from featwalk._core.seeding import resolve_seed
 from featwalk._selectors import RankSelector, SubsetSelector
 
-PLOT_FORMATS = (".png", ".svg", ".pdf")
 PLOT_DPI = 130
 MAX_DRAWN_SLICES = 100  # Each takes one character of a line on the terminal.
 SAVED_ATTRIBUTES = (
@@ -57,8 +54,7 @@ def run_slicing(
     plot: Path | None,
 ) -> None:
     if plot:
-        check_option("The ending of --plot", plot.suffix.lower(), PLOT_FORMATS)
-        check_destinations(source.file.paths, plot=plot)
+        check_plot(plot, source.file)
     seed = resolve_seed(selector.random_state)
     selector.random_state = seed
     data, reading = read_dataset(terminal, source, selector.task, scoring)
@@ -77,9 +73,7 @@ def run_slicing(
     result |= {name: getattr(slices, name) for name in SAVED_ATTRIBUTES}
     terminal.for_scripts(result)
     if plot:
-        image = io.BytesIO()
-        slices.plot().savefig(image, format=plot.suffix.lower().removeprefix("."), dpi=PLOT_DPI)
-        write_atomically(plot, image.getvalue())
+        write_plot(plot, slices.plot(), PLOT_DPI)
 
 
 def _print_columns(terminal: Terminal, slices: Slices) -> None:

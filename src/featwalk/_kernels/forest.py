@@ -1024,10 +1024,11 @@ def push_children(
         sum_class_weights(target, work, rows, parent.n_outputs, smaller_entry)
     if has_eval_rows(larger):
         write_stack_entry(work, larger_entry, larger, parent)
-        for output in range(parent.n_outputs if target.n_classes else 0):
-            work.stack_class_weight[larger_entry, output] = (
-                work.node_class_weight[output] - work.stack_class_weight[smaller_entry, output]
-            )
+        if target.n_classes:
+            for output in range(parent.n_outputs):
+                work.stack_class_weight[larger_entry, output] = (
+                    work.node_class_weight[output] - work.stack_class_weight[smaller_entry, output]
+                )
     write_stack_entry(work, smaller_entry, smaller, parent)
     return smaller_entry + has_eval_rows(smaller)
 
@@ -1154,7 +1155,8 @@ def grow_tree(
         for size_index, leaf_size in enumerate(plan.leaf_sizes):
             min_weight = leaf_size * draw_weight
             is_too_small = summary.weight < min_weight
-            if min_weight <= parent.weight if is_too_small else is_leaf:
+            path_ends = (min_weight <= parent.weight) if is_too_small else is_leaf
+            if path_ends:
                 add_vote(sums, size_index, parent_mean if is_too_small else mean, eval_rows)
 
         if not is_leaf:

@@ -69,7 +69,12 @@ class Comparison:
         """
         from matplotlib import pyplot  # It loads slowly.
 
-        return draw_comparison(self, pyplot.figure())
+        figure = pyplot.figure(figsize=FIGURE_INCHES, layout="constrained")
+        n_panels = 2 if self.curves else 1
+        if self.curves:
+            _draw_curves(self, figure.add_subplot(1, n_panels, 1))
+        _draw_scores(self, figure.add_subplot(1, n_panels, n_panels))
+        return figure
 
     def __repr__(self) -> str:
         rows = self._cells()
@@ -106,16 +111,6 @@ def lead_text(comparison: Comparison, row: int) -> str:
     if comparison.table["lead_low"][row] > 0:
         return "better"
     return "worse" if comparison.table["lead_high"][row] < 0 else "cannot tell"
-
-
-def draw_comparison(comparison: Comparison, figure: "Figure") -> "Figure":
-    figure.set_layout_engine("constrained")
-    figure.set_size_inches(FIGURE_INCHES)
-    n_panels = 2 if comparison.curves else 1
-    if comparison.curves:
-        _draw_curves(comparison, figure.add_subplot(1, n_panels, 1))
-    _draw_scores(comparison, figure.add_subplot(1, n_panels, n_panels))
-    return figure
 
 
 def _draw_curves(comparison: Comparison, axes: "Axes") -> None:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import counted
 from featwalk._report.html import chart_as_url, template
-from featwalk._report.style import BLUE, GREY, ORANGE, PALE, short_name
+from featwalk._report.style import BLUE, GREY, ORANGE, PALE, open_frame, short_name
 
 MAX_BARS = 40
 N_RUNNERS_UP = 5
@@ -93,7 +93,7 @@ def _draw(discoveries: Discoveries, figure: Figure) -> None:
     bars.set_yticks(rows, [short_name(each.column) for each in shown], parse_math=False, size=8)
     bars.set(xlabel="evidence: -log10 of the q-value")
     bars.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
-    bars.spines[["top", "right"]].set_visible(False)
+    open_frame(bars)
 
     edges = np.arange(len(shown) + 1) - 0.5
     likeness = discoveries.likeness[: len(shown), : len(shown)]

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._report.style import BLUE, GREY, LIGHT_GREY, ORANGE, PALE, short_name
+from featwalk._report.style import BLUE, GREY, LIGHT_GREY, ORANGE, PALE, open_frame, short_name
 
 MAX_COLUMNS = 80  # In the grid. More names could not be read.
 MAX_NUMBERED_SLICES = 40  # Past this, the points' numbers would cover each other.
@@ -48,7 +48,7 @@ def draw_slices(
     for axes in (by_slice, by_size):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     for axes in (bars, by_slice, by_size):
-        axes.spines[["top", "right"]].set_visible(False)
+        open_frame(axes)
     return figure
 
 

@@ -98,10 +98,15 @@ def eliminating_folds(problem: Problem) -> list[int]:
     return folds[-settings.N_VERY_TALL_PATHS :] if is_very_tall(problem) else folds
 
 
+def has_large_steps(problem: Problem, advisor: str) -> bool:
+    """Whether its rounds are costly, and so drop more columns each."""
+    return advisor == OWN or is_very_tall(problem)
+
+
 def size_schedule(problem: Problem, advisor: str = FOREST) -> list[int]:
     """The size in each round. It includes the greatest allowed size."""
-    has_large_steps = advisor == OWN or is_very_tall(problem)
-    shares = settings.OWN_SHARES_KEPT if has_large_steps else settings.FOREST_SHARES_KEPT
+    is_large = has_large_steps(problem, advisor)
+    shares = settings.OWN_SHARES_KEPT if is_large else settings.FOREST_SHARES_KEPT
     size = int(problem.candidates.sum())
     sizes = [size]
     while size > problem.min_features:
@@ -208,7 +213,7 @@ def _protect_correlated(problem: Problem, paths: list[Path]) -> Steps[None]:
 def _is_hopeless(problem: Problem, elimination: Elimination) -> bool:
     """Whether the last sizes are far worse than the best. The forest's small steps need two."""
     curve = elimination.curve
-    n_last = 2 if elimination.advisor == FOREST and not is_very_tall(problem) else 1
+    n_last = 1 if has_large_steps(problem, elimination.advisor) else 2
     if len(curve.sizes) <= 2:
         return False
     penalised = problem.penalised_loss(curve.losses, curve.sizes)

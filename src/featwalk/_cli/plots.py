@@ -1,0 +1,26 @@
+"""The flag --plot: check its file before the work, and write the figure after."""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from featwalk._cli.output import check_destinations
+from featwalk._core.checks import check_option
+from featwalk._core.files import write_atomically
+from featwalk._io.file import File
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+def check_plot(plot: Path, table: File) -> None:
+    check_option("The ending of --plot", plot.suffix.lower(), PLOT_FORMATS)
+    check_destinations(table.paths, plot=plot)
+
+
+def write_plot(plot: Path, figure: "Figure", dpi: int) -> None:
+    image = io.BytesIO()
+    figure.savefig(image, format=plot.suffix.lower().removeprefix("."), dpi=dpi)
+    write_atomically(plot, image.getvalue())

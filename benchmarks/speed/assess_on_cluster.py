@@ -1,103 +1,129 @@
-"""A model of ``assess`` on a cluster, checked against a real one on this machine."""
+"""A model of ``assess`` on a cluster, checked against a real one on this machine.
 
+The model is a replay. ``assess`` itself runs against a real scheduler, but each task sleeps for as
+long as it had worked in a real run, and returns that run's result. So two cores can stand in for
+any number of workers.
+"""
+
+import threading
 import time
+from collections import defaultdict, deque
+from contextlib import contextmanager
 from unittest.mock import patch
 
 from common import Stopwatch, load_table, print_row, remembered
 from joblib import parallel_config
 
 from featwalk import SubsetSelector, assess
+from featwalk._assessment.spread_folds import SpreadFolds
 from featwalk._engine.workers import Workers
-from speed.cluster_model import local_cluster, overheads, span
+from featwalk._engine.workers.cluster import ClusterExecutor
+from speed.cluster_model import local_cluster
 
-TABLES = ["spambase", "ames_housing"]
+TABLES = ["spambase", "ames_housing", "madelon", "communities_crime", "forest_cover"]
 N_REAL_WORKERS = 2
 N_MODEL_WORKERS = 32
+REAL_MAP = ClusterExecutor.map
 
 
-class TimingCluster:
-    """Stands in for a cluster. It runs the tasks one by one, and keeps each batch's times."""
-
-    def __init__(self):
-        self.batches = []
-        self.is_in_task = False
-
-    def map(self, function, shared, items):
-        self.batches.append(times := [])
-        for index, item in enumerate(items):
-            self.is_in_task = True
-            with Stopwatch() as clock:
-                result = function(shared, item)
-            self.is_in_task = False
-            times.append(clock.seconds)
-            yield index, result
+def run_assess(X, y):
+    """The assessment as plain data, and its seconds on the wall clock."""
+    with Stopwatch(time.perf_counter) as clock:
+        assessment = assess(SubsetSelector(), X, y, random_state=0)
+    return assessment.to_dict(), clock.seconds
 
 
-def run_assess(flags, name):
-    X, y = load_table(flags.data, name)
-    with Stopwatch() as cpu, Stopwatch(time.perf_counter) as wall:
-        assess(SubsetSelector(), X, y, random_state=0)
-    return cpu.seconds, wall.seconds
+@contextmanager
+def on_cluster(map_tasks):
+    """Plan the work for many workers, and send it through ``map_tasks``.
 
+    Each fold's threads get a name, by which a replay finds their batches.
+    """
 
-def task_times(flags, name, n_workers):
-    """The batches that so many workers would get, and the seconds spent outside them."""
-    cluster = TimingCluster()
-    with patch.multiple(
-        Workers,
-        on_cluster=property(lambda _: not cluster.is_in_task),
-        count_on_cluster=lambda _: n_workers,
-        _cluster=cluster,
-    ):
-        seconds, _ = run_assess(flags, name)
-    return cluster.batches, seconds - sum(map(sum, cluster.batches))
+    def named(method):
+        def run(self, fold_or_job, *rest):
+            fold = getattr(fold_or_job, "number", fold_or_job)
+            threading.current_thread().name = f"{method.__name__} {fold}"
+            return method(self, fold_or_job, *rest)
 
+        return run
 
-def modelled_seconds(flags, batches, serial, n_workers):
-    per_batch, per_task = remembered(flags, overheads)
-    return serial + sum(
-        per_batch + per_task * len(each) + span(each, n_workers) for each in batches
-    )
-
-
-def replayed_seconds(batches, serial):
-    """On a real scheduler with 32 threads, where each task sleeps for as long as it had worked."""
     with (
-        local_cluster(N_MODEL_WORKERS // N_REAL_WORKERS) as cluster,
-        Stopwatch(time.perf_counter) as clock,
+        parallel_config(backend="dask"),
+        patch.object(Workers, "count_on_cluster", lambda _: N_MODEL_WORKERS),
+        patch.object(ClusterExecutor, "map", map_tasks),
+        patch.object(SpreadFolds, "_drive_selection", named(SpreadFolds._drive_selection)),
+        patch.object(SpreadFolds, "_measure", named(SpreadFolds._measure)),
     ):
-        for times in batches:
-            list(cluster.map(lambda _, seconds: time.sleep(seconds), None, times))
-    return serial + clock.seconds
+        yield
+
+
+def recording(batches_by_thread):
+    """A ``map`` that notes each task's CPU seconds and result."""
+
+    def map_tasks(cluster, function, shared, items):
+        def timed(shared, item):
+            started = time.thread_time()
+            result = function(shared, item)
+            return time.thread_time() - started, result
+
+        def results():
+            for index, (seconds, result) in REAL_MAP(cluster, timed, shared, items):
+                batch[index] = (seconds, result)
+                yield index, result
+
+        batch = [None] * len(items)
+        batches_by_thread[threading.current_thread().name].append(batch)
+        return results()
+
+    return map_tasks
+
+
+def replaying(batches_by_thread):
+    waiting = {name: deque(batches) for name, batches in batches_by_thread.items()}
+
+    def sleep(_, recorded):
+        seconds, result = recorded
+        time.sleep(seconds)
+        return result
+
+    def map_tasks(cluster, function, shared, items):
+        return REAL_MAP(cluster, sleep, shared, waiting[threading.current_thread().name].popleft())
+
+    return map_tasks
+
+
+def load_kernels(cluster):
+    """So that the workers' imports are not timed."""
+
+    def warm_up():
+        assess(SubsetSelector(n_jobs=1), [[0, 1], [1, 1], [2, 0]] * 9, [0, 1, 1] * 9)
+
+    warm_up()
+    cluster.client.run(warm_up)
 
 
 def speed_ups(flags, name):
-    alone, _ = run_assess(flags, name)
-    with local_cluster() as cluster, parallel_config(backend="dask"):
-        _load_kernels(cluster)
-        _, real = run_assess(flags, name)
-    few = task_times(flags, name, N_REAL_WORKERS)
-    many = task_times(flags, name, N_MODEL_WORKERS)
-    seconds = [
-        modelled_seconds(flags, *few, N_REAL_WORKERS),
-        real,
-        modelled_seconds(flags, *many, N_MODEL_WORKERS),
-        replayed_seconds(*many),
-    ]
-    return [alone / each for each in seconds]
+    X, y = load_table(flags.data, name)
+    batches = defaultdict(list)
 
+    def timed_on(cluster, map_tasks):
+        load_kernels(cluster)
+        with on_cluster(map_tasks):
+            return run_assess(X, y)
 
-def _load_kernels(cluster):
-    """So that the workers' imports are not timed."""
-
-    def warm_up(_, seed):
-        assess(SubsetSelector(), [[0, 1], [1, 1], [2, 0]] * 9, [0, 1, 1] * 9, random_state=seed)
-
-    list(cluster.map(warm_up, None, range(2 * N_REAL_WORKERS)))
+    with local_cluster() as cluster:
+        runs = [timed_on(cluster, recording(batches)), timed_on(cluster, replaying(batches))]
+    with local_cluster(N_MODEL_WORKERS // N_REAL_WORKERS) as cluster:
+        runs.append(timed_on(cluster, replaying(batches)))
+    expected, alone = run_assess(X, y)
+    if any(result != expected for result, _ in runs):
+        raise RuntimeError(f"On {name}, the cluster's assessment differs from the local one.")
+    return [alone, *(alone / seconds for _, seconds in runs)]
 
 
 def report(flags):
-    heads = ["2 workers, model", "2 workers, real", "32 workers, model", "32 workers, replayed"]
-    print_row("times as fast", *heads, header=True)
+    heads = ["seconds alone", "2 workers, real", "2 workers, model", "32 workers, model"]
+    print_row("table", *heads, header=True)
     for name in flags.tables or TABLES:
         print_row(name, *(f"{each:.1f}" for each in remembered(flags, speed_ups, name)))

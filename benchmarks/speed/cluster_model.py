@@ -30,21 +30,19 @@ RUNS = {
 
 @contextmanager
 def local_cluster(threads_per_worker=1):
-    """Two processes on this machine."""
-    from distributed import Client, LocalCluster
+    """A scheduler and two workers on this machine, each in a process of its own."""
+    from distributed import Client, SubprocessCluster
 
     from featwalk._engine.workers.cluster import ClusterExecutor
 
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "threads_per_worker": threads_per_worker,
-    }
-    with (
-        LocalCluster(n_workers=2, **local) as ours,
-        Client(ours) as client,
-        closing(ClusterExecutor(client)) as cluster,
-    ):
+    local = SubprocessCluster(
+        host="127.0.0.1",
+        dashboard_address=None,
+        n_workers=2,
+        threads_per_worker=threads_per_worker,
+    )
+    with local, Client(local) as client, closing(ClusterExecutor(client)) as cluster:
+        client.wait_for_workers(2)
         yield cluster
 
 

@@ -3,7 +3,10 @@
 import json
 import os
 import socket
+import threading
+import time
 import warnings
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,9 @@ from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
 from tables import frame, planted
 
-from featwalk import RankSelector, SubsetSelector, assess, select_by_slice
+from featwalk import RankSelector, SubsetSelector, assess, compare, select_by_slice
+from featwalk._assessment import procedure, spread_folds
+from featwalk._core.doubts import Doubt, warn
 from featwalk._core.problem import Scale
 from featwalk._core.trial import Outcome
 from featwalk._engine.engine import Engine
@@ -24,6 +29,7 @@ from featwalk.objectives import Forest
 from featwalk.searches import Guided, Random
 
 distributed = pytest.importorskip("distributed")
+ClusterExecutor = pytest.importorskip("featwalk._engine.workers.cluster").ClusterExecutor
 pytestmark = pytest.mark.xdist_group("cluster")
 X, y = planted(200, 6)
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_port": 0}
@@ -38,45 +44,190 @@ def client():
         yield client
 
 
+@pytest.fixture
+def many_workers(monkeypatch):
+    """The work is planned for seven workers, though two do it."""
+    monkeypatch.setattr(Workers, "count_on_cluster", lambda workers: 7 * workers.on_cluster)
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """The name of the function of each item that goes to the cluster."""
+    names = []
+    real_map = ClusterExecutor.map
+
+    def noting_map(self, function, shared, items):
+        names.extend([function.__name__] * len(items))
+        return real_map(self, function, shared, items)
+
+    monkeypatch.setattr(ClusterExecutor, "map", noting_map)
+    return names
+
+
 def n_tasks(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
+def our_plugins(client):
+    plugins = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
+    return [name for name in plugins if name.startswith("featwalk")]
+
+
 @pytest.mark.parametrize("objective", ["forest", GaussianNB()], ids=str)
-def test_a_search_gives_the_local_result(client, objective):
+def test_a_search_gives_the_local_result(client, sent, objective):
     local = SubsetSelector(objective, search=Guided(1), random_state=0).fit(X, y)
     before = n_tasks(client)
     with parallel_config(backend="dask"):
         remote = clone(local).fit(X, y)
     assert are_equal(remote, local)
-    assert n_tasks(client) - before >= local.n_evals_
+    assert len(sent) >= local.n_evals_
+    assert 0 < n_tasks(client) - before <= len(sent)
 
 
-def test_folds_and_slices_give_the_local_result(client):
+def test_folds_and_slices_give_the_local_result(client, sent):
     def run():
         assessment = assess(SubsetSelector(search=Guided(0)), X, y, cv=3, random_state=0)
         slices = select_by_slice(RankSelector("pearson", k=2), X, y, n_slices=4, random_state=0)
         return assessment.fold_scores, assessment.columns["removal_loss"], slices.scores
 
     local = run()
-    with parallel_config(backend="dask"), distributed.get_task_stream() as stream:
+    with parallel_config(backend="dask"):
         np.testing.assert_equal(run(), local)
-    assert len(stream.data) >= 3 + 4
+    assert (sent.count("run_fold"), sent.count("run")) == (3, 4)
 
 
-def test_folds_that_are_shared_among_many_workers_give_the_local_result(client, monkeypatch):
+def test_quick_items_share_a_task_and_slow_ones_do_not(client):
+    def tasks_for(seconds, n_items):
+        def wait_and_double(_, number):
+            time.sleep(seconds)
+            return 2 * number
+
+        with closing(ClusterExecutor(client)) as cluster:
+            list(cluster.map(wait_and_double, None, [0]))
+            before = n_tasks(client)
+            results = dict(cluster.map(wait_and_double, None, range(n_items)))
+        assert results == {number: 2 * number for number in range(n_items)}
+        return n_tasks(client) - before
+
+    assert tasks_for(0, 103) < 103
+    assert tasks_for(0.05, 6) == 6
+
+
+def test_an_error_in_any_task_of_a_batch_is_raised(client):
+    with closing(ClusterExecutor(client)) as cluster, pytest.raises(ZeroDivisionError):
+        list(cluster.map(divmod, 1, [*range(1, 30), 0]))
+
+
+@pytest.mark.parametrize(
+    ("selector", "n_selecting_tasks"),
+    [
+        (SubsetSelector(search=Guided(0)), 0),
+        (SubsetSelector(GaussianNB(), search=Guided(0)), 0),
+        (SubsetSelector(search=Guided(0), max_time=600), 2),
+        (SubsetSelector(search=Random(5)), 2),
+        (RankSelector("pearson", k=2), 2),
+    ],
+    ids=str,
+)
+def test_folds_that_are_spread_over_many_workers_give_the_local_result(
+    client, many_workers, sent, selector, n_selecting_tasks
+):
     def run():
-        return assess(SubsetSelector(search=Guided(0)), X, y, cv=2, random_state=0).to_dict()
+        return assess(selector, X, y, cv=2, random_state=0).to_dict()
 
     local = run()
-    monkeypatch.setattr(Workers, "count_on_cluster", lambda workers: 7 * workers.on_cluster)
-    selection = SubsetSelector(search=Guided(0), random_state=0)
     with parallel_config(backend="dask"):
-        before = n_tasks(client)
-        selection.fit(X, y)
-        of_one_selection = n_tasks(client) - before
         assert run() == local
-    assert n_tasks(client) - before == 2 * of_one_selection + 2 + 2 * 3
+    assert sent.count("run_selection") == n_selecting_tasks
+    assert sent.count("run_fold") == 2 * 4
+    assert not our_plugins(client)
+
+
+def test_the_folds_select_while_all_the_rows_do(client, many_workers, monkeypatch):
+    all_are_running = threading.Barrier(3, timeout=60)
+
+    def meeting(select):
+        def run(*arguments):
+            all_are_running.wait()
+            return select(*arguments)
+
+        return run
+
+    monkeypatch.setattr(spread_folds, "select_in_fold", meeting(spread_folds.select_in_fold))
+    monkeypatch.setattr(procedure, "_select_on_all_rows", meeting(procedure._select_on_all_rows))
+    with parallel_config(backend="dask"):
+        assessment = assess(SubsetSelector(search=Guided(0)), X, y, cv=2, random_state=0)
+    assert assessment.verdict != "no_signal"
+
+
+def test_a_doubt_in_a_folds_thread_is_kept_unless_it_is_about_that_folds_rows(
+    client, many_workers, monkeypatch
+):
+    select_in_fold = spread_folds.select_in_fold
+
+    def doubting(nested, fold):
+        warn("rare_classes", "Only in this fold.")
+        warn("other", "Of the table.")
+        return select_in_fold(nested, fold)
+
+    monkeypatch.setattr(spread_folds, "select_in_fold", doubting)
+    with parallel_config(backend="dask"), pytest.warns(Doubt, match="Of the table"):
+        assessment = assess(SubsetSelector(search=Guided(0)), X, y, cv=2, random_state=0)
+    messages = [each["message"] for each in assessment.warnings]
+    assert messages.count("Of the table.") == 1
+    assert "Only in this fold." not in messages
+
+
+def test_ctrl_c_stops_the_folds_threads(client, many_workers, monkeypatch):
+    ended = threading.Semaphore(0)
+    running = threading.Semaphore(0)
+
+    def endless(nested, fold):
+        try:
+            with Workers(None) as workers:
+                while True:
+                    list(workers.map(pow, 2, range(4)))
+                    running.release()
+        finally:
+            ended.release()
+
+    def interrupted(*_):
+        assert running.acquire(timeout=60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(spread_folds, "select_in_fold", endless)
+    monkeypatch.setattr(procedure, "_select_on_all_rows", interrupted)
+    with parallel_config(backend="dask"), pytest.raises(KeyboardInterrupt):
+        assess(SubsetSelector(), X, y, cv=2, random_state=0)
+    assert ended.acquire(timeout=60)
+    assert ended.acquire(timeout=60)
+    assert not our_plugins(client)
+
+
+def test_spread_folds_resume_from_a_checkpoint(client, many_workers, sent, tmp_path):
+    def run(**options):
+        selector = SubsetSelector(search=Guided(0))
+        return assess(selector, X, y, cv=2, random_state=0, **options).to_dict()
+
+    local = run()
+    with parallel_config(backend="dask"):
+        run(checkpoint=tmp_path, evidence=False)
+        sent.clear()
+        assert run(checkpoint=tmp_path) == local
+        assert set(sent) == {"run_fold"}  # The selections are recalled, and the refits are new.
+        sent.clear()
+        assert run(checkpoint=tmp_path) == local
+    assert not sent
+
+
+def test_a_comparison_on_many_workers_gives_the_local_result(client, many_workers):
+    def run():
+        result = compare(["random"], X, y, max_evals=5, n_seeds=1, cv=2, random_state=0)
+        return result.seed_scores, result.curves
+
+    local = run()
+    with parallel_config(backend="dask"):
+        np.testing.assert_equal(run(), local)
 
 
 def test_the_data_travels_once_to_a_worker_and_a_killed_worker_changes_nothing(client, tmp_path):
@@ -114,8 +265,7 @@ def test_the_data_travels_once_to_a_worker_and_a_killed_worker_changes_nothing(c
     arrivals = (tmp_path / "arrivals").read_text().split()
     assert 2 <= len(arrivals) == len(set(arrivals))
     assert are_equal(remote, run())
-    plugins = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
-    assert not [name for name in plugins if name.startswith("featwalk")]
+    assert not our_plugins(client)
     client.wait_for_workers(2)
 
 

@@ -1,10 +1,10 @@
 """Gather the warnings of many folds, so that the user sees each one once."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from featwalk._core.doubts import Doubt
+from featwalk._core.doubts import Doubt, collecting_doubts, issue
 
 Caught = list[Warning]
 
@@ -16,13 +16,16 @@ ABOUT_THE_ROWS = ("rare_classes", "copies", "wild_value", "extreme_weights")
 def catching_warnings(in_a_fold: bool = False) -> Iterator[Caught]:
     """Hold back the block's warnings. The list that it gives is filled when the block ends."""
     held: Caught = []
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, collecting_doubts() as doubts:
         warnings.simplefilter("always")
         yield held
-    for each in caught:
-        is_misleading = in_a_fold and getattr(each.message, "code", None) in ABOUT_THE_ROWS
-        if isinstance(each.message, Warning) and not is_misleading:
-            held.append(each.message)
+    drawn = [*doubts, *(each.message for each in caught if isinstance(each.message, Warning))]
+    held += about_the_table(drawn) if in_a_fold else drawn
+
+
+def about_the_table(of_a_fold: Sequence[Warning]) -> Caught:
+    """Those of a fold's warnings that hold for the whole table too."""
+    return [each for each in of_a_fold if getattr(each, "code", None) not in ABOUT_THE_ROWS]
 
 
 def distinct(caught: Caught) -> Caught:
@@ -36,4 +39,4 @@ def distinct(caught: Caught) -> Caught:
 
 def warn_once(caught: Caught) -> None:
     for warning in distinct(caught):
-        warnings.warn(warning, stacklevel=4)
+        issue(warning, stacklevel=4)

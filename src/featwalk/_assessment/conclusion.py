@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from featwalk._assessment.budgets import names_by_budget
 from featwalk._assessment.by_target import doubts_of_targets, scores_by_target
 from featwalk._assessment.doubts import doubts_of_columns, doubts_of_scores, few_rows_decide
-from featwalk._assessment.drift import find_drifting
 from featwalk._assessment.estimates import nogueira_stability
 from featwalk._assessment.evidence import EvidencePlan
-from featwalk._assessment.leaks import DOMINANT, LEAK, find_leaks
+from featwalk._assessment.leaks import DOMINANT, LEAK
 from featwalk._assessment.measurements import (
     ALL_COLUMNS,
     FINAL_SUBSET,
@@ -28,6 +26,7 @@ from featwalk._assessment.measurements import (
     size_key,
 )
 from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.review import Review
 from featwalk._assessment.selection import settings_of
 from featwalk._assessment.signal import signal_strength
 from featwalk._assessment.summary import summarise
@@ -59,6 +58,7 @@ def conclude(
     results: FoldResults,
     selection: Selection,
     plan: EvidencePlan | None,
+    review: Review,
     doubts: list[Doubt],
 ) -> Assessment:
     """Turn the folds' measurements into the verdict, the evidence and the warnings.
@@ -76,7 +76,7 @@ def conclude(
         all_columns=signal_strength(data, results, ALL_COLUMNS),
     )
     verdict = decide(nested, results, support, signals, has_heavy_tail=RANK_CORRELATION in table)
-    flagged = _flagged_columns(nested, results, support, plan, verdict)
+    flagged = _flagged_columns(nested, results, review, plan, verdict)
     targets = scores_by_target(nested, results)
     doubts = [
         *doubts_of_columns(names.tolist(), flagged),
@@ -86,8 +86,7 @@ def conclude(
     ]
     if selection.ran_out_of_time or results.ran_out_of_time:
         doubts.append(Doubt("The search was unfinished at its time limit.", "unfinished"))
-    budgets = nested.refits.budgets if nested.refits else []
-    budget_scores = _scores_of(nested, results, [size_key(budget) for budget in budgets])
+    budget_scores = _scores_of(nested, results, [size_key(budget) for budget in review.budgets])
     return Assessment(
         verdict=verdict,
         summary=summarise(verdict, nested, results, support, doubts),
@@ -105,14 +104,14 @@ def conclude(
         predictions=_predictions(nested, results),
         stability=nogueira_stability(results.chosen[:, nested.usable]),
         columns=_columns(nested, results, support, plan, flagged),
-        sizes=_sizes(nested, support, budgets, budget_scores),
+        sizes=_sizes(nested, review, budget_scores),
         targets=targets,
         seed=nested.outer.seed,
         target="",
         _details=Details(
             scores=table,
             chosen=results.chosen,
-            curve=_size_curve(nested, results, scores[SELECTION], budget_scores),
+            curve=_size_curve(nested, results, review.budgets, scores[SELECTION], budget_scores),
             evidence_metric=nested.judge.quick_metric_name,
             search=_search_history(selection),
             settings=_settings_in_words(nested, selection),
@@ -167,17 +166,16 @@ def _score_interval(
 
 
 def _flagged_columns(
-    nested: NestedCV, results: FoldResults, support: Mask, plan: EvidencePlan | None, verdict: str
+    nested: NestedCV, results: FoldResults, review: Review, plan: EvidencePlan | None, verdict: str
 ) -> dict[str, list[int]]:
     """By flag, the gravest first. Without a signal any column can only harm, so none is named."""
-    leaks = find_leaks(nested, support, plan.stand_ins() if plan else [])
     harmful = []
     if plan and verdict != "no_signal":
         harmful = plan.harmful(results, nested.judge.perfect_quick_score)
     return {
-        LEAK: [column for column, flag in leaks.items() if flag == LEAK],
-        DOMINANT: [column for column, flag in leaks.items() if flag == DOMINANT],
-        "drifting": find_drifting(nested, support),
+        LEAK: [column for column, flag in review.leaks.items() if flag == LEAK],
+        DOMINANT: [column for column, flag in review.leaks.items() if flag == DOMINANT],
+        "drifting": review.drifting,
         "harmful": harmful,
     }
 
@@ -218,15 +216,13 @@ def _predictions(nested: NestedCV, results: FoldResults) -> Floats:
     return data.target.for_users(means)
 
 
-def _sizes(
-    nested: NestedCV, support: Mask, budgets: list[int], scores: ScoreTable
-) -> dict[str, Any]:
-    if not budgets:
+def _sizes(nested: NestedCV, review: Review, scores: ScoreTable) -> dict[str, Any]:
+    if not review.budgets:
         return no_sizes()
     means, lows, highs = np.array(list(scores[nested.judge.metric_name].values())).T
     return {
-        "size": np.array(budgets),
-        "columns": names_by_budget(nested, support, budgets),
+        "size": np.array(review.budgets),
+        "columns": review.names_by_budget,
         "score": means,
         "low": lows,
         "high": highs,
@@ -234,12 +230,16 @@ def _sizes(
 
 
 def _size_curve(
-    nested: NestedCV, results: FoldResults, selection: ScoreInterval, budget_scores: ScoreTable
+    nested: NestedCV,
+    results: FoldResults,
+    budgets: list[int],
+    selection: ScoreInterval,
+    budget_scores: ScoreTable,
 ) -> SizeCurve | None:
-    if nested.refits is None:
+    if not budgets:
         return None
     return SizeCurve(
-        sizes=nested.refits.budgets,
+        sizes=budgets,
         scores=list(budget_scores[nested.judge.metric_name].values()),
         chosen_size=float(results.chosen.sum(axis=1).mean()),
         chosen_score=selection,

@@ -30,29 +30,55 @@ from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.refits import Refit, Refits, refits_in_fold
 from featwalk._assessment.selection import select
 from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.dataset import Dataset
 from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
 
 Item = TypeVar("Item")
 
+OF_THE_SELECTION = (SUPPORT, SECONDS, BEST_SO_FAR, UNFINISHED)
+
 
 class FoldJob(NamedTuple):
     number: int
-    known: Measurements | None = None  # Holds the fold's selection, if an earlier run made it.
-    selects_only: bool = False
+    refits: Refits | None  # None without the evidence.
+    known: Measurements | None = None  # Holds the fold's selection, if that is made already.
     # The judge's fits are dealt out among so many jobs, of which this is one, counted from 0.
     n_shares: int = 1
     share: int = 0
 
 
-def run_fold(
-    nested: NestedCV, job: FoldJob, progress: Progress | None
-) -> tuple[Measurements, Caught]:
-    """The fold's measurements, and the warnings that it drew."""
+class FoldOutput(NamedTuple):
+    measurements: Measurements
+    caught: Caught  # The warnings that were drawn on the way.
+
+
+def run_fold(nested: NestedCV, job: FoldJob, progress: Progress | None = None) -> FoldOutput:
     with catching_warnings(in_a_fold=True) as caught, Workers(nested.n_threads) as workers:
         measurements = _FoldRun(nested, job, workers).measure(progress)
-    return measurements, caught
+    return FoldOutput(measurements, caught)
+
+
+def run_selection(nested: NestedCV, number: int) -> FoldOutput:
+    """The first half of `run_fold`."""
+    with catching_warnings(in_a_fold=True) as caught:
+        measurements = select_in_fold(nested, number)
+    return FoldOutput(measurements, caught)
+
+
+def select_in_fold(nested: NestedCV, number: int, progress: Progress | None = None) -> Measurements:
+    """Select on the fold's training rows. The measurements are among ``OF_THE_SELECTION``."""
+    train = nested.data.take(nested.outer.folds[number].train)
+    started = time.perf_counter()
+    selection = select(nested.selector, train, left_out=nested.left_out, progress=progress)
+    measurements = {
+        SUPPORT: np.flatnonzero(selection.support).astype(float),
+        SECONDS: np.array([time.perf_counter() - started]),
+    }
+    if nested.keeps_curve and selection.search:
+        measurements[BEST_SO_FAR] = selection.search.history.best_so_far()
+    if selection.ran_out_of_time:
+        measurements[UNFINISHED] = np.ones(1)
+    return measurements
 
 
 class _FoldRun:
@@ -68,45 +94,32 @@ class _FoldRun:
         self._workers = workers
 
     def measure(self, progress: Progress | None) -> Measurements:
-        known = self._job.known
-        nested = self._nested
-        train = nested.data.take(self._fold.train)
-        if known is None or nested is not self._whole:
-            support, measurements = self._select(train, progress)
-        else:
-            support = np.isin(np.arange(len(nested.usable)), known[SUPPORT])
-            measurements = {key: known[key] for key in (SUPPORT, SECONDS)}
-        if self._job.selects_only:
-            return measurements
-        ranked = by_relevance(nested, train)
+        support, measurements = self._select(progress)
+        ranked = by_relevance(self._nested, self._nested.data.take(self._fold.train))
         # Every share fits the selection, since the refits take its variant.
         baselines = dict(self._own_share(list(self._baselines(support, ranked).items())))
         holdouts = self._predict({SELECTION: support} | baselines)
         measurements[TESTED_ROWS] = holdouts[SELECTION].predictions.rows.astype(float)
         for subset, holdout in holdouts.items():
             measurements |= self._scores(subset, holdout)
-        if refits := self._whole.refits:
+        if refits := self._job.refits:
             measurements |= self._refit(refits, holdouts[SELECTION].variant)
             measurements |= self._score_budgets(refits.budgets, support, ranked, holdouts)
         return measurements
 
-    def _select(self, train: Dataset, progress: Progress | None) -> tuple[Mask, Measurements]:
-        nested = self._nested
-        started = time.perf_counter()
-        selection = select(nested.selector, train, left_out=nested.left_out, progress=progress)
-        chosen = selection.support
-        if nested is not self._whole:  # Constructed columns are matched by name.
-            names = nested.data.table.column_names()[chosen]
-            chosen = np.isin(self._whole.data.table.column_names(), names)
-        measurements = {
-            SUPPORT: np.flatnonzero(chosen).astype(float),
-            SECONDS: np.array([time.perf_counter() - started]),
-        }
-        if self._whole.keeps_curve and selection.search:
-            measurements[BEST_SO_FAR] = selection.search.history.best_so_far()
-        if selection.ran_out_of_time:
-            measurements[UNFINISHED] = np.ones(1)
-        return selection.support, measurements
+    def _select(self, progress: Progress | None) -> tuple[Mask, Measurements]:
+        """The selection among the fold's own columns, and its measurements."""
+        known = self._job.known
+        is_constructed = self._nested is not self._whole
+        if known is None or is_constructed:
+            known = select_in_fold(self._nested, self._number, progress)
+        measurements = {key: known[key] for key in OF_THE_SELECTION if key in known}
+        support = np.isin(np.arange(len(self._nested.usable)), known[SUPPORT])
+        if is_constructed:  # Such columns are matched with the whole table's by name.
+            names = self._nested.data.table.column_names()[support]
+            is_chosen = np.isin(self._whole.data.table.column_names(), names)
+            measurements[SUPPORT] = np.flatnonzero(is_chosen).astype(float)
+        return support, measurements
 
     def _baselines(self, support: Mask, ranked: Indices) -> dict[str, Mask]:
         subsets = {

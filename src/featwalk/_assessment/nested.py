@@ -8,7 +8,6 @@ import numpy as np
 from featwalk._assessment.construction import Construction
 from featwalk._assessment.holdout import HoldoutEvaluator
 from featwalk._assessment.outer import OuterFolds
-from featwalk._assessment.refits import Refits
 from featwalk._core.arrays import Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
@@ -37,7 +36,6 @@ class NestedCV:
     leaders: Indices  # Columns with one leader are kept or dropped together.
     construction: Construction | None = None  # If the table was made by the user's pipeline.
     n_threads: int = 1  # For the fits within one fold.
-    refits: Refits | None = None  # None without the evidence.
     keeps_curve: bool = False  # Whether a fold measures its search's best score so far.
 
     @classmethod

@@ -13,7 +13,8 @@ from featwalk._assessment.conclusion import conclude
 from featwalk._assessment.construction import Construction
 from featwalk._assessment.evidence import EvidencePlan
 from featwalk._assessment.nested import NestedCV
-from featwalk._assessment.running import run_folds
+from featwalk._assessment.review import Review
+from featwalk._assessment.running import FoldRunner
 from featwalk._assessment.selection import judge_for, select, settings_of
 from featwalk._core.arrays import Mask
 from featwalk._core.dataset import Dataset
@@ -23,7 +24,6 @@ from featwalk._core.seeding import resolve_seed, seeded
 from featwalk._engine.engine import Progress
 from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal, from_text, to_text
-from featwalk._engine.workers import Workers
 from featwalk._report.assessment import Assessment
 from featwalk._selectors.screening import warn_of_rows
 from featwalk._selectors.selection import Selection
@@ -78,20 +78,19 @@ def assess_dataset(
         warn_of_rows(nested.data)
         if nested.outer.are_shuffled:
             _warn_if_shuffling_flatters(data)
+        folds = stack.enter_context(FoldRunner(nested, n_jobs, journal, progress))
+        folds.select_ahead()
         if selection is None:
             # A selector's own journal is the better one: its history comes back from it too.
             selection = _select_on_all_rows(nested, None if settings.keeps_journal else journal)
-        plan = None
-        if evidence:
-            plan = EvidencePlan.of(nested, selection.support)
-            nested = replace(nested, refits=plan.refits(ladder(nested, selection.support)))
-        if Workers(n_jobs).on_cluster and settings.keeps_journal:
-            # The folder is on this machine, so on a cluster only whole folds are kept.
-            nested = replace(nested, selector=unfitted_copy(selector).set_params(checkpoint=None))
-        results = run_folds(nested, n_jobs, journal, progress)
+        plan = EvidencePlan.of(nested, selection.support) if evidence else None
+        budgets = ladder(nested, selection.support) if evidence else []
+        folds.start(plan.refits(budgets) if plan else None)
+        review = Review.of(nested, selection.support, plan, budgets)
+        results = folds.results()
     warn_once(caught)
     doubts = [each for each in distinct([*earlier, *caught]) if isinstance(each, Doubt)]
-    return conclude(nested, results, selection, plan, doubts)
+    return conclude(nested, results, selection, plan, review, doubts)
 
 
 def _copy_for_this_run(selector: Any, seed: int, **run_parameters: Any) -> Any:

@@ -1,104 +1,129 @@
 """Run all the outer folds: here, in processes or on a cluster, and resume from a journal."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from typing import Any
 
 from featwalk._assessment.caught_warnings import Caught, warn_once
-from featwalk._assessment.fold import FoldJob, run_fold
+from featwalk._assessment.fold import FoldJob, FoldOutput, run_fold
 from featwalk._assessment.measurements import ENTRY_VERSION, UNFINISHED, FoldResults, Measurements
 from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.refits import Refits
 from featwalk._assessment.selection import settings_of
+from featwalk._assessment.spread_folds import SpreadFolds
 from featwalk._core.doubts import Doubt
+from featwalk._core.estimators import unfitted_copy
 from featwalk._core.trial import Status
 from featwalk._engine.engine import Progress
 from featwalk._engine.journal import Journal, from_text, to_text
 from featwalk._engine.workers import Workers
 
 DOUBTS = "doubts"  # In a journal's entry, beside the measurements.
-MAX_SHARES = 12  # Of one fold. Each repeats a few fits, so more would gain nothing.
 
 
-def run_folds(
-    nested: NestedCV, n_jobs: Any, journal: Journal | None = None, progress: Progress | None = None
-) -> FoldResults:
-    """Measure each fold that the journal does not hold yet."""
-    n_folds = len(nested.outer.folds)
-    done: dict[int, Measurements] = {}
-    caught_by_fold: dict[int, Caught] = {}
-    waiting = []
-    for fold in range(n_folds):
-        if journal and (entry := journal.recall(_journal_key(nested, fold))):
-            done[fold] = _measurements_in(entry)
-            caught_by_fold[fold] = [Doubt(*doubt) for doubt in entry[DOUBTS]]
-        elif journal and (entry := journal.recall_any(f"fold {fold} ")):
-            waiting.append(FoldJob(fold, known=_measurements_in(entry)))
-        else:
-            waiting.append(FoldJob(fold))
-
-    def report(status: Status, n_evals: int) -> None:
-        if progress:
-            progress(Status("assessing", (len(done) + status.done) / n_folds), n_evals)
-
-    with Workers(n_jobs) as workers:
-        # A selector that spreads its own work does so in threads, which share the data.
-        needs_no_processes = settings_of(nested.selector).is_parallel or workers.n_jobs == 1
-        report(Status("assessing", 0.0), 0)
-        n_shares = min(workers.count_on_cluster() // max(len(waiting), 1), MAX_SHARES)
-        if n_shares > 1 and nested.construction is None:
-            results = _run_in_shares(workers, nested, waiting, n_shares)
-        elif needs_no_processes and not workers.on_cluster:
-            threaded = replace(nested, n_threads=workers.n_jobs)
-            results = workers.map(partial(run_fold, progress=report), threaded, waiting)
-        else:
-            results = workers.map(partial(run_fold, progress=None), nested, waiting, "processes")
-        for place, (measurements, caught) in results:
-            fold = waiting[place].number
-            done[fold] = measurements
-            caught_by_fold[fold] = caught
-            if journal and UNFINISHED not in measurements:
-                entry = {key: to_text(values) for key, values in measurements.items()}
-                entry[DOUBTS] = [
-                    [str(each), each.code] for each in caught if isinstance(each, Doubt)
-                ]
-                journal.write(_journal_key(nested, fold), entry)
-    warn_once([warning for fold in range(n_folds) for warning in caught_by_fold[fold]])
-    by_fold = [done[fold] for fold in range(n_folds)]
-    return FoldResults(by_fold, nested.outer, nested.data.table.n_columns)
+def run_folds(nested: NestedCV, n_jobs: Any) -> FoldResults:
+    """Measure every fold, without the evidence."""
+    with FoldRunner(nested, n_jobs) as runner:
+        runner.start(refits=None)
+        return runner.results()
 
 
-def _run_in_shares(
-    workers: Workers, nested: NestedCV, jobs: list[FoldJob], n_shares: int
-) -> Iterator[tuple[int, tuple[Measurements, Caught]]]:
-    """For a cluster with more workers than folds: select, and then share out the judge's fits.
+class FoldRunner(ExitStack):
+    """Measures each fold that the journal does not hold yet.
 
-    Each job's place and result are yielded, as if it had been run whole.
+    On a cluster with more workers than folds, the work goes on in the background between the calls.
+    Elsewhere it is all done in `results`.
     """
-    run = partial(run_fold, progress=None)
-    selected = dict(workers.map(run, nested, [job._replace(selects_only=True) for job in jobs]))
-    shares = [
-        FoldJob(job.number, known=selected[place][0], n_shares=n_shares, share=share)
-        for place, job in enumerate(jobs)
-        for share in range(n_shares)
-    ]
-    arrived: dict[int, tuple[Measurements, Caught]] = {}
-    for index, result in workers.map(run, nested, shares):
-        arrived[index] = result
-        place = index // n_shares
-        of_fold = range(place * n_shares, (place + 1) * n_shares)
-        if all(each in arrived for each in of_fold):
-            results = [selected[place], *(arrived.pop(each) for each in of_fold)]
-            measurements = {key: values for each, _ in results for key, values in each.items()}
-            yield place, (measurements, [warning for _, each in results for warning in each])
+
+    def __init__(
+        self,
+        nested: NestedCV,
+        n_jobs: Any,
+        journal: Journal | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        super().__init__()
+        self._workers = self.enter_context(Workers(n_jobs))
+        if self._workers.on_cluster and settings_of(nested.selector).keeps_journal:
+            # The folder is on this machine, so on a cluster only whole folds are kept.
+            selector = unfitted_copy(nested.selector).set_params(checkpoint=None)
+            nested = replace(nested, selector=selector)
+        self._nested = nested
+        self._journal = journal
+        self._progress = progress
+        self._folds = range(len(nested.outer.folds))
+        self._done: dict[int, FoldOutput] = {}
+        self._jobs: list[FoldJob] = []
+        self._outputs: Iterator[tuple[int, FoldOutput]] = iter(())  # By place among the jobs.
+        self._spread = None
+        if self._workers.count_on_cluster() > len(self._folds) and nested.construction is None:
+            self._spread = self.enter_context(SpreadFolds(nested, self._workers))
+
+    def select_ahead(self) -> None:
+        """Let spare workers start on the folds' selections, which do not depend on the refits."""
+        if self._spread is not None:
+            unknown = [fold for fold in self._folds if self._earlier_measurements(fold) is None]
+            self._spread.select_ahead(unknown)
+
+    def start(self, refits: Refits | None) -> None:
+        """Say what the evidence asks of each fold. It is None without the evidence."""
+        for fold in self._folds:
+            job = FoldJob(fold, refits)
+            if self._journal and (entry := self._journal.recall(_journal_key(job))):
+                doubts: Caught = [Doubt(*doubt) for doubt in entry[DOUBTS]]
+                self._done[fold] = FoldOutput(_measurements_in(entry), doubts)
+            else:
+                self._jobs.append(job._replace(known=self._earlier_measurements(fold)))
+        self._report(Status("assessing", 0.0), 0)
+        self._outputs = self._run_whole() if self._spread is None else self._spread.run(self._jobs)
+
+    def results(self) -> FoldResults:
+        """Wait for the folds, and pass on their warnings."""
+        for place, output in self._outputs:
+            job = self._jobs[place]
+            self._done[job.number] = output
+            if self._journal and UNFINISHED not in output.measurements:
+                self._journal.write(_journal_key(job), _journal_entry(output))
+        outputs = [self._done[fold] for fold in self._folds]
+        warn_once([warning for output in outputs for warning in output.caught])
+        by_fold = [output.measurements for output in outputs]
+        return FoldResults(by_fold, self._nested.outer, self._nested.data.table.n_columns)
+
+    def _run_whole(self) -> Iterator[tuple[int, FoldOutput]]:
+        """Each fold is one task."""
+        workers = self._workers
+        # A selector that spreads its own work does so in threads, which share the data.
+        needs_no_processes = settings_of(self._nested.selector).is_parallel or workers.n_jobs == 1
+        if needs_no_processes and not workers.on_cluster:
+            threaded = replace(self._nested, n_threads=workers.n_jobs)
+            return workers.map(partial(run_fold, progress=self._report), threaded, self._jobs)
+        return workers.map(run_fold, self._nested, self._jobs, "processes")
+
+    def _earlier_measurements(self, fold: int) -> Measurements | None:
+        """From a run with any refits. The selection in them still holds."""
+        entry = self._journal.recall_any(f"fold {fold} ") if self._journal else None
+        return _measurements_in(entry) if entry else None
+
+    def _report(self, status: Status, n_evals: int) -> None:
+        if self._progress:
+            done = (len(self._done) + status.done) / len(self._folds)
+            self._progress(Status("assessing", done), n_evals)
+
+
+def _journal_entry(output: FoldOutput) -> dict[str, Any]:
+    entry = {key: to_text(values) for key, values in output.measurements.items()}
+    doubts = [[str(each), each.code] for each in output.caught if isinstance(each, Doubt)]
+    return {**entry, DOUBTS: doubts}
 
 
 def _measurements_in(entry: dict[str, Any]) -> Measurements:
     return {key: from_text(text) for key, text in entry.items() if key != DOUBTS}
 
 
-def _journal_key(nested: NestedCV, fold: int) -> str:
+def _journal_key(job: FoldJob) -> str:
     """It names the refits too, since an entry that was made for others lacks measurements."""
-    refits_digest = sha256(repr(nested.refits).encode()).hexdigest()[:16]
-    return f"fold {fold} {refits_digest} version {ENTRY_VERSION}"
+    refits_digest = sha256(repr(job.refits).encode()).hexdigest()[:16]
+    return f"fold {job.number} {refits_digest} version {ENTRY_VERSION}"

@@ -32,6 +32,8 @@ class SelectorSettings:
     run_parameters: frozenset[str] = frozenset()
     # Whether it spreads its own work over the cores, so that folds can run one after another.
     is_parallel: bool = False
+    # Whether its time goes to a few batches of costly fits, which pay for the trip to a cluster.
+    gains_from_cluster: bool = False
 
     @property
     def keeps_journal(self) -> bool:

@@ -22,6 +22,7 @@ from featwalk._selectors.search_run import SearchResult, SearchRun
 from featwalk._selectors.selection import SearchRecord, Selection
 from featwalk._selectors.streaming import adding_batch
 from featwalk.objectives import CFS
+from featwalk.searches import Guided
 
 # With no more rows than this, a numeric target may show few distinct values by chance.
 ROWS_TO_TELL_CLASSES = 100
@@ -292,7 +293,12 @@ class SubsetSelector(BaseSelector):
         return SearchRun(self, progress=None).has_journal(data, rules)
 
     def _settings(self) -> SelectorSettings:
-        return replace(super()._settings(), model_objective=model_objective_of(self.objective))
+        settings = replace(super()._settings(), model_objective=model_objective_of(self.objective))
+        fits_model = settings.model_objective is not None or settings.estimator is not None
+        is_guided = isinstance(self.search, Guided) or self.search == "guided"
+        # A search with a time limit would get less done among others than on a worker of its own.
+        may_spread = self.n_jobs != 1 and self.max_time is None
+        return replace(settings, gains_from_cluster=fits_model and is_guided and may_spread)
 
     def _named_columns(self, table: Table) -> Mask:
         return ~self._constraints().unmentioned(table)

@@ -3,8 +3,9 @@
 The user's model reads no deadline, and while it is in native code Python does not act on Ctrl-C.
 """
 
-from collections.abc import Callable
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextvars import copy_context
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -37,8 +38,16 @@ def in_background(function: Callable[[], Result]) -> Future[Result]:
         except BaseException as error:
             future.set_exception(error)
 
-    Thread(target=run, daemon=True).start()
+    Thread(target=copy_context().run, args=[run], daemon=True).start()
     return future
+
+
+def as_finished(futures: Sequence[Future[Result]]) -> Iterator[tuple[int, Result]]:
+    """Yield each future's index and result, as they finish."""
+    indices = {future: index for index, future in enumerate(futures)}
+    while indices:
+        for future in wait(indices, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED).done:
+            yield indices.pop(future), future.result()
 
 
 def finishes_by(future: Future[Any], deadline: Deadline) -> bool:

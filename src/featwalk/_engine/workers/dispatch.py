@@ -3,11 +3,13 @@
 import math
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
@@ -17,9 +19,12 @@ from featwalk._core.deadline import Deadline
 from featwalk._core.protocols import Advisor, Filter, Scorer
 from featwalk._core.trial import Outcome
 from featwalk._engine.workers.background import finishes_by, in_background
-from featwalk._engine.workers.base import Executor, Results, TaskFunction, map_serially
+from featwalk._engine.workers.base import Results, TaskFunction, map_serially
 from featwalk._engine.workers.processes import ProcessExecutor
 from featwalk._engine.workers.threads import ThreadExecutor
+
+if TYPE_CHECKING:
+    from featwalk._engine.workers.cluster import ClusterExecutor
 
 # Seconds past the deadline that a running fit may take to deliver its score.
 GRACE_SECONDS = 0.7
@@ -30,6 +35,12 @@ Outcomes = Iterator[tuple[int, Outcome | None]]
 
 # The outcome of a fit that was not waited for.
 GIVEN_UP = Outcome(math.nan, abandoned=True)
+
+# Starts a call in a thread.
+ThreadStarter = Callable[[Callable[[], Any]], Future[Any]]
+
+# Set by ``Workers.sharing_the_cluster``.
+_shared_cluster: ContextVar["ClusterExecutor | None"] = ContextVar("shared_cluster", default=None)
 
 
 class Workers(ExitStack):
@@ -43,7 +54,8 @@ class Workers(ExitStack):
         if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
             raise InputError(f"n_jobs must be a count, -1 for all cores or None, not {n_jobs!r}.")
         backend, _ = get_active_backend()
-        client = getattr(backend, "client", None)
+        self._shared_cluster = _shared_cluster.get()
+        client = getattr(self._shared_cluster or backend, "client", None)
         # Work that is already on a cluster stays where it is, in one thread.
         is_nested = _is_on_dask_worker()
         self._client = None if is_nested or n_jobs == 1 else client
@@ -61,6 +73,30 @@ class Workers(ExitStack):
         if self._client is None or self._client.status != "running":
             return 0
         return int(sum(self._client.nthreads().values()))
+
+    def send_to_cluster(self, shared: Any) -> None:
+        """Give the workers now what a later `map` would send them."""
+        self._cluster.send(shared)
+
+    @contextmanager
+    def sharing_the_cluster(self) -> Iterator[ThreadStarter]:
+        """Give a way to start threads. In those and in the block, all `Workers` share one executor.
+
+        The end of the block closes it, which stops each thread at its next wait for the cluster.
+        """
+        started = []
+
+        def start_thread(function: Callable[[], Any]) -> Future[Any]:
+            started.append(in_background(function))
+            return started[-1]
+
+        token = _shared_cluster.set(self._cluster)
+        try:
+            yield start_thread
+        finally:
+            _shared_cluster.reset(token)
+            self._cluster.close()
+            wait(started, timeout=GRACE_SECONDS)
 
     def map(
         self,
@@ -163,9 +199,11 @@ class Workers(ExitStack):
         return executor
 
     @cached_property
-    def _cluster(self) -> Executor:
+    def _cluster(self) -> "ClusterExecutor":
         from featwalk._engine.workers.cluster import ClusterExecutor
 
+        if self._shared_cluster is not None:
+            return self._shared_cluster
         executor = ClusterExecutor(self._client)
         self.callback(executor.close)
         return executor

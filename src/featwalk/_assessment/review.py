@@ -1,0 +1,28 @@
+"""What is found out about the final selection on all the rows, and so needs no fold's results."""
+
+from typing import Any, NamedTuple
+
+from featwalk._assessment.budgets import names_by_budget
+from featwalk._assessment.drift import find_drifting
+from featwalk._assessment.evidence import EvidencePlan
+from featwalk._assessment.leaks import find_leaks
+from featwalk._assessment.nested import NestedCV
+from featwalk._core.arrays import Mask
+
+
+class Review(NamedTuple):
+    leaks: dict[int, str]  # The flag, by column.
+    drifting: list[int]
+    budgets: list[int]  # Empty without the evidence.
+    names_by_budget: Any
+
+    @classmethod
+    def of(
+        cls, nested: NestedCV, support: Mask, plan: EvidencePlan | None, budgets: list[int]
+    ) -> "Review":
+        return cls(
+            leaks=find_leaks(nested, support, plan.stand_ins() if plan else []),
+            drifting=find_drifting(nested, support),
+            budgets=budgets,
+            names_by_budget=names_by_budget(nested, support, budgets) if budgets else None,
+        )

@@ -4,22 +4,21 @@ Each fold is driven by a thread of this process, which mostly waits for the clus
 waits for another, and none waits for the selection on all the rows until it needs the refits.
 """
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
-from featwalk._assessment.caught_warnings import about_the_table
-from featwalk._assessment.fold import FoldJob, FoldOutput, run_fold, run_selection, select_in_fold
-from featwalk._assessment.measurements import Measurements
+from featwalk._assessment.caught_warnings import Caught, about_the_table, catching_warnings
+from featwalk._assessment.fold import FoldJob, FoldOutput, measure_selection, select_in_fold
+from featwalk._assessment.judging import FoldJudge, Task
 from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.selection import settings_of
 from featwalk._core.doubts import collecting_doubts
 from featwalk._engine.workers import Workers, as_finished
 from featwalk._models.threads import one_thread
 
-MAX_SHARES = 12  # Of one fold. Each repeats a few fits, so more would gain nothing.
 # A selection that is driven from here takes this process's time, and every worker gets a copy of
 # its rows. Beyond these limits, a fold's selection is one task.
 MAX_DRIVEN_FOLDS = 10
@@ -33,7 +32,6 @@ class SpreadFolds(ExitStack):
         super().__init__()
         self._nested = nested
         self._workers = workers
-        self._n_workers = workers.count_on_cluster()
         self._selections: dict[int, Future[FoldOutput]] = {}
         # Now, since a later thread might pickle it while the caller fills its caches.
         workers.send_to_cluster(nested)
@@ -53,27 +51,27 @@ class SpreadFolds(ExitStack):
 
     def run(self, jobs: list[FoldJob]) -> Iterator[tuple[int, FoldOutput]]:
         """Start the jobs. Each one's place and output then come as if it had been run whole."""
-        n_shares = min(math.ceil(self._n_workers / max(len(jobs), 1)), MAX_SHARES)
-        futures = [self._start_thread(partial(self._measure, job, n_shares)) for job in jobs]
-        return as_finished(futures)
+        return as_finished([self._start_thread(partial(self._measure, job)) for job in jobs])
 
-    def _measure(self, job: FoldJob, n_shares: int) -> FoldOutput:
-        """Wait for the fold's selection, and then deal out the judge's fits."""
+    def _measure(self, job: FoldJob) -> FoldOutput:
+        """Wait for the fold's selection, and then send the judge's fits to the cluster."""
         if job.known is not None:
             selected = FoldOutput(job.known, [])
         elif job.number in self._selections:
             selected = self._selections[job.number].result()
         else:
             selected = self._select_in_one_task(job.number)
-        job = job._replace(known=selected.measurements, n_shares=n_shares)
-        shares = [job._replace(share=share) for share in range(n_shares)]
-        outputs = dict(self._workers.map(run_fold, self._nested, shares))
-        measurements: Measurements = {}
         caught = list(selected.caught)
-        for share in range(n_shares):
-            measurements |= outputs[share].measurements
-            caught += outputs[share].caught
-        return FoldOutput(measurements, caught)
+
+        def run(tasks: Sequence[Task]) -> list[Any]:
+            numbered = [(job.number, task) for task in tasks]
+            outputs = dict(self._workers.map(_judge_on_worker, self._nested, numbered))
+            in_order = [outputs[place] for place in range(len(tasks))]
+            caught.extend(warning for _, of_task in in_order for warning in of_task)
+            return [result for result, _ in in_order]
+
+        judge = FoldJudge(self._nested, job.number)
+        return FoldOutput(measure_selection(judge, selected.measurements, job.refits, run), caught)
 
     def _drive_selection(self, fold: int) -> FoldOutput:
         """Run the search in this thread. Its batches go to the cluster."""
@@ -82,5 +80,18 @@ class SpreadFolds(ExitStack):
         return FoldOutput(measurements, about_the_table(doubts))
 
     def _select_in_one_task(self, fold: int) -> FoldOutput:
-        output: FoldOutput = dict(self._workers.map(run_selection, self._nested, [fold]))[0]
+        output: FoldOutput = dict(self._workers.map(_select_on_worker, self._nested, [fold]))[0]
         return output
+
+
+def _select_on_worker(nested: NestedCV, fold: int) -> FoldOutput:
+    with catching_warnings(in_a_fold=True) as caught:
+        measurements = select_in_fold(nested, fold)
+    return FoldOutput(measurements, caught)
+
+
+def _judge_on_worker(nested: NestedCV, fold_and_task: tuple[int, Task]) -> tuple[Any, Caught]:
+    fold, task = fold_and_task
+    with catching_warnings(in_a_fold=True) as caught:
+        result = task(FoldJudge(nested, fold))
+    return result, caught

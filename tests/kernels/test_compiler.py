@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import featwalk
 
 BIN_TWO_VALUES = (
@@ -67,3 +69,17 @@ for n in (2, 3, 40, 700):
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(tmp_path, was_enabled):
+    switch = "gc.enable()" if was_enabled else "gc.disable()"
+    command = [
+        sys.executable,
+        "-c",
+        f"import gc; {switch}; {BIN_TWO_VALUES}; print(gc.isenabled())",
+    ]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert "compiling" in done.stderr
+    assert done.stdout.split()[-1] == str(was_enabled)

@@ -124,7 +124,8 @@ def test_the_few_tree_loss_by_hand():
         is_resampled=False,
         data=BinnedData(None, target),
         counts=np.array([3.0]),
-        sums=np.array([[[9, 41]]], np.float32),
+        sums=np.array([[[0, 0]], [[9, 41]]], np.float32),
+        places=np.array([1]),
     )
     assert votes.losses().item() == pytest.approx(-4 / 3)
 

@@ -6,12 +6,14 @@ numba's cache looks only at the kernel's own file. It would go on serving old ma
 step in another file had changed, so a kernel and its steps always share a file.
 """
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,8 +43,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     was_given = False
 
     def on_start(self, started: Any) -> None:
-        is_ours = started.data["dispatcher"].__module__.startswith(__package__)
-        if is_ours and not self.was_given:
+        if _is_ours(started) and not self.was_given:
             self.was_given = True
             logging.getLogger("featwalk").warning(self.message)
 
@@ -50,8 +51,29 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         pass
 
 
+class _CollectorPause(event.Listener):  # type: ignore[misc]
+    """Pause Python's garbage collector while a kernel compiles, which saves a tenth of the wait."""
+
+    paused_for = None  # The kernel. Its steps start and end within it.
+
+    def on_start(self, started: Any) -> None:
+        if _is_ours(started) and gc.isenabled():
+            self.paused_for = started.data["dispatcher"]
+            gc.disable()
+
+    def on_end(self, ended: Any) -> None:
+        if ended.data["dispatcher"] is self.paused_for:
+            self.paused_for = None
+            gc.enable()
+
+
+def _is_ours(compilation: Any) -> bool:
+    return bool(compilation.data["dispatcher"].__module__.startswith(__package__))
+
+
 _notice = _CompileNotice()
 event.register("numba:compile", _notice)
+event.register("numba:compile", _CollectorPause())
 
 
 def kernel(function: Function) -> Function:
@@ -64,8 +86,11 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a named step of a kernel. It is inlined there, so the call costs nothing."""
-    compile_inline = numba.njit(
+    """Compile a named step of a kernel. It is inlined there, so the call costs nothing.
+
+    With ``njit``, numba would compile it again for each constant that is passed to it.
+    """
+    compile_inline = register_jitable(
         forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
     )
     return cast(Function, compile_inline(function))

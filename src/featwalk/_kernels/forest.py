@@ -167,10 +167,10 @@ def scrambled(bits: int) -> Any:
 
 
 @step
-def random_below(work: Workspace, bound: int) -> int:
+def random_below(state: NDArray[np.uint64], bound: int) -> int:
     """Return a random integer from 0 to ``bound - 1``: SplitMix64, scaled by a multiplication."""
-    work.random_state[0] += unsigned(SPLITMIX_STEP)
-    high_half = scrambled(work.random_state[0])
+    state[0] += unsigned(SPLITMIX_STEP)
+    high_half = scrambled(state[0])
     return int(signed((high_half * unsigned(bound)) >> unsigned(HALF_BITS)))
 
 
@@ -184,7 +184,7 @@ def draw_bootstrap(target: EncodedTarget, plan: ForestPlan, work: Workspace) -> 
         work.n_draws[row] = 0
     sample_weight = 0.0
     for _ in range(len(plan.train)):
-        row = plan.train[unsigned(random_below(work, len(plan.train)))]
+        row = plan.train[unsigned(random_below(work.random_state, len(plan.train)))]
         work.n_draws[row] += 1
         sample_weight += target.weight[row]
 
@@ -223,7 +223,7 @@ def target_encoding(target: EncodedTarget, work: Workspace, row: int) -> float:
 def shuffle_class_encoding(target: EncodedTarget, work: Workspace) -> None:
     """Space the classes evenly from 0 to 1. They have no order, so each tree draws its own."""
     for label in range(target.n_classes):
-        other = random_below(work, label + 1)
+        other = random_below(work.random_state, label + 1)
         work.class_encoding[label] = work.class_encoding[other]
         work.class_encoding[other] = label / (target.n_classes - 1)
 
@@ -263,12 +263,12 @@ def bin_categories(
     """
     shuffle_class_encoding(target, work)
     if len(target.vectors):  # Each tree orders the categories by one of the targets.
-        work.encoded_output[0] = random_below(work, len(work.node_mean))
+        work.encoded_output[0] = random_below(work.random_state, len(work.node_mean))
     n_drawn = root.drawn_end
     shuffled = work.drawn_rows[1, :n_drawn]  # The second buffer is free until the root is split.
     prior = 0.0
     for index in range(n_drawn):
-        other = random_below(work, index + 1)
+        other = random_below(work.random_state, index + 1)
         shuffled[index] = shuffled[other]
         shuffled[other] = work.drawn_rows[0, index]
         prior += target_encoding(target, work, work.drawn_rows[0, index]) / n_drawn
@@ -455,11 +455,11 @@ def column_bins(columns: BinnedColumns, column: int, work: Workspace, rows: Rows
 
 
 @step
-def mark_occupied(work: Workspace, bin_: int) -> None:
+def mark_occupied(occupied_bins: NDArray[np.uint64], bin_: int) -> None:
     """Set the bin's bit. The search for a cut visits only such bins, and most nodes have few."""
     word = unsigned(bin_) // unsigned(BITS_PER_WORD)
     bit = unsigned(bin_) % unsigned(BITS_PER_WORD)
-    work.occupied_bins[word] |= unsigned(1) << bit
+    occupied_bins[word] |= unsigned(1) << bit
 
 
 @step
@@ -482,7 +482,7 @@ def fill_from_all_rows(bins: Bins, work: Workspace, rows: Rows, n_histograms: in
             bin_ = bins[rows[place]]
             offset = work.row_offset[place] if n_histograms > 1 else unsigned(0)
             work.histograms[offset + bin_] += work.row_increment[place]
-            mark_occupied(work, bin_)
+            mark_occupied(work.occupied_bins, bin_)
         return
     for place in range(len(rows)):
         offset = work.row_offset[place] if n_histograms > 1 else unsigned(0)
@@ -555,10 +555,10 @@ def fill_from_uncommon(
         else:
             work.histograms[work.row_offset[place] + bin_] += increment
             work.histograms[work.row_offset[place] + unsigned(common_bin)] -= increment
-        mark_occupied(work, bin_)
+        mark_occupied(work.occupied_bins, bin_)
     work.histograms[unsigned(common_bin)] -= moved_if_packed
     if n_uncommon < n_rows:
-        mark_occupied(work, common_bin)
+        mark_occupied(work.occupied_bins, common_bin)
 
 
 @step
@@ -771,7 +771,7 @@ def chain_rows(bins: Bins, work: Workspace, rows: Rows) -> None:
         bin_ = bins[rows[place]]
         work.next_link[place] = work.histograms[bin_]
         work.histograms[bin_] = place + 1
-        mark_occupied(work, bin_)
+        mark_occupied(work.occupied_bins, bin_)
 
 
 @step
@@ -849,24 +849,27 @@ def best_cut_of(
 
 
 @step
-def paired_draw(
-    plan: ForestPlan, work: Workspace, node_key: int, start: int, end: int
-) -> tuple[int, float]:
-    """Return the index in ``column_order[start:end]`` with the lowest draw, and that draw.
+def make_paired_draws(plan: ForestPlan, work: Workspace, node_key: int, start: int) -> None:
+    """Give each column of ``column_order[start:]`` a random number for this node.
 
-    A draw is from 0 to 1, and depends only on the node's rows and the column's number in the table.
-    So two forests on nearly the same columns grow the same trees, until one of the columns that
-    they do not share wins a split.
+    It depends only on the node's rows and the column's number in the table. So two forests on
+    nearly the same columns grow the same trees, until one of the columns that they do not share
+    wins a split.
     """
-    best_index = start
-    lowest = unsigned(LOW_HALF_MASK)
-    for index in range(start, end):
-        column = plan.subset[work.column_order[unsigned(index)]]
-        draw = scrambled(node_key + unsigned(column) * unsigned(SPLITMIX_STEP))
-        if draw < lowest:
-            best_index = index
-            lowest = draw
-    return best_index, lowest / LOW_HALF_MASK
+    for index in range(unsigned(start), unsigned(len(plan.subset))):
+        column = plan.subset[work.column_order[index]]
+        work.paired_draws[index] = scrambled(node_key + unsigned(column) * unsigned(SPLITMIX_STEP))
+
+
+@step
+def lowest_draw(draws: NDArray[np.uint32], start: int, end: int) -> tuple[int, float]:
+    """Return the index of the lowest of ``draws[start:end]``, and that draw from 0 to 1."""
+    lowest = np.uint32(LOW_HALF_MASK)
+    for index in range(unsigned(start), unsigned(end)):  # This compiles to vector instructions.
+        lowest = min(lowest, draws[index])
+    while draws[unsigned(start)] != lowest:
+        start += 1
+    return start, lowest / LOW_HALF_MASK
 
 
 @step
@@ -888,10 +891,14 @@ def best_split(
     """
     work.first_stamps[THIS_NODE] = NO_STAMP
     n_wanted = len(plan.subset)
-    if not plan.paired_share:
-        n_wanted = int(plan.n_candidates + random_below(work, ROUNDING_STEPS) / ROUNDING_STEPS)
-    # With paired draws the tree's random state stands still, and so can tell it from the others.
-    node_key = work.random_state[0] + (unsigned(summary.weight) << unsigned(HALF_BITS)) + rows[0]
+    if plan.paired_share:
+        # The tree's random state then stands still, and so can tell this tree from the others.
+        node_key = work.random_state[0] + (unsigned(summary.weight) << unsigned(HALF_BITS))
+        make_paired_draws(plan, work, node_key + rows[0], n_constant)
+    else:
+        n_wanted = int(
+            plan.n_candidates + random_below(work.random_state, ROUNDING_STEPS) / ROUNDING_STEPS
+        )
     best_position = NO_POSITION
     best_cut = Cut(NO_GAIN, 0, MISSING_RIGHT)
     n_drawn = 0
@@ -904,11 +911,13 @@ def best_split(
             n_undrawn_constant = 0  # Further draws only look for a column that varies.
         n_drawn += 1
         if plan.paired_share:
-            index, draw = paired_draw(plan, work, node_key, n_constant, untried_end)
+            index, draw = lowest_draw(work.paired_draws, n_constant, untried_end)
             if draw > plan.paired_share and best_position >= 0:
                 break
         else:
-            index = n_constant + random_below(work, n_undrawn_constant + untried_end - n_constant)
+            index = n_constant + random_below(
+                work.random_state, n_undrawn_constant + untried_end - n_constant
+            )
         if index >= untried_end:  # Such an index stands for one of the ancestors' constants.
             n_undrawn_constant -= 1
             continue
@@ -923,6 +932,7 @@ def best_split(
             n_constant += 1
         work.column_order[unsigned(index)] = work.column_order[unsigned(new_index)]
         work.column_order[unsigned(new_index)] = position
+        work.paired_draws[unsigned(index)] = work.paired_draws[unsigned(new_index)]
         if cut.gain > best_cut.gain:
             best_position = signed(position)
             best_cut = cut
@@ -1204,12 +1214,13 @@ def infinite_forest_losses(
     rows: NDArray[np.intp],
     n_votes: Floats,
     votes: NDArray[np.float32],
+    places: NDArray[np.intp],
     losses: Floats,
 ) -> None:
     """Write an unbiased estimate of an infinite forest's squared loss to ``losses``.
 
-    ``n_votes`` and ``votes`` are those of `VoteSums`, cut to ``rows``. ``losses`` has the axes
-    (leaf size, row).
+    ``n_votes`` has an entry for each of ``rows``, and ``places`` says where each is in ``votes``,
+    which is as in `VoteSums`. ``losses`` has the axes (leaf size, row).
 
     With m votes p_t, their sum s and the target y, the estimate is
     ``|y|^2 - 2 y.s / m + (|s|^2 - sum |p_t|^2) / (m (m - 1))``: pairing each vote only with the
@@ -1219,7 +1230,7 @@ def infinite_forest_losses(
     for index, row in enumerate(rows):
         m = n_votes[index]
         for size_index in range(votes.shape[1]):
-            sums = votes[index, size_index]
+            sums = votes[places[index], size_index]
             pair_products = -np.float64(sums[n_outputs])
             for output in range(n_outputs):
                 pair_products += np.float64(sums[output]) ** 2

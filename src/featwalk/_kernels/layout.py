@@ -86,7 +86,7 @@ class ForestPlan(NamedTuple):
 
     subset: NDArray[np.uint32]  # (position,) The columns that may be split on.
     n_candidates: float  # Columns drawn at a node, on average.
-    paired_share: float  # If not 0, each column is drawn with this chance, by ``paired_draw``.
+    paired_share: float  # If not 0, each column is drawn with this chance, by a paired draw.
     train: NDArray[np.uint32]  # The rows from which each tree draws its bootstrap sample.
     test: NDArray[np.uint32]  # The rows that every tree votes on.
     out_of_bag: bool  # Whether each tree also votes on the training rows that it did not draw.
@@ -136,6 +136,7 @@ class Workspace(NamedTuple):
     direction: NDArray[np.float64]  # (output,) For vectors, that on which they are projected.
     projected: NDArray[np.float64]  # (row,) Those projections.
     node_class_weight: NDArray[np.int64]  # (index,)
+    paired_draws: NDArray[np.uint32]  # For each untried entry of ``column_order``.
     node_total: NDArray[np.int64]  # (histogram,) The sum over all the bins.
     output_of_class: NDArray[np.uint32]  # (class,) Its index, which is also its histogram's.
     row_offset: NDArray[np.uint32]  # (place,) Where the histogram of the row's class starts.
@@ -182,6 +183,7 @@ class Workspace(NamedTuple):
             direction=np.empty(n_outputs),
             projected=np.empty(len(target.vectors)),
             node_class_weight=np.empty(n_outputs, np.int64),
+            paired_draws=np.empty(n_selected, np.uint32),
             node_total=np.empty(n_outputs, np.int64),
             output_of_class=np.empty(n_outputs, np.uint32),
             row_offset=np.empty(n_rows, np.uint32),

@@ -151,6 +151,12 @@ class ForestModel(OutOfBagModel):
         # Variants are compared by their losses. One vote is enough for a prediction.
         min_votes = MIN_VOTES if request.with_variants else 1
         rows = rows[forest.sums.n_votes[rows] >= min_votes]
+        sums = forest.sums.votes
+        places = rows
+        # With many classes a copy takes long, so it is made only where it frees much memory.
+        if len(rows) < len(sums) / 2:
+            sums = sums.take(rows, axis=0)
+            places = np.arange(len(rows))
         return Votes(
             target=self.target,
             rows=sample.in_table(rows),
@@ -158,7 +164,8 @@ class ForestModel(OutOfBagModel):
             is_resampled=sample.is_uneven,
             data=self.data,
             counts=forest.sums.n_votes[rows].astype(float),
-            sums=forest.sums.votes.take(rows, axis=0),
+            sums=sums,
+            places=places,
         )
 
     def _importances(self, forest: GrowingForest, sample: Sample) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._core.arrays import Floats
+from featwalk._core.arrays import Floats, Indices
 from featwalk._models.forest.binned import BinnedData
 from featwalk._models.predictions import Predictions
 
@@ -16,10 +16,11 @@ class Votes(Predictions):
 
     data: BinnedData  # Of the whole table.
     counts: Floats  # How many trees voted on each row.
-    sums: NDArray[np.float32]  # As ``VoteSums.votes``, for these rows.
+    sums: NDArray[np.float32]  # As ``VoteSums.votes``. It may hold other rows too.
+    places: Indices  # Where each row is in ``sums``.
 
     def values(self, variant: int = 0) -> Floats:
-        sums = self.sums[:, variant, :-1].astype(float)
+        sums = self.sums[self.places, variant, :-1].astype(float)
         # Probabilities must add up to one more closely than sums in float32 do.
         totals = sums.sum(axis=1) if self.data.target.n_classes else self.counts
         return self.data.in_target_units(sums / totals[:, None])
@@ -28,8 +29,9 @@ class Votes(Predictions):
         """The losses that infinitely many trees would have, estimated from two or more."""
         from featwalk._kernels.forest import infinite_forest_losses
 
-        n_rows, n_variants, _ = self.sums.shape
-        losses = np.empty((n_variants, n_rows))
-        infinite_forest_losses(self.data.target, self.rows, self.counts, self.sums, losses)
+        losses = np.empty((self.sums.shape[1], len(self.rows)))
+        infinite_forest_losses(
+            self.data.target, self.rows, self.counts, self.sums, self.places, losses
+        )
         losses *= self.data.loss_unit
         return losses

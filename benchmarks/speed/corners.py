@@ -17,6 +17,7 @@ from featwalk import SubsetSelector, score_subsets
 from speed.scale import planted_table
 
 N_SEEDS = 3
+N_INSTALLS = 4  # One pair of wall-clock times is too noisy.
 TAIL_SHARE = 0.001
 
 
@@ -45,7 +46,7 @@ def many_classes(flags):
     return seconds[0] / seconds[1]
 
 
-def first_select(flags):
+def first_select(flags, repeat):
     """The wall-clock seconds of the command with nothing compiled, and of the next one."""
     with tempfile.TemporaryDirectory() as folder:
         table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 5)), columns=list("abcde"))
@@ -73,7 +74,8 @@ def tail(flags):
 
 def report(flags):
     fits, n_wrong = remembered(flags, tall)
-    first, later = remembered(flags, first_select)
+    pairs = [remembered(flags, first_select, repeat) for repeat in range(N_INSTALLS)]
+    first, later = np.mean(pairs, axis=0)
     print_row("case", "measured", header=True)
     print_row("a selection on 100,000 x 100, in LightGBM fits", f"{fits:.2f}")
     print_row("the columns that it missed or added, of ten planted", n_wrong)

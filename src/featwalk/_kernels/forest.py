@@ -54,6 +54,7 @@ from featwalk._kernels.layout import (
     BinnedColumns,
     EncodedTarget,
     ForestPlan,
+    SplitSearch,
     VoteSums,
     Workspace,
 )
@@ -253,7 +254,12 @@ def bin_levels_by_rank(levels: Rows, level_sums: Floats, prior: float, bins: Bin
 
 @step
 def bin_categories(
-    columns: BinnedColumns, target: EncodedTarget, plan: ForestPlan, work: Workspace, root: Node
+    columns: BinnedColumns,
+    target: EncodedTarget,
+    plan: ForestPlan,
+    work: Workspace,
+    root: Node,
+    category_bins: Bins,
 ) -> None:
     """Fill ``category_bins`` for one tree, from the targets of its drawn rows alone.
 
@@ -279,7 +285,7 @@ def bin_categories(
         has_many_levels = columns.kind[column] == MANY_LEVELS
         slot = columns.slot[column]
         levels = columns.levels[slot]
-        bins = work.category_bins[slot]
+        bins = category_bins[slot]
         level_sums = work.level_sums[: columns.n_levels[slot]]
         for level in range(len(level_sums)):
             level_sums[level, WEIGHT] = PRIOR_ROWS
@@ -314,7 +320,12 @@ def sum_class_weights(
 
 @step
 def summarise_classes(
-    target: EncodedTarget, work: Workspace, entry: int, parent: Parent, rows: Rows
+    target: EncodedTarget,
+    work: Workspace,
+    search: SplitSearch,
+    entry: int,
+    parent: Parent,
+    rows: Rows,
 ) -> NodeSummary:
     """Set the outputs, mean, totals and row increments of the node at this entry of the stack.
 
@@ -332,7 +343,7 @@ def summarise_classes(
         weight += class_weight
     inverse_weight = 1.0 / weight
     for output in range(n_present):
-        work.node_total[output] = work.node_class_weight[output]
+        search.node_total[output] = work.node_class_weight[output]
         work.node_mean[output] = work.node_class_weight[output] * inverse_weight
 
     if n_present == 1:
@@ -340,17 +351,17 @@ def summarise_classes(
     if n_present > 2:
         for place in range(len(rows)):
             histogram = work.output_of_class[target.label[rows[place]]]
-            work.row_offset[place] = histogram * HISTOGRAM_STRIDE
-            work.row_increment[place] = work.row_weight[rows[place]]
+            search.row_offset[place] = histogram * HISTOGRAM_STRIDE
+            search.row_increment[place] = work.row_weight[rows[place]]
         return NodeSummary(weight, n_present, n_histograms=n_present, perfect_gain=np.inf)
 
     for place in range(len(rows)):
         is_second_class = signed(work.output_of_class[target.label[rows[place]]])
         packed_unit = 1 + (is_second_class << HALF_BITS)
-        work.row_increment[place] = work.row_weight[rows[place]] * packed_unit
-    first_weight = work.node_total[0]
-    second_weight = work.node_total[1]
-    work.node_total[0] = weight + (second_weight << HALF_BITS)
+        search.row_increment[place] = work.row_weight[rows[place]] * packed_unit
+    first_weight = search.node_total[0]
+    second_weight = search.node_total[1]
+    search.node_total[0] = weight + (second_weight << HALF_BITS)
     perfect_gain = float(first_weight) * float(second_weight) * (1 - GAIN_TOLERANCE)
     return NodeSummary(weight, n_present, n_histograms=1, perfect_gain=perfect_gain)
 
@@ -385,7 +396,9 @@ def project_vectors(target: EncodedTarget, work: Workspace, rows: Rows) -> None:
 
 
 @step
-def summarise_numbers(values: Floats, work: Workspace, rows: Rows) -> NodeSummary:
+def summarise_numbers(
+    values: Floats, work: Workspace, search: SplitSearch, rows: Rows
+) -> NodeSummary:
     """Set the total and row increments of a node with these values, and for one target its mean."""
     weight = 0
     weighted_sum = 0.0
@@ -408,9 +421,9 @@ def summarise_numbers(values: Floats, work: Workspace, rows: Rows) -> NodeSummar
     total = 0
     for place, row in enumerate(rows):
         deviation = int(work.row_weight[row] * (values[row] - mean) * to_fixed_point)
-        work.row_increment[place] = work.row_weight[row] + (deviation << HALF_BITS)
-        total += work.row_increment[place]
-    work.node_total[0] = total
+        search.row_increment[place] = work.row_weight[row] + (deviation << HALF_BITS)
+        total += search.row_increment[place]
+    search.node_total[0] = total
     perfect_gain = 0.0 if len(rows) == 2 else np.inf  # Any cut between two rows is perfect.
     return NodeSummary(weight, n_outputs, n_histograms=1, perfect_gain=perfect_gain)
 
@@ -419,17 +432,19 @@ def summarise_numbers(values: Floats, work: Workspace, rows: Rows) -> NodeSummar
 
 
 @step
-def look_up_sparse_bins(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> None:
+def look_up_sparse_bins(
+    columns: BinnedColumns, column: int, search: SplitSearch, rows: Rows
+) -> None:
     """Write a sparse column's bins at these rows to ``sparse_bins``."""
     start = columns.list_start[column]
     end = columns.list_start[column + 1]
     listed_rows = columns.list_rows[start:end]
     listed_bins = columns.list_bins[start:end]
     for row in rows:
-        work.sparse_bins[row] = columns.common_bin[column]
+        search.sparse_bins[row] = columns.common_bin[column]
     if len(listed_rows) <= MAX_CELLS_TO_SCAN * len(rows):
         for cell in range(len(listed_rows)):
-            work.sparse_bins[listed_rows[cell]] = listed_bins[cell]
+            search.sparse_bins[listed_rows[cell]] = listed_bins[cell]
         return
     for row in rows:
         # A binary search for the last listed row that is not above this one.
@@ -440,17 +455,19 @@ def look_up_sparse_bins(columns: BinnedColumns, column: int, work: Workspace, ro
             cell += half * (listed_rows[unsigned(cell + half)] <= row)
             span -= half
         if listed_rows[cell] == row:
-            work.sparse_bins[row] = listed_bins[cell]
+            search.sparse_bins[row] = listed_bins[cell]
 
 
 @inlined_step
-def column_bins(columns: BinnedColumns, column: int, work: Workspace, rows: Rows) -> Bins:
+def column_bins(columns: BinnedColumns, column: int, search: SplitSearch, rows: Rows) -> Bins:
     """Return a column's bins, indexed by row. They are valid at least at these rows."""
     slot = columns.slot[column]
     if columns.kind[column] == SPARSE:
-        look_up_sparse_bins(columns, column, work, rows)
-        return work.sparse_bins
-    bins: Bins = columns.dense[slot] if columns.kind[column] == DENSE else work.category_bins[slot]
+        look_up_sparse_bins(columns, column, search, rows)
+        return search.sparse_bins
+    bins: Bins = (
+        columns.dense[slot] if columns.kind[column] == DENSE else search.category_bins[slot]
+    )
     return bins
 
 
@@ -463,35 +480,35 @@ def mark_occupied(occupied_bins: NDArray[np.uint64], bin_: int) -> None:
 
 
 @step
-def mark_all_occupied(work: Workspace, n_histograms: int) -> None:
+def mark_all_occupied(search: SplitSearch, n_histograms: int) -> None:
     """Set the bit of every bin that holds anything. This compiles to vector instructions."""
     for histogram in range(n_histograms):
         for word in range(N_BIN_WORDS):
             first = unsigned(histogram * HISTOGRAM_STRIDE + BITS_PER_WORD * word)
             bits = unsigned(0)
             for bit in range(BITS_PER_WORD):
-                bits |= unsigned(work.histograms[first + unsigned(bit)] != 0) << unsigned(bit)
-            work.occupied_bins[word] |= bits
+                bits |= unsigned(search.histograms[first + unsigned(bit)] != 0) << unsigned(bit)
+            search.occupied_bins[word] |= bits
 
 
 @step
-def fill_from_all_rows(bins: Bins, work: Workspace, rows: Rows, n_histograms: int) -> None:
+def fill_from_all_rows(bins: Bins, search: SplitSearch, rows: Rows, n_histograms: int) -> None:
     """Add each of the node's rows to its bin."""
     if len(rows) <= MAX_ROWS_TO_MARK * n_histograms:
         for place in range(len(rows)):
             bin_ = bins[rows[place]]
-            offset = work.row_offset[place] if n_histograms > 1 else unsigned(0)
-            work.histograms[offset + bin_] += work.row_increment[place]
-            mark_occupied(work.occupied_bins, bin_)
+            offset = search.row_offset[place] if n_histograms > 1 else unsigned(0)
+            search.histograms[offset + bin_] += search.row_increment[place]
+            mark_occupied(search.occupied_bins, bin_)
         return
     for place in range(len(rows)):
-        offset = work.row_offset[place] if n_histograms > 1 else unsigned(0)
-        work.histograms[offset + bins[rows[place]]] += work.row_increment[place]
-    mark_all_occupied(work, n_histograms)
+        offset = search.row_offset[place] if n_histograms > 1 else unsigned(0)
+        search.histograms[offset + bins[rows[place]]] += search.row_increment[place]
+    mark_all_occupied(search, n_histograms)
 
 
 @step
-def collect_uncommon_from_rows(bins: Bins, common_bin: int, work: Workspace, rows: Rows) -> int:
+def collect_uncommon_from_rows(bins: Bins, common_bin: int, search: SplitSearch, rows: Rows) -> int:
     """Fill ``uncommon_cells`` by reading the bin of each of the node's rows. Return their count.
 
     This is quicker than adding to the common bin again and again, since each such addition has to
@@ -500,65 +517,65 @@ def collect_uncommon_from_rows(bins: Bins, common_bin: int, work: Workspace, row
     n_uncommon = 0
     for place in range(len(rows)):
         bin_ = signed(bins[rows[place]])
-        work.uncommon_cells[unsigned(n_uncommon)] = (place << BIN_BITS) + bin_
+        search.uncommon_cells[unsigned(n_uncommon)] = (place << BIN_BITS) + bin_
         n_uncommon += bin_ != common_bin
     return n_uncommon
 
 
 @step
-def stamp_rows(work: Workspace, rows: Rows) -> None:
+def stamp_rows(search: SplitSearch, rows: Rows) -> None:
     """Number the node's rows, so that a row's stamp tells whether it is in the node, and where.
 
     Stamps only ever rise, so those of earlier nodes need not be cleared.
     """
-    first_stamp = work.first_stamps[NEXT_NODE]
-    work.first_stamps[THIS_NODE] = first_stamp
-    work.first_stamps[NEXT_NODE] += len(rows)
+    first_stamp = search.first_stamps[NEXT_NODE]
+    search.first_stamps[THIS_NODE] = first_stamp
+    search.first_stamps[NEXT_NODE] += len(rows)
     for place in range(len(rows)):
-        work.row_stamp[rows[place]] = first_stamp + place
+        search.row_stamp[rows[place]] = first_stamp + place
 
 
 @step
 def collect_uncommon_from_list(
-    columns: BinnedColumns, column: int, work: Workspace, rows: Rows
+    columns: BinnedColumns, column: int, search: SplitSearch, rows: Rows
 ) -> int:
     """Fill ``uncommon_cells`` with the listed cells that are in the node. Return their count."""
-    if work.first_stamps[THIS_NODE] == NO_STAMP:
-        stamp_rows(work, rows)
-    first_stamp = work.first_stamps[THIS_NODE]
+    if search.first_stamps[THIS_NODE] == NO_STAMP:
+        stamp_rows(search, rows)
+    first_stamp = search.first_stamps[THIS_NODE]
     start = unsigned(columns.list_start[column])
     end = unsigned(columns.list_start[column + 1])
     n_uncommon = 0
     for cell in range(start, end):
-        place = work.row_stamp[columns.list_rows[cell]] - first_stamp
-        work.uncommon_cells[unsigned(n_uncommon)] = (place << BIN_BITS) + columns.list_bins[cell]
+        place = search.row_stamp[columns.list_rows[cell]] - first_stamp
+        search.uncommon_cells[unsigned(n_uncommon)] = (place << BIN_BITS) + columns.list_bins[cell]
         n_uncommon += place >= 0
     return n_uncommon
 
 
 @step
 def fill_from_uncommon(
-    common_bin: int, work: Workspace, n_uncommon: int, n_rows: int, n_histograms: int
+    common_bin: int, search: SplitSearch, n_uncommon: int, n_rows: int, n_histograms: int
 ) -> None:
     """Start with the whole node in the common bin, and move each uncommon cell to its own."""
     for histogram in range(n_histograms):
         offset = histogram * HISTOGRAM_STRIDE
-        work.histograms[unsigned(offset + common_bin)] = work.node_total[histogram]
+        search.histograms[unsigned(offset + common_bin)] = search.node_total[histogram]
     moved_if_packed = 0
-    for cell in work.uncommon_cells[:n_uncommon]:
+    for cell in search.uncommon_cells[:n_uncommon]:
         place = unsigned(cell >> BIN_BITS)
         bin_ = unsigned(cell & BIN_MASK)
-        increment = work.row_increment[place]
+        increment = search.row_increment[place]
         if n_histograms == 1:
-            work.histograms[bin_] += increment
+            search.histograms[bin_] += increment
             moved_if_packed += increment
         else:
-            work.histograms[work.row_offset[place] + bin_] += increment
-            work.histograms[work.row_offset[place] + unsigned(common_bin)] -= increment
-        mark_occupied(work.occupied_bins, bin_)
-    work.histograms[unsigned(common_bin)] -= moved_if_packed
+            search.histograms[search.row_offset[place] + bin_] += increment
+            search.histograms[search.row_offset[place] + unsigned(common_bin)] -= increment
+        mark_occupied(search.occupied_bins, bin_)
+    search.histograms[unsigned(common_bin)] -= moved_if_packed
     if n_uncommon < n_rows:
-        mark_occupied(work.occupied_bins, common_bin)
+        mark_occupied(search.occupied_bins, common_bin)
 
 
 @step
@@ -572,7 +589,7 @@ def reads_list(columns: BinnedColumns, column: int, rows: Rows) -> bool:
 
 @step
 def fill_histograms(
-    columns: BinnedColumns, column: int, work: Workspace, rows: Rows, n_histograms: int
+    columns: BinnedColumns, column: int, search: SplitSearch, rows: Rows, n_histograms: int
 ) -> bool:
     """Fill a column's histograms over the node's rows, in the quickest of three ways.
 
@@ -580,15 +597,15 @@ def fill_histograms(
     """
     common_bin = signed(columns.common_bin[column])
     if reads_list(columns, column, rows):
-        n_uncommon = collect_uncommon_from_list(columns, column, work, rows)
+        n_uncommon = collect_uncommon_from_list(columns, column, search, rows)
     else:
-        bins = column_bins(columns, column, work, rows)
+        bins = column_bins(columns, column, search, rows)
         if common_bin == NO_BIN:
-            fill_from_all_rows(bins, work, rows, n_histograms)
+            fill_from_all_rows(bins, search, rows, n_histograms)
             return True
-        n_uncommon = collect_uncommon_from_rows(bins, common_bin, work, rows)
+        n_uncommon = collect_uncommon_from_rows(bins, common_bin, search, rows)
     if n_uncommon:
-        fill_from_uncommon(common_bin, work, n_uncommon, len(rows), n_histograms)
+        fill_from_uncommon(common_bin, search, n_uncommon, len(rows), n_histograms)
     return n_uncommon > 0
 
 
@@ -622,14 +639,14 @@ def packed_gain(left: int, total: int, gain_to_beat: float) -> float:
 
 
 @step
-def best_packed_cut(work: Workspace, gain_to_beat: float) -> tuple[Cut, bool]:
+def best_packed_cut(search: SplitSearch, gain_to_beat: float) -> tuple[Cut, bool]:
     """Try a cut below each occupied bin of a packed histogram, and clear the histogram on the way.
 
     Return the best cut, and whether the column varies in the node. The cut means something only if
     its gain is above ``gain_to_beat``.
     """
-    total = work.node_total[0]
-    missing = work.histograms[MISSING]
+    total = search.node_total[0]
+    missing = search.histograms[MISSING]
     best_gain = gain_to_beat
     bin_below = 0
     bin_above = 0
@@ -638,8 +655,8 @@ def best_packed_cut(work: Workspace, gain_to_beat: float) -> tuple[Cut, bool]:
     previous_bin = 0
     n_occupied = 0
     for word in range(N_BIN_WORDS):
-        bits = work.occupied_bins[word]
-        work.occupied_bins[word] = 0
+        bits = search.occupied_bins[word]
+        search.occupied_bins[word] = 0
         while bits:
             bin_ = BITS_PER_WORD * word + signed(trailing_zeros(bits))
             bits &= bits - unsigned(1)  # Clears the lowest bit that is set.
@@ -656,8 +673,8 @@ def best_packed_cut(work: Workspace, gain_to_beat: float) -> tuple[Cut, bool]:
                     bin_below = previous_bin
                     bin_above = bin_
                     missing_side = MISSING_LEFT
-            left += work.histograms[unsigned(bin_)]
-            work.histograms[unsigned(bin_)] = 0
+            left += search.histograms[unsigned(bin_)]
+            search.histograms[unsigned(bin_)] = 0
             previous_bin = bin_
             n_occupied += 1
     if not missing:
@@ -666,12 +683,14 @@ def best_packed_cut(work: Workspace, gain_to_beat: float) -> tuple[Cut, bool]:
 
 
 @step
-def binary_cut(bins: Bins, work: Workspace, rows: Rows, gain_to_beat: float) -> tuple[Cut, bool]:
+def binary_cut(
+    bins: Bins, search: SplitSearch, rows: Rows, gain_to_beat: float
+) -> tuple[Cut, bool]:
     """Do as `best_packed_cut` does for a column of the bins 0 and 1, which needs no histogram."""
-    total = work.node_total[0]
+    total = search.node_total[0]
     left = total
     for place in range(len(rows)):
-        left -= work.row_increment[place] * signed(bins[rows[place]])
+        left -= search.row_increment[place] * signed(bins[rows[place]])
     varies = 0 < left & LOW_HALF_MASK < total & LOW_HALF_MASK
     gain = packed_gain(left, total, gain_to_beat) if varies else NO_GAIN
     return Cut(gain, 0, MISSING_UNSEEN), varies
@@ -690,15 +709,15 @@ def gini_gain(left_weight: int, left_squares: int, right_squares: int, weight: i
 
 
 @step
-def gini_gain_with_missing_left(work: Workspace, n_histograms: int, weight: int) -> float:
+def gini_gain_with_missing_left(search: SplitSearch, n_histograms: int, weight: int) -> float:
     """Return the gain of sending left the bins that are scanned so far, and the missing values."""
     left_weight = 0
     left_squares = 0
     right_squares = 0
     for histogram in range(n_histograms):
-        missing = work.histograms[unsigned(histogram * HISTOGRAM_STRIDE + MISSING)]
-        left = work.left_weight[histogram] + missing
-        right = work.node_total[histogram] - left
+        missing = search.histograms[unsigned(histogram * HISTOGRAM_STRIDE + MISSING)]
+        left = search.left_weight[histogram] + missing
+        right = search.node_total[histogram] - left
         left_weight += left
         left_squares += left * left
         right_squares += right * right
@@ -706,11 +725,13 @@ def gini_gain_with_missing_left(work: Workspace, n_histograms: int, weight: int)
 
 
 @step
-def best_gini_cut(work: Workspace, summary: NodeSummary, gain_to_beat: float) -> tuple[Cut, bool]:
+def best_gini_cut(
+    search: SplitSearch, summary: NodeSummary, gain_to_beat: float
+) -> tuple[Cut, bool]:
     """Do as `best_packed_cut` does, with a histogram for each of three classes or more."""
     n_histograms = summary.n_histograms
     # The missing bin is the last bit of the last word.
-    has_missing = work.occupied_bins[N_BIN_WORDS - 1] >> unsigned(BITS_PER_WORD - 1)
+    has_missing = search.occupied_bins[N_BIN_WORDS - 1] >> unsigned(BITS_PER_WORD - 1)
     best_gain = gain_to_beat
     bin_below = 0
     bin_above = 0
@@ -721,10 +742,10 @@ def best_gini_cut(work: Workspace, summary: NodeSummary, gain_to_beat: float) ->
     previous_bin = 0
     n_occupied = 0
     for histogram in range(n_histograms):
-        work.left_weight[histogram] = 0
+        search.left_weight[histogram] = 0
     for word in range(N_BIN_WORDS):
-        bits = work.occupied_bins[word]
-        work.occupied_bins[word] = 0
+        bits = search.occupied_bins[word]
+        search.occupied_bins[word] = 0
         while bits:
             bin_ = BITS_PER_WORD * word + signed(trailing_zeros(bits))
             bits &= bits - unsigned(1)
@@ -735,7 +756,7 @@ def best_gini_cut(work: Workspace, summary: NodeSummary, gain_to_beat: float) ->
                 bin_above = bin_
                 missing_side = MISSING_RIGHT
             if has_missing and n_occupied and bin_ != MISSING:
-                gain = gini_gain_with_missing_left(work, n_histograms, summary.weight)
+                gain = gini_gain_with_missing_left(search, n_histograms, summary.weight)
                 if gain > best_gain:
                     best_gain = gain
                     bin_below = previous_bin
@@ -747,10 +768,10 @@ def best_gini_cut(work: Workspace, summary: NodeSummary, gain_to_beat: float) ->
             right_squares = 0
             for histogram in range(n_histograms):
                 index = unsigned(histogram * HISTOGRAM_STRIDE + bin_)
-                left = work.left_weight[histogram] + work.histograms[index]
-                right = work.node_total[histogram] - left
-                work.left_weight[histogram] = left
-                work.histograms[index] = 0
+                left = search.left_weight[histogram] + search.histograms[index]
+                right = search.node_total[histogram] - left
+                search.left_weight[histogram] = left
+                search.histograms[index] = 0
                 left_weight += left
                 left_squares += left * left
                 right_squares += right * right
@@ -762,21 +783,21 @@ def best_gini_cut(work: Workspace, summary: NodeSummary, gain_to_beat: float) ->
 
 
 @step
-def chain_rows(bins: Bins, work: Workspace, rows: Rows) -> None:
+def chain_rows(bins: Bins, search: SplitSearch, rows: Rows) -> None:
     """Link the places of each bin's rows into a chain, which starts in the first histogram.
 
     A link is a place plus one, so that the zero of an empty bin ends every chain.
     """
     for place in range(len(rows)):
         bin_ = bins[rows[place]]
-        work.next_link[place] = work.histograms[bin_]
-        work.histograms[bin_] = place + 1
-        mark_occupied(work.occupied_bins, bin_)
+        search.next_link[place] = search.histograms[bin_]
+        search.histograms[bin_] = place + 1
+        mark_occupied(search.occupied_bins, bin_)
 
 
 @step
 def best_chained_cut(
-    work: Workspace, summary: NodeSummary, gain_to_beat: float
+    search: SplitSearch, summary: NodeSummary, gain_to_beat: float
 ) -> tuple[Cut, bool]:
     """Do as `best_gini_cut` does for a column without gaps, from the chains of `chain_rows`.
 
@@ -792,11 +813,11 @@ def best_chained_cut(
     previous_bin = 0
     n_occupied = 0
     for output in range(summary.n_outputs):
-        work.left_weight[output] = 0
-        right_squares += work.node_total[output] * work.node_total[output]
+        search.left_weight[output] = 0
+        right_squares += search.node_total[output] * search.node_total[output]
     for word in range(N_BIN_WORDS):
-        bits = work.occupied_bins[word]
-        work.occupied_bins[word] = 0
+        bits = search.occupied_bins[word]
+        search.occupied_bins[word] = 0
         while bits:
             bin_ = BITS_PER_WORD * word + signed(trailing_zeros(bits))
             bits &= bits - unsigned(1)
@@ -805,19 +826,19 @@ def best_chained_cut(
                 best_gain = gain
                 bin_below = previous_bin
                 bin_above = bin_
-            link = work.histograms[unsigned(bin_)]
-            work.histograms[unsigned(bin_)] = 0
+            link = search.histograms[unsigned(bin_)]
+            search.histograms[unsigned(bin_)] = 0
             while link:
                 place = unsigned(link - 1)
-                output = work.row_offset[place] // unsigned(HISTOGRAM_STRIDE)
-                moved = work.row_increment[place]
-                left = work.left_weight[output]
-                right = work.node_total[output] - left
+                output = search.row_offset[place] // unsigned(HISTOGRAM_STRIDE)
+                moved = search.row_increment[place]
+                left = search.left_weight[output]
+                right = search.node_total[output] - left
                 left_squares += moved * (2 * left + moved)
                 right_squares -= moved * (2 * right - moved)
-                work.left_weight[output] = left + moved
+                search.left_weight[output] = left + moved
                 left_weight += moved
-                link = work.next_link[place]
+                link = search.next_link[place]
             previous_bin = bin_
             n_occupied += 1
     return cut_between(best_gain, bin_below, bin_above, MISSING_UNSEEN), n_occupied > 1
@@ -827,7 +848,7 @@ def best_chained_cut(
 def best_cut_of(
     columns: BinnedColumns,
     column: int,
-    work: Workspace,
+    search: SplitSearch,
     rows: Rows,
     summary: NodeSummary,
     cut_to_beat: Cut,
@@ -836,20 +857,20 @@ def best_cut_of(
     n_histograms = summary.n_histograms
     has_many_classes = n_histograms >= max(MIN_CLASSES_TO_CHAIN, len(rows) // MAX_ROWS_TO_CHAIN)
     if has_many_classes and columns.shape[column] == SPREAD:
-        chain_rows(columns.dense[columns.slot[column]], work, rows)
-        return best_chained_cut(work, summary, cut_to_beat.gain)
+        chain_rows(columns.dense[columns.slot[column]], search, rows)
+        return best_chained_cut(search, summary, cut_to_beat.gain)
     is_binary = columns.shape[column] == BINARY
     if is_binary and n_histograms == 1 and not reads_list(columns, column, rows):
-        return binary_cut(columns.dense[columns.slot[column]], work, rows, cut_to_beat.gain)
-    if not fill_histograms(columns, column, work, rows, n_histograms):
+        return binary_cut(columns.dense[columns.slot[column]], search, rows, cut_to_beat.gain)
+    if not fill_histograms(columns, column, search, rows, n_histograms):
         return cut_to_beat, False
     if n_histograms == 1:
-        return best_packed_cut(work, cut_to_beat.gain)
-    return best_gini_cut(work, summary, cut_to_beat.gain)
+        return best_packed_cut(search, cut_to_beat.gain)
+    return best_gini_cut(search, summary, cut_to_beat.gain)
 
 
 @step
-def make_paired_draws(plan: ForestPlan, work: Workspace, node_key: int, start: int) -> None:
+def make_paired_draws(plan: ForestPlan, search: SplitSearch, node_key: int, start: int) -> None:
     """Give each column of ``column_order[start:]`` a random number for this node.
 
     It depends only on the node's rows and the column's number in the table. So two forests on
@@ -857,8 +878,10 @@ def make_paired_draws(plan: ForestPlan, work: Workspace, node_key: int, start: i
     wins a split.
     """
     for index in range(unsigned(start), unsigned(len(plan.subset))):
-        column = plan.subset[work.column_order[index]]
-        work.paired_draws[index] = scrambled(node_key + unsigned(column) * unsigned(SPLITMIX_STEP))
+        column = plan.subset[search.column_order[index]]
+        search.paired_draws[index] = scrambled(
+            node_key + unsigned(column) * unsigned(SPLITMIX_STEP)
+        )
 
 
 @step
@@ -876,7 +899,8 @@ def lowest_draw(draws: NDArray[np.uint32], start: int, end: int) -> tuple[int, f
 def best_split(
     columns: BinnedColumns,
     plan: ForestPlan,
-    work: Workspace,
+    search: SplitSearch,
+    random_state: NDArray[np.uint64],
     rows: Rows,
     summary: NodeSummary,
     n_constant: int,
@@ -889,15 +913,15 @@ def best_split(
 
         [:n_constant] constant    [n_constant:untried_end] not tried yet    [untried_end:] tried
     """
-    work.first_stamps[THIS_NODE] = NO_STAMP
+    search.first_stamps[THIS_NODE] = NO_STAMP
     n_wanted = len(plan.subset)
     if plan.paired_share:
         # The tree's random state then stands still, and so can tell this tree from the others.
-        node_key = work.random_state[0] + (unsigned(summary.weight) << unsigned(HALF_BITS))
-        make_paired_draws(plan, work, node_key + rows[0], n_constant)
+        node_key = random_state[0] + (unsigned(summary.weight) << unsigned(HALF_BITS))
+        make_paired_draws(plan, search, node_key + rows[0], n_constant)
     else:
         n_wanted = int(
-            plan.n_candidates + random_below(work.random_state, ROUNDING_STEPS) / ROUNDING_STEPS
+            plan.n_candidates + random_below(random_state, ROUNDING_STEPS) / ROUNDING_STEPS
         )
     best_position = NO_POSITION
     best_cut = Cut(NO_GAIN, 0, MISSING_RIGHT)
@@ -911,28 +935,28 @@ def best_split(
             n_undrawn_constant = 0  # Further draws only look for a column that varies.
         n_drawn += 1
         if plan.paired_share:
-            index, draw = lowest_draw(work.paired_draws, n_constant, untried_end)
+            index, draw = lowest_draw(search.paired_draws, n_constant, untried_end)
             if draw > plan.paired_share and best_position >= 0:
                 break
         else:
             index = n_constant + random_below(
-                work.random_state, n_undrawn_constant + untried_end - n_constant
+                random_state, n_undrawn_constant + untried_end - n_constant
             )
         if index >= untried_end:  # Such an index stands for one of the ancestors' constants.
             n_undrawn_constant -= 1
             continue
 
-        position = work.column_order[unsigned(index)]
-        cut, varies = best_cut_of(columns, plan.subset[position], work, rows, summary, best_cut)
+        position = search.column_order[unsigned(index)]
+        cut, varies = best_cut_of(columns, plan.subset[position], search, rows, summary, best_cut)
         if varies:
             untried_end -= 1
             new_index = untried_end
         else:
             new_index = n_constant
             n_constant += 1
-        work.column_order[unsigned(index)] = work.column_order[unsigned(new_index)]
-        work.column_order[unsigned(new_index)] = position
-        work.paired_draws[unsigned(index)] = work.paired_draws[unsigned(new_index)]
+        search.column_order[unsigned(index)] = search.column_order[unsigned(new_index)]
+        search.column_order[unsigned(new_index)] = position
+        search.paired_draws[unsigned(index)] = search.paired_draws[unsigned(new_index)]
         if cut.gain > best_cut.gain:
             best_position = signed(position)
             best_cut = cut
@@ -963,7 +987,7 @@ def partition(bins: Bins, last_left_bin: int, missing_left: bool, rows: Rows, ou
 
 @step
 def split_node(
-    columns: BinnedColumns, column: int, cut: Cut, work: Workspace, node: Node
+    columns: BinnedColumns, column: int, cut: Cut, work: Workspace, search: SplitSearch, node: Node
 ) -> tuple[Node, Node]:
     """Partition a node's rows into the other buffer. Return the smaller child, then the larger.
 
@@ -973,14 +997,14 @@ def split_node(
 
     rows = work.drawn_rows[node.buffer, node.drawn_start : node.drawn_end]
     out = work.drawn_rows[buffer, node.drawn_start : node.drawn_end]
-    bins = column_bins(columns, column, work, rows)
+    bins = column_bins(columns, column, search, rows)
     missing_left = cut.missing_side == MISSING_LEFT
     drawn_middle = node.drawn_start + partition(bins, cut.last_left_bin, missing_left, rows, out)
     is_left_larger = drawn_middle - node.drawn_start > node.drawn_end - drawn_middle
 
     rows = work.eval_rows[node.buffer, node.eval_start : node.eval_end]
     out = work.eval_rows[buffer, node.eval_start : node.eval_end]
-    bins = column_bins(columns, column, work, rows)
+    bins = column_bins(columns, column, search, rows)
     if cut.missing_side == MISSING_UNSEEN:
         missing_left = is_left_larger
     eval_middle = node.eval_start + partition(bins, cut.last_left_bin, missing_left, rows, out)
@@ -1096,10 +1120,8 @@ def held_out_gain(
 
 
 @step
-def push_root(target: EncodedTarget, plan: ForestPlan, work: Workspace, root: Node) -> int:
+def push_root(target: EncodedTarget, work: Workspace, root: Node) -> int:
     """Start a tree's stack, and return its height."""
-    for position in range(len(plan.subset)):
-        work.column_order[position] = position
     n_outputs = len(work.node_mean)
     for output in range(n_outputs):
         work.node_outputs[output] = output
@@ -1119,15 +1141,18 @@ def grow_tree(
     plan: ForestPlan,
     sums: VoteSums,
     work: Workspace,
+    search: SplitSearch,
 ) -> None:
     """Grow one tree, and add its votes and importances to ``sums``."""
     root, draw_weight = draw_bootstrap(target, plan, work)
     if len(columns.n_levels):
-        bin_categories(columns, target, plan, work, root)
+        bin_categories(columns, target, plan, work, root, search.category_bins)
     for row in work.eval_rows[0, : root.eval_end]:
         sums.n_votes[row] += 1
 
-    n_waiting = push_root(target, plan, work, root)
+    for position in range(len(plan.subset)):
+        search.column_order[position] = position
+    n_waiting = push_root(target, work, root)
     while n_waiting:
         n_waiting -= 1
         node, parent = read_stack_entry(work, n_waiting)
@@ -1139,13 +1164,13 @@ def grow_tree(
         eval_rows = work.eval_rows[node.buffer, node.eval_start : node.eval_end]
 
         if target.n_classes:
-            summary = summarise_classes(target, work, n_waiting, parent, drawn_rows)
+            summary = summarise_classes(target, work, search, n_waiting, parent, drawn_rows)
         else:
             values = target.value
             if len(target.vectors):
                 project_vectors(target, work, drawn_rows)
                 values = work.projected
-            summary = summarise_numbers(values, work, drawn_rows)
+            summary = summarise_numbers(values, work, search, drawn_rows)
         mean = Mean(work.node_outputs[: summary.n_outputs], work.node_mean[: summary.n_outputs])
         if len(sums.importance) and parent.position >= 0:
             gain = held_out_gain(target, work, mean, parent_mean, eval_rows)
@@ -1156,7 +1181,7 @@ def grow_tree(
         n_constant = parent.n_constant
         if summary.n_histograms and summary.weight > plan.leaf_sizes[0] * draw_weight:
             position, cut, n_constant = best_split(
-                columns, plan, work, drawn_rows, summary, n_constant
+                columns, plan, search, work.random_state, drawn_rows, summary, n_constant
             )
         is_leaf = position < 0
 
@@ -1170,7 +1195,7 @@ def grow_tree(
                 add_vote(sums, size_index, parent_mean if is_too_small else mean, eval_rows)
 
         if not is_leaf:
-            smaller, larger = split_node(columns, plan.subset[position], cut, work, node)
+            smaller, larger = split_node(columns, plan.subset[position], cut, work, search, node)
             as_parent = Parent(n_constant, position, summary.weight, summary.n_outputs)
             n_waiting = push_children(target, work, n_waiting, smaller, larger, as_parent)
 
@@ -1182,6 +1207,7 @@ def grow_trees(
     plan: ForestPlan,
     sums: VoteSums,
     work: Workspace,
+    search: SplitSearch,
     first_tree: int,
     end_tree: int,
 ) -> None:
@@ -1193,7 +1219,7 @@ def grow_trees(
     for tree in range(first_tree, end_tree):
         # A large odd multiplier sets the trees' random streams far apart.
         work.random_state[0] = plan.seed + unsigned(tree) * unsigned(0xD1342543DE82EF95)
-        grow_tree(columns, target, plan, sums, work)
+        grow_tree(columns, target, plan, sums, work, search)
 
 
 @step

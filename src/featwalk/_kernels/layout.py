@@ -44,6 +44,8 @@ N_BIN_WORDS = 4
 STACK_DEPTH = 64
 # Integers in a stack entry: the fields of the kernel's ``Node``, then those of its ``Parent``.
 STACK_ENTRY_SIZE = 9
+# Loops without a branch write each row before they know whether to keep it.
+N_SPARE_ROWS = 1
 
 
 class BinnedColumns(NamedTuple):
@@ -115,13 +117,11 @@ class Workspace(NamedTuple):
     # same range of the other buffer.
     drawn_rows: NDArray[np.uint32]
     eval_rows: NDArray[np.uint32]  # (buffer, index) Likewise.
-    column_order: NDArray[np.uint32]  # The positions; those that are constant in the node first.
 
     # That tree's coding of the categories.
     class_encoding: NDArray[np.float64]  # (class,) The number from 0 to 1 that stands for it.
     encoded_output: NDArray[np.int64]  # (1,) For numbers, the one whose rank is the encoding.
     level_sums: NDArray[np.float64]  # (level, 2) One column's weight, and weighted encoding.
-    category_bins: NDArray[np.uint8]  # (slot, row) The bin.
 
     # The nodes that wait to be grown.
     stack: NDArray[np.int64]  # (entry, STACK_ENTRY_SIZE)
@@ -136,9 +136,49 @@ class Workspace(NamedTuple):
     direction: NDArray[np.float64]  # (output,) For vectors, that on which they are projected.
     projected: NDArray[np.float64]  # (row,) Those projections.
     node_class_weight: NDArray[np.int64]  # (index,)
+    output_of_class: NDArray[np.uint32]  # (class,) Its index, which is also its histogram's.
+
+    @classmethod
+    def allocate(cls, columns: BinnedColumns, target: EncodedTarget) -> "Workspace":
+        n_rows = len(target.weight)
+        n_outputs = count_outputs(target)
+        max_levels = int(columns.n_levels.max(initial=0))
+        return cls(
+            random_state=np.zeros(1, np.uint64),
+            n_draws=np.empty(n_rows, np.int64),
+            row_weight=np.empty(n_rows, np.int64),
+            drawn_rows=np.empty((2, n_rows + N_SPARE_ROWS), np.uint32),
+            eval_rows=np.empty((2, n_rows + N_SPARE_ROWS), np.uint32),
+            class_encoding=np.empty(n_outputs),
+            encoded_output=np.zeros(1, np.int64),
+            level_sums=np.empty((max_levels, 2)),
+            stack=np.empty((STACK_DEPTH, STACK_ENTRY_SIZE), np.int64),
+            stack_outputs=np.zeros((STACK_DEPTH, n_outputs), np.uint32),
+            stack_parent_mean=np.zeros((STACK_DEPTH, n_outputs)),
+            stack_class_weight=np.zeros((STACK_DEPTH, n_outputs), np.int64),
+            node_outputs=np.empty(n_outputs, np.uint32),
+            node_mean=np.empty(n_outputs),
+            mean_change=np.zeros(n_outputs),
+            direction=np.empty(n_outputs),
+            projected=np.empty(len(target.vectors)),
+            node_class_weight=np.empty(n_outputs, np.int64),
+            output_of_class=np.empty(n_outputs, np.uint32),
+        )
+
+
+class SplitSearch(NamedTuple):
+    """The scratch space of the search for a node's best split.
+
+    It is apart from `Workspace` because a step takes longer to compile for each array it is given.
+    """
+
+    # The tree that is being grown.
+    column_order: NDArray[np.uint32]  # The positions; those that are constant in the node first.
+    category_bins: NDArray[np.uint8]  # (slot, row) The bin.
+
+    # The node that is being split.
     paired_draws: NDArray[np.uint32]  # For each untried entry of ``column_order``.
     node_total: NDArray[np.int64]  # (histogram,) The sum over all the bins.
-    output_of_class: NDArray[np.uint32]  # (class,) Its index, which is also its histogram's.
     row_offset: NDArray[np.uint32]  # (place,) Where the histogram of the row's class starts.
     row_increment: NDArray[np.int64]  # (place,) What the row adds to its bin.
     row_stamp: NDArray[np.int64]  # (row,) The node's first stamp plus the place; lower outside it.
@@ -155,37 +195,15 @@ class Workspace(NamedTuple):
     @classmethod
     def allocate(
         cls, columns: BinnedColumns, target: EncodedTarget, n_selected: int
-    ) -> "Workspace":
-        """Make the scratch space for forests on ``n_selected`` of these columns."""
+    ) -> "SplitSearch":
+        """For forests on ``n_selected`` of these columns."""
         n_rows = len(target.weight)
         n_outputs = count_outputs(target)
-        max_levels = int(columns.n_levels.max(initial=0))
-        # Loops without a branch write each row before they know whether to keep it.
-        n_rows_and_spare = n_rows + 1
         return cls(
-            random_state=np.zeros(1, np.uint64),
-            n_draws=np.empty(n_rows, np.int64),
-            row_weight=np.empty(n_rows, np.int64),
-            drawn_rows=np.empty((2, n_rows_and_spare), np.uint32),
-            eval_rows=np.empty((2, n_rows_and_spare), np.uint32),
             column_order=np.empty(n_selected, np.uint32),
-            class_encoding=np.empty(n_outputs),
-            encoded_output=np.zeros(1, np.int64),
-            level_sums=np.empty((max_levels, 2)),
             category_bins=np.empty(columns.levels.shape, np.uint8),
-            stack=np.empty((STACK_DEPTH, STACK_ENTRY_SIZE), np.int64),
-            stack_outputs=np.zeros((STACK_DEPTH, n_outputs), np.uint32),
-            stack_parent_mean=np.zeros((STACK_DEPTH, n_outputs)),
-            stack_class_weight=np.zeros((STACK_DEPTH, n_outputs), np.int64),
-            node_outputs=np.empty(n_outputs, np.uint32),
-            node_mean=np.empty(n_outputs),
-            mean_change=np.zeros(n_outputs),
-            direction=np.empty(n_outputs),
-            projected=np.empty(len(target.vectors)),
-            node_class_weight=np.empty(n_outputs, np.int64),
             paired_draws=np.empty(n_selected, np.uint32),
             node_total=np.empty(n_outputs, np.int64),
-            output_of_class=np.empty(n_outputs, np.uint32),
             row_offset=np.empty(n_rows, np.uint32),
             row_increment=np.empty(n_rows, np.int64),
             row_stamp=np.full(n_rows, -1, np.int64),
@@ -194,6 +212,6 @@ class Workspace(NamedTuple):
             occupied_bins=np.zeros(N_BIN_WORDS, np.uint64),
             left_weight=np.empty(n_outputs, np.int64),
             next_link=np.empty(n_rows, np.int64),
-            uncommon_cells=np.empty(n_rows_and_spare, np.int64),
+            uncommon_cells=np.empty(n_rows + N_SPARE_ROWS, np.int64),
             sparse_bins=np.empty(n_rows, np.uint8),
         )

@@ -88,5 +88,5 @@ class OutOfBagModel(Model):
         """Yield the fit, whose ``test`` holds the out-of-bag predictions.
 
         ``with_preview`` first yields it after a little of the work. That gives the early score, at
-        which a poor subset can be abandoned. A preview is valid only until the next fit is asked for.
+        which a poor subset can be abandoned. It is valid until the next is asked for.
         """

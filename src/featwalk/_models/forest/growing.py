@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from featwalk._core.arrays import Indices
-from featwalk._kernels.layout import ForestPlan, VoteSums, Workspace, count_outputs
+from featwalk._kernels.layout import ForestPlan, SplitSearch, VoteSums, Workspace, count_outputs
 from featwalk._models.base import NO_ROWS, FitRequest
 from featwalk._models.forest.binned import BinnedData
 
@@ -29,7 +29,8 @@ class GrowingForest:
         self._leaf_sizes = np.maximum(leaf_sizes, min_node_rows)
         seeds = np.random.SeedSequence([seed, request.replicate])
         self._seed = seeds.generate_state(1, np.uint64)[0]
-        self._workspace = Workspace.allocate(data.columns, data.target, len(self._columns))
+        self._workspace = Workspace.allocate(data.columns, data.target)
+        self._search = SplitSearch.allocate(data.columns, data.target, len(self._columns))
         n_rows = len(data.target.weight)
         n_outputs = count_outputs(data.target)
         self._paired_share = 0.0  # See ``FitRequest.paired_size`` and ``ForestPlan.paired_share``.
@@ -79,7 +80,9 @@ class GrowingForest:
             if self.n_trees >= min_trees and self._deadline.passed:
                 return
             last = min(end, self.n_trees + trees_per_call)
-            grow_trees(columns, target, plan, self.sums, self._workspace, self.n_trees, last)
+            grow_trees(
+                columns, target, plan, self.sums, self._workspace, self._search, self.n_trees, last
+            )
             self.n_trees = last
 
 

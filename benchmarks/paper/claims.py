@@ -89,9 +89,6 @@ class Interval(NamedTuple):
         margin = error * stats.t.ppf(1 - error_rate / 2, max(freedom, 1))
         return cls(differences.mean(), differences.mean() - margin, differences.mean() + margin)
 
-    def __str__(self):
-        return "{:+z.1f} ({:+z.1f} to {:+z.1f})".format(*self)
-
 
 def readings_of(claim):
     """The stored names of the method and its rivals, for each distinct way to read the paper."""

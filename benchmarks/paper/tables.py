@@ -24,10 +24,16 @@ METHODS = {
     "ES-MCRFS, 3000 steps": "ES-MCRFS",
 }
 PROTOCOLS = ["reward_accuracy", "test_accuracy"]
+ENDS = ["from", "to"]  # Of an interval.
 
 
 def table(header, rows):
     return "\n".join([format_row(*header, header=True), *(format_row(*row) for row in rows)])
+
+
+def cells(interval):
+    """A gain and the two ends of its interval, or for None as many empty cells."""
+    return ["", "", ""] if interval is None else [f"{each:+z.1f}" for each in interval]
 
 
 def verdicts(flags):
@@ -37,8 +43,16 @@ def verdicts(flags):
         word, reading = verdict(best_seen)
         papers = "" if claim.papers_gain is None else f"{claim.papers_gain:+.1f}"
         on_unseen = "" if claim.is_about_speed else verdict(unseen)[0]
-        rows.append([claim.text, f"**{word}**", papers, best_seen[reading], reading, on_unseen])
-    heads = ["verdict", "the paper's gain", "gain here", "under the reading", "on unseen rows"]
+        gain = cells(best_seen[reading])
+        rows.append([claim.text, f"**{word}**", papers, *gain, reading, on_unseen])
+    heads = [
+        "verdict",
+        "the paper's gain",
+        "gain here",
+        *ENDS,
+        "under the reading",
+        "on unseen rows",
+    ]
     return table(["claim", *heads], rows)
 
 
@@ -47,9 +61,10 @@ def readings(flags):
     for claim in CLAIMS:
         best_seen, unseen = (gains(flags, claim, key) for key in PROTOCOLS)
         for place, reading in enumerate(best_seen):
-            on_unseen = "" if claim.is_about_speed else unseen[reading]
-            rows.append(["" if place else claim.text, reading, best_seen[reading], on_unseen])
-    return table(["claim", "reading", "best seen", "unseen rows"], rows)
+            on_unseen = cells(None if claim.is_about_speed else unseen[reading])
+            name = "" if place else claim.text
+            rows.append([name, reading, *cells(best_seen[reading]), *on_unseen])
+    return table(["claim", "reading", "best seen", *ENDS, "unseen rows", *ENDS], rows)
 
 
 def cost(flags):
@@ -60,9 +75,9 @@ def cost(flags):
         word = "held" if log_ratio.high < 0 else "cannot tell"
         if log_ratio.low > 0:
             word = "did not hold"
-        ratio = "{:.2f} ({:.2f} to {:.2f})".format(*np.exp(log_ratio))
-        rows.append([f"One agent needs less {text} (Table IV)", f"**{word}**", ratio])
-    return table(["claim", "verdict", "MCRFS over MARFS"], rows)
+        ratios = [f"{each:.2f}" for each in np.exp(log_ratio)]
+        rows.append([f"One agent needs less {text} (Table IV)", f"**{word}**", *ratios])
+    return table(["claim", "verdict", "MCRFS over MARFS", *ENDS], rows)
 
 
 def overall(flags):
@@ -76,13 +91,13 @@ def overall(flags):
                 method,
                 f"{np.mean(printed, axis=0)[0]:.3f}" if printed else "",
                 *(f"{of(method, key).mean():.3f}" for key in [*PROTOCOLS, "test_f1"]),
-                Interval.of(lead) if lead.any() else "",
+                *cells(Interval.of(lead) if lead.any() else None),
                 f"{of(method, 'share').mean():.0%}",
                 f"{of(method, 'n_evals').mean():.0f}" if method in plan.SEARCHES else "",
             ]
         )
     heads = ["the paper", "best seen", "unseen", "unseen macro F1", "unseen, over all columns"]
-    return table(["accuracy", *heads, "columns kept", "evaluations"], rows)
+    return table(["accuracy", *heads, *ENDS, "columns kept", "evaluations"], rows)
 
 
 def by_table(flags):
@@ -117,12 +132,14 @@ def repairs(flags):
         rows.append(
             [
                 method,
-                *("" if method == REPAIRED else Interval.of(lead) for lead in leads),
+                *cells(None if method == REPAIRED else Interval.of(leads[0])),
+                *cells(None if method == REPAIRED else Interval.of(leads[1])),
                 f"{of(method, 'share').mean():.0%}",
                 f"{plan.N_STEPS / of(method, 'n_walks').mean():.1f}",
             ]
         )
-    return table(["variant", "best seen", "unseen rows", "columns kept", "steps a walk"], rows)
+    heads = ["best seen", *ENDS, "unseen rows", *ENDS]
+    return table(["variant", *heads, "columns kept", "steps a walk"], rows)
 
 
 def hours(flags):

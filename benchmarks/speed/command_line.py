@@ -24,11 +24,11 @@ def select(flags, name):
     seconds, printed = timed(
         *SELECT, table_path(flags.data, name), "--target", "target", "--no-assess"
     )
-    return [re.match(r"Kept (.*) columns", printed)[1], seconds]
+    return [*re.match(r"Kept (.*) of (.*) columns", printed).groups(), seconds]
 
 
 def report(flags):
-    print_row("command", "kept", "seconds", header=True)
+    print_row("command", "columns kept", "of", "seconds", header=True)
     with tempfile.TemporaryDirectory() as folder:
         tiny = Path(folder) / "tiny.csv"
         tiny.write_text("x,y\n" + "0,a\n1,b\n" * 10)
@@ -44,7 +44,7 @@ def report(flags):
             "only importing scikit-learn, for scale": ["-c", "import sklearn.feature_selection"],
         }
         for label, arguments in short_runs.items():
-            print_row(label, "", f"{min(timed(*arguments)[0] for _ in range(5)):.1f}")
+            print_row(label, "", "", f"{min(timed(*arguments)[0] for _ in range(5)):.1f}")
     for name in flags.tables or TABLES:
-        kept, seconds = remembered(flags, select, name)
-        print_row(f"`select {name}.csv.gz --target target --no-assess`", kept, f"{seconds:.0f}")
+        *counts, seconds = remembered(flags, select, name)
+        print_row(f"`select {name}.csv.gz --target target --no-assess`", *counts, f"{seconds:.0f}")

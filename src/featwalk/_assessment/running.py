@@ -87,6 +87,7 @@ class FoldRunner(ExitStack):
             self._done[job.number] = output
             if self._journal and UNFINISHED not in output.measurements:
                 self._journal.write(_journal_key(job), _journal_entry(output))
+            self._report(Status("assessing", 0.0), 0)
         outputs = [self._done[fold] for fold in self._folds]
         warn_once([warning for output in outputs for warning in output.caught])
         by_fold = [output.measurements for output in outputs]

@@ -13,7 +13,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -86,11 +85,8 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a named step of a kernel. It is inlined there, so the call costs nothing.
-
-    With ``njit``, numba would compile it again for each constant that is passed to it.
-    """
-    compile_inline = register_jitable(
+    """Compile a named step of a kernel. It is inlined there, so the call costs nothing."""
+    compile_inline = numba.njit(
         forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
     )
     return cast(Function, compile_inline(function))

@@ -96,7 +96,7 @@ def test_folds_and_slices_give_the_local_result(client, sent):
     assert (sent.count("run_fold"), sent.count("run")) == (3, 4)
 
 
-def test_quick_items_share_a_task_and_slow_ones_do_not(client):
+def test_quick_items_share_a_task_and_slow_ones_do_not(client, monkeypatch):
     def tasks_for(seconds, n_items):
         def wait_and_double(_, number):
             time.sleep(seconds)
@@ -109,8 +109,9 @@ def test_quick_items_share_a_task_and_slow_ones_do_not(client):
         assert results == {number: 2 * number for number in range(n_items)}
         return n_tasks(client) - before
 
-    assert tasks_for(0, 103) < 103
     assert tasks_for(0.05, 6) == 6
+    monkeypatch.setattr("featwalk._engine.workers.cluster.TASK_SECONDS", 600)
+    assert tasks_for(0, 103) == 3  # Two halves, and the odd one.
 
 
 def test_an_error_in_any_task_of_a_batch_is_raised(client):

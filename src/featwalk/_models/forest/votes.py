@@ -27,7 +27,7 @@ class Votes(Predictions):
 
     def losses(self) -> Floats:
         """The losses that infinitely many trees would have, estimated from two or more."""
-        from featwalk._kernels.forest import infinite_forest_losses
+        from featwalk._kernels.forest_losses import infinite_forest_losses
 
         losses = np.empty((self.sums.shape[1], len(self.rows)))
         infinite_forest_losses(

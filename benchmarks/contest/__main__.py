@@ -1,7 +1,8 @@
 """Run featwalk's entries in the contest, and set them against the stored peers.
 
 From benchmarks/, run ``python -m contest``. A stopped run resumes. Each ratio is the entry's over
-the baseline's, so one under 1 favours featwalk. The two halves are always reported apart.
+the baseline's, so one under 1 favours featwalk. AUC is a difference, so one above 0 does. The two
+halves are always reported apart.
 """
 
 import sys

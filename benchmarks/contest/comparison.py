@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import gmean
+from scipy.stats import gmean, sem
 
 from contest.forest_track import peers as forest_track
 from contest.peers import PEERS, read_runs, run_key
@@ -75,6 +75,8 @@ class Ratios:
     """The entry's over the baseline's, as geometric means in which every table weighs the same."""
 
     loss: float
+    loss_error: float  # The standard error of its logarithm, over the tables.
+    auc_gain: float  # A mean difference, over the tables of classes. NaN if there are none.
     columns: float
     cpu: float  # NaN if the baseline has no time.
     n_cases: int
@@ -82,9 +84,15 @@ class Ratios:
     n_tables_won: int  # Those on which the entry has the lower loss.
 
 
+def auc_gain(judge, case, ours, theirs=None):
+    """The AUC with our columns less that with theirs, which by default are all the columns."""
+    return judge.auc(case.table, case.split, ours) - judge.auc(case.table, case.split, theirs)
+
+
 def compare(judge, ours, theirs):
     """Return the ratios of two ``{case: selection}``, or None if they share no case."""
     by_table = defaultdict(list)
+    auc_gains = defaultdict(list)
     for case in ours:
         if case not in theirs:
             continue
@@ -94,12 +102,17 @@ def compare(judge, ours, theirs):
         columns = max(ours[case].size, 1) / max(theirs[case].size, 1)
         cpu = ours[case].fits / theirs[case].fits
         by_table[case.table].append([our_loss / their_loss, columns, cpu])
+        gain = auc_gain(judge, case, ours[case].columns, theirs[case].columns)
+        if not np.isnan(gain):
+            auc_gains[case.table].append(gain)
     if not by_table:
         return None
     table_means = np.array([gmean(rows) for rows in by_table.values()])
     loss, columns, cpu = gmean(table_means)
     return Ratios(
         loss=loss,
+        loss_error=sem(np.log(table_means[:, 0])) if len(by_table) > 1 else np.nan,
+        auc_gain=np.mean([np.mean(each) for each in auc_gains.values()] or [np.nan]),
         columns=columns,
         cpu=cpu,
         n_cases=sum(map(len, by_table.values())),

@@ -4,7 +4,7 @@ import numpy as np
 from common import print_row
 from scipy.stats import gmean
 
-from contest.comparison import ALL_COLUMNS, compare
+from contest.comparison import ALL_COLUMNS, auc_gain, compare
 from contest.tables import FREE
 from contest.targets import TARGETS
 
@@ -27,24 +27,33 @@ def print_report(entry, judge, ours, baselines):
 
 
 def _print_tables(judge, ours, baselines):
-    """A row for each table, with each method's loss as a share of all columns'."""
+    """A row for each table, with each method's loss as a share of all columns'.
+
+    The AUC is the entry's less that of all columns.
+    """
     peers = {
         name: theirs
         for name, theirs in baselines.items()
         if name != ALL_COLUMNS and ours.keys() & theirs.keys()
     }
-    print_row("table", "splits", "loss", "columns", "of", "CPU, in fits", *peers, header=True)
+    headings = ("table", "splits", "loss", "AUC", "columns", "of", "CPU, in fits")
+    print_row(*headings, *peers, header=True)
     for table in dict.fromkeys(case.table for case in ours):
         cases = [case for case in ours if case.table == table]
         print_row(
             table,
             len(cases),
             f"{_relative_loss(judge, ours, cases):.3f}",
+            _cell(np.mean([auc_gain(judge, case, ours[case].columns) for case in cases]), "+.3f"),
             f"{_mean_size(ours, cases):.0f}",
             baselines[ALL_COLUMNS][cases[0]].size,
             f"{gmean([ours[case].fits for case in cases]):.1f}",
             *(_peer_cell(judge, theirs, cases) for theirs in peers.values()),
         )
+
+
+def _cell(value, form):
+    return "" if np.isnan(value) else format(value, form)
 
 
 def _relative_loss(judge, selections, cases):
@@ -71,7 +80,8 @@ def _peer_cell(judge, theirs, cases):
 
 def _print_ratios(judge, ours, baselines):
     print()
-    print_row("against", "tables", "cases", "loss", "columns", "CPU", "tables won", header=True)
+    headings = ("tables", "cases", "loss", "its error", "AUC", "columns", "CPU", "tables won")
+    print_row("against", *headings, header=True)
     for name, theirs in baselines.items():
         ratios = compare(judge, ours, theirs)
         if ratios is None:
@@ -81,8 +91,10 @@ def _print_ratios(judge, ours, baselines):
             ratios.n_tables,
             ratios.n_cases,
             f"{ratios.loss:.3f}",
+            _cell(ratios.loss_error, ".3f"),
+            _cell(ratios.auc_gain, "+.3f"),
             f"{ratios.columns:.2f}",
-            "" if np.isnan(ratios.cpu) else f"{ratios.cpu:.2f}",
+            _cell(ratios.cpu, ".2f"),
             ratios.n_tables_won,
         )
 

@@ -9,6 +9,7 @@ from contest import judges, linear_peers, models, tree_peers
 from contest.comparison import Case, Selection, compare
 from contest.tables import BUDGETS, FREE, Split
 from sklearn.feature_selection import RFE, RFECV
+from sklearn.metrics import roc_auc_score
 
 REGRESSION = "chem_yield"  # A split's task follows from its table's name.
 
@@ -58,11 +59,23 @@ def test_the_lasso_traces_one_hot_terms_back_to_their_column():
 
 def test_no_columns_have_the_null_models_loss():
     split = make_split(pd.DataFrame({"c0": [0, 0, 0]}), np.array([0.0, 0.0, 3.0]))
-    assert judges.measure_loss("linear", split, []) == pytest.approx(2)
+    assert judges.measure("linear", split, [])["loss"] == pytest.approx(2)
+
+
+def test_the_auc_of_several_classes_is_scikit_learns():
+    X = numeric_split(n_columns=6).X_train
+    y = np.digitize(X.c0 + X.c1, [-1, 0.5])
+    split = Split(table="spambase", number=0, X_train=X, X_test=X, y_train=y, y_test=y)
+    probabilities = judges.linear(False, 0).fit(X[["c0"]], y).predict_proba(X[["c0"]])
+    expected = roc_auc_score(y, probabilities, multi_class="ovr", average="weighted")
+    assert judges.measure("linear", split, [0])["auc"] == pytest.approx(expected)
 
 
 def test_ratios_use_shared_cases_only_and_weigh_tables_alike():
-    judge = SimpleNamespace(loss=lambda table, split, columns: columns[0])
+    judge = SimpleNamespace(
+        loss=lambda table, split, columns: columns[0],
+        auc=lambda table, split, columns: 1 / columns[0] if table == "a" else np.nan,
+    )
     ours = {
         Case("a", 0, FREE): Selection([2], size=1, fits=1),
         Case("a", 1, FREE): Selection([8], size=1, fits=1),
@@ -76,4 +89,5 @@ def test_ratios_use_shared_cases_only_and_weigh_tables_alike():
     }
     ratios = compare(judge, ours, theirs)
     assert (ratios.loss, ratios.columns, ratios.cpu) == pytest.approx((0.5, 0.25, 0.2))
+    assert ratios.auc_gain == pytest.approx((1 / 2 + 1 / 8) / 2 - 1)
     assert (ratios.n_cases, ratios.n_tables, ratios.n_tables_won) == (3, 2, 1)

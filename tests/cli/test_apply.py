@@ -18,13 +18,14 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 def apply(tmp_path_factory):
     folder = tmp_path_factory.mktemp("apply")
 
-    def apply(content, *flags, out="out.csv", selected=("a", "c")):
+    def apply(content, *flags, out="out.csv", selected=("a", "c"), **fields):
         (folder / "r.json").write_text(
-            json.dumps({"format": 1, "selected": selected, "target": "y"})
+            json.dumps({"format": 1, "selected": selected, "target": "y", **fields})
         )
         (folder / "in").write_bytes(content)
         (folder / out).write_bytes(b"earlier")
-        result = featwalk("apply", folder / "r.json", folder / "in", "--out", folder / out, *flags)
+        paths = [folder / "r.json", folder / "in", "--out", folder / out]
+        result = featwalk("apply", *paths, "--force", *flags)
         if result.exit_code:
             assert (result.exit_code, (folder / out).read_bytes()) == (2, b"earlier")
             return result.stderr
@@ -140,3 +141,43 @@ def test_parquet_comes_back_with_the_types_that_pandas_gave_it(apply):
 
 def test_a_repeated_name_that_is_not_selected_does_no_harm(apply):
     assert apply(b"a,b,b,c\n1,2,3,4\n") == b"a,c\n1,4\n"
+
+
+@pytest.mark.parametrize("out", ["o.parq", "o.PQ", "o.parquet.gzip", "part-0"])
+def test_parquet_stays_parquet_unless_the_ending_asks_for_text(apply, out):
+    table = pd.DataFrame({"a": [1], "b": 2, "c": 3})
+    assert list(pd.read_parquet(io.BytesIO(apply(table.to_parquet(), out=out)))) == ["a", "c"]
+    assert apply(table.to_parquet(), out="o.txt") == b"a,c\n1,3\n"
+
+
+@pytest.mark.parametrize("out", ["o.parq", "o.feather", "o.csv.zip", "o.dta", "o.libsvm"])
+def test_no_file_gets_an_ending_that_belies_it(apply, out):
+    assert ".csv" in apply(b"a,b,c\n1,2,3\n", out=out)
+
+
+@pytest.mark.parametrize("role", ["groups", "time"])
+def test_the_groups_and_the_time_stay_where_the_table_has_them(apply, role):
+    assert apply(b"g,a,b,c\n0,1,2,3\n", settings={role: "G"}) == b"g,a,c\n0,1,3\n"
+    assert apply(b"a,b,c\n1,2,3\n", settings={role: "g"}) == b"a,c\n1,3\n"
+
+
+def test_libsvm_keeps_its_queries_as_csv(apply):
+    assert apply(b"1 qid:7 1:2 3:4\n", "--libsvm", selected=["3"]) == b"qid,3,y\n7,4,1\n"
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_refused"),
+    [
+        ({"stop_reason": "no_signal"}, True),
+        ({"stop_reason": "finished", "assessment": {"verdict": "no_signal"}}, True),
+        ({"stop_reason": "no_signal", "assessment": {"verdict": "as_good"}}, False),
+    ],
+)
+def test_a_result_of_no_signal_needs_force(tmp_path, fields, is_refused):
+    (tmp_path / "r.json").write_text(json.dumps({"format": 1, "selected": ["a"], **fields}))
+    line = ["apply", tmp_path / "r.json", "-"]
+    run = featwalk(*line, input="a,b\n1,2\n")
+    assert (run.exit_code, run.stdout) == ((2, "") if is_refused else (0, "a\n1\n"))
+    forced = featwalk(*line, "--force", input="a,b\n1,2\n")
+    assert forced.stdout == "a\n1\n"
+    assert ("no signal" in run.stderr) == ("no signal" in forced.stderr) == is_refused

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from featwalk._cli.output import check_destinations
+from featwalk._cli.output import check_destinations, holds_data
 from featwalk._cli.process import exit_if_output_failed
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError, counted, listing, suggestion
@@ -15,6 +15,7 @@ from featwalk._core.files import write_atomically
 from featwalk._io.content import Content
 from featwalk._io.cutting import Cut, check_ending, cut_libsvm, cut_table
 from featwalk._io.file import File
+from featwalk._io.libsvm_file import GROUPS
 from featwalk._io.names import Header
 from featwalk._io.opening import LibsvmFile, open_table
 from featwalk._io.result_file import read_result
@@ -23,13 +24,28 @@ LAYOUT_FLAGS = ("no_header", "transpose", "libsvm")
 
 
 def run_apply(
-    terminal: Terminal, result_path: Path, file: File, keep: Sequence[str], out: Path | None
+    terminal: Terminal,
+    result_path: Path,
+    file: File,
+    keep: Sequence[str],
+    out: Path | None,
+    force: bool,
 ) -> None:
     if terminal.is_for_scripts and not out:
         raise InputError("--json needs --out, since the table would go to standard output too.")
     check_destinations([file.path, result_path], out=out)
-    result = read_result(result_path)
     check_ending(out)
+    if out and holds_data(out) and not force:
+        raise InputError(f"--out {out} exists. Choose another file, or add --force to replace it.")
+    terminal.watch(out)
+    result = read_result(result_path)
+    if _verdict(result) == "no_signal":
+        finding = f"{result_path} found no signal: its columns predict no better than a constant."
+        if not force:
+            raise InputError(f"{finding} Add --force to cut the table down to them all the same.")
+        terminal.note(f"Warning: {finding}")
+    elif _verdict(result) == "keep_everything":
+        terminal.note(f"Warning: The verdict in {result_path} is to keep every column.")
     cut = _cut_in_either_layout(file, result, keep, out)
     if out:
         write_atomically(out, cut.content)
@@ -38,6 +54,14 @@ def run_apply(
         exit_if_output_failed(is_all_wanted=True)
     terminal.note(f"Wrote {counted(cut.n_rows, 'row')} and {counted(len(cut.names), 'column')}.")
     terminal.for_scripts({"columns": cut.names, "n_rows": cut.n_rows, "out": str(out)})
+
+
+def _verdict(result: dict[str, Any]) -> Any:
+    """An assessment has the last word, since it tests on unseen rows. Else the search has it."""
+    assessment = result.get("assessment")
+    if isinstance(assessment, dict):
+        return assessment.get("verdict")
+    return result.get("stop_reason")
 
 
 def _cut_in_either_layout(
@@ -64,8 +88,10 @@ def _cut(
     selected = result["selected"]
     opened = open_table(file, known_name=selected[0], content=content)
     if isinstance(opened, LibsvmFile):
-        kept = [name for text in keep for name in text.split(",")]
-        return cut_libsvm(opened, [*selected, *kept], [*_outcomes(result), "target"][0], out)
+        kept = [name for text in keep for name in text.split(",") if name != GROUPS]
+        kept += [name for name in _row_labels(result) if name.isdecimal()]
+        names = list(dict.fromkeys([*selected, *kept]))
+        return cut_libsvm(opened, names, [*_outcomes(result), "target"][0], out)
     return cut_table(opened, file, partial(_places, result=result, keep=keep), out)
 
 
@@ -76,13 +102,19 @@ def _outcomes(result: dict[str, Any]) -> list[str]:
     return [name for name in names if isinstance(name, str)]
 
 
+def _row_labels(result: dict[str, Any]) -> list[str]:
+    """The columns of the groups and the time, without which the table cannot be split rightly."""
+    names = map(_settings(result).get, ("groups", "time"))
+    return [name for name in names if isinstance(name, str)]
+
+
 def _settings(result: dict[str, Any]) -> dict[str, Any]:
     settings = result.get("settings")
     return settings if isinstance(settings, dict) else {}
 
 
 def _places(names: list[str], result: dict[str, Any], keep: Sequence[str]) -> list[int]:
-    """Of the selected columns, the target if it is there, and any that --keep asks for."""
+    """Of the selected columns, any target, groups and time, and those that --keep asks for."""
     header = Header(names)
     selected = result["selected"]
     absent = [name for name in selected if not header.has(name)]
@@ -94,6 +126,8 @@ def _places(names: list[str], result: dict[str, Any], keep: Sequence[str]) -> li
     wanted = {header.one(name, "The result's") for name in needed}
     if len(wanted) < len(needed):
         raise InputError("The result has names that differ only by case, and the table lacks one.")
+    labels = [name for name in _row_labels(result) if header.has(name)]
+    wanted.update(header.one(name, "The result's") for name in labels)
     header.refuse_repeats(sorted(wanted), "Give each column its own name.")
     wanted.update(header.many(keep, "--keep"))
     return [place for place, name in enumerate(names) if name in wanted]

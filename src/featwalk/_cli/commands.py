@@ -41,6 +41,7 @@ def select(
     event: flags.Event = None,
     out: flags.Out = None,
     report: flags.Report = None,
+    force: flags.Force = False,
     assess: Annotated[
         bool | None,
         Option(help="Rerun the selection in folds, for a verdict.", show_default="assess"),
@@ -87,9 +88,11 @@ def select(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
+        from featwalk._cli.output import claim_outputs
         from featwalk._cli.reading import Source
         from featwalk._cli.selecting import Job, run_select
 
+        claim_outputs(terminal, file.paths, force, out=out, report=report, checkpoint=checkpoint)
         selector_flags = {
             "task": task,
             "model": model,
@@ -145,6 +148,7 @@ def relevant(
     ] = None,
     out: flags.Out = None,
     report: flags.Report = None,
+    force: flags.Force = False,
     as_json: flags.Json = False,
     ignore: flags.Ignore = None,
     keep: flags.Keep = None,
@@ -163,8 +167,10 @@ def relevant(
 
     with Terminal(as_json) as terminal:
         from featwalk._cli.discovering import run_relevant
+        from featwalk._cli.output import claim_outputs
         from featwalk._cli.reading import Source
 
+        claim_outputs(terminal, file.paths, force, out=out, report=report, checkpoint=checkpoint)
         source = Source.of(
             file,
             target,
@@ -200,15 +206,18 @@ def apply(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy this column too; repeatable.")
     ] = None,
+    force: Annotated[
+        bool, Option("--force", help="Replace an existing file, and apply a result of no signal.")
+    ] = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Cut a table down to the selected columns, and the target if it is there."""
+    """Cut a table down to the selected columns, with any target, groups and time."""
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
         from featwalk._cli.applying import run_apply
 
-        run_apply(terminal, result, file, keep=keep or [], out=out)
+        run_apply(terminal, result, file, keep=keep or [], out=out, force=force)
 
 
 @app.command()
@@ -236,6 +245,7 @@ def compare(
         Path | None,
         Option(metavar="FILE", help="Also draw the best-so-far curves, as PNG, SVG or PDF."),
     ] = None,
+    force: flags.Force = False,
     as_json: flags.Json = False,
     ignore: flags.Ignore = None,
     keep: flags.Keep = None,
@@ -259,9 +269,11 @@ def compare(
 
     with Terminal(as_json) as terminal:
         from featwalk._cli.comparing import run_compare
+        from featwalk._cli.output import claim_outputs
         from featwalk._cli.ranking import parse_k
         from featwalk._cli.reading import Source
 
+        claim_outputs(terminal, file.paths, force, plot=plot)
         settings = {"task": task, "model": model, "scoring": scoring, "folds": folds}
         options = {"seeds": seeds, "plot": plot, "k": parse_k(k)}
         limits = {"max_features": max_features, "max_evals": max_evals, "max_time": max_time}
@@ -288,6 +300,7 @@ def rank(
     ranking: Annotated[str, Option(help=flags.RANKINGS)] = "mutual-info",
     k: Annotated[str, Option("--k", "-k", help=flags.K)] = "auto",
     out: flags.Out = None,
+    force: flags.Force = False,
     as_json: flags.Json = False,
     ignore: flags.Ignore = None,
     keep: flags.Keep = None,
@@ -303,9 +316,11 @@ def rank(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
+        from featwalk._cli.output import claim_outputs
         from featwalk._cli.ranking import parse_k, run_rank
         from featwalk._cli.reading import Source
 
+        claim_outputs(terminal, file.paths, force, out=out)
         settings = {"task": task, "ranking": ranking, "k": parse_k(k), "cv": cv}
         source = Source.of(
             file,
@@ -336,6 +351,7 @@ def slices(
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Also draw it, as PNG, SVG or PDF.")
     ] = None,
+    force: flags.Force = False,
     objective: Annotated[str | None, Option(help=flags.OBJECTIVES, show_default="cfs")] = None,
     search: Annotated[
         str | None, Option(help=flags.SEARCHES, show_default="best-first; guided for forest")
@@ -359,10 +375,12 @@ def slices(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
+        from featwalk._cli.output import claim_outputs
         from featwalk._cli.reading import Source
         from featwalk._cli.settings import on_cluster
         from featwalk._cli.slicing import make_selector, run_slicing
 
+        claim_outputs(terminal, file.paths, force, plot=plot)
         shared = {"task": task, "cv": cv, "random_state": seed, "n_jobs": jobs}
         selector = make_selector(objective, search, ranking, k, **shared)
         source = Source.of(

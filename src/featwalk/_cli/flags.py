@@ -28,6 +28,9 @@ Event = Annotated[
 ]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JSON.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")]
+Force = Annotated[
+    bool, Option("--force", help="Replace a file that is not featwalk's own result, page or plot.")
+]
 Checkpoint = Annotated[
     Path | None, Option(metavar="FOLDER", help="Keep finished work, so that a rerun resumes.")
 ]

@@ -1,6 +1,8 @@
 """Where output may go, and how a result gets there."""
 
+import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +14,55 @@ from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError
 from featwalk._io.file import STANDARD_INPUT
 from featwalk._io.result_file import write_result
+
+PLOT_CREATOR = "Drawn by featwalk"  # In a plot's metadata.
+# What only featwalk's own files hold near one of their ends, and their name, by the flag that
+# writes them. A table from ``apply`` has no such mark.
+_OWN_FILES = {
+    "out": (rb'\A\{\s*"format": \d+,\s*"featwalk": "', "result"),
+    "report": (rb"(?s)\A<!doctype html>.*default-src 'none'.*<title>Which columns ", "report"),
+    "plot": (rb"(?s)\A(\x89PNG|%PDF|<\?xml).*" + PLOT_CREATOR.encode(), "plot"),
+}
+_END_BYTES = 2**16
+
+
+def claim_outputs(
+    terminal: Terminal,
+    inputs: Sequence[Path],
+    force: bool,
+    checkpoint: Path | None = None,
+    **outputs: Path | None,
+) -> None:
+    """Check a command's outputs before its work starts, so that a mistake costs no file.
+
+    Without ``force``, a flag replaces only what featwalk wrote for that same flag. The terminal
+    is told of them all, so that after Ctrl-C it can say what was saved.
+    """
+    check_destinations(inputs, **outputs)
+    for flag, out in outputs.items():
+        mark, kind = _OWN_FILES[flag]
+        if out and not force and holds_data(out) and not _is_own(out, mark):
+            raise InputError(
+                f"--{flag} {out} exists, and is not a featwalk {kind}. Choose another file, or add "
+                "--force to replace it."
+            )
+    terminal.watch(*outputs.values(), checkpoint)
+
+
+def holds_data(out: Path) -> bool:
+    """Whether to write there would lose something. A pipe or an empty file has nothing to lose."""
+    return out.is_file() and out.stat().st_size > 0
+
+
+def _is_own(path: Path, mark: bytes) -> bool:
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        ends = file.read(_END_BYTES)
+        file.seek(max(file.tell(), path.stat().st_size - _END_BYTES))  # A PDF's metadata is last.
+        if re.search(mark, ends + file.read()):
+            if ends.startswith(b"{"):
+                json.loads(path.read_bytes())  # This fails for a log of several results.
+            return True
+    return False
 
 
 def check_destinations(inputs: Sequence[Path], **outputs: Path | None) -> None:

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from featwalk._cli.output import check_destinations
+from featwalk._cli.output import PLOT_CREATOR, check_destinations
 from featwalk._core.checks import check_option
 from featwalk._core.files import write_atomically
 from featwalk._io.file import File
@@ -22,5 +22,6 @@ def check_plot(plot: Path, table: File) -> None:
 
 def write_plot(plot: Path, figure: "Figure", dpi: int) -> None:
     image = io.BytesIO()
-    figure.savefig(image, format=plot.suffix.lower().removeprefix("."), dpi=dpi)
+    form = plot.suffix.lower().removeprefix(".")
+    figure.savefig(image, format=form, dpi=dpi, metadata={"Creator": PLOT_CREATOR})
     write_atomically(plot, image.getvalue())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._cli.output import check_destinations, deliver_result
+from featwalk._cli.output import deliver_result
 from featwalk._cli.reading import Source, read_dataset
 from featwalk._cli.settings import folds_for
 from featwalk._cli.terminal import Terminal
@@ -32,7 +32,6 @@ def run_rank(
     jobs: int,
     out: Path | None,
 ) -> None:
-    check_destinations(source.file.paths, out=out)
     selector = RankSelector(**settings, random_state=seed, n_jobs=jobs)
     selector.cv = folds_for(selector.cv, source)
     data, reading = read_dataset(terminal, source, selector.task)

@@ -3,7 +3,8 @@
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, Self
 
 from rich.cells import cell_len, set_cell_size
@@ -31,6 +32,7 @@ class Terminal(ExitStack):
         self.is_for_scripts = is_for_scripts
         self._warned: set[str] = set()
         self.warnings: list[Warning] = []  # Those shown so far.
+        self._watched: dict[Path, set[tuple[int, int]]] = {}  # Each one's state at the start.
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -45,7 +47,14 @@ class Terminal(ExitStack):
             self.note(f"Error: {error}")
             sys.exit(USER_ERROR)
         if isinstance(error, KeyboardInterrupt):
+            saved = [str(path) for path, old in self._watched.items() if _state(path) != old]
+            outcome = f"Saved {' and '.join(saved)}." if saved else "Nothing was saved."
+            self.note(f"Interrupted. {outcome}")
             sys.exit(INTERRUPTED)
+
+    def watch(self, *outputs: Path | None) -> None:
+        """After Ctrl-C, say which of these files and folders the command had written to."""
+        self._watched |= {path: _state(path) for path in outputs if path}
 
     def say(self, text: str = "") -> None:
         """Print a line of the result, unless the output is for scripts."""
@@ -101,3 +110,11 @@ class Terminal(ExitStack):
                     self.note(f"{status.done:4.0%} {status.stage}")
 
             yield show
+
+
+def _state(path: Path) -> set[tuple[int, int]]:
+    """The identity and the time of a file, or of each file in a folder."""
+    with suppress(OSError):
+        files = path.iterdir() if path.is_dir() else [path]
+        return {(status.st_ino, status.st_mtime_ns) for status in map(Path.stat, files)}
+    return set()

@@ -21,9 +21,18 @@ from featwalk._io.opening import LibsvmFile
 from featwalk._io.parquet_file import ParquetFile, as_text
 from featwalk._io.sheet import Sheet, numbering_repeats, transposed
 
-PARQUET_ENDINGS = (".parquet", ".pq")
-TEXT_ENDINGS = (".csv", ".tsv")
-UNWRITABLE_ENDINGS = (".xlsx", ".xls", ".ods", ".arff", ".json")
+PARQUET_ENDINGS = (".parquet", ".parq", ".pq", ".pqt")
+TAB_ENDINGS = (".tsv", ".tab")
+CSV_ENDINGS = (".csv", *TAB_ENDINGS)
+TEXT_ENDINGS = (*CSV_ENDINGS, ".txt", ".dat", ".data")
+LIBSVM_ENDINGS = (".libsvm", ".svm", ".svmlight")
+# Another program would take such a file for what its ending says, and fail on it.
+UNWRITABLE_ENDINGS = (
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".arff", ".json", ".jsonl", ".ndjson", ".html"),
+    *(".feather", ".arrow", ".ipc", ".orc", ".avro", ".h5", ".hdf5", ".db", ".sqlite", ".xml"),
+    *(".pkl", ".pickle", ".npy", ".npz", ".mat", ".rds", ".rdata", ".dta", ".sav", ".sas7bdat"),
+    *(".xpt", ".zip", ".bz2", ".xz", ".zst", ".lz4", ".7z", ".tar"),
+)
 
 _ONLY_PARQUET = "Only Parquet becomes Parquet: other cells have no types. Write .csv."
 
@@ -42,7 +51,10 @@ class Cut:
 
 def check_ending(out: Path | None) -> None:
     if _ending(out) in UNWRITABLE_ENDINGS:
-        raise InputError(f"apply does not write {_ending(out)} files. End --out in .csv or .tsv.")
+        raise InputError(
+            f"apply does not write {_ending(out)} files. End --out in .csv, .tsv or .csv.gz, or "
+            "for a Parquet table in .parquet."
+        )
     if _ending(out) in PARQUET_ENDINGS and _is_packed(out):
         raise InputError("Parquet is compressed already. End --out in .parquet.")
 
@@ -50,10 +62,12 @@ def check_ending(out: Path | None) -> None:
 def cut_table(
     opened: CsvFile | ParquetFile | Sheet, file: File, choose: Chooser, out: Path | None
 ) -> Cut:
-    """The ending of ``out`` decides the format. Without one that is known, the layout stays."""
+    """The ending of ``out`` decides the format. Without one that is known, the format stays."""
+    if _ending(out) in LIBSVM_ENDINGS:
+        raise InputError("Only a libsvm file becomes one. End --out in .csv or .tsv.")
     if isinstance(opened, ParquetFile) and not file.transpose:
         cut = _cut_parquet(opened, choose, out)
-    elif isinstance(opened, ParquetFile) and _ending(out) in PARQUET_ENDINGS:
+    elif isinstance(opened, ParquetFile) and _stays_parquet(out):
         cut = _cut_parquet_rows(opened, choose)
     elif _ending(out) in PARQUET_ENDINGS:
         raise InputError(_ONLY_PARQUET)
@@ -69,6 +83,15 @@ def _ending(out: Path | None) -> str:
     return Path(out.name.lower().removesuffix(".gz")).suffix if out else ""
 
 
+def _stays_parquet(out: Path | None) -> bool:
+    """A pipe gets text, as does a name that asks for it."""
+    if _ending(out) in PARQUET_ENDINGS:
+        return True
+    if out is None or out.is_relative_to("/dev") or (out.exists() and not out.is_file()):
+        return False
+    return _ending(out) not in TEXT_ENDINGS and not _is_packed(out)
+
+
 def _is_packed(out: Path | None) -> bool:
     return out is not None and out.suffix.lower() == ".gz"
 
@@ -79,7 +102,7 @@ def _packed(cut: Cut, out: Path | None) -> Cut:
 
 def _separator(out: Path | None, own: str) -> str:
     """In a .csv file a semicolon stays, since it may go with decimal commas."""
-    if _ending(out) == ".tsv":
+    if _ending(out) in TAB_ENDINGS:
         return "\t"
     if _ending(out) == ".csv" and own in ("\t", SPACE):
         return ","
@@ -125,7 +148,7 @@ def _cut_sheet(sheet: Sheet, file: File, choose: Chooser, writer: CsvWriter) -> 
 
 def _cut_parquet(opened: ParquetFile, choose: Chooser, out: Path | None) -> Cut:
     table = opened.table(choose(opened.names))
-    if _ending(out) in PARQUET_ENDINGS:
+    if _stays_parquet(out):
         return Cut(_as_parquet(table), table.column_names, len(table))
     writer = CsvWriter(_separator(out, ","))
     header = writer.line(pa.array(table.column_names))
@@ -154,8 +177,11 @@ def cut_libsvm(opened: LibsvmFile, names: list[str], target: str, out: Path | No
         raise InputError(_ONLY_PARQUET)
     if others := [name for name in names if not name.isdecimal()]:
         raise InputError(f"The table lacks {listing(others)}: in libsvm, columns have numbers.")
-    n_rows = len(read_libsvm(opened.text).target)  # This checks every line.
-    if _ending(out) in TEXT_ENDINGS:
+    table = read_libsvm(opened.text)  # This checks every line.
+    n_rows = len(table.target)
+    if table.groups is not None:
+        names = [GROUPS, *names]
+    if _ending(out) in CSV_ENDINGS:
         check_cells(n_rows * len(names))
         writer = CsvWriter(_separator(out, ","))
         lines = [writer.line(pa.array([*names, target]))]
@@ -163,7 +189,7 @@ def cut_libsvm(opened: LibsvmFile, names: list[str], target: str, out: Path | No
             lines.append(writer.separator.join([*(cells.get(name, "0") for name in names), label]))
     else:
         writer = CsvWriter(SPACE)
-        kept = {*names, GROUPS}
+        kept = set(names)
         lines = []
         for label, cells in _libsvm_rows(opened):
             pairs = [f"{name}:{value}" for name, value in cells.items() if name in kept]

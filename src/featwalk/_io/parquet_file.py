@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +45,27 @@ class ParquetFile:
         kind = self._schema.field(place).type
         return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
 
+    def is_category(self, place: int) -> bool:
+        """Whether the file declares categories, as for pandas' category dtype or R's factor."""
+        is_dictionary = pa.types.is_dictionary(self._schema.field(place).type)
+        return is_dictionary or self.names[place] in self._pandas_categories
+
+    def is_ordered(self, place: int) -> bool:
+        """Whether they are declared to be in order, as low, medium and high are."""
+        by_arrow = getattr(self._schema.field(place).type, "ordered", False)
+        return by_arrow or self._pandas_categories.get(self.names[place], False)
+
+    @cached_property
+    def _pandas_categories(self) -> dict[str, bool]:
+        """Whether each is ordered. Arrow restores a dictionary only if its values are text."""
+        with suppress(KeyError, TypeError, ValueError):  # pandas did not write the file.
+            return {
+                each["field_name"]: each["metadata"]["ordered"]
+                for each in self._schema.pandas_metadata["columns"]
+                if each["pandas_type"] == "categorical"
+            }
+        return {}
+
     def column(self, place: int) -> pa.ChunkedArray:
         with _naming_the_cause():
             cells = self._file.reader.read_column(place)
@@ -66,7 +89,9 @@ class ParquetFile:
         places = sorted(range(len(self.names)), key=lambda place: self.names[place] not in index)
         names = [self.names[place] for place in places]
         header = ["" if name.startswith(UNNAMED_INDEX) else name for name in names]
-        return text_sheet(header, [as_text(self.column(place)) for place in places])
+        sheet = text_sheet(header, [as_text(self.column(place)) for place in places])
+        declared = {new for new, old in enumerate(places) if self.is_category(old)}
+        return replace(sheet, categorical=declared)
 
 
 def _pandas_metadata(stored: bytes, fields: list[pa.Field]) -> str:
@@ -131,8 +156,15 @@ def as_numbers(cells: pa.ChunkedArray) -> Floats | None:
     return None if is_whole and (np.abs(values) > MAX_EXACT_INTEGER - 1).any() else values
 
 
+def as_ranks(cells: pa.ChunkedArray) -> Floats | None:
+    """Ordered categories as their places in that order. Numbers are in order as they are."""
+    if not pa.types.is_dictionary(cells.type):
+        return as_numbers(cells)
+    return _as_floats(cells.combine_chunks().indices)
+
+
 def _as_floats(cells: pa.ChunkedArray) -> Floats:
-    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy())
+    return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.Array:

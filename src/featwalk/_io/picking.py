@@ -1,9 +1,10 @@
 """Pick the columns that the flags ask for out of a file, whatever its format."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,7 +23,14 @@ from featwalk._io.libsvm_file import GROUPS, read_libsvm
 from featwalk._io.limits import check_cells
 from featwalk._io.names import Header
 from featwalk._io.opening import LibsvmFile, as_sheet, open_table
-from featwalk._io.parquet_file import UNNAMED_INDEX, ParquetFile, as_numbers, as_text, text_sheet
+from featwalk._io.parquet_file import (
+    UNNAMED_INDEX,
+    ParquetFile,
+    as_numbers,
+    as_ranks,
+    as_text,
+    text_sheet,
+)
 from featwalk._io.roles import Roles
 from featwalk._io.sheet import Block, Sheet
 from featwalk._io.target_file import with_target_file
@@ -47,6 +55,9 @@ class Picked:
     sparse_features: Any = None  # (row, feature) A sparse matrix, from libsvm's format.
     # (column, row) The array that holds ``columns``, the features first. The table reuses it.
     matrix: Floats | None = None
+    # The columns whose type the file declares.
+    categorical: Collection[str] = ()
+    numeric: Collection[str] = ()
 
 
 def pick_columns(file: File, roles: Roles) -> Picked:
@@ -110,6 +121,8 @@ def _from_sheet(sheet: Sheet, roles: Roles, file: File) -> Picked:
         notes,
         n_skipped=reader.n_skipped,
         matrix=reader.matrix,
+        categorical={names[place] for place in sheet.categorical},
+        numeric={names[place] for place in sheet.numeric},
     )
 
 
@@ -140,13 +153,20 @@ def _from_parquet(parquet: ParquetFile, roles: Roles, file: File) -> Picked:
     columns = {}
     texts = {}
     codes = []
+    declared = []
     for place, name in enumerate(parquet.names):
         if name not in used:
             continue
         if parquet.is_nested(place):
             raise InputError(f"Column {name!r} holds lists or structs. Unpack it into columns.")
         cells = parquet.column(place)
-        numbers = as_numbers(cells)
+        if parquet.is_ordered(place) and name not in roles.outcomes:
+            numbers = as_ranks(cells)
+        elif parquet.is_category(place) and name != roles.time:
+            numbers = None
+            declared.append(name)
+        else:
+            numbers = as_numbers(cells)
         if numbers is not None:
             columns[name] = Column(numbers)
             continue
@@ -158,12 +178,14 @@ def _from_parquet(parquet: ParquetFile, roles: Roles, file: File) -> Picked:
     if texts:
         places = {name: place for place, name in enumerate(texts)}
         wanted = _wanted(places, roles, as_text=codes, target=None)
-        columns |= ColumnReader(text_sheet(list(texts), list(texts.values())), wanted, file).read()
+        sheet = text_sheet(list(texts), list(texts.values()))
+        sheet = replace(sheet, categorical={places[name] for name in declared})
+        columns |= ColumnReader(sheet, wanted, file).read()
 
     notes = []
     if left_out := [name for name in nested if name not in roles.ignore]:
         notes.append(f"Left out {listing(left_out)}: lists or structs. Unpack them into columns.")
-    return Picked("Parquet", roles, features, columns, notes)
+    return Picked("Parquet", roles, features, columns, notes, categorical=declared)
 
 
 def _from_libsvm(opened: LibsvmFile, roles: Roles) -> Picked:
@@ -177,9 +199,15 @@ def _from_libsvm(opened: LibsvmFile, roles: Roles) -> Picked:
             "another column. Give --target a new name, such as 'label'."
         )
     roles = roles.spelled_as(Header([*columns, *libsvm.names]))
+    notes = []
+    has_queries = libsvm.groups is not None and len(np.unique(libsvm.groups)) > 1
+    is_overruled = roles.groups or roles.time or GROUPS in (*roles.special, *roles.ignore)
+    if has_queries and not is_overruled:
+        roles = replace(roles, groups=GROUPS)
+        notes.append(f"Rows with one {GROUPS} are a group. --ignore {GROUPS} turns that off.")
     features = roles.features(libsvm.names)
     places = {name: place for place, name in enumerate(libsvm.names)}
     for name in places.keys() & roles.special:
         columns[name] = Column(libsvm.matrix[:, places[name]].toarray().ravel())
     matrix = libsvm.matrix[:, [places[name] for name in features]]
-    return Picked("libsvm", roles, features, columns, sparse_features=matrix)
+    return Picked("libsvm", roles, features, columns, notes, sparse_features=matrix)

@@ -27,7 +27,8 @@ class Reading:
     groups: NDArray[Any] | None  # Or the times, since rows of one time belong together too.
     by: NDArray[Any] | None  # The --by column, at whose changes ``featwalk slices`` cuts.
     identifiers: list[str]  # Columns that were left out, as every row has its own value.
-    has_labels: bool  # Whether a flag says that the target is categorical.
+    has_labels: bool  # Whether a flag or the file says that the target is categorical.
+    has_quantities: bool  # Whether the file says that it is numeric, and it has over two values.
     notes: list[str]  # For the user, on how the file was read.
 
     @property
@@ -49,7 +50,7 @@ def read_file(file: File, roles: Roles) -> Reading:
         raise InputError("The file has a header but no rows.")
     if not len(rows):
         raise InputError(f"The target {outcomes} is empty in every row.")
-    refuse_totals(picked, last_row=int(rows[-1]))
+    refuse_totals(picked, rows)
     if n_dropped:
         notes.append(f"Dropped {counted(n_dropped, 'row')} with no {outcomes}.")
     if roles.time is not None:
@@ -70,7 +71,10 @@ def read_file(file: File, roles: Roles) -> Reading:
         groups=special.get(roles.groups or roles.time or ""),
         by=special.get(roles.by or ""),
         identifiers=identifiers,
-        has_labels=any(name in roles.categorical for name in roles.targets),
+        has_labels=any(name in (*roles.categorical, *picked.categorical) for name in roles.targets),
+        has_quantities=roles.event is None
+        and all(name in picked.numeric for name in roles.targets)
+        and any(len(set(special[name].tolist())) > 2 for name in roles.targets),
         notes=[_summary(file, picked.form, table), *notes],
     )
 

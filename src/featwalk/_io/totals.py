@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featwalk._core.arrays import Floats
+from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
 from featwalk._io.picking import Picked
 
@@ -10,14 +10,14 @@ MIN_TERMS = 5  # With fewer values to add up, a small count may equal their sum 
 TOLERANCE = 1e-3  # Relative, since a spreadsheet saves its cells rounded.
 
 
-def refuse_totals(picked: Picked, last_row: int) -> None:
+def refuse_totals(picked: Picked, rows: Indices) -> None:
     """Raise if that row holds the sum of the rows above, in the target and in another column."""
 
     def is_totalled(name: str) -> bool:
         column = picked.columns.get(name)  # Sparse features are not among them.
         if column is None or column.categories is not None:
             return False
-        return _ends_in_total(column.values[: last_row + 1])
+        return _ends_in_total(column.values[rows])
 
     target = picked.roles.target
     if not is_totalled(target):

@@ -71,7 +71,7 @@ def test_rows_with_too_little_history_draw_a_warning():
         ({"unit": None}, fleet(), "repeats a time.*unit="),
         ({"unit": "engine"}, fleet(), "unit names 'engine'"),
         ({}, fleet().assign(machine=[None] + ["m"] * 359), "unit.*is empty in 1 row"),
-        ({}, fleet().astype({"hour": str}), "time must hold numbers or dates"),
+        ({}, fleet().assign(hour="noon"), "time must hold numbers or dates"),
     ],
 )
 def test_an_unknown_order_is_refused(changes, log, message):

@@ -21,4 +21,15 @@ def output_frame(estimator: Any, frame: Any) -> Any:
     """
     if requested_output(estimator) != "pandas":
         return frame
-    return nw.from_native(frame, eager_only=True).to_pandas()
+    return with_narrow_integers(nw.from_native(frame, eager_only=True)).to_pandas()
+
+
+def with_narrow_integers(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
+    """NumPy and pandas lack integers of 128 bits. They get 64, or are floats if they need more."""
+    if not frame.implementation.is_polars():
+        return frame
+    for name, dtype in frame.schema.items():
+        if dtype in (nw.Int128, nw.UInt128):
+            fits = (frame[name].cast(nw.Float64).abs() < 2.0**63).all()
+            frame = frame.with_columns(frame[name].cast(nw.Int64 if fits else nw.Float64))
+    return frame

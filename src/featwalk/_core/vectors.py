@@ -13,6 +13,8 @@ from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError, counted
 from featwalk._core.table import exact_cells, is_missing, number_categories, standard_spelling
 
+_LISTS = (list, tuple, set, frozenset, dict, np.ndarray)
+
 
 class Vector(NamedTuple):
     values: NDArray[Any]
@@ -61,6 +63,7 @@ def numbers_or_text(values: NDArray[Any], called: str) -> NDArray[Any]:
 
     Messages speak of them as ``called``.
     """
+    _refuse_lists(values, called)
     _refuse_gaps(values, called)
     if values.dtype == object:
         values = _with_natural_dtype(values, called)
@@ -92,6 +95,15 @@ def merge_spellings(labels: NDArray[Any], *, keep_lone_spellings: bool) -> NDArr
             for standard, given in zip(spellings, distinct.tolist(), strict=True)
         ]
     return np.asarray(np.array(spellings)[inverse])
+
+
+def _refuse_lists(values: NDArray[Any], called: str) -> None:
+    if values.dtype == object and any(isinstance(each, _LISTS) for each in values):
+        raise InputError(
+            f"{called} holds lists, and needs one value for each row. For several labels to a row, "
+            "pass a column of 0 and 1 for each label, as MultiLabelBinarizer().fit_transform(y) "
+            "gives."
+        )
 
 
 def _with_natural_dtype(objects: NDArray[Any], called: str) -> NDArray[Any]:

@@ -9,14 +9,15 @@ import pyarrow as pa
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import InputError
 from featwalk._core.doubts import warn
+from featwalk._core.table.text import MARKS, MISSING, tidied
 from featwalk._io.categories import Column, check_spellings, read_categories
 from featwalk._io.dates import read_dates, read_declared_dates
 from featwalk._io.file import File
 from featwalk._io.limits import check_cells
-from featwalk._io.numbers import MARKS, Numerals
+from featwalk._io.numbers import Numerals
 from featwalk._io.plain_numbers import PlainColumn, read_block
 from featwalk._io.sheet import Block, Sheet, as_mask
-from featwalk._io.text_column import MISSING, TextColumn, cell_at, tidied
+from featwalk._io.text_column import TextColumn, cell_at
 
 # A column is taken for numbers with a typo if text has at most this share of its cells,
 MAX_STRAY_SHARE = 0.1

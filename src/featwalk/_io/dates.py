@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
 from featwalk._core.doubts import warn
+from featwalk._core.table.text import matching
 from featwalk._io.file import File
-from featwalk._io.numbers import matching
 from featwalk._io.sheet import as_mask
 from featwalk._io.text_column import TextColumn
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from featwalk._core.checks import InputError, check_count, check_option
+from featwalk._core.table.text import MARKS, MISSING
 from featwalk._io.arff_file import is_arff, read_arff
 from featwalk._io.content import Content, Text
 from featwalk._io.csv_file import CsvFile
@@ -10,10 +11,8 @@ from featwalk._io.dates import LAYOUTS_BY_ORDER
 from featwalk._io.file import File
 from featwalk._io.header import column_names
 from featwalk._io.libsvm_file import looks_like_libsvm
-from featwalk._io.numbers import MARKS
 from featwalk._io.parquet_file import PARQUET_START, ParquetFile
 from featwalk._io.sheet import Sheet, numbering_repeats, transposed
-from featwalk._io.text_column import MISSING
 from featwalk._io.workbook import XLS_START, ZIP_START, read_workbook
 
 

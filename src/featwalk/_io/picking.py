@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError, listing
 from featwalk._core.table import check_shape
+from featwalk._core.table.text import tidied
 from featwalk._io.categories import Column
 from featwalk._io.columns import ColumnReader, Wanted
 from featwalk._io.csv_file import CsvFile
@@ -34,7 +35,6 @@ from featwalk._io.parquet_file import (
 from featwalk._io.roles import Roles
 from featwalk._io.sheet import Block, Sheet
 from featwalk._io.target_file import with_target_file
-from featwalk._io.text_column import tidied
 
 # Numerals that Parquet holds as text are codes, if there are at most this many distinct ones.
 MAX_CODES = 20

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featwalk._core.arrays import Floats, Indices
+from featwalk._core.table.text import tidied
 from featwalk._io.sheet import Block
-from featwalk._io.text_column import tidied
 
 # From here on, floats cannot tell all whole numbers apart.
 MAX_EXACT_INTEGER = 2**53

@@ -1,30 +1,14 @@
 """A column of text as its distinct values, so that each is looked at once."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.table.text import tidied
 
 MAX_SHOWN_CHARACTERS = 60
-MISSING_WORDS = ["?", "na", "n/a", "#n/a", "nan", "null"]
-# An empty cell, and those words in every mix of upper and lower case.
-MISSING = sorted(
-    {
-        "".join(letters)
-        for word in ["", *MISSING_WORDS]
-        for letters in product(*zip(word, word.upper(), strict=True))
-    }
-)
-
-
-def tidied(cells: pa.Array, missing: list[str] = MISSING) -> pa.Array:
-    """The cells without the spaces or zero bytes that pad them, and a null for each missing one."""
-    trimmed = pc.utf8_trim_whitespace(pc.utf8_rtrim(cells, "\0"))
-    return pc.if_else(pc.is_in(trimmed, pa.array(missing)), None, trimmed)
 
 
 @dataclass(frozen=True)

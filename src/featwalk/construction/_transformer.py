@@ -205,7 +205,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             frame stays one, since an array would turn its categories into numbers.
         """
         check_is_fitted(self, "n_features_in_")
-        table = self._read(X)
+        table = self._read(X, numeric=self._numeric)
         check_columns(self, table.source)
         for index in self._numeric:
             if table.categorical[index] and not np.isnan(table.numbers[index]).all():
@@ -246,12 +246,12 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             names.append(name)
         return np.array(names, object)
 
-    def _read(self, X: Any) -> Table:
+    def _read(self, X: Any, numeric: Collection[int] = ()) -> Table:
         if sparse.issparse(X):
             raise InputError(
                 "The new features are dense, so sparse X is refused. Pass X.toarray()."
             )
-        return read_table(X, self.categorical_features)
+        return read_table(X, self.categorical_features, numeric=numeric)
 
     def _ordering_columns(self, table: Table) -> list[int]:
         """Those of ``unit`` and ``time``, where they are set."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Flag, auto
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
@@ -17,6 +18,15 @@ from featwalk._core.checks import InputError
 from featwalk._core.table.references import ColumnFinder
 
 
+class Origin(Flag):
+    """What a column's cells were before they became numbers. A date held as text has two."""
+
+    PLAIN = 0
+    TEXT = auto()  # Strings, whatever they spell. A category dtype is not text.
+    DATE = auto()  # Dates, timestamps or periods, which become seconds since 1970 in UTC.
+    DURATION = auto()  # Durations or times of day, which become seconds.
+
+
 @dataclass(frozen=True)
 class Table:
     """The user's X, both as it was given and as numbers.
@@ -30,6 +40,7 @@ class Table:
     categorical: Mask
     n_rows: int
     codebooks: Sequence[list[str] | None] = ()  # One for each column, or none. See ``codebook``.
+    origins: Sequence[Origin] = ()  # One for each column, or none if all are plain.
 
     @property
     def n_columns(self) -> int:
@@ -69,15 +80,21 @@ class Table:
         """The texts that a column's 0, 1, 2 and so on stand for. None if it holds plain numbers."""
         return self.codebooks[index] if self.codebooks else None
 
+    def came_from(self, origin: Origin) -> Mask:
+        """The columns whose cells were of this kind, or of any of several joined by ``|``."""
+        if not any(self.origins):
+            return np.zeros(self.n_columns, bool)
+        return np.array([bool(each & origin) for each in self.origins])
+
     def quantities(self) -> Mask:
         """The columns that hold numbers, and no mere order such as dates or ordered categories."""
-        if nw.dependencies.is_into_dataframe(self.source):
-            dtypes = nw.from_native(self.source, eager_only=True).schema.dtypes()
-            is_time = np.array([dtype.is_temporal() for dtype in dtypes])
-        else:
-            is_time = np.array(self.source.dtype.kind in "mM")
+        is_time = self.came_from(Origin.DATE | Origin.DURATION)
         is_coded = [self.codebook(index) is not None for index in range(self.n_columns)]
         return np.asarray(~(self.categorical | is_time | is_coded))
+
+    def with_categories(self, columns: Mask) -> "Table":
+        """The same table, with each distinct number in these columns as a category."""
+        return replace(self, categorical=self.categorical | columns)
 
     def take(self, rows: Indices) -> "Table":
         """The table of these rows. Categories keep their numbers."""
@@ -104,6 +121,7 @@ class Table:
             categorical=self.categorical[kept],
             n_rows=self.n_rows,
             codebooks=[self.codebook(i) for i in kept],
+            origins=[self.origins[i] for i in kept] if self.origins else (),
         )
 
     def indices(self, columns: Any, parameter: str) -> Indices:

@@ -1,6 +1,8 @@
 """Turn one column of any type into numbers."""
 
 import unicodedata
+from datetime import UTC, date, datetime, time, timedelta
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -8,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Mask
-from featwalk._core.checks import InputError, listing
-from featwalk._core.doubts import warn
+from featwalk._core.checks import InputError
+from featwalk._core.table.base import Origin
 from featwalk._core.table.integers import (
     distinct_floats,
     exact_cells,
@@ -17,10 +19,13 @@ from featwalk._core.table.integers import (
     has_long_integers,
 )
 
-# Text with no more distinct values than this is plainly categories, even if it spells numbers.
-MAX_OBVIOUS_CATEGORIES = 20
-# Where at most this share of the cells are no numbers, they are likely marks for a gap, like "?".
-MAX_STRAY_TEXT_SHARE = 0.1
+
+class TextAs(Enum):
+    """How a column's text is read."""
+
+    CATEGORIES = auto()  # Whatever it spells.
+    NUMBERS = auto()  # Or dates, if it spells them.
+    EITHER = auto()  # The same, but a few distinct integers are categories.
 
 
 class Encoded(NamedTuple):
@@ -31,34 +36,36 @@ class Encoded(NamedTuple):
     codebook: list[str] | None = None  # The texts that 0, 1, 2 and so on stand for.
     # The exact cells, if they are whole numbers that ``numbers`` can only come close to.
     long_integers: NDArray[Any] | None = None
+    origin: Origin = Origin.PLAIN
 
     def as_categories(self) -> "Encoded":
         """The same column, which the user has declared to be categorical."""
         if self.long_integers is None:
             return self._replace(is_categorical=True)
         # With a codebook, so that the batches of a partial fit agree on which code is which.
-        return _encode_by_text(self.long_integers, np.isnan(self.numbers), is_categorical=True)
+        return _encode_by_text(self.long_integers, np.isnan(self.numbers))
 
 
-def encode_series(series: nw.Series[Any]) -> Encoded:
+def encode_series(series: nw.Series[Any], text_as: TextAs) -> Encoded:
     """Encode a data frame's column, as its dtype says."""
     dtype = series.dtype
-    native = series.to_native()
     if dtype.is_nested():
         raise InputError(f"Column {series.name!r} holds lists or structs. Unpack it, or drop it.")
-    if nw.dependencies.is_pandas_series(native) and getattr(native.dtype, "ordered", False):
-        return _encode_ordered_categories(native)
     if dtype in (nw.Categorical, nw.Enum):
-        return _encode_by_text(
-            exact_cells(series), series.is_null().to_numpy(), is_categorical=True
-        )
-    if dtype == nw.Datetime:
-        series = series.dt.replace_time_zone(None)
-    return encode_cells(exact_cells(series), series.name, is_text=dtype == nw.String)
+        missing = series.is_null().to_numpy()
+        order = _declared_order(series)
+        if order is None:
+            return _encode_by_text(exact_cells(series), missing)
+        return _encode_ranks(series.to_list(), missing, order)
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if text_as is TextAs.EITHER and dtype != nw.String:
+        text_as = TextAs.NUMBERS
+    return encode_cells(exact_cells(series), series.name, text_as)
 
 
-def encode_cells(cells: NDArray[Any], name: Any, *, is_text: bool = False) -> Encoded:
-    """Encode a 1-D array. With ``is_text`` its cells are categories, even if they spell numbers."""
+def encode_cells(cells: NDArray[Any], name: Any, text_as: TextAs) -> Encoded:
+    """Encode a 1-D array."""
     kind = cells.dtype.kind
     if has_long_integers(cells):
         return Encoded(distinct_floats(cells), long_integers=cells)
@@ -66,10 +73,22 @@ def encode_cells(cells: NDArray[Any], name: Any, *, is_text: bool = False) -> En
         return Encoded(cells)
     if kind == "c":
         raise InputError(f"Complex data not supported: split column {name!r} into real ones.")
-    if kind in "mM":  # Durations and moments become seconds, whatever their unit.
-        durations = cells - np.datetime64(0, "s") if kind == "M" else cells
-        return Encoded(durations / np.timedelta64(1, "s"))
-    return _encode_objects(cells, name, is_text=is_text)
+    if kind == "M":
+        return Encoded((cells - np.datetime64(0, "s")) / np.timedelta64(1, "s"), origin=Origin.DATE)
+    if kind == "m":
+        return Encoded(cells / np.timedelta64(1, "s"), origin=Origin.DURATION)
+    missing = is_missing(cells)
+    present = cells[~missing]
+    if any(isinstance(cell, str) for cell in present):
+        encoded = _encode_text(cells, missing, name, text_as)
+        return encoded._replace(origin=encoded.origin | Origin.TEXT)
+    if len(present) and all(_is_date(cell) for cell in present):
+        return _encode_times(cells, missing, Origin.DATE)
+    if len(present) and all(isinstance(cell, time | timedelta) for cell in present):
+        return _encode_times(cells, missing, Origin.DURATION)
+    if text_as is not TextAs.EITHER and _are_numbers(present):
+        return _encode_number_objects(cells, missing)
+    return _encode_by_text(cells, missing)
 
 
 def is_missing(cells: NDArray[Any]) -> Mask:
@@ -83,7 +102,7 @@ def is_missing(cells: NDArray[Any]) -> Mask:
 
 def number_categories(cells: NDArray[Any], missing: Mask) -> Floats:
     """Number the distinct cells from 0, in the order of their text. Missing ones become NaN."""
-    return _encode_by_text(cells, missing, is_categorical=True).numbers
+    return _encode_by_text(cells, missing).numbers
 
 
 def standard_spelling(text: str) -> str:
@@ -91,29 +110,44 @@ def standard_spelling(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _encode_objects(cells: NDArray[Any], name: Any, *, is_text: bool) -> Encoded:
-    """Python objects or strings, which may be dates, numbers or categories."""
-    missing = is_missing(cells)
-    present = cells[~missing]
-    if len(present) and all(_is_date_or_period(cell) for cell in present):
-        return _encode_by_text(cells, missing, is_categorical=False)  # Their text sorts by time.
-    if is_text and len(set(present)) <= MAX_OBVIOUS_CATEGORIES:
-        return _encode_by_text(cells, missing, is_categorical=True)
-    not_numbers = _not_numbers(present)
-    if not not_numbers and not is_text:
-        return _encode_number_objects(cells, missing)
-    if 0 < len(not_numbers) <= MAX_STRAY_TEXT_SHARE * len(present):
-        examples = listing(sorted(set(not_numbers)), most=3)
-        warn(
-            "reading",
-            f"Column {name!r} is mostly numbers but also holds {examples}, "
-            "so it is treated as categories. Make those cells NaN to use it as numbers.",
-        )
-    return _encode_by_text(cells, missing, is_categorical=True)
+def _encode_text(cells: NDArray[Any], missing: Mask, name: Any, text_as: TextAs) -> Encoded:
+    """Strings, perhaps among other objects, which may spell numbers, dates or categories."""
+    if text_as is TextAs.CATEGORIES:
+        return _encode_by_text(cells, missing)
+    from featwalk._core.table.text_types import parse_texts
+
+    texts = [str(cell) for cell in cells[~missing]]
+    parsed = parse_texts(texts, name, favours_categories=text_as is TextAs.EITHER)
+    if parsed is None:
+        return _encode_by_text(cells, missing)
+    numbers = np.full(len(cells), np.nan)
+    numbers[~missing] = parsed.values
+    return Encoded(numbers, origin=Origin.DATE if parsed.are_dates else Origin.PLAIN)
+
+
+def _encode_times(cells: NDArray[Any], missing: Mask, origin: Origin) -> Encoded:
+    numbers = np.full(len(cells), np.nan)
+    numbers[~missing] = [_seconds(cell) for cell in cells[~missing]]
+    return Encoded(numbers, origin=origin)
+
+
+def _seconds(cell: Any) -> float:
+    """The number that the same value has in a column of dates or durations."""
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, time):
+        return _seconds(datetime.combine(date(1970, 1, 1), cell))
+    if isinstance(cell, datetime):
+        return (cell if cell.tzinfo else cell.replace(tzinfo=UTC)).timestamp()
+    if isinstance(cell, date):
+        return _seconds(datetime.combine(cell, time()))
+    if isinstance(cell, np.datetime64):
+        return float((cell - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    return _seconds(cell.start_time)  # A pandas period.
 
 
 def _encode_number_objects(cells: NDArray[Any], missing: Mask) -> Encoded:
-    """Python objects or strings that can all be read as numbers."""
+    """Python objects that can all be read as numbers."""
     numbers = np.full(len(cells), np.nan)
     numbers[~missing] = cells[~missing].astype(float)
     if not exceeds_float_precision(numbers):
@@ -128,7 +162,7 @@ def _encode_number_objects(cells: NDArray[Any], missing: Mask) -> Encoded:
     return Encoded(numbers, long_integers=integers)
 
 
-def _encode_by_text(cells: NDArray[Any], missing: Mask, *, is_categorical: bool) -> Encoded:
+def _encode_by_text(cells: NDArray[Any], missing: Mask) -> Encoded:
     texts = [str(cell) for cell in cells[~missing]]
     spelling_by_text = {text: standard_spelling(text) for text in set(texts)}
     codebook = sorted(set(spelling_by_text.values()))
@@ -136,30 +170,38 @@ def _encode_by_text(cells: NDArray[Any], missing: Mask, *, is_categorical: bool)
     code_by_text = {text: code_by_spelling[each] for text, each in spelling_by_text.items()}
     numbers = np.full(len(cells), np.nan)
     numbers[~missing] = [code_by_text[text] for text in texts]
-    return Encoded(numbers, is_categorical, codebook)
+    return Encoded(numbers, is_categorical=True, codebook=codebook)
 
 
-def _encode_ordered_categories(column: Any) -> Encoded:
-    """A pandas column of ordered categories becomes their ranks, which are split like numbers."""
-    texts = [standard_spelling(str(category)) for category in column.cat.categories]
+def _declared_order(series: nw.Series[Any]) -> list[Any] | None:
+    """The categories of a polars Enum, or of an ordered pandas category or Arrow dictionary."""
+    if isinstance(series.dtype, nw.Enum):
+        return list(series.dtype.categories)
+    native = series.to_native()
+    arrow_type = getattr(getattr(native, "dtype", None), "pyarrow_dtype", None)
+    if getattr(arrow_type or getattr(native, "type", None), "ordered", False):
+        return list(series.to_arrow().dictionary.to_pylist())
+    return None
+
+
+def _encode_ranks(cells: list[Any], missing: Mask, order: list[Any]) -> Encoded:
+    """Ordered categories become their ranks, which are split like numbers."""
+    texts = [standard_spelling(str(category)) for category in order]
     codebook = list(dict.fromkeys(texts))  # Two spellings share the rank of the first.
     rank_by_text = {text: rank for rank, text in enumerate(codebook)}
-    # pandas gives a missing cell the code -1, which picks the NaN at the end.
-    rank_by_code = np.array([*(rank_by_text[text] for text in texts), np.nan])
-    ranks = rank_by_code[column.cat.codes.to_numpy()]
-    return Encoded(ranks, is_categorical=False, codebook=codebook)
+    rank_of = {category: rank_by_text[text] for category, text in zip(order, texts, strict=True)}
+    ranks = [np.nan if gap else rank_of[cell] for cell, gap in zip(cells, missing, strict=True)]
+    return Encoded(np.array(ranks, float), codebook=codebook)
 
 
-def _is_date_or_period(cell: Any) -> bool:
-    return hasattr(cell, "isoformat") or hasattr(cell, "freqstr")
+def _is_date(cell: Any) -> bool:
+    return isinstance(cell, date | np.datetime64) or hasattr(cell, "freqstr")
 
 
-def _not_numbers(cells: NDArray[Any]) -> list[str]:
-    """The text of each cell that cannot be read as a number."""
-    texts = []
-    for cell in cells:
-        try:
+def _are_numbers(cells: NDArray[Any]) -> bool:
+    try:
+        for cell in cells:
             float(cell)
-        except (TypeError, ValueError):
-            texts.append(str(cell))
-    return texts
+    except (TypeError, ValueError):
+        return False
+    return True

@@ -52,6 +52,8 @@ def distinct_floats(integers: NDArray[Any]) -> Floats:
 
 def exact_cells(series: nw.Series[Any]) -> NDArray[Any]:
     """A series as an array. Long integers with gaps come as objects, and not as rounded floats."""
+    if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such dtype.
+        return np.array(series.to_list(), object)
     cells: NDArray[Any] = series.to_numpy()
     if cells.dtype.kind == "f" and not series.dtype.is_float() and exceeds_float_precision(cells):
         return np.array(series.to_list(), object)

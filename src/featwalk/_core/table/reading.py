@@ -1,6 +1,6 @@
 """Make a table of the user's X, and refuse one that cannot be used."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -14,6 +14,7 @@ from featwalk._core.checks import InputError, counted
 from featwalk._core.table.base import Table
 from featwalk._core.table.encoding import (
     Encoded,
+    TextAs,
     encode_cells,
     encode_series,
     is_missing,
@@ -31,16 +32,19 @@ MAX_ROWS = 100_000_000
 MAX_COLUMNS = 2_000_000
 
 
-def read_table(X: Any, categorical_features: Any = "from_dtype") -> Table:
+def read_table(
+    X: Any, categorical_features: Any = "from_dtype", *, numeric: Collection[int] = ()
+) -> Table:
     """Read an array, a sparse matrix or a data frame.
 
-    ``categorical_features`` refers to columns that are categories though their dtype is numeric.
+    ``categorical_features`` refers to columns that are categories whatever their cells spell.
+    ``numeric`` has the columns that earlier rows showed to be numbers: a few rows of text may not.
     """
     shape = getattr(X, "shape", ())
     if len(shape) == 2:
         check_shape(*shape)
     if nw.dependencies.is_into_dataframe(X):
-        table = _from_frame(X, categorical_features)
+        table = _from_frame(X, categorical_features, set(numeric))
     else:
         table = _from_array(X, categorical_features)
     _refuse_infinities(table)
@@ -89,7 +93,8 @@ def _from_array(X: Any, categorical_features: Any) -> Table:
     is_converted = isinstance(X, list | tuple) or np.ma.is_masked(X)
     if is_converted and source.dtype.kind == "f" and exceeds_float_precision(source):
         exact = np.where(np.isnan(source), np.nan, np.array(X, object))
-    return _from_encoded(source, _encode_array(exact), None, categorical_features)
+    declared = _declared_categorical(categorical_features, None, source.shape[1])
+    return _from_encoded(source, _encode_array(exact, declared), None, declared)
 
 
 def _from_sparse(source: Any, categorical_features: Any) -> Table:
@@ -108,16 +113,19 @@ def _from_sparse(source: Any, categorical_features: Any) -> Table:
     )
 
 
-def _from_frame(X: Any, categorical_features: Any) -> Table:
+def _from_frame(X: Any, categorical_features: Any, numeric: set[int]) -> Table:
     frame = nw.from_native(X, eager_only=True)
     if 0 in frame.shape:
         raise InputError(f"X is empty: its shape is {frame.shape}.")
+    declared = _declared_categorical(categorical_features, frame.columns, frame.shape[1])
     block = _as_one_array(X) if nw.dependencies.is_pandas_dataframe(X) else None
-    if block is None:
-        columns = [encode_series(series) for series in frame.iter_columns()]
-    else:
-        columns = _encode_array(block)
-    return _from_encoded(X, columns, frame.columns, categorical_features)
+    if block is not None:
+        return _from_encoded(X, _encode_array(block, declared), frame.columns, declared)
+    columns = []
+    for index, series in enumerate(frame.iter_columns()):
+        text_as = TextAs.NUMBERS if index in numeric else TextAs.EITHER
+        columns.append(encode_series(series, TextAs.CATEGORIES if declared[index] else text_as))
+    return _from_encoded(X, columns, frame.columns, declared)
 
 
 def _as_one_array(frame: Any) -> NDArray[Any] | None:
@@ -138,17 +146,20 @@ def _as_one_array(frame: Any) -> NDArray[Any] | None:
     return None if exceeds_float_precision(floats) else floats
 
 
-def _encode_array(array: NDArray[Any]) -> list[Encoded]:
+def _encode_array(array: NDArray[Any], declared: Mask) -> list[Encoded]:
     # One look at the whole array is far quicker than one at each of a million columns.
     if array.dtype.kind in "biuf" and not has_long_integers(array):
         return [Encoded(cells) for cells in array.T]
-    return [encode_cells(cells, index) for index, cells in enumerate(array.T)]
+    # One dtype serves all of an array's columns, so text is no sign of categories there.
+    return [
+        encode_cells(cells, index, TextAs.CATEGORIES if declared[index] else TextAs.NUMBERS)
+        for index, cells in enumerate(array.T)
+    ]
 
 
 def _from_encoded(
-    source: Any, columns: list[Encoded], names: Sequence[Any] | None, categorical_features: Any
+    source: Any, columns: list[Encoded], names: Sequence[Any] | None, declared: Mask
 ) -> Table:
-    declared = _declared_categorical(categorical_features, names, len(columns))
     columns = [
         column.as_categories() if is_declared else column
         for column, is_declared in zip(columns, declared, strict=True)
@@ -160,6 +171,7 @@ def _from_encoded(
         categorical=np.array([column.is_categorical for column in columns]),
         n_rows=len(columns[0].numbers),
         codebooks=[column.codebook for column in columns],
+        origins=[column.origin for column in columns],
     )
 
 

@@ -33,7 +33,7 @@ class ColumnFinder:
                 f"{parameter} must be a boolean mask or a list of column indices or names, "
                 f"not {columns!r}."
             )
-        items = list(columns)
+        items = [columns] if self._is_tuple_name(columns) else list(columns)
         if items and all(isinstance(item, bool | np.bool_) for item in items):
             if len(items) != self._n_columns:
                 raise InputError(
@@ -51,6 +51,16 @@ class ColumnFinder:
     def _index_by_name(self) -> dict[Any, int]:
         return {name: index for index, name in enumerate(self._names)}
 
+    def _is_tuple_name(self, item: Any) -> bool:
+        """Whether it is the name of one column of a pandas MultiIndex."""
+        return isinstance(item, tuple) and self._is_name(item)
+
+    def _is_name(self, item: Any) -> bool:
+        try:
+            return item in self._index_by_name
+        except TypeError:  # It is, or holds, a list.
+            return False
+
     def _index(self, item: Any, parameter: str) -> int:
         if isinstance(item, str):
             return self._index_of_name(item, parameter)
@@ -62,6 +72,8 @@ class ColumnFinder:
                 )
             if -self._n_columns <= int(item) < self._n_columns:
                 return int(item) % self._n_columns
+        elif self._is_name(item):  # A tuple, a date or the like.
+            return self._index_by_name[item]
         raise InputError(
             f"{parameter} holds {item!r}; use names, or indices below {self._n_columns}."
         )

@@ -7,15 +7,23 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from featwalk._core.arrays import Indices
+from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError, counted, listing
-from featwalk._core.doubts import warn
+from featwalk._core.doubts import collecting_doubts, warn
+from featwalk._core.table.base import Origin
+from featwalk._core.table.encoding import TextAs, encode_cells
 from featwalk._core.targets.base import Target
 from featwalk._core.targets.classes import Classes
 from featwalk._core.targets.numbers import Numbers
 from featwalk._core.targets.several import SeveralLabels, SeveralNumbers
 from featwalk._core.targets.survival import Survival
-from featwalk._core.task import CLASSIFICATION, REGRESSION, SURVIVAL, check_task
+from featwalk._core.task import (
+    CLASSIFICATION,
+    MAX_WHOLE_NUMBER_CLASSES,
+    REGRESSION,
+    SURVIVAL,
+    check_task,
+)
 from featwalk._core.vectors import Vector, merge_spellings, numbers_or_text, read_vector
 
 MAX_TARGETS = 1000
@@ -60,7 +68,7 @@ class GivenTarget(NamedTuple):
 
     def _single(self, rows: Indices, task_of: TaskOf) -> Target:
         called = f"The target {self.names[0]!r}" if self.names[0] else "The target y"
-        values = _checked_values(self.columns[0], rows, called)
+        values = _checked_values(self.columns[0], rows, called, task_of)
         task = task_of(values, self.columns[0].has_category_dtype)
         if (values == values[0]).all():
             raise InputError(
@@ -72,7 +80,7 @@ class GivenTarget(NamedTuple):
         names = [f"y{i}" if name is None else str(name) for i, name in enumerate(self.names)]
         called = [f"The target {name!r}" for name in names]
         columns = [
-            Vector(_checked_values(column, rows, subject), column.has_category_dtype)
+            Vector(_checked_values(column, rows, subject, task_of), column.has_category_dtype)
             for column, subject in zip(self.columns, called, strict=True)
         ]
         is_constant = np.array([(each.values == each.values[0]).all() for each in columns])
@@ -107,9 +115,28 @@ def _columns_of(y: Any) -> list[Any]:
     return list(cells.T) if cells.ndim == 2 and cells.shape[1] > 1 else [y]
 
 
-def _checked_values(column: Vector, rows: Indices, called: str) -> Any:
+def _checked_values(column: Vector, rows: Indices, called: str, task_of: TaskOf) -> Any:
     values = numbers_or_text(column.values[rows], called)
+    if values.dtype.kind in "UT" and not column.has_category_dtype:
+        numbers = _spelled_quantities(values, task_of)
+        if numbers is not None:
+            return numbers_or_text(numbers, called)
     return merge_spellings(values, keep_lone_spellings=True)
+
+
+def _spelled_quantities(texts: Any, task_of: TaskOf) -> Floats | None:
+    """The numbers that a target's text spells, if the task is regression or they are measurements.
+
+    Text is the usual way to give class labels, so integers and a few fractions stay labels.
+    """
+    with collecting_doubts() as doubts:
+        column = encode_cells(texts, "y", TextAs.NUMBERS)
+    if doubts or column.is_categorical or Origin.DATE in column.origin:
+        return None
+    distinct = np.unique(column.numbers[~np.isnan(column.numbers)])
+    are_measurements = len(distinct) > MAX_WHOLE_NUMBER_CLASSES and (distinct % 1).any()
+    task = task_of(distinct if are_measurements else texts, False)
+    return column.numbers if task == REGRESSION else None
 
 
 def _common_task(columns: dict[str, Vector], task_of: TaskOf) -> str:

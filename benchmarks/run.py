@@ -16,6 +16,7 @@ PARTS = {
     "scale": "speed.scale",
     "cluster": "speed.cluster",
     "planted": "calibration.planted",
+    "defaults": "planted.grid",
     "cli": "speed.command_line",
     "reading": "speed.reading",
     "classical": "speed.classical",

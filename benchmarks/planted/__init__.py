@@ -1,0 +1,1 @@
+"""Whether the defaults are right on ordinary tables whose truth is planted."""

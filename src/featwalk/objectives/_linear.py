@@ -18,8 +18,9 @@ MIN_ALPHA = 1e-6  # Some penalty is needed, since a category's terms always sum 
 class Linear(ModelObjective, BaseEstimator):  # type: ignore[misc]
     """Ridge regression for numbers, or logistic regression for classes, cross-validated.
 
-    Numbers are standardised, and a missing one becomes its column's mean. A category is one-hot
-    encoded, and is kept or dropped whole.
+    Numbers are standardised, and a missing one becomes its column's mean. So does an outlier
+    such as -9999, unless the target is extreme on its row too. A category is one-hot encoded, and
+    is kept or dropped whole.
 
     Parameters
     ----------

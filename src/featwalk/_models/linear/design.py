@@ -20,14 +20,17 @@ class FoldSums:
     """Weighted sums over a fold's training rows, for all the table's terms."""
 
     means: Floats
+    squares: Floats  # Of the centred terms: the diagonal of the Gram matrix.
     products: Floats  # With the centred truth, as (term, output).
     gram: Floats | None  # None if there are too many terms.
 
     @classmethod
     def of(cls, terms: Terms, rows: Indices, weights: Floats, centred_truth: Floats) -> "FoldSums":
         matrix = terms.matrix(np.arange(len(terms)), rows)
+        means = term_means(matrix, weights)
         return cls(
-            means=term_means(matrix, weights),
+            means=means,
+            squares=np.maximum(matrix**2 @ weights - weights.sum() * means**2, 0),
             products=np.asarray(matrix @ (weights[:, None] * centred_truth)),
             gram=centred_gram(matrix, weights) if len(terms) <= MAX_SHARED_TERMS else None,
         )
@@ -72,6 +75,10 @@ class Design:
     @property
     def means(self) -> Floats:
         return self.sums.means[self.terms]
+
+    @property
+    def squares(self) -> Floats:
+        return self.sums.squares[self.terms]
 
     @property
     def products(self) -> Floats:

@@ -1,8 +1,9 @@
 """A column's importance to a linear model: the loss of dropping it, once the others refit."""
 
 import numpy as np
+from scipy.stats import chi2
 
-from featwalk._core.arrays import Floats
+from featwalk._core.arrays import Floats, Indices
 from featwalk._models.linear.design import MAX_FACTORED, Design
 from featwalk._models.linear.solvers import Solution
 from featwalk._models.linear.spectrum import Spectrum
@@ -13,12 +14,11 @@ DROPPED_SHARE = 0.45
 
 
 def column_importances(design: Design, solution: Solution) -> Floats:
-    """For each of the design's columns. If it is too large to factor, the squared coefficients."""
+    """For each of the design's columns."""
     _, starts, widths = np.unique(design.columns, return_index=True, return_counts=True)
     spectrum = design.spectrum
     if spectrum is None or len(design.terms) > MAX_FACTORED:
-        squares = np.add.reduceat((solution.coefficients**2).sum(axis=1), starts)
-        return np.asarray(squares * solution.penalty / len(design.rows))
+        return _rough_drop_losses(design, solution, starts) / len(design.rows)
     terms_of = [slice(start, start + width) for start, width in zip(starts, widths, strict=True)]
     approximation = _QuadraticLoss(spectrum, solution)
     # Noise gains by chance for each degree of freedom, which would favour many-level categories.
@@ -39,6 +39,19 @@ def column_importances(design: Design, solution: Solution) -> Floats:
         if losses[place] <= limit:
             approximation.drop(terms_of[place])
     return np.asarray(losses / len(design.rows))
+
+
+def _rough_drop_losses(design: Design, solution: Solution, starts: Indices) -> Floats:
+    """For a design too large to factor: the loss of dropping a column if no other refits."""
+    strengths = design.squares[:, None] * solution.curvatures
+    losses = (solution.coefficients**2 * (strengths + solution.penalty)).sum(axis=1)
+    freedoms = (strengths / (strengths + solution.penalty)).sum(axis=1)
+    n_outputs = len(solution.curvatures)
+    # With more terms than rows they share the fit, and each gains less than the dispersion.
+    typical = np.median(losses / np.maximum(freedoms, 1e-12)) * n_outputs / chi2.median(n_outputs)
+    extra_freedoms = np.maximum(np.add.reduceat(freedoms, starts) - n_outputs, 0)
+    by_chance = min(solution.dispersion, typical) * extra_freedoms
+    return np.asarray(np.add.reduceat(losses, starts) - by_chance)
 
 
 class _QuadraticLoss:

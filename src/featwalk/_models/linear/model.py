@@ -49,7 +49,7 @@ class LinearModel(Model):
         max_rows: int | None = MAX_ROWS,
     ) -> Self:
         return cls(
-            terms=Terms.of(data.table, data.weights),
+            terms=Terms.of(data.table, data.weights, data.target),
             target=data.target,
             weights=data.weights,
             sampler=RowSampler.of(data, max_rows, config.scoring, config.seed),

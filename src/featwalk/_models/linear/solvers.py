@@ -1,10 +1,10 @@
 """Fit ridge regression to a number, and logistic regression to classes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit, softmax
 
 from featwalk._core.arrays import Floats, Indices
@@ -15,6 +15,7 @@ LOGISTIC_PENALTY = 1.0  # scikit-learn's default, C=1.
 MAX_ITERATIONS = 300
 # In standard errors of a coefficient, at full effort. Lower effort stops sooner.
 GRADIENT_TOLERANCE = 0.01
+RESIDUAL_TOLERANCE = 1e-3  # Of conjugate gradients, as a share of the right side.
 
 
 @dataclass(frozen=True)
@@ -49,18 +50,73 @@ def fit_ridge(design: Design, mean: Floats, penalty: float | None) -> Solution:
     )
 
 
+class _RidgeTrial(NamedTuple):
+    error: float  # By generalised cross-validation.
+    dispersion: float
+    coefficients: Floats  # The last output is the probe's.
+
+
 def _fit_large_ridge(design: Design, mean: Floats, penalty: float | None) -> Solution:
-    """By conjugate gradients. The default penalty is the best if terms explain half the target."""
-    n_terms = len(design.terms)
-    penalty = float(n_terms) if penalty is None else penalty
+    """As `fit_ridge`, for a design that is too large to factor.
 
-    def times_hessian(coefficients: Floats) -> Floats:
-        fitted = design.times(coefficients[:, None])
-        return design.products_with(design.weights[:, None] * fitted)[:, 0] + penalty * coefficients
+    The degrees of freedom are estimated by fitting a probe of random signs (Girard 1989). The
+    search starts at the penalty that is best if the columns explain half of the target.
+    """
+    n_rows = len(design.rows)
+    roots = np.sqrt(design.weights)
+    probe = np.random.default_rng(0).choice([-1.0, 1.0], n_rows)
+    products = np.hstack([design.products, design.products_with((roots * probe)[:, None])])
 
-    hessian = LinearOperator((n_terms, n_terms), times_hessian, dtype=float)
-    solved = [cg(hessian, each, rtol=1e-4, maxiter=MAX_ITERATIONS)[0] for each in design.products.T]
-    return Solution(np.column_stack(solved), mean, penalty, np.ones(len(mean)), dispersion=0.0)
+    def attempt(penalty: float, start: Floats) -> _RidgeTrial:
+        coefficients = _conjugate_gradients(design, penalty, products, start)
+        fitted = design.times(coefficients)
+        residuals = (design.weights @ (design.centred_truth - fitted[:, :-1]) ** 2).sum()
+        freedoms_left = max(n_rows - 1 - (roots * probe) @ fitted[:, -1], 1e-9)
+        dispersion = residuals / freedoms_left
+        return _RidgeTrial(dispersion / freedoms_left, dispersion / len(mean), coefficients)
+
+    penalties = RIDGE_PENALTIES if penalty is None else np.array([penalty])
+    first = place = int(np.abs(np.log(penalties / len(np.unique(design.columns)))).argmin())
+    best = attempt(penalties[place], np.zeros_like(products))
+    for step in (1, -1):
+        while 0 <= place + step < len(penalties):
+            trial = attempt(penalties[place + step], best.coefficients)
+            if trial.error >= best.error:
+                break
+            best, place = trial, place + step
+        if place != first:
+            break
+    coefficients = best.coefficients[:, :-1]
+    return Solution(coefficients, mean, penalties[place], np.ones(len(mean)), best.dispersion)
+
+
+def _conjugate_gradients(design: Design, penalty: float, products: Floats, start: Floats) -> Floats:
+    """Solve the ridge equations for all outputs in each pass over the rows, which SciPy cannot.
+
+    The diagonal is the preconditioner, since a rare level's is far below a number's.
+    """
+
+    def times_hessian(values: Floats) -> Floats:
+        fitted = design.weights[:, None] * design.times(values)
+        return design.products_with(fitted) + penalty * values
+
+    diagonal = design.squares[:, None] + penalty
+    small_enough = RESIDUAL_TOLERANCE**2 * (products**2 / diagonal).sum(axis=0)
+    solution = start.copy()
+    residual = products - times_hessian(solution)
+    direction = residual / diagonal
+    size = (residual * direction).sum(axis=0)
+    tiny = np.finfo(float).tiny
+    for _ in range(MAX_ITERATIONS):
+        if (size <= small_enough).all():
+            break
+        change = times_hessian(direction)
+        step = size / ((direction * change).sum(axis=0) + tiny)
+        solution += step * direction
+        residual -= step * change
+        last_size, size = size, (residual**2 / diagonal).sum(axis=0)
+        direction = residual / diagonal + size / (last_size + tiny) * direction
+    return solution
 
 
 def fit_logistic(design: Design, codes: Indices, penalty: float | None, effort: float) -> Solution:
@@ -80,7 +136,7 @@ def fit_logistic(design: Design, codes: Indices, penalty: float | None, effort: 
         shares = shares[1:]
     null_curvatures = shares * (1 - shares)
     spectrum = design.spectrum
-    eigenvalues = np.full(len(design.terms), n_rows) if spectrum is None else spectrum.values
+    eigenvalues = design.squares if spectrum is None else spectrum.values
     # Of each coordinate, as (direction, output). The last direction is the intercept's.
     steps = np.vstack([eigenvalues[:, None] * null_curvatures + penalty, n_rows * null_curvatures])
     steps = 1 / np.sqrt(np.maximum(steps, 1e-12))

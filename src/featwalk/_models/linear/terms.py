@@ -8,8 +8,10 @@ from scipy import sparse
 
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.table import Table
+from featwalk._core.targets import Target
+from featwalk._models.linear.outliers import find_outliers
 
-MAX_LEVELS = 200  # Of a category. The rarer ones get no term.
+MAX_LEVELS = 5000  # Of a category. The rarer ones get no term.
 MIN_LEVEL_ROWS = 2  # A level of one row can predict no other.
 # A matrix of more cells than this is held sparse, if at most this share of them are not zero.
 MAX_DENSE_CELLS = 2_000_000
@@ -22,20 +24,23 @@ class Terms:
     """A number is one term, of variance 1. A category has a term of 0 and 1 for each level.
 
     A missing number becomes the column's mean, and a missing category is a level of its own.
-    The target has no part in this, so all the rows are encoded together.
+    An outlier counts as missing, and outliers on several rows have a term of 0 and 1.
+    No value is learned from the target, so all the rows are encoded together.
     """
 
     values: Any  # As (term, row): a single-precision array, or a CSR matrix.
     columns: Indices  # The column that each term comes from, ascending.
 
     @classmethod
-    def of(cls, table: Table, weights: Floats) -> Self:
-        blocks = [_encode(table, index, weights) for index in range(table.n_columns)]
-        columns = np.repeat(np.arange(table.n_columns), [block.n_terms for block in blocks])
+    def of(cls, table: Table, weights: Floats, target: Target) -> Self:
+        by_column = [_encode(table, index, weights, target) for index in range(table.n_columns)]
+        widths = [sum(block.n_terms for block in own) for own in by_column]
+        columns = np.repeat(np.arange(table.n_columns), widths)
+        blocks = [block for own in by_column for block in own]
         shape = (len(columns), table.n_rows)
         n_cells = len(columns) * table.n_rows
         n_stored = sum(len(block.values) for block in blocks)
-        first_terms = np.searchsorted(columns, np.arange(table.n_columns))
+        first_terms = np.cumsum([0, *(block.n_terms for block in blocks)])[:-1]
         if n_cells > MAX_DENSE_CELLS and n_stored <= MAX_SPARSE_DENSITY * n_cells:
             return cls(_joined_sparse(blocks, first_terms, shape), columns)
         values = np.zeros(shape, np.float32)
@@ -60,26 +65,40 @@ class Terms:
 
 @dataclass(frozen=True)
 class _Block:
-    """One column's cells of the design matrix. Those that are not listed are zero."""
+    """Some terms' cells of the design matrix. Those that are not listed are zero."""
 
     n_terms: int
-    terms: Indices | int  # Counted from the column's first.
+    terms: Indices | int  # Counted from the block's first.
     rows: Indices | slice
     values: Any
 
 
-def _encode(table: Table, index: int, weights: Floats) -> _Block:
+def _encode(table: Table, index: int, weights: Floats, target: Target) -> list[_Block]:
     if table.categorical[index]:
-        return _one_hot(table.column(index))
+        return [_one_hot(table.column(index))]
+    rows, values = _listed_cells(table, index)
+    is_outlier = find_outliers(rows, values, target)
+    if not is_outlier.any():
+        return [_scaled(rows, values, weights)]
+    number = _scaled(rows, np.where(is_outlier, np.nan, values), weights)
+    marked = np.arange(table.n_rows)[rows][is_outlier]
+    if len(marked) < MIN_LEVEL_ROWS:
+        return [number]
+    # A code such as 999 for "never" may tell of the target.
+    return [number, _Block(1, 0, marked, np.ones(len(marked), np.float32))]
+
+
+def _listed_cells(table: Table, index: int) -> tuple[Indices | slice, Floats]:
+    """A number's rows and values: all of them, or if most are zero, the others."""
     if table.is_sparse:
         rows, values = table.stored(index)
         if len(rows) < (1 - MIN_ZERO_SHARE) * table.n_rows:
-            return _scaled(rows.astype(np.intp), values, weights)
+            return rows.astype(np.intp), values
     values = table.column(index)
     if np.count_nonzero(values) < (1 - MIN_ZERO_SHARE) * table.n_rows:
         rows = np.flatnonzero(values)
-        return _scaled(rows, values[rows], weights)
-    return _scaled(slice(None), values, weights)
+        return rows, values[rows]
+    return slice(None), values
 
 
 def _scaled(rows: Indices | slice, values: Floats, weights: Floats) -> _Block:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.metrics import accuracy_score, make_scorer
+from sklearn.model_selection import TimeSeriesSplit
 from tables import kept, mixed, planted
 
 from featwalk import SubsetSelector, score_subsets
@@ -43,3 +45,40 @@ def test_a_very_tall_table_with_a_clear_answer_needs_no_agent():
     assert not len(selector.episodes_["episode"])
     history = selector.history_
     assert history["effort"][(history["subset"] == selector.support_).all(axis=1)].max() == 1
+
+
+def rare_rows():
+    """A thousandth of the rows are positive: those, and only those, that the first column marks."""
+    rng = np.random.default_rng(0)
+    return np.column_stack([rng.random(40_000) < 0.001, rng.random(40_000) < 0.5])
+
+
+def errors(model, X, y):
+    return -np.mean(model.predict(X) != y)
+
+
+@pytest.mark.parametrize(
+    "folds",
+    [{}, {"groups": np.arange(40_000) // 50, "cv": 2}, {"cv": TimeSeriesSplit(2)}],
+    ids=["out of bag", "groups", "time"],
+)
+@pytest.mark.parametrize(
+    "scoring",
+    ["amounts", make_scorer(accuracy_score), errors],
+    ids=["amounts", "weighted", "function"],
+)
+def test_rare_rows_are_drawn_for_any_scorer_and_for_a_mostly_zero_target(scoring, folds):
+    X = rare_rows()
+    y, scoring = (1.0 * X[:, 0], None) if scoring == "amounts" else (X[:, 0], scoring)
+    useful, useless = score_subsets(
+        X,
+        y,
+        [[0], [1]],
+        objective=Forest(20, max_rows=400),
+        scoring=scoring,
+        task="classification" if scoring else "regression",
+        random_state=0,
+        **folds,
+    )
+    assert useful == pytest.approx(round(useful), abs=2e-5)
+    assert useful - useless == pytest.approx(y.mean(), rel=0.3)

@@ -6,10 +6,15 @@ from functools import partial
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 LIGHTGBM = "lightgbm"
 XGBOOST = "xgboost"
 CATBOOST = "catboost"
+
+# The settings that name a booster's objective, with LightGBM's and CatBoost's aliases.
+OBJECTIVE_SETTINGS = ("objective_type", "app", "application", "loss", "objective", "loss_function")
+COX_OBJECTIVES = ("survival:cox", "cox")
 
 
 def boosting_library(estimator: Any) -> str | None:
@@ -19,6 +24,36 @@ def boosting_library(estimator: Any) -> str | None:
         if package in (LIGHTGBM, XGBOOST, CATBOOST):
             return package
     return None
+
+
+def booster_objective(booster: Any) -> tuple[str, dict[str, Any]]:
+    """The objective's name in lower case, and the booster's settings with the objective's own.
+
+    The name is empty for a default or a function.
+    """
+    settings = {name: value for name, value in booster.get_params().items() if value is not None}
+    objective = next((settings[name] for name in OBJECTIVE_SETTINGS if name in settings), "")
+    if not isinstance(objective, str):
+        return "", settings
+    if boosting_library(booster) == CATBOOST:  # As in "Quantile:alpha=0.9;delta=0".
+        objective, _, options = objective.partition(":")
+        settings |= dict(option.partition("=")[::2] for option in options.split(";"))
+    return objective.lower(), settings
+
+
+def takes_signed_times(estimator: Any) -> bool:
+    """Whether it is a booster's Cox model, for which a negative time marks a censored row."""
+    if isinstance(estimator, Pipeline):
+        return takes_signed_times(estimator.steps[-1][1])
+    if boosting_library(estimator):
+        return booster_objective(estimator)[0] in COX_OBJECTIVES
+    return hasattr(estimator, "estimator") and takes_signed_times(estimator.estimator)
+
+
+def is_search(estimator: Any) -> bool:
+    """Whether it tunes a model's settings, as ``GridSearchCV`` does."""
+    has_grid = hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
+    return has_grid and hasattr(estimator, "estimator")
 
 
 def is_estimator(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The extra arguments of a fit, which go to the user's model."""
+"""The extra arguments of a fit, which go to the user's model or scorer."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,7 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
@@ -71,6 +73,26 @@ class FitParams:
 def bare_name(key: str) -> str:
     """A parameter's name without the prefixes of the steps that lead to it."""
     return key.rpartition("__")[2]
+
+
+def metadata_requests(consumer: Any, method: str) -> dict[str, Any]:
+    """What ``set_fit_request`` or ``set_score_request`` said of each argument of the method.
+
+    It is empty unless metadata routing is on, and for a pipeline or another router.
+    """
+    if not get_config()["enable_metadata_routing"]:
+        return {}
+    routing = get_routing_for_object(consumer)
+    return dict(getattr(routing, method).requests) if isinstance(routing, MetadataRequest) else {}
+
+
+def requested_by(consumer: Any, method: str) -> dict[str, str]:
+    """For each argument that the method requests, the key under which the user passes it."""
+    return {
+        name: alias if isinstance(alias, str) else name
+        for name, alias in metadata_requests(consumer, method).items()
+        if alias is True or (isinstance(alias, str) and alias.isidentifier())
+    }
 
 
 def read_fit_params(given: dict[str, Any], table: Table) -> FitParams:

@@ -1,24 +1,40 @@
 """The metric that scores predictions: the target's default, or a scikit-learn scorer."""
 
 import inspect
+import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, metrics
+from sklearn.utils import _safe_indexing
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
 from featwalk._core.doubts import warn
+from featwalk._core.fit_params import FitParams, metadata_requests, requested_by
 from featwalk._core.problem import Scale
 from featwalk._core.targets import Target
 from featwalk._core.targets.base import ALL_ROWS
 from featwalk._core.targets.classes import PassthroughClassifier
+from featwalk._core.task import REGRESSION
+from featwalk._models.estimator.offsets import WithOffset
+from featwalk._models.losses import LossScorer, Tweedie, as_columns
 from featwalk._models.ndcg import QueryNdcg, mean_ndcg
+from featwalk._models.null_model import NullModel, Verbatim
 
 # Added where a metric takes a logarithm, as log loss and Poisson deviance do.
 NEAR_ZERO = 1e-12
+WEIGHTS = "sample_weight"
+# Scorers that take the logarithm of a predicted number, or of one more than it.
+DEVIANCES = re.compile(r"make_scorer\((mean_(poisson|gamma)_deviance|\w+tweedie.*power=[1-9])")
+LOG_ERRORS = re.compile(r"make_scorer\(\w*mean_squared_log_error")
+# The floors that are tried under such predictions, as shares of the target's mean.
+FLOOR_SHARES = np.append(NEAR_ZERO, np.geomspace(1e-3, 1, 19))
+LOW_SHARE = 0.01  # A built-in model's predictions get a floor if one is under this share.
 
 
 class WrongDirectionError(InputError):
@@ -34,6 +50,8 @@ class Metric:
     target: Target
     sample_weight: Floats | None
     queries: Floats | None = None  # Only for a ranker's default metric.
+    metadata: FitParams = field(default_factory=FitParams)  # By the scorer's names for it.
+    null_model: NullModel | None = None  # The user's model's, if it is not the target's constant.
 
     @classmethod
     def of(cls, scoring: Any, data: Dataset) -> "Metric":
@@ -44,11 +62,16 @@ class Metric:
             return cls.of_losses(data)
         if isinstance(scoring, QueryNdcg):
             return cls(scoring.name, scoring, target, data.sample_weight, data.queries)
+        if isinstance(scoring, LossScorer):
+            return cls(scoring.name, scoring, target, data.sample_weight)
         if isinstance(scoring, str):
             return cls(scoring, target.scorer(scoring), target, data.sample_weight)
-        if data.sample_weight is not None and not _takes_weights(scoring):
+        weights = data.sample_weight
+        if metadata_requests(scoring, "score").get(WEIGHTS) not in (None, True, WEIGHTS):
+            weights = None  # It asked for other weights, or for none.
+        if weights is not None and not _takes_weights(scoring):
             raise InputError("sample_weight was given, so the scoring function must accept it.")
-        return cls("score", scoring, target, data.sample_weight)
+        return cls("score", scoring, target, weights, metadata=_metadata_for(scoring, data))
 
     @classmethod
     def of_losses(cls, data: Dataset) -> "Metric":
@@ -62,22 +85,34 @@ class Metric:
     @property
     def uses_variants(self) -> bool:
         """Whether it scores the model's variant of least loss. Any other scores the first."""
-        return self.is_default or self.name == self.target.default_scoring
+        return self.is_default or self.name == self.target.default_scoring or self.takes_logarithm
+
+    @cached_property
+    def takes_logarithm(self) -> bool:
+        """Whether it is a deviance or a logarithmic error, which a low prediction would break."""
+        is_such = any(pattern.match(repr(self.scorer)) for pattern in (DEVIANCES, LOG_ERRORS))
+        return is_such and self.target.task == REGRESSION
 
     def score(self, estimator: Any, X: Any, rows: Indices, weights: Floats | None = None) -> float:
         """Apply the scorer to these rows. ``weights`` take the place of their sample weights.
 
         An infinite score is as useless as none, so it becomes NaN.
         """
+        if weights is not None and not self._heeds_weights:
+            places = _repeated_places(weights)
+            return self.score(estimator, _safe_indexing(X, places), rows[places])
         if weights is None and self.sample_weight is not None:
             weights = self.sample_weight[rows]
-        options = {} if weights is None else {"sample_weight": weights}
+        if isinstance(estimator, WithOffset):
+            estimator = estimator.on(rows)
         y = self.target.y[rows]
+        if self.takes_logarithm:
+            estimator, X = Verbatim(), self._floored(estimator, X, y, weights)
         if self.queries is not None:
             row_weights = np.ones(len(rows)) if weights is None else weights
             return mean_ndcg(y, estimator.predict(X), self.queries[rows], row_weights)
         try:
-            score = self.scorer(estimator, X, y, **options)
+            score = self._call_scorer(estimator, X, rows, weights)
         except ValueError:
             if not (self.target.is_categorical and hasattr(estimator, "predict_proba")):
                 raise
@@ -90,8 +125,52 @@ class Metric:
             same_class = estimator.classes_[:, None] == present
             probabilities = estimator.predict_proba(X) @ same_class + NEAR_ZERO
             probabilities /= probabilities.sum(axis=1)[:, None]
-            score = self.scorer(PassthroughClassifier(present), probabilities, y, **options)
+            score = self._call_scorer(PassthroughClassifier(present), probabilities, rows, weights)
         return float(score) if np.isfinite(score) else np.nan
+
+    def _call_scorer(self, estimator: Any, X: Any, rows: Indices, weights: Floats | None) -> Any:
+        options = {} if weights is None else {WEIGHTS: weights}
+        if not self.metadata:
+            return self.scorer(estimator, X, self.target.y[rows], **options)
+        options |= self.metadata.take(rows).as_arguments()
+        with config_context(enable_metadata_routing=True):  # The setting is local to a thread.
+            return self.scorer(estimator, X, self.target.y[rows], **options)
+
+    @cached_property
+    def _heeds_weights(self) -> bool:
+        """Whether weights are known to count. A function may take them, and then ignore them."""
+        if self.sample_weight is not None or self.name == self.target.default_scoring:
+            return True
+        if isinstance(self.scorer, LossScorer | QueryNdcg):
+            return True
+        # A scorer's repr is the only public view of its metric.
+        match = re.match(r"make_scorer\((\w+)", repr(self.scorer))
+        function = getattr(metrics, match[1], None) if match else None
+        has_own_weights = WEIGHTS in self.metadata.by_row
+        return callable(function) and _takes_weights(function) and not has_own_weights
+
+    def _floored(self, estimator: Any, X: Any, y: Floats, weights: Floats | None) -> Floats:
+        """The predictions, raised to a floor if some are too low for a logarithm.
+
+        Under a fixed floor the few lowest rows would decide the score, and would favour a model
+        that is too weak to predict anything low. So the floor is the one that fits best.
+        """
+        predicted = as_columns(estimator.predict(X))
+        means = as_columns(self.target.y).mean(axis=0)
+        limits = -1.0 if LOG_ERRORS.match(repr(self.scorer)) else 0.0
+        if isinstance(estimator, type(self.target.passthrough_estimator())):
+            limits = LOW_SHARE * means
+        is_low = (predicted.min(axis=0) <= limits) & (means > 0)
+        if not is_low.any():
+            return predicted
+        floors = FLOOR_SHARES[:, None] * means
+        counts = np.maximum(as_columns(y), 0)
+        deviances = [
+            np.average(Tweedie(1.0).values(counts, np.maximum(predicted, floor)), 0, weights)
+            for floor in floors
+        ]
+        best = FLOOR_SHARES[np.argmin(deviances, axis=0)] * means
+        return np.where(is_low, np.maximum(predicted, best), predicted)
 
     def score_predictions(
         self, predictions: Floats, rows: Indices, weights: Floats | None = None
@@ -107,6 +186,9 @@ class Metric:
     def scale(self, weights: Floats) -> Scale:
         """The scores of the null model and of the truth, on all the rows."""
         target = self.target
+        if self.is_default and self.null_model is not None:
+            losses = target.row_losses(self.null_model.fitted)
+            return Scale(null=-float(np.average(losses, weights=weights)), perfect=0.0)
         if self.is_default:
             return Scale(null=-target.null_loss(weights), perfect=0.0)
         rows = np.arange(len(weights))
@@ -115,6 +197,10 @@ class Metric:
         perfect = truth + NEAR_ZERO * (null - truth)
         with warnings.catch_warnings(action="ignore"):
             scale = Scale(self.score_predictions(null, rows), self.score_predictions(perfect, rows))
+            if (own := self.null_model) is not None:
+                scale = scale._replace(
+                    null=self.score(own.passthrough_estimator(), own.fitted, rows)
+                )
         if scale.perfect < scale.null and not np.isclose(scale.perfect, scale.null, atol=NEAR_ZERO):
             raise WrongDirectionError(
                 f"scoring points in the wrong direction: it gives a perfect prediction "
@@ -133,6 +219,23 @@ def unknown_scale() -> Scale:
         "taken as its full range. Scale the metric or size_penalty to suit.",
     )
     return Scale(null=0.0, perfect=1.0)
+
+
+def _metadata_for(scorer: Any, data: Dataset) -> FitParams:
+    """What the scorer requests by scikit-learn's metadata routing."""
+    by_row = {"groups": data.groups, **data.fit_params.by_row}
+
+    def picked(given: dict[str, Any]) -> dict[str, Any]:
+        requested = requested_by(scorer, "score").items()
+        return {name: given[key] for name, key in requested if given.get(key) is not None}
+
+    return FitParams(picked(by_row), picked(data.fit_params.others))
+
+
+def _repeated_places(weights: Floats) -> Indices:
+    """Each row as often as its weight says, which undoes an uneven sample for any scorer."""
+    ends = np.round(np.cumsum(weights / weights.min())).astype(np.intp)
+    return np.repeat(np.arange(len(weights)), np.diff(ends, prepend=0))
 
 
 def _takes_weights(scorer: Any) -> bool:

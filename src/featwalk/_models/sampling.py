@@ -9,10 +9,14 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import check_count
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import Fold
+from featwalk._core.task import REGRESSION
 
 MAX_ROWS = 30_000
 MIN_SAMPLE_ROWS = 100
-RARE_SHARE = 0.25  # Of the sample: the most that is set aside for rare classes.
+RARE_SHARE = 0.25  # Of the sample: the most that is set aside for the rare rows.
+# A number is rare if it differs from one that this share of the rows have, such as zero...
+USUAL_SHARE = 0.9
+EXTREME_LOSS = 25  # ...or if its squared error is this many times the mean: five deviations.
 # They keep these draws apart from each other, and from the run's other uses of its seed.
 TRAIN_STREAM = 2
 TEST_STREAM = 3
@@ -22,7 +26,7 @@ class RowSample(NamedTuple):
     """Some of a fold's training rows, or of its test rows."""
 
     rows: Indices
-    factors: Floats  # On each row's weight. They are below 1 for a class that was oversampled.
+    factors: Floats  # On each row's weight. They are below 1 for rows that were oversampled.
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,15 @@ class RowSampler:
 
     strata: Indices
     max_rows: int | None
-    oversamples_rare: bool
     seed: int
 
     @classmethod
     def of(cls, data: Dataset, max_rows: int | None, scoring: Any, seed: int) -> "RowSampler":
-        # Oversampling is undone by weights, which the user's own scorer may refuse.
-        return cls(data.target.strata, max_rows, not callable(scoring), seed)
+        is_sampled = max_rows is not None and data.n_rows > max_rows
+        if is_sampled and data.task == REGRESSION:
+            strata = np.max([_rarity(part.y, data.weights) for part in data.target.parts], axis=0)
+            return cls(np.unique(strata, return_inverse=True)[1], max_rows, seed)
+        return cls(data.target.strata, max_rows, seed)
 
     def takes_all(self, fold: Fold) -> bool:
         return self.max_rows is None or max(len(fold.train), len(fold.test)) <= self.max_rows
@@ -49,16 +55,24 @@ class RowSampler:
         return train, test
 
     def _draw(self, rows: Indices, entropy: list[int]) -> RowSample:
-        """A rare class gets more than its share, and is weighted down to match."""
+        """Rare rows get more than their share, and are weighted down to match."""
         if self.max_rows is None or len(rows) <= self.max_rows:
             return RowSample(rows, np.ones(len(rows)))
         strata = self.strata[rows]
         counts = np.maximum(np.bincount(strata), 1)
         share = self.max_rows / len(rows)
-        min_rows = RARE_SHARE * self.max_rows / len(counts) if self.oversamples_rare else 0
+        min_rows = RARE_SHARE * self.max_rows / len(counts)
         chances = np.clip(min_rows / counts, share, 1)
         is_drawn = np.random.default_rng(entropy).random(len(rows), np.float32) < chances[strata]
         return RowSample(rows[is_drawn], share / chances[strata[is_drawn]])
+
+
+def _rarity(y: Floats, weights: Floats) -> Indices:
+    """0 for most rows, 1 where a mostly constant target differs, and 2 for an extreme value."""
+    differs = y != np.median(y)
+    losses = weights * (y - np.average(y, weights=weights)) ** 2
+    is_unusual = differs & (differs.mean() <= 1 - USUAL_SHARE)
+    return np.where(losses > EXTREME_LOSS * losses.mean(), 2, is_unusual).astype(np.intp)
 
 
 def check_max_rows(max_rows: int | None) -> None:

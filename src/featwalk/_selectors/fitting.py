@@ -10,6 +10,8 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import listing
 from featwalk._core.dataset import Dataset
 from featwalk._core.doubts import warn
+from featwalk._core.estimators import estimators_in, is_search
+from featwalk._core.fit_params import requested_by
 
 
 def select_without(data: Dataset, left_out: Mask | None, select: Callable[[Dataset], Mask]) -> Mask:
@@ -33,11 +35,13 @@ def hold_to_dataset(selector: Any, data: Dataset) -> None:
         selector.categorical_features = data.table.categorical
 
 
-def check_fit_params(fit_params: dict[str, Any], *estimators: Any) -> None:
-    """Refuse parameters for the user's model if none of these is one."""
-    if fit_params and not any(hasattr(estimator, "fit") for estimator in estimators):
+def check_fit_params(fit_params: dict[str, Any], *estimators: Any, scoring: Any = None) -> None:
+    """Refuse parameters that the scorer does not request, if none of these is a user's model."""
+    for_scorer = requested_by(scoring, "score").values()
+    unexpected = [key for key in fit_params if key not in for_scorer]
+    if unexpected and not any(hasattr(estimator, "fit") for estimator in estimators):
         raise TypeError(
-            f"Got the unexpected keyword argument {listing(fit_params)}. Fit parameters go to "
+            f"Got the unexpected keyword argument {listing(unexpected)}. Fit parameters go to "
             "your own model, and none was given."
         )
 
@@ -69,6 +73,7 @@ def estimator_of(selector: Any) -> Any:
     for holder in (selector, getattr(selector, "ranking", None)):
         for name in ("objective", "estimator"):
             candidate = getattr(holder, name, None)
-            if hasattr(candidate, "predict"):
+            # A search with refit=False has no predict, but is refitted in our copy.
+            if hasattr(candidate, "predict") or any(map(is_search, estimators_in(candidate))):
                 return candidate
     return None

@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import ScoringConfig
-from featwalk._models.base import Model
+from featwalk._core.task import REGRESSION
 from featwalk._models.estimator.kinds import for_one_target
 from featwalk._models.estimator.model import EstimatorModel
+from featwalk._models.losses import LossScorer, as_columns
 from featwalk._models.ndcg import QueryNdcg
+from featwalk._models.null_model import NullModel
 from featwalk._models.per_target import EstimatorPerTarget
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
@@ -24,7 +28,7 @@ class EstimatorObjective(ModelObjective):
     def prepare(self, data: Dataset, config: ScoringConfig) -> ModelScorer:
         single = for_one_target(self.estimator) if len(data.target.parts) > 1 else None
         if single is None:
-            return estimator_scorer(EstimatorModel.of(self.estimator, data, config), config)
+            return estimator_scorer(EstimatorModel.of(self.estimator, data, config), config, data)
         return per_target_scorer(partial(EstimatorModel.of, single), data, config)
 
 
@@ -34,17 +38,38 @@ def per_target_scorer(
     config: ScoringConfig,
 ) -> ModelScorer:
     """Fit a model of its own to each of several targets. ``model_of`` is as `EstimatorModel.of`."""
-    models: list[Model] = [
-        model_of(replace(data, target=part), config, True) for part in data.target.parts
-    ]
-    return ModelScorer.of(EstimatorPerTarget(models, data.target), data, config)
+    models = [model_of(replace(data, target=part), config, True) for part in data.target.parts]
+    null_model = None
+    if all(model.null_model for model in models) and (first := models[0].null_model):
+        null_model = replace(first, target=data.target)
+    if config.scoring is None:
+        config = replace(config, scoring=_own_loss_scorer(null_model))
+    return ModelScorer.of(EstimatorPerTarget([*models], data.target), data, config, null_model)
 
 
-def estimator_scorer(model: EstimatorModel, config: ScoringConfig) -> ModelScorer:
-    """Score by the user's metric, or else by one that suits what the estimator predicts."""
-    data = model.data
+def estimator_scorer(
+    model: EstimatorModel, config: ScoringConfig, data: Dataset | None = None
+) -> ModelScorer:
+    """Score by the user's metric, or else by one that suits what the estimator minimises.
+
+    ``data`` has the metadata that is routed to the scorer, which the model's own dataset lacks.
+    """
+    data = data or model.data
     if config.scoring is None and model.is_ranker:
         config = replace(config, scoring=QueryNdcg())
     elif config.scoring is None:
-        config = replace(config, scoring=data.target.fallback_metric(model.estimator))
-    return ModelScorer.of(model, data, config)
+        fallback = data.target.fallback_metric(model.estimator)
+        config = replace(config, scoring=_own_loss_scorer(model.null_model) or fallback)
+    return ModelScorer.of(model, data, config, model.null_model)
+
+
+def _own_loss_scorer(null_model: NullModel | None) -> LossScorer | None:
+    """Of several targets, each one's loss counts as a share of its null model's."""
+    if null_model is None or null_model.target.task != REGRESSION:
+        return None
+    if len(null_model.target.parts) == 1:
+        return LossScorer(null_model.loss)
+    losses = null_model.loss.values(as_columns(null_model.target.y), null_model.fitted)
+    units = np.average(losses, axis=0, weights=null_model.weights)
+    is_constant = [part.is_constant() for part in null_model.target.parts]
+    return LossScorer(null_model.loss, np.where(is_constant | (units <= 0), np.inf, units))

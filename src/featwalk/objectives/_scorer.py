@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Outcome, Trial
 from featwalk._models.base import NO_ROWS, FitRequest, Model, OutOfBagModel
 from featwalk._models.metrics import Metric, WrongDirectionError, unknown_scale
+from featwalk._models.null_model import NullModel
 from featwalk._models.threads import one_thread
 from featwalk.objectives._fold_scores import FoldScores, MeanOfFolds, PooledFolds
 
@@ -38,8 +39,10 @@ class ModelScorer:
     config: ScoringConfig
 
     @classmethod
-    def of(cls, model: Model, data: Dataset, config: ScoringConfig) -> "ModelScorer":
-        metric = Metric.of(config.scoring, data)
+    def of(
+        cls, model: Model, data: Dataset, config: ScoringConfig, null_model: NullModel | None = None
+    ) -> "ModelScorer":
+        metric = replace(Metric.of(config.scoring, data), null_model=null_model)
         return cls(model, metric, _scale(metric, model, data, config), config)
 
     @classmethod
@@ -128,7 +131,8 @@ def _scale(metric: Metric, model: Model, data: Dataset, config: ScoringConfig) -
     except WrongDirectionError:
         raise
     except Exception as error:
-        if not model.is_built_in:  # The user's metric may look inside the user's model.
+        # The user's metric may look inside the user's model.
+        if not (model.is_built_in or metric.takes_logarithm):
             return unknown_scale()
         if not isinstance(error, AttributeError | ValueError):
             raise

@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError, counted, listing
 from featwalk._core.doubts import warn
+from featwalk._core.estimators import takes_signed_times
 from featwalk._core.targets.base import ALL_ROWS, DirectMetric, Rows, Target
 from featwalk._core.targets.concordance import concordance_index
 from featwalk._core.targets.numbers import PassthroughRegressor
@@ -57,12 +58,14 @@ class Survival(Target):
         checked = np.empty(len(y), [(event, bool), (time, float)])
         checked[event] = has_event
         checked[time] = times
-        target = cls(checked, _martingale_residuals(has_event, times))
-        if target.is_constant():
+        return cls(checked, martingale_residuals(has_event, times))._checked(repr(time))
+
+    def _checked(self, called: str) -> Self:
+        if self.is_constant():
             raise InputError(
-                f"In {time!r} no row outlasts an event, so there is no order to predict."
+                f"In {called} no row outlasts an event, so there is no order to predict."
             )
-        return target
+        return self
 
     @property
     def has_event(self) -> Mask:
@@ -75,6 +78,15 @@ class Survival(Target):
     @property
     def names(self) -> tuple[str, ...]:
         return self.y.dtype.names or ()
+
+    def signed_times(self) -> Floats:
+        """As the Cox models of XGBoost and CatBoost take them: negative for a censored row."""
+        times = np.maximum(self.times, np.finfo(np.float32).tiny)  # Zero has no sign.
+        return np.where(self.has_event, times, -times)
+
+    def residuals_given(self, log_risks: Floats) -> Floats:
+        """The martingale residuals of a Cox model that predicts these."""
+        return martingale_residuals(self.has_event, self.times, np.exp(log_risks - log_risks.max()))
 
     def take(self, rows: Indices) -> Self:
         return replace(self, y=self.y[rows], residuals=self.residuals[rows])
@@ -137,10 +149,11 @@ class Survival(Target):
 
     def check_estimator(self, final_estimator: Any) -> None:
         kind = type(final_estimator)
-        if kind.__module__.partition(".")[0] in PACKAGES_WITHOUT_SURVIVAL:
+        package = kind.__module__.partition(".")[0]
+        if package in PACKAGES_WITHOUT_SURVIVAL and not takes_signed_times(final_estimator):
             raise InputError(
                 f"{kind.__name__} cannot learn from censored times. Use 'forest', 'boosting', "
-                "'linear' or a model of scikit-survival."
+                "'linear', a model of scikit-survival, or the Cox objective of XGBoost or CatBoost."
             )
 
     def predictions_of(self, estimator: Any, X: Any) -> Floats:
@@ -148,6 +161,28 @@ class Survival(Target):
 
     def passthrough_estimator(self) -> Any:
         return PassthroughRegressor()
+
+
+@dataclass(frozen=True)
+class SignedTimes(Survival):
+    """Censored times that the user wrote for a booster's Cox model, and whose ``y`` stays so."""
+
+    @classmethod
+    def of(cls, y: NDArray[Any], called: str) -> Self:
+        """``y`` holds numbers. A positive one is the time of an event."""
+        if y.dtype.kind not in "iuf":
+            raise InputError(f"{called} must hold signed times, or an event and a time.")
+        has_event = _read_events(y > 0, called)
+        signed = y.astype(float)
+        return cls(signed, martingale_residuals(has_event, np.abs(signed)))._checked(called)
+
+    @property
+    def has_event(self) -> Mask:
+        return np.asarray(self.y > 0)
+
+    @property
+    def times(self) -> Floats:
+        return np.asarray(np.abs(self.y))
 
 
 def _risks(estimator: Any, X: Any) -> Floats:
@@ -159,17 +194,21 @@ def _risks(estimator: Any, X: Any) -> Floats:
 def _concordance_of_estimator(
     estimator: Any, X: Any, y: NDArray[Any], sample_weight: Floats | None = None
 ) -> float:
-    event, time = y.dtype.names or ()
+    has_event, times = [y[field] for field in y.dtype.names or ()] or [y > 0, np.abs(y)]
     weights = np.ones(len(y)) if sample_weight is None else sample_weight
-    return concordance_index(y[event], y[time], _risks(estimator, X), weights)
+    return concordance_index(has_event, times, _risks(estimator, X), weights)
 
 
-def _martingale_residuals(has_event: Mask, times: Floats) -> Floats:
-    """Under the Nelson-Aalen estimate of the cumulative hazard."""
-    _, time_of_row, n_rows_at = np.unique(times, return_inverse=True, return_counts=True)
-    n_at_risk = np.cumsum(n_rows_at[::-1])[::-1]
-    hazards = np.bincount(time_of_row, has_event) / n_at_risk
-    return np.asarray(has_event - np.cumsum(hazards)[time_of_row])
+def martingale_residuals(
+    has_event: Mask, times: Floats, risks: Floats | None = None, weights: Floats | None = None
+) -> Floats:
+    """Under Breslow's estimate of the cumulative hazard, which without risks is Nelson-Aalen's."""
+    risks = np.ones(len(times)) if risks is None else risks
+    weights = np.ones(len(times)) if weights is None else weights
+    time_of_row = np.unique(times, return_inverse=True)[1]
+    at_risk = np.cumsum(np.bincount(time_of_row, weights * risks)[::-1])[::-1]
+    hazards = np.bincount(time_of_row, weights * has_event) / np.maximum(at_risk, 1e-300)
+    return np.asarray(has_event - risks * np.cumsum(hazards)[time_of_row])
 
 
 def _read_events(given: NDArray[Any], called: str) -> Mask:

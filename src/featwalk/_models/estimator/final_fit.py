@@ -62,6 +62,7 @@ class FinalFit:
     groups: Floats | None
     queries: Floats | None
     is_classification: bool
+    classes: Any  # The whole table's, if this is a booster that learns those very labels.
     is_ordered: bool  # Whether the fold's test rows all come after its training rows.
     seed: int
 
@@ -79,19 +80,19 @@ class FinalFit:
         rows = Rows(accepted_names(X, library), y, FitParams(by_row, others, queries))
 
         if self.eval_sets is not None and self.eval_sets.pairs:
-            return _fit(fit, rows, _given_eval_arguments(self.eval_sets, library))
+            return self._fit(fit, rows, _given_eval_arguments(self.eval_sets, library))
         if self.eval_sets is not None:
             return self._fit_with_held_out_rows(fit, rows, self.eval_sets.spelling)
         spelling = _eval_spelling(fit)
         has_eval_set = any(given.get(name) is not None for name in (EVAL_SET, EVAL_X))
         if spelling is None or has_eval_set or not needs_eval_set(estimator, given):
-            return _fit(fit, rows, {})
+            return self._fit(fit, rows, {})
         try:
             return self._fit_with_held_out_rows(fit, rows, spelling)
         except TypeError as error:
             if "multiple values" not in str(error):
                 raise
-            return _fit(fit, rows, {})  # A subclass whose fit passes an eval set of its own.
+            return self._fit(fit, rows, {})  # A subclass whose fit passes an eval set of its own.
 
     def _fit_with_held_out_rows(self, fit: Any, rows: Rows, spelling: str) -> Any:
         groups = rows.parameters.queries
@@ -105,18 +106,37 @@ class FinalFit:
             seed=self.seed,
         )
         arguments = _held_out_arguments(fit.__self__, rows.take(split.test), spelling)
-        return _fit(fit, rows.take(split.train), arguments)
+        return self._fit(fit, rows.take(split.train), arguments)
+
+    def _fit(self, fit: Any, rows: Rows, eval_arguments: dict[str, Any]) -> Any:
+        library = boosting_library(fit.__self__)
+        rows = _in_query_order(rows, library)
+        if self.classes is not None:
+            rows = _with_every_class(rows, self.classes)
+        arguments = {**rows.parameters.as_arguments(), **eval_arguments}
+        if library == XGBOOST and eval_arguments:
+            arguments.setdefault("verbose", False)  # It would print a line for every tree.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
+            return fit(rows.X, rows.y, **arguments)
 
 
-def _fit(fit: Any, rows: Rows, eval_arguments: dict[str, Any]) -> Any:
-    library = boosting_library(fit.__self__)
-    rows = _in_query_order(rows, library)
-    arguments = {**rows.parameters.as_arguments(), **eval_arguments}
-    if library == XGBOOST and eval_arguments:
-        arguments.setdefault("verbose", False)  # It would print a line for every tree.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
-        return fit(rows.X, rows.y, **arguments)
+def _with_every_class(rows: Rows, classes: Any) -> Rows:
+    """Give each class that a fold lacks one row of no weight.
+
+    XGBoost refuses labels with a gap, and the others refuse settings for a class they never see.
+    """
+    absent = np.setdiff1d(classes, rows.y)
+    if not len(absent):
+        return rows
+    n_rows = len(rows.y)
+    weights = rows.parameters.by_row.get("sample_weight", np.ones(n_rows))
+    padded = rows.take(np.append(np.arange(n_rows), np.zeros(len(absent), np.intp)))
+    by_row = {
+        **padded.parameters.by_row,
+        "sample_weight": np.append(weights, np.zeros(len(absent))),
+    }
+    return Rows(padded.X, np.append(rows.y, absent), replace(padded.parameters, by_row=by_row))
 
 
 def _for_lightgbm(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -1,19 +1,23 @@
 """How much a fitted estimator relies on each of its columns."""
 
+from collections.abc import Callable
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_selection import RFE
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from featwalk._core.arrays import Floats
+from featwalk._core.arrays import Floats, Indices
 from featwalk._core.estimators import LIGHTGBM, XGBOOST, boosting_library
 from featwalk._models.estimator.kinds import is_made_of_trees
 from featwalk._models.estimator.terms import term_shares
+
+MAX_PERMUTED_ROWS = 2000
 
 
 def column_importances(estimator: Any, X: Any) -> Floats | None:
@@ -27,6 +31,38 @@ def column_importances(estimator: Any, X: Any) -> Floats | None:
         return None
     importances = np.nan_to_num(importances, posinf=0.0).clip(min=0)
     return np.asarray(importances / (importances.sum() or 1.0))
+
+
+def permutation_importances(
+    score: Callable[[Any, Indices], float], X: Any, seed: int
+) -> Floats | None:
+    """What shuffling each column costs a fitted model, as shares. None for a sparse ``X``.
+
+    ``score`` is given some rows of ``X``, and their places in it.
+    """
+    if sparse.issparse(X):
+        return None
+    rng = np.random.default_rng(seed)
+    places = np.sort(rng.permutation(X.shape[0])[:MAX_PERMUTED_ROWS])
+    X = _safe_indexing(X, places)
+    order = rng.permutation(len(places))
+    shuffled = [score(_shuffled(X, column, order), places) for column in range(X.shape[1])]
+    costs = np.nan_to_num(score(X, places) - np.array(shuffled), posinf=0.0).clip(min=0)
+    return np.asarray(costs / (costs.sum() or 1.0))
+
+
+def _shuffled(X: Any, column: int, order: Indices) -> Any:
+    """A copy of the table, with one column's cells in this order."""
+    if nw.dependencies.is_pandas_dataframe(X):  # Its labels need not be text.
+        X = X.copy()
+        X.isetitem(column, X.iloc[:, column].array.take(order))
+        return X
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        return frame.with_columns(frame[frame.columns[column]][order]).to_native()
+    X = np.array(X)
+    X[:, column] = X[order, column]
+    return X
 
 
 def _importances(estimator: Any, X: Any, transformers: list[Any], n_terms: int) -> Floats | None:

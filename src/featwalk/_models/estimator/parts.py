@@ -15,7 +15,7 @@ from sklearn.feature_selection import RFE, SequentialFeatureSelector
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from featwalk._core.estimators import boosting_library, is_estimator
+from featwalk._core.estimators import boosting_library, is_estimator, is_search
 from featwalk._models.estimator.inputs import (
     Inputs,
     Picked,
@@ -36,6 +36,7 @@ class Part:
     fit_prefix: str | None = ""
     is_alone: bool = True  # Whether every prediction rests on this part alone.
     has_given_target: bool = True  # False inside a TransformedTargetRegressor.
+    has_given_labels: bool = True  # False inside any wrapper but a pipeline or a search.
     has_all_rows: bool = True  # False inside anything that may split or resample them.
     # The values that the searches around it try for its parameters, by name, as their own lists.
     tried: list[tuple[str, list[Any]]] = field(default_factory=list)
@@ -100,6 +101,7 @@ def _held_estimators(part: Part) -> Iterator[Part]:
     """Those of a search, an ensemble or any other wrapper."""
     owner = part.estimator
     part = replace(part, tried=[*part.tried, *_grid_of(owner)], has_all_rows=False)
+    part = replace(part, has_given_labels=part.has_given_labels and is_search(owner))
     for name, value in owner.get_params(deep=False).items():
         if is_estimator(value):
             is_final = name == "final_estimator"

@@ -4,17 +4,25 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.utils import _safe_indexing
 
-from featwalk._core.arrays import Indices
+from featwalk._core.arrays import Indices, Mask
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
-from featwalk._core.doubts import warn
-from featwalk._core.estimators import boosting_library, estimators_in, is_ranker, unfitted_copy
+from featwalk._core.estimators import (
+    boosting_library,
+    estimators_in,
+    is_ranker,
+    takes_signed_times,
+    unfitted_copy,
+)
 from featwalk._core.eval_sets import EvalSets
-from featwalk._core.fit_params import bare_name
 from featwalk._core.folds import Fold
+from featwalk._core.targets import Classes
+from featwalk._core.targets.survival import Survival
 from featwalk._models.estimator import routing
 from featwalk._models.estimator.boosters import prediction_wrappers, set_defaults
 from featwalk._models.estimator.bound_settings import BoundSettings, fit_keys_of
@@ -23,15 +31,13 @@ from featwalk._models.estimator.inputs import Given
 from featwalk._models.estimator.overrides import override
 from featwalk._models.estimator.parts import Part, parts_of
 
-# Fit parameters that give each row a starting prediction, in LightGBM, XGBoost and CatBoost.
-OFFSET_PARAMETERS = ("init_score", "base_margin", "baseline")
-
 
 @dataclass(frozen=True)
 class Preparation:
     """What is learned once of the user's model, and applied to its copy in every fit."""
 
     data: Dataset
+    y: Any  # As the model takes it.
     names: list[str]  # Of all the columns, as text.
     bound_settings: BoundSettings
     weights_key: str | None
@@ -45,16 +51,20 @@ class Preparation:
         names = data.table.column_names().tolist()
         needs_text_labels = _needs_text_labels(estimator, data)
         X = _with_text_labels(data.table.source) if needs_text_labels else data.table.source
-        whole = Given(X, data.y, names)
+        y = data.y
+        if isinstance(data.target, Survival) and takes_signed_times(estimator):
+            y = data.target.signed_times()
+        whole = Given(X, y, names)
         for part in parts_of(estimator, whole):
             if is_ranker(part.estimator):
                 _check_ranker(part, data)
-        _warn_of_offsets(data)
+        takes_weights = data.sample_weight is not None and not routing.declines_weights(estimator)
         return cls(
             data=data.with_source_only(),
+            y=y,
             names=names,
             bound_settings=BoundSettings.of(estimator, whole, data.fit_params.as_arguments()),
-            weights_key=None if data.sample_weight is None else routing.weights_key(estimator),
+            weights_key=routing.weights_key(estimator) if takes_weights else None,
             needs_text_labels=needs_text_labels,
             seed=seed,
         )
@@ -70,10 +80,16 @@ class Preparation:
         Raises ``NoUsableColumnError`` if its settings let it use none of them.
         """
         data = self.data
-        y = data.y[fold.train]
+        y = self.y[fold.train]
         inputs = Given(X_train, y, [self.names[index] for index in columns])
         arguments = data.fit_params.take(fold.train).as_arguments()
         self.bound_settings.follow(estimator, inputs, arguments)
+        is_present = (
+            np.bincount(data.target.strata[fold.train], minlength=data.target.n_outputs) > 0
+        )
+        if data.target.is_categorical and not is_present.all():
+            for part in parts_of(estimator, inputs):
+                _cut_priors(part.estimator, is_present)
         delivered = set()
         for part in parts_of(estimator, inputs):
             self._route(part, fold)
@@ -105,11 +121,16 @@ class Preparation:
         if library is not None:
             set_defaults(part.estimator, fit_names=set(keys))
         eval_sets = [self._eval_sets_for(part, arguments[key], columns) for key in eval_keys]
+        target = data.target
+        is_given_classes = (
+            library is not None and part.has_given_labels and is_classifier(part.estimator)
+        )
         final_fit = FinalFit(
             eval_sets=eval_sets[0] if eval_sets else None,
             groups=None if data.groups is None else data.groups[fold.train],
             queries=None if data.queries is None else data.queries[fold.train],
             is_classification=data.target.is_categorical,
+            classes=target.classes if is_given_classes and isinstance(target, Classes) else None,
             is_ordered=bool(len(fold.test) and fold.train.max() < fold.test.min()),
             seed=self.seed,
         )
@@ -121,6 +142,15 @@ class Preparation:
         if not (part.inputs.is_raw and part.has_given_target):
             return replace(given, pairs=[], extras={})
         return replace(given, pairs=[(self.columns_of(X, columns), y) for X, y in given.pairs])
+
+
+def _cut_priors(estimator: Any, is_present: Mask) -> None:
+    """A prior for each class must leave out those that the fold lacks."""
+    for name in ("priors", "class_prior"):
+        priors = np.asarray(getattr(estimator, name, None))
+        if priors.shape == is_present.shape:
+            kept = priors[is_present]
+            setattr(estimator, name, kept / kept.sum())
 
 
 def _needs_text_labels(estimator: Any, data: Dataset) -> bool:
@@ -153,13 +183,3 @@ def _check_ranker(part: Part, data: Dataset) -> None:
             f"The queries cannot reach {part.name} inside a search or an ensemble. Select with "
             "the ranker alone, or in a pipeline."
         )
-
-
-def _warn_of_offsets(data: Dataset) -> None:
-    for key in data.fit_params.by_row:
-        if bare_name(key) in OFFSET_PARAMETERS:
-            warn(
-                "offset",
-                f"{key} reaches each fit, but predictions are scored without it, as in "
-                "scikit-learn's cross-validation. Take the offset out of y if you can.",
-            )

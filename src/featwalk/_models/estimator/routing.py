@@ -1,8 +1,8 @@
-"""Bring sample weights and groups to the parts of a model that take them."""
+"""Bring sample weights, groups and routed metadata to the parts of a model that take them."""
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
+from featwalk._core.dataset import Dataset
+from featwalk._core.fit_params import metadata_requests, requested_by
 from featwalk._models.estimator.overrides import override
 from featwalk._models.estimator.parts import Part
 
@@ -29,6 +31,36 @@ WEIGHTS = "sample_weight"
 GROUPS = "groups"
 
 _ENSEMBLES = (StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor)
+
+
+def for_the_model(data: Dataset, estimator: Any, scoring: Any) -> Dataset:
+    """The dataset with the fit parameters that metadata routing, if it is on, sends to the model.
+
+    What only the scorer requests is left out. A model that routes nothing further is given an
+    aliased parameter by its own name.
+    """
+    if not get_config()["enable_metadata_routing"]:
+        return data
+    routing = get_routing_for_object(estimator)
+    name_of = {key: name for name, key in requested_by(estimator, "fit").items()}
+    for_scorer = set(requested_by(scoring, "score").values())
+
+    def routed(given: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name_of.get(key, key): value
+            for key, value in given.items()
+            if key not in for_scorer or routing.consumes("fit", [key])
+        }
+
+    given = data.fit_params
+    return replace(
+        data, fit_params=replace(given, by_row=routed(given.by_row), others=routed(given.others))
+    )
+
+
+def declines_weights(estimator: Any) -> bool:
+    """Whether metadata routing is on, and the model asked for other weights or for none."""
+    return metadata_requests(estimator, "fit").get(WEIGHTS) not in (None, True, WEIGHTS)
 
 
 def weights_key(estimator: Any) -> str:

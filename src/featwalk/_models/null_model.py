@@ -1,0 +1,156 @@
+"""What the user's model predicts with no columns: the intercept of its loss, plus any offset."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from featwalk._core.arrays import Floats, Indices
+from featwalk._core.targets import Target
+from featwalk._core.targets.survival import Survival
+from featwalk._models.losses import SMALLEST_MEAN, AbsoluteError, Loss, as_columns
+from featwalk._stats.ranks import normal_scores
+
+Link = Literal["identity", "log", "logit", "softmax"]
+
+N_HALVINGS = 80  # Of the range in which an intercept is sought.
+MAX_CLASS_ROUNDS = 200
+# Residuals are ranked among rows of a like offset: in at most so many bins, of at least so many.
+MAX_OFFSET_BINS = 30
+MIN_BIN_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Offset:
+    """A known part of each row's prediction, on the scale of the model's link."""
+
+    values: Floats  # (row, output), or one output for all.
+    link: Link
+
+    def added_to(self, predictions: Floats, rows: Indices) -> Floats:
+        return from_link(to_link(predictions, self.link) + self.values[rows], self.link)
+
+
+@dataclass(frozen=True)
+class NullModel:
+    """The baseline of a model that has an offset, or a loss other than the squared error.
+
+    Its predictions are (row, output) in the target's own units, with an output for each quantile.
+    """
+
+    target: Target
+    weights: Floats
+    loss: Loss  # For a target of numbers.
+    offset: Offset  # All zeros if the model has none.
+
+    def predict(self, train: Indices, test: Indices) -> Floats:
+        return from_link(self._intercept(train) + self.offset.values[test], self.offset.link)
+
+    def passthrough_estimator(self) -> Any:
+        """An estimator that takes these predictions in the place of X."""
+        return self.target.passthrough_estimator() if self.target.is_categorical else Verbatim()
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """Its predictions of all the rows, learned from them all."""
+        rows = np.arange(len(self.weights))
+        return self.predict(rows, rows)
+
+    def gains_and_residuals(self, values: Floats, rows: Indices) -> tuple[Floats, Floats]:
+        """What another model's predictions add to the offset, and what they should add.
+
+        The two agree only if columns carry a signal. Predictions and the target would also agree
+        through the offset alone, and would not through a spread that a quantile follows.
+        """
+        if len(self.target.parts) > 1:
+            values = self.target.for_users(values)
+        gains = to_link(values, self.offset.link) - self.offset.values[rows]
+        if self.target.is_categorical:
+            gains = softmax(gains, axis=1)
+        return gains, self._ranked_residuals[rows]
+
+    @cached_property
+    def _ranked_residuals(self) -> Floats:
+        """Ranked among rows of a like offset, since the shape of a residual depends on that."""
+        residuals = self._residuals()
+        n_rows = len(residuals)
+        n_bins = np.clip(n_rows // MIN_BIN_ROWS, 1, MAX_OFFSET_BINS)
+        offsets = np.broadcast_to(self.offset.values, residuals.shape)
+        ranked = np.empty(residuals.shape)
+        for output, offset in enumerate(offsets.T):
+            bins = np.searchsorted(np.sort(offset), offset) * n_bins // n_rows
+            for each in np.unique(bins):
+                ranked[bins == each, output] = normal_scores(residuals[bins == each, output])
+        return ranked
+
+    def _residuals(self) -> Floats:
+        target = self.target
+        if isinstance(target, Survival):
+            return target.residuals_given(self.offset.values[:, 0])[:, None]
+        if target.is_categorical:
+            return target.truth() - self.fitted
+        y = as_columns(target.y)
+        if isinstance(self.loss, AbsoluteError):  # Ranks are as robust as signs, and tell more.
+            return y - self.fitted
+        return middle_outputs(self.loss.residuals(y, self.fitted), y.shape[1])
+
+    def _intercept(self, rows: Indices) -> Floats:
+        if isinstance(self.target, Survival):
+            return np.zeros(1)
+        if self.target.is_categorical:
+            return self._class_intercepts(rows)
+        y, offset, link = (
+            as_columns(self.target.y[rows]),
+            self.offset.values[rows],
+            self.offset.link,
+        )
+        exact = to_link(y, link) - offset
+        low, high = exact.min(axis=0), exact.max(axis=0)
+        for _ in range(N_HALVINGS):  # Bisection, which also finds a quantile's step.
+            middle = (low + high) / 2
+            residuals = self.loss.residuals(y, from_link(middle + offset, link))
+            is_low = (self.weights[rows, None] * residuals).sum(axis=0) > 0
+            low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+        return np.asarray(high)
+
+    def _class_intercepts(self, rows: Indices) -> Floats:
+        """Scale each class's odds until it is predicted as often as it occurs."""
+        weights = self.weights[rows]
+        shares = np.average(self.target.truth(rows), axis=0, weights=weights)
+        intercepts = np.zeros(len(shares))
+        for _ in range(MAX_CLASS_ROUNDS):
+            predicted = softmax(intercepts + self.offset.values[rows], axis=1)
+            step = to_link(shares, "log") - to_link(np.average(predicted, 0, weights), "log")
+            intercepts += step
+            if np.abs(step).max() < 1e-8:
+                break
+        return intercepts
+
+
+class Verbatim(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Takes predictions of (row, output), in the target's own units, in the place of X."""
+
+    def predict(self, predictions: Floats) -> Floats:
+        return predictions[:, 0] if predictions.shape[1] == 1 else predictions
+
+
+def middle_outputs(values: Floats, n_outputs: int) -> Floats:
+    """Of several quantiles the middle one stands for all, where one prediction is wanted."""
+    return values if values.shape[1] == n_outputs else values[:, [values.shape[1] // 2]]
+
+
+def to_link(predictions: Floats, link: Link) -> Floats:
+    if link == "identity":
+        return predictions
+    if link == "logit":
+        return np.asarray(logit(np.clip(predictions, SMALLEST_MEAN, np.nextafter(1, 0))))
+    return np.asarray(np.log(np.maximum(predictions, SMALLEST_MEAN)))
+
+
+def from_link(margins: Floats, link: Link) -> Floats:
+    if link == "softmax":
+        return np.asarray(softmax(margins, axis=1))
+    return np.asarray({"identity": np.asarray, "log": np.exp, "logit": expit}[link](margins))

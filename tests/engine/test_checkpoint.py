@@ -3,6 +3,7 @@ import json
 import shutil
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,6 @@ from featwalk import SubsetSelector
 from featwalk._engine import journal
 from featwalk._engine.engine import Engine
 from featwalk.objectives import Forest
-from featwalk.objectives._scorer import ModelScorer
 from featwalk.searches import Random
 
 X, y = planted(120, 5)
@@ -177,9 +177,10 @@ def test_runs_that_share_a_folder_do_not_corrupt_each_other(tmp_path):
 
 class Picky(GaussianNB):
     is_broken = False
+    bad_width = 2
 
     def fit(self, X, y):
-        if self.is_broken or X.shape[1] == 2:
+        if self.is_broken or X.shape[1] == self.bad_width:
             raise ArithmeticError("not this one")
         return super().fit(X, y)
 
@@ -196,12 +197,99 @@ def test_failures_resume_too_unless_everything_failed(tmp_path, monkeypatch):
         assert selector._n_recalled == is_resumed * selector.n_evals_
 
 
-def test_a_checkpoint_of_format_1_opens_whole(tmp_path, monkeypatch):
+def test_a_mended_model_is_asked_again_where_it_failed(tmp_path, monkeypatch):
+    with pytest.warns(UserWarning, match="not this one"):
+        quick(tmp_path, objective=Picky(), search="forward").fit(X, y)
+    monkeypatch.setattr(Picky, "bad_width", None)
+    with pytest.warns(UserWarning, match="no longer hold"):
+        resumed = quick(tmp_path, objective=Picky(), search="forward").fit(X, y)
+    assert not np.isnan(resumed.history_["score"]).any()
+
+
+class Priced:
+    """The digest does not see its class's attributes."""
+
+    prices = (0,) * 5  # For each size.
+    jitter = 0
+    n_calls = 0
+
+    def __call__(self, model, X, y):
+        Priced.n_calls += 1
+        noise = self.jitter * np.random.default_rng(Priced.n_calls).normal()
+        return model.score(X, y) - self.prices[X.shape[1] - 1] + noise
+
+
+def priced(folder, **options):
+    settings = {"search": "exhaustive", "cv": 2, "random_state": None} | options
+    return quick(folder, objective=GaussianNB(), scoring=Priced(), **settings)
+
+
+@pytest.mark.parametrize("prices", [(1, 2, 3, 4, 5), (-1, 0, 0, 0, 0), (0, 0, 0, 0, -1)], ids=str)
+def test_an_edited_scorer_starts_over_with_the_same_seed(tmp_path, monkeypatch, prices):
+    seed = priced(tmp_path).fit(X, y).seed_
+    monkeypatch.setattr(Priced, "prices", prices)
+    with pytest.warns(UserWarning, match="no longer hold"):
+        resumed = priced(tmp_path).fit(X, y)
+    assert (resumed.seed_, resumed._n_recalled) == (seed, 0)
+    assert are_equal(resumed, priced(None, random_state=seed).fit(X, y))
+    again = priced(tmp_path).fit(X, y)
+    assert again._n_recalled >= again.n_evals_
+    assert are_equal(again, resumed)
+
+
+def test_stale_scores_stay_out_when_the_try_that_found_them_is_cut_short(tmp_path, monkeypatch):
+    priced(tmp_path, random_state=0).fit(X, y)
+    monkeypatch.setattr(Priced, "prices", (1, 2, 3, 4, 5))
+    with pytest.warns(UserWarning, match="no longer hold"):
+        whole = priced(tmp_path, random_state=0).fit(X, y)
+    latest = max(tmp_path.iterdir())
+    latest.write_text("".join(latest.read_text().splitlines(keepends=True)[:4]))
+    resumed = priced(tmp_path, random_state=0).fit(X, y)
+    assert resumed._n_recalled == 3
+    assert are_equal(resumed, whole)
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-4])
+def test_a_resume_repeats_a_few_fits_even_if_they_never_agree_exactly(
+    tmp_path, monkeypatch, jitter
+):
+    monkeypatch.setattr(Priced, "jitter", jitter)
+    monkeypatch.setattr(Priced, "n_calls", 0)
+    whole = priced(tmp_path, random_state=0).fit(X, y)
+    n_calls = Priced.n_calls
+    assert are_equal(priced(tmp_path, random_state=0).fit(X, y), whole)
+    assert Priced.n_calls - n_calls < n_calls / 3
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_after_an_upgrade_the_scores_are_used_if_they_hold(tmp_path, monkeypatch, is_changed):
+    with monkeypatch.context() as patch:
+        patch.setattr(journal, "_code_digest", lambda: "earlier")
+        patch.setattr(Priced, "prices", (int(is_changed),) * 5)
+        seed = priced(tmp_path).fit(X, y).seed_
+    with pytest.warns(UserWarning, match="no longer hold") if is_changed else nullcontext():
+        resumed = priced(tmp_path).fit(X, y)
+    assert bool(resumed._n_recalled) != is_changed
+    assert are_equal(resumed, priced(None, random_state=seed).fit(X, y))
+
+
+def test_what_another_version_stored_is_never_recalled_unchecked(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(journal, "_code_digest", lambda: "earlier")
+        with journal.Journal(tmp_path, "run", seed=1) as earlier:
+            earlier.write("fold 0", {})
+    with journal.Journal(tmp_path, "run", seed=2) as later:
+        assert (later.seed, later.recall_any("fold")) == (1, None)
+
+
+@pytest.mark.filterwarnings("ignore:The scores in the checkpoint")
+def test_a_checkpoint_of_format_1_is_found_and_ends_as_an_unbroken_run(tmp_path):
     rows = np.arange(60)
     table = np.column_stack([rows % 2, rows % 7, rows % 3])
-    monkeypatch.setattr(ModelScorer, "score", None)
-    selector = SubsetSelector(
-        search="exhaustive", checkpoint=shutil.copytree(SAMPLE, tmp_path / "c")
-    )
-    selector.fit(table, rows % 2 ^ (rows % 3 == 0))
-    assert (kept(selector), selector._n_recalled) == ([0, 2], 7)
+    target = rows % 2 ^ (rows % 3 == 0)
+    folder = shutil.copytree(SAMPLE, tmp_path / "c")
+    seed = json.loads(only_file(folder).read_text().splitlines()[0])[1]["seed"]
+    resumed = SubsetSelector(search="exhaustive", checkpoint=folder).fit(table, target)
+    assert (kept(resumed), resumed.seed_) == ([0, 2], seed)
+    unbroken = SubsetSelector(search="exhaustive", random_state=seed).fit(table, target)
+    assert are_equal(resumed, unbroken)

@@ -14,7 +14,8 @@ from featwalk._core.protocols import Advisor, Scorer
 from featwalk._core.trial import ImportanceRequest, Outcome, Request, Trial
 from featwalk._engine.cache import Cache, Key, request_key
 from featwalk._engine.failures import Failures, probe_subsets
-from featwalk._engine.replay import Replay
+from featwalk._engine.journal import TOLERANCE, is_stale
+from featwalk._engine.replay import Replay, SpotCheck, outcome_discrepancy
 from featwalk._engine.workers import Workers
 
 # A cached answer costs no budget, so a search that only repeats itself would never end. It has
@@ -25,6 +26,9 @@ MAX_REPEATED_BATCHES = 100
 
 # If this many evaluations at the start of a run all fail, the model itself may be broken.
 MAX_INITIAL_FAILURES = 8
+
+# Checks of a checkpoint stop at this share of the time left, so that a short try makes headway.
+MAX_CHECKING_SHARE = 0.25
 
 
 class SearchStopped(Exception):
@@ -179,6 +183,7 @@ class Evaluator:
         self, keys: list[Key], requests: list[Request], advisor: str | None
     ) -> Iterator[tuple[int, Outcome]]:
         """Yield each request's index and outcome: those in the checkpoint, then new ones."""
+        self._check_replay(keys, requests, advisor)
         unscored = []
         for index, request in enumerate(requests):
             recalled = self._replay.recall(keys[index], request) if self._replay else None
@@ -187,7 +192,7 @@ class Evaluator:
             else:
                 yield index, recalled
         if not unscored:
-            return  # An advisor is costly to set up, and a resumed run may never need it.
+            return
         scorer = self._get_advisor(advisor) if advisor else self._objective
         scored = self._workers.score(scorer, [requests[i] for i in unscored], self._deadline)
         for position, outcome in scored:
@@ -198,6 +203,39 @@ class Evaluator:
             if self._replay and not self._deadline.passed:
                 self._replay.keep(keys[index], requests[index], outcome)
             yield index, outcome
+
+    def _check_replay(self, keys: list[Key], requests: list[Request], advisor: str | None) -> None:
+        """Score a few stored requests again, and give up the checkpoint's scores if they differ."""
+        if self._replay is None:
+            return
+        checks = self._replay.spot_checks(keys[: len(requests)], requests)
+        if not checks:
+            return
+        try:
+            if not self._still_hold(
+                checks, self._get_advisor(advisor) if advisor else self._objective
+            ):
+                self._replay.start_over()
+        except SearchStopped:  # Unchecked, it is of no use to this try, but may be to the next.
+            self._replay = None
+
+    def _still_hold(self, checks: list[SpotCheck], scorer: Scorer | Advisor) -> bool:
+        def score(request: Request) -> Outcome:
+            outcome = dict(self._workers.score(scorer, [request], self._deadline)).get(0)
+            if outcome is None or self._deadline.passed:
+                raise SearchStopped("max_time")
+            return outcome
+
+        enough = Deadline(MAX_CHECKING_SHARE * self._deadline.seconds_left)
+        drift = noise = 0.0
+        for request, stored in checks:
+            fresh = score(request)
+            drift = max(drift, outcome_discrepancy(stored, fresh))
+            if drift > TOLERANCE:
+                noise = max(noise, outcome_discrepancy(fresh, score(request)))
+            if enough.passed:
+                break
+        return not is_stale(drift, noise)
 
     def _evals_left(self) -> int | None:
         """None if there is no limit."""

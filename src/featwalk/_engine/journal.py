@@ -4,8 +4,9 @@ A *try* is one call of a run. Each try that has something to add writes its own 
 ``<identity>-<try>.jsonl``, and only appends to it. So no lock is needed, and a crash can tear
 nothing but a file's last line.
 
-A line is ``[checksum, entry]``. A file's first entry holds the format and the seed. Each of the
-others holds a key and some arrays of floats.
+A line is ``[checksum, entry]``. A file's first entry holds the format, the seed, a digest of the
+featwalk that wrote it, and its *generation*. Each of the others holds a key and some arrays of
+floats. A try that finds the entries stale starts a new generation, and only the latest counts.
 """
 
 import base64
@@ -14,6 +15,8 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import cache
+from hashlib import sha256
 from io import FileIO
 from itertools import count
 from os import PathLike
@@ -26,6 +29,10 @@ from featwalk._core.arrays import Floats
 from featwalk._core.checks import InputError
 
 FORMAT = 1  # Raise it if a file of the old format could be misread.
+# A stored number still holds if it is within this share of a fresh one, as on another processor.
+TOLERANCE = 1e-9
+# If a model never repeats a score exactly, a stored one may be off by this many times its noise.
+MAX_NOISE_FACTOR = 10
 
 Entry = dict[str, Any]
 
@@ -35,6 +42,9 @@ class Journal(ExitStack):
 
     ``identity`` is the run's digest. The attribute ``seed`` is the seed to run with: that of an
     earlier try if there was one, and otherwise the one given.
+
+    Any result may change with featwalk's code. So what another version wrote is kept apart, as
+    ``unproven``, for a caller that can check it.
     """
 
     def __init__(self, folder: Any, identity: str, seed: int) -> None:
@@ -43,7 +53,9 @@ class Journal(ExitStack):
             raise InputError(f"checkpoint must be the path of a folder, not {folder!r}.")
         self._folder = Path(folder).expanduser()
         self._identity = identity
-        self._entries: dict[str, Entry] = {}
+        self.entries: dict[str, Entry] = {}
+        self.unproven: dict[str, Entry] = {}
+        self._generation = 0
         self._file: FileIO | None = None
         self._has_write_failed = False
         self.n_recalled = 0
@@ -61,15 +73,27 @@ class Journal(ExitStack):
             ) from None
 
     def recall(self, key: str) -> Entry | None:
-        """The entry that an earlier try wrote under this key, if any."""
-        entry = self._entries.get(key)
+        """The entry that an earlier try of this version wrote under this key, if any."""
+        entry = self.entries.get(key)
         if entry is not None:
             self.n_recalled += 1
         return entry
 
     def recall_any(self, prefix: str) -> Entry | None:
         """An entry whose key starts so, if there is any."""
-        return self.recall(next((key for key in self._entries if key.startswith(prefix)), prefix))
+        return self.recall(next((key for key in self.entries if key.startswith(prefix)), prefix))
+
+    def start_over(self) -> None:
+        """Give up the entries, in this try and in later ones, and keep the seed."""
+        warnings.warn(
+            f"The scores in the checkpoint {self._folder} no longer hold, since the scorer, the "
+            "model or a library has changed. They are computed again, with the same seed.",
+            stacklevel=2,
+        )
+        self.entries.clear()
+        self.unproven.clear()
+        self._generation += 1
+        self._file = None
 
     def write(self, key: str, entry: Entry) -> None:
         """Append an entry. If the disk refuses, warn once and go on without a journal."""
@@ -104,10 +128,15 @@ class Journal(ExitStack):
                 )
             if seed is None:
                 seed = header["seed"]
-            if header["seed"] == seed:
-                for entry in entries:
-                    key = entry.pop("key")
-                    self._entries[key] = entry
+            generation = header.get("generation", 0)
+            if header["seed"] != seed or generation < self._generation:
+                continue
+            if generation > self._generation:
+                self._generation, self.entries, self.unproven = generation, {}, {}
+            by_key = self.entries if header.get("code") == _code_digest() else self.unproven
+            for entry in entries:
+                key = entry.pop("key")
+                by_key[key] = entry
         return seed
 
     def _start_file(self) -> FileIO:
@@ -119,13 +148,40 @@ class Journal(ExitStack):
             except FileExistsError:
                 continue
         self._file = self.enter_context(file)
-        _append(file, {"format": FORMAT, "seed": self.seed})
+        origin = {"code": _code_digest(), "generation": self._generation}
+        _append(file, {"format": FORMAT, "seed": self.seed, **origin})
         return file
 
 
 def journal_files(folder: Any, identity: str) -> list[Path]:
     """The files of a run's tries, in order."""
     return sorted(Path(folder).expanduser().glob(f"{identity}-*.jsonl"))
+
+
+def discrepancy(stored: Floats, fresh: Floats) -> float:
+    """The largest difference, as a share of the largest number. Infinite if they do not pair up."""
+    is_finite = np.isfinite(fresh)
+    if stored.shape != fresh.shape or not np.isfinite(stored[is_finite]).all():
+        return np.inf
+    if not np.array_equal(stored[~is_finite], fresh[~is_finite], equal_nan=True):
+        return np.inf
+    stored, fresh = stored[is_finite], fresh[is_finite]
+    largest = np.abs([stored, fresh]).max(initial=0)
+    return float(np.abs(stored - fresh).max() / largest) if largest else 0.0
+
+
+def is_stale(drift: float, noise: float) -> bool:
+    """From the `discrepancy` of stored numbers and fresh ones, and that of two fresh sets."""
+    return bool(np.isinf(drift) or drift > max(TOLERANCE, MAX_NOISE_FACTOR * noise))
+
+
+@cache
+def _code_digest() -> str:
+    """Of featwalk's source, since an install from git may change without a new version number."""
+    digest = sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def _append(file: FileIO, entry: Entry) -> None:

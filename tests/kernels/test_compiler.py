@@ -44,6 +44,42 @@ def test_with_no_writable_folder_every_run_says_so_and_names_the_remedy(tmp_path
     assert "first run" in run(**read_only, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="It limits the size of files.")
+def test_a_cache_that_is_damaged_stale_or_full_is_compiled_afresh(tmp_path):
+    package = tmp_path / "featwalk"
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(
+        Path(featwalk.__file__).parent / "_kernels", package / "_kernels", ignore=ignore
+    )
+    (package / "__init__.py").touch()
+    constants = package / "_kernels" / "constants.py"
+    (package / "_kernels" / "probe.py").write_text(
+        "from featwalk._kernels.compiler import kernel\n"
+        "from featwalk._kernels.constants import ANSWER\n"
+        "@kernel\ndef answer(): return ANSWER\n"
+    )
+
+    def answer(before=""):
+        code = f"from featwalk._kernels.probe import answer; {before}print(answer())"
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path)}
+        line = [sys.executable, "-B", "-c", code]
+        done = subprocess.run(line, env=environment, capture_output=True, text=True, check=True)
+        return int(done.stdout), done.stderr
+
+    constants.write_text("ANSWER = 1")
+    assert answer()[0] == 1
+    # The disk takes the small index, but not the machine code that it points to.
+    constants.write_text("ANSWER = 2")
+    value, notices = answer("import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (3000, 3000)); ")
+    assert value == 2
+    assert "could not keep" in notices
+    assert answer()[0] == 2
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(b"")
+    assert answer()[0] == 2
+    assert answer() == (2, "")
+
+
 def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):
     """Compiled code checks no index, so run awkward tables once with the checks on."""
     script = """

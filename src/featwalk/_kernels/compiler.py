@@ -1,18 +1,20 @@
 """The decorators that compile a kernel and its steps, and the notice that compiling has begun.
 
 A *kernel* is a compiled function that Python calls. A *step* is one that only a kernel calls.
-
-numba's cache looks only at the kernel's own file. It would go on serving old machine code after a
-step in another file had changed, so a kernel and its steps always share a file.
 """
 
 import gc
+import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,6 +31,10 @@ _NOTICE_IF_CACHED = "featwalk is compiling a method for this machine. Only its f
 _NOTICE_IF_NOT_CACHED = (
     "featwalk is compiling a method for this machine, and will on every run, because it found no "
     "folder in which to keep the result. Set NUMBA_CACHE_DIR to a folder that you can write to."
+)
+_NOTICE_IF_NOT_SAVED = (
+    "featwalk could not keep what it compiled in %s (%s), so the next run will compile it again. "
+    "Make room there, or set NUMBA_CACHE_DIR to another folder."
 )
 
 
@@ -75,13 +81,51 @@ event.register("numba:compile", _notice)
 event.register("numba:compile", _CollectorPause())
 
 
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """numba's cache on disk, made to compile afresh whenever it is stale, damaged or full."""
+
+    has_failed_to_save = False
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba looks at the kernel's own file alone, though constants from others are compiled in.
+        self._cache_file._source_stamp = (self._cache_file._source_stamp, _digest_of_sources())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # To unpickle a damaged file can raise any error.
+            self._drop_index()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception as error:  # It reads the index too.
+            self._drop_index()  # It is written first, and may now point to old machine code.
+            if not _KernelCache.has_failed_to_save:
+                _KernelCache.has_failed_to_save = True
+                logging.getLogger("featwalk").warning(_NOTICE_IF_NOT_SAVED, self.cache_path, error)
+
+    def _drop_index(self) -> None:
+        with suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
+
+
+@cache
+def _digest_of_sources() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk if possible."""
+    compiled = numba.njit(**_OPTIONS)(function)
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled._cache = _KernelCache(function)  # As cache=True does with numba's own class.
     except RuntimeError:  # numba can write to none of its cache folders.
         _notice.message = _NOTICE_IF_NOT_CACHED
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:

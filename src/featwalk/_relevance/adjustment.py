@@ -1,12 +1,12 @@
 """Take out of the target, and of every term, what the columns to adjust for explain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import orth
+from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.preprocessing import SplineTransformer
 
@@ -14,15 +14,16 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
 from featwalk._core.table import Table
-from featwalk._relevance.terms import Chunk, Terms, are_used, indicators, orthonormal, raw_terms
+from featwalk._relevance.terms import Chunk, Terms, are_used, orthonormal, raw_terms
 
-MAX_TERMS = 1000  # Of the adjustment. Every column's terms are multiplied with them all.
+MAX_TERMS = 1000  # Of the adjustment. Their products with one another are held and inverted.
 MIN_ROWS_LEFT = 3  # Beyond those that the adjustment fits exactly.
 ROWS_PER_PRODUCT = 10  # Products of two adjusting columns are added only with so many rows each.
 MAX_KNOTS = 20
 # A term that keeps less of its variance is a function of the adjusting columns. What is left of it
 # is only the error of their fit, which the target shares.
 MIN_VARIANCE_LEFT = 0.01
+NEGLIGIBLE = 1e-10  # A direction of this relative size is only rounding.
 
 
 class ColumnTerms(NamedTuple):
@@ -33,36 +34,79 @@ class ColumnTerms(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Basis:
+    """Orthonormal terms, as many as its length.
+
+    Those of categories are never written out, which would take a number for each level and row.
+    They are ``whitening @ levels``, where ``levels`` has one number for each category and row.
+    """
+
+    levels: Any  # (term, row) A sparse array.
+    whitening: Floats  # (orthonormal term, term)
+    dense: NDArray[np.floating]  # (term, row) The others.
+
+    @classmethod
+    def spanning(cls, levels: Any, dense: Floats) -> "Basis":
+        gram = (levels @ levels.T).toarray()
+        scales = 1 / np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+        variances, directions = np.linalg.eigh(gram * np.outer(scales, scales))
+        is_kept = variances > NEGLIGIBLE
+        whitening = (directions[:, is_kept] / np.sqrt(variances[is_kept])).T * scales
+        of_levels = cls(levels, whitening, dense[:0])
+        # The second pass takes out the rounding of the first, which would pass for a direction.
+        rest = of_levels.without(of_levels.without(dense))
+        others, sizes, _ = np.linalg.svd(rest.T, full_matrices=False)
+        is_new = sizes > NEGLIGIBLE * np.linalg.norm(dense)
+        return replace(of_levels, dense=others.T[is_new].astype(np.float32))
+
+    def __len__(self) -> int:
+        return len(self.whitening) + len(self.dense)
+
+    def without(self, terms: NDArray[np.floating]) -> NDArray[Any]:
+        """What is left of these, as (term, row), once they are fitted by least squares."""
+        left = terms - (terms @ self.dense.T) @ self.dense
+        if len(self.whitening):
+            effects = self.whitening.T @ (self.whitening @ (self.levels @ terms.T))
+            left -= (self.levels.T @ effects).T
+        return np.asarray(left)
+
+
+@dataclass(frozen=True)
 class Adjustment:
     """Weighted least squares on some terms. Its results hold each row times the root of its weight.
 
     With no columns to adjust for it only centres.
     """
 
-    basis: Terms  # (term, row) Orthonormal.
+    basis: Basis
     root_weights: Terms  # (row,)
 
     @classmethod
     def of(cls, data: Dataset, columns: Indices) -> "Adjustment":
         root_weights = np.sqrt(data.weights)
-        terms = np.vstack([np.ones((1, data.n_rows)), *_adjusting_terms(data.table, columns)])
-        basis = orth((terms * root_weights).T).T
+        terms = [np.ones((1, data.n_rows)), *_adjusting_terms(data.table, columns)]
+        levels = [sparse.csr_array((0, data.n_rows)), *filter(sparse.issparse, terms)]
+        basis = Basis.spanning(
+            levels=sparse.vstack(levels).multiply(root_weights).tocsc(),
+            dense=np.vstack([each for each in terms if not sparse.issparse(each)]) * root_weights,
+        )
         if len(columns) and len(basis) > data.n_rows - MIN_ROWS_LEFT:
             raise InputError(
                 f"adjust_for takes {len(basis):,} terms to fit, which leaves nothing of the "
                 f"{data.n_rows:,} rows. Adjust for fewer columns, or for fewer levels."
             )
-        return cls(basis.astype(np.float32), root_weights.astype(np.float32))
+        return cls(basis, root_weights.astype(np.float32))
 
     def without(self, weighted: NDArray[np.floating]) -> NDArray[Any]:
         """What the basis does not explain of some terms that hold the weights already."""
         flat = weighted.reshape(-1, weighted.shape[-1])
-        return np.asarray(flat - (flat @ self.basis.T) @ self.basis).reshape(weighted.shape)
+        return self.basis.without(flat).reshape(weighted.shape)
 
     def with_terms(self, terms: Terms) -> "Adjustment":
         """Also adjust for these, which are (term, row) and hold the weights."""
         added = orthonormal(self.without(terms), MIN_VARIANCE_LEFT)
-        return Adjustment(np.vstack([self.basis, added[are_used(added)]]), self.root_weights)
+        dense = np.vstack([self.basis.dense, added[are_used(added)]])
+        return replace(self, basis=replace(self.basis, dense=dense))
 
     def column_terms(self, table: Table, chunk: Chunk) -> ColumnTerms:
         terms = raw_terms(table, chunk)
@@ -77,30 +121,44 @@ class Adjustment:
         return ColumnTerms(trend, shape)
 
 
-def _adjusting_terms(table: Table, columns: Indices) -> list[Floats]:
-    """Each level of a category, a spline of each number, and the products of pairs of columns."""
-    main: list[Floats] = []
+def _adjusting_terms(table: Table, columns: Indices) -> list[Any]:
+    """Each level of a category, a spline of each number, and the products of pairs of columns.
+
+    Each is (term, row), and sparse if it comes from a category.
+    """
+    main: list[Any] = []
     curves = []
     for column in columns.tolist():
         values = table.column(column)
         if table.categorical[column]:
-            main.append(indicators(values, MAX_TERMS + 1).astype(float))
+            levels = np.unique(values, return_inverse=True)[1]  # Missing is a level.
+            main.append(sparse.csr_array((np.ones(len(levels)), (levels, np.arange(len(levels))))))
         else:
             trend, curve = _numeric_terms(values)
             main.append(trend)
             curves.append(curve)
-    n_terms = sum(map(len, main + curves))
+    n_terms = sum(each.shape[0] for each in main + curves)
     if n_terms > MAX_TERMS:
         raise InputError(
             f"adjust_for takes over {MAX_TERMS:,} terms to fit: one for each level of a category. "
             "For the repeated rows of one patient or the like, use groups."
         )
     pairs = list(combinations(main, 2))
-    n_products = sum(len(one) * len(other) for one, other in pairs)
+    n_products = sum(one.shape[0] * other.shape[0] for one, other in pairs)
     if n_products > min(MAX_TERMS, table.n_rows / ROWS_PER_PRODUCT):
         pairs = []
-    products = [(one[:, None] * other).reshape(-1, table.n_rows) for one, other in pairs]
-    return [*main, *curves, *products]
+    return [*main, *curves, *(_products(one, other) for one, other in pairs)]
+
+
+def _products(one: Any, other: Any) -> Any:
+    """Of each term of one column with each of the other's. A number has a single term."""
+    if not (sparse.issparse(one) or sparse.issparse(other)):
+        return one * other
+    # In each row, at most one term of a column is not zero.
+    places = [np.arange(each.shape[0]) @ (each != 0) for each in (one, other)]
+    cells = (places[0] * other.shape[0] + places[1], np.arange(one.shape[1]))
+    shape = (one.shape[0] * other.shape[0], one.shape[1])
+    return sparse.csr_array((one.sum(axis=0) * other.sum(axis=0), cells), shape=shape)
 
 
 def _numeric_terms(values: Floats) -> tuple[Floats, Floats]:

@@ -206,3 +206,36 @@ def test_formulas_without_a_stored_value_are_named(read):
     rows = [[], [None, "a", "twice", "y"], [None, 1, "=B3*2", 0], [None, 2, "=B4*2", 1]]
     with pytest.warns(UserWarning, match="Formulas in 'twice', as in cell C3"):
         read(workbook(data=rows))
+
+
+def saved(write):
+    write(pd.DataFrame({"x": [1.5], "y": [2]}), content := io.BytesIO())
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "form"),
+    [
+        (saved(lambda table, out: table.to_stata(out, version=114)), "Stata"),
+        (saved(lambda table, out: table.to_stata(out, version=118)), "Stata"),
+        (b"$FL2@(#) IBM SPSS STATISTICS\2\0\0\0", "SPSS"),
+        (bytes(12) + bytes.fromhex("c2ea8160b31411cfbd92080009c7318c181f1011"), "SAS"),
+        (b"HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "SAS"),
+        (saved(pd.DataFrame.to_feather), "Feather"),
+        (saved(pd.DataFrame.to_pickle), "pickle"),
+        (saved(lambda table, out: table.to_csv(out, compression="bz2")), "bzip2"),
+        (saved(lambda table, out: table.to_csv(out, compression="zip")), "zip archive"),
+    ],
+    ids=range(9),
+)
+def test_another_format_is_named_with_the_way_to_convert_it(read, content, form):
+    with pytest.raises(InputError, match=f"{form}.*(Convert|Save|Unpack)"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "start", ["", "x,y\n", "@relation r\n@attribute x real\n@attribute y real\n@data\n"]
+)
+def test_a_line_of_millions_of_cells_is_refused_before_it_is_cut(read, start):
+    with pytest.raises(InputError, match="2,500,001 columns, and the limit"):
+        read(start + "1," * 2_500_000 + "y\n")

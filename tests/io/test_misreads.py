@@ -2,6 +2,7 @@
 
 import unicodedata
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from featwalk._core.checks import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+FAULTS = Path(__file__).parents[1] / "samples" / "faults"
 
 
 def one_column(*cells, separator=";"):
@@ -31,6 +34,11 @@ def days(reading):
         ("Höhe;µg/m³;Größe", "cp1252"),
         ("Genève;b;Qualité", "cp1252"),
         ("年齢;性別;結果", "cp932"),
+        ("цена;возраст;город", "cp1251"),
+        ("τιμή;ηλικία;πόλη", "cp1253"),
+        ("płeć;ilość;wartość", "cp1250"),
+        ("价格;年龄;城市", "gbk"),
+        ("가격;나이;도시", "cp949"),
         ("Durée;b;結果", "utf-16-be"),
     ],
 )
@@ -147,3 +155,46 @@ def test_a_row_of_totals_is_no_row_of_data(read):
     with pytest.raises(InputError, match="totals of 'y' and 'size'"):
         read(rows + "Total,18,360\n")
     assert read(rows + "a,3,360\n").target[-1] == 360
+
+
+def test_a_total_is_found_wherever_it_stands(read):
+    with pytest.raises(InputError, match="first row holds the totals of 'y' and 'a'"):
+        read((FAULTS / "total-on-top.csv").read_bytes())
+    rows = [f"shop,{i / 2},{10 * i}\n" for i in range(1, 9)]
+
+    def table(*lines):
+        return "".join(["name,size,y\n", *lines])
+
+    with pytest.raises(InputError, match="row where 'y' is 360 holds the totals"):
+        read(table(*rows[:3], "World,18,360\n", *rows[3:]))
+    with pytest.raises(InputError, match="subtotals of 'y' and 'size'"):
+        read(table(*rows[:4], "N Total,5,100\n", *rows[4:], "S Total,13,260\nTotal,18,360\n"))
+    with pytest.raises(InputError, match="last row holds the means"):
+        read(table(*rows, "Average,2.25,45\n"))
+    assert read(table("Total,3,20\n", *rows, "Average,2,40\n")).table.n_rows == 10
+
+
+def test_no_total_is_seen_in_numbers_that_cancel(read):
+    for seed in range(20):
+        cells = np.random.default_rng(seed).choice([-1, 1], size=(30, 20))
+        lines = [["y", *(f"x{i}" for i in range(19))], *cells.astype(str)]
+        assert read("\n".join(map(",".join, lines))).table.n_rows == 30
+
+
+def test_months_are_not_taken_for_days_in_january(read):
+    months = [f"{year}-{month:02}-01" for year in (2020, 2021, 2022) for month in range(1, 13)]
+    assert days(read((FAULTS / "us-months.csv").read_bytes())) == months
+    assert days(read(one_column(*(f"01/{day[5:7]}/{day[:4]}" for day in months)))) == months
+    with pytest.warns(UserWarning, match="day first.*--date-order mdy"):
+        read(one_column("01/01/2020", "02/01/2020", "03/01/2020"))
+
+
+def test_a_column_may_mix_its_spellings_of_dates_but_not_their_orders(read):
+    found = read((FAULTS / "mixed-years.csv").read_bytes())
+    assert days(found)[:2] == ["2014-02-04", "2013-07-27"]
+    mixed = one_column("1951-03-02", "5 Jan 1960", "27/7/55")
+    assert days(read(mixed)) == ["1951-03-02", "1960-01-05", "1955-07-27"]
+    with pytest.raises(InputError, match="--date-order"):
+        read(one_column("01/02/2014", "2/1/14"))
+    with pytest.warns(UserWarning, match="no one spelling fits"):
+        read(one_column("27/07/2014", "7/27/13"))

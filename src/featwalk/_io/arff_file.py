@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from featwalk._core.checks import InputError
 from featwalk._io.content import Text
-from featwalk._io.limits import check_cells
+from featwalk._io.limits import check_cells, checked_line
 from featwalk._io.sheet import Block, Row, Sheet, as_mask, blocks_of_rows
 from featwalk._io.text_column import cell_at
 
@@ -82,7 +82,7 @@ def read_arff(text: Text) -> Sheet:
 def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Each line that is neither empty nor a comment, with its number."""
     for line, text in enumerate(lines, 1):
-        statement = text.strip()
+        statement = checked_line(text).strip()
         if statement and not statement.startswith("%"):
             yield line, statement
 

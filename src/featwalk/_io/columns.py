@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import InputError
@@ -25,6 +26,17 @@ MAX_STRAY_SHARE = 0.1
 MIN_DISTINCT_NUMBERS = 20
 # and this many for each one that is text.
 DISTINCT_PER_STRAY = 5
+# All but #N/A, which stands for a missing value.
+SPREADSHEET_ERRORS = [
+    "#REF!",
+    "#DIV/0!",
+    "#VALUE!",
+    "#NAME?",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#CALC!",
+]
 
 
 @dataclass(frozen=True)
@@ -182,6 +194,7 @@ class ColumnReader:
             return Column(column.by_row(read_declared_dates(column, layout, self._file)))
         if numerals.marks:
             return self._numbers(place, numerals, proven)
+        _refuse_errors(numerals, is_strict=place in self._wanted.strict)
         seconds = read_dates(column, self._file)
         if seconds is not None:
             return Column(column.by_row(seconds))
@@ -215,6 +228,18 @@ class ColumnReader:
         if place not in self._sheet.categorical:
             check_spellings(column, is_strict=place in self._wanted.strict)
         return read_categories(column)
+
+
+def _refuse_errors(numerals: Numerals, is_strict: bool) -> None:
+    """A formula that failed is no value. Among categories it does no harm, unless ``is_strict``."""
+    column = numerals.column
+    is_error = as_mask(pc.is_in(column.texts, pa.array(SPREADSHEET_ERRORS)))
+    are_numbers = any((fits | is_error).all() for fits in numerals.fits.values())
+    if is_error.any() and (is_strict or (are_numbers and not is_error.all())):
+        raise InputError(
+            f"{column.at(is_error)} is a spreadsheet's error, and not a number or a label. "
+            "Mend the formula or empty such cells, or leave the column out with --ignore."
+        )
 
 
 def _check_stray_text(numerals: Numerals, is_declared_numeric: bool) -> None:

@@ -22,9 +22,27 @@ GZIP_START = b"\x1f\x8b"
 PIECE_BYTES = 2**20
 # The encoding is told from about this much of the lines that are not ASCII.
 SAMPLE_BYTES = 200_000
-# Given every encoding to choose from, chardet misreads two short Western headers in five. Among
-# these it misreads one in a hundred, and with Cyrillic, Chinese and Korean added, one in eight.
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "cp932"]
+# Unicode, and what Windows saves around the world. Given every encoding to choose from, chardet
+# misreads two short Western headers in five.
+ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
+    *(
+        "cp1255",
+        "cp1256",
+        "cp1257",
+        "cp866",
+        "koi8-r",
+        "cp874",
+        "cp932",
+        "cp949",
+        "gb18030",
+        "big5",
+    ),
+]
+# A few accented letters fit several encodings, so the commonest counts this many times.
+PRIOR_WEIGHTS = {"Windows-1252": 3}
+# Enough to tell any format by.
+N_FIRST_BYTES = 256
 
 
 class Content:
@@ -40,7 +58,7 @@ class Content:
                 with path.open("rb") as pipe:
                     self._kept = _read_all(pipe)
         with self.open() as stream:
-            self.first_bytes = stream.read(8)
+            self.first_bytes = stream.read(N_FIRST_BYTES)
             self.is_plain_file = self._kept is None and not isinstance(stream, gzip.GzipFile)
         if not self.first_bytes:
             raise InputError("The file is empty.")
@@ -130,9 +148,17 @@ def _detect_encoding(lines: bytes) -> str:
     """chardet sees each cell that is not ASCII, once. Numbers and repeats drown its evidence."""
     cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", lines))
     sample = b" ".join(cell for cell in cells if not _is_ascii(cell)) + b"\n"
-    encoding = chardet.detect(
-        sample, max_bytes=len(sample), prefer_superset=True, include_encodings=ENCODINGS
-    )["encoding"]
+    guesses = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        max_bytes=len(sample),
+        prefer_superset=True,
+        include_encodings=ENCODINGS,
+    )
+    best = max(
+        guesses, key=lambda each: each["confidence"] * PRIOR_WEIGHTS.get(each["encoding"] or "", 1)
+    )
+    encoding = best["encoding"]
     if not encoding:
         raise InputError(
             "The file is not text, Parquet or a workbook. Save it as one, unpack it unless it is "

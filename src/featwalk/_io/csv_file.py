@@ -26,7 +26,7 @@ from featwalk._io.content import Text
 from featwalk._io.dialect import N_FIRST_LINES, SPACE, csv_reader, find_dialect
 from featwalk._io.file import File
 from featwalk._io.header import column_names, with_header_checks
-from featwalk._io.limits import check_cells
+from featwalk._io.limits import check_cells, checked_line
 from featwalk._io.sheet import Block, Row, Sheet, as_mask, blocks_of_rows, columns_of
 
 # Characters in a block: enough to hide Python's overhead, and little memory.
@@ -45,7 +45,7 @@ class CsvFile:
         self.text = text
         self._has_header = not file.no_header
         with text.open() as stream:
-            first_lines = list(islice(stream, N_FIRST_LINES))
+            first_lines = list(map(checked_line, islice(stream, N_FIRST_LINES)))
         self.dialect = find_dialect(first_lines, known_name, file)
         self.separator = self.dialect.separator
         first_line = first_lines[self.dialect.first_line - 1]
@@ -155,7 +155,7 @@ class CsvFile:
         self, text: str, rest: IO[str], line: int, verbatim: bool
     ) -> tuple[list[Row], int]:
         """The rows, and the number of the next line. A last quoted cell may go on in ``rest``."""
-        lines = io.StringIO(text, newline="").readlines()
+        lines = list(map(checked_line, io.StringIO(text, newline="")))
         end = line + len(lines)
         rows = []
         for cells, n_lines in self._records(chain(lines, rest), line, verbatim):

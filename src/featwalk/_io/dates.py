@@ -27,6 +27,7 @@ LAYOUTS_BY_ORDER = {
     "mdy": ["%m %d %Y", "%m %d %y"],
     "ymd": ["%y %m %d", "%y %b %d", "%y %B %d"],
 }
+FIRST_PARTS = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
 # Layouts that cannot be taken for another.
 PLAIN_LAYOUTS = [
     *("%Y %m %d", "%Y %b %d", "%Y %B %d", "%d %b %Y", "%d %B %Y"),
@@ -35,6 +36,8 @@ PLAIN_LAYOUTS = [
     "%G W%V %u",  # ISO weeks.
     "",  # A time of day alone.
 ]
+# Of those, the ones that name a day. A column may mix them with the layouts of one order.
+WHOLE_DAY_LAYOUTS = [layout for layout in PLAIN_LAYOUTS if "%d" in layout]
 # A two-digit year is taken for this century without a word if it is no later than today's, and
 # for the last century from this one on, as POSIX has it.
 FIRST_YEAR_OF_LAST_CENTURY = 69
@@ -43,6 +46,9 @@ MAX_YEARS_AHEAD = 10
 # Read from the wrong end, days become years and span decades. A reading that spans this many
 # times as long as another is taken for such a one.
 UNLIKELY_SPAN = 3
+# Read with day and month swapped, a series of months is twelve days and then a year's gap. A
+# reading whose longest gap is this many times another's, for its span, is taken for such a one.
+UNLIKELY_GAP = 3
 # A column of text with this share of date-like values was probably meant as dates.
 SHARE_LIKE_DATES = 0.8
 # Days that are tried first, which spares most columns of categories the rest.
@@ -66,13 +72,18 @@ class _Reading:
     def order(self) -> str | None:
         return next((key for key, each in LAYOUTS_BY_ORDER.items() if self.layout in each), None)
 
+    @property
+    def longest_gap(self) -> float:
+        """As a share of the whole span."""
+        return float(np.diff(np.unique(self.seconds)).max() / np.ptp(self.seconds))
+
     def sorts_as(self, other: "_Reading") -> bool:
         own = np.argsort(self.seconds, kind="stable")
         return np.array_equal(own, np.argsort(other.seconds, kind="stable"))
 
 
 def read_dates(column: TextColumn, file: File) -> Floats | None:
-    """The seconds for each text, or None if no one layout fits them all."""
+    """The seconds for each text, or None if they are not all dates."""
     seconds = _iso_seconds(column.texts)
     if seconds is not None:
         return seconds
@@ -117,7 +128,7 @@ def _iso_seconds(texts: pa.Array) -> Floats | None:
 
 
 def _readings(texts: pa.Array, file: File) -> list[_Reading]:
-    """One for each layout that fits every text."""
+    """One for each layout that fits every text, or else for each order whose layouts do."""
     parts = pc.extract_regex(texts, _DAY_AND_TIME)
     times = None if parts.null_count else _seconds_into_the_day(parts)
     if times is None:
@@ -133,7 +144,42 @@ def _readings(texts: pa.Array, file: File) -> list[_Reading]:
                 moments, doubtful_years = _with_centuries(moments, file.first_year)
             midnights = np.array(list(map(_seconds, moments)))
             readings.append(_Reading(layout, midnights[days.indices] + times, doubtful_years))
+    if readings or any(day.count(" ") != 2 for day in distinct_days):
+        return readings
+    for layouts in LAYOUTS_BY_ORDER.values():
+        if mixed := _mixed_days(distinct_days, [*WHOLE_DAY_LAYOUTS, *layouts], file.first_year):
+            moments, doubtful_years = mixed
+            midnights = np.array(list(map(_seconds, moments)))
+            readings.append(_Reading(layouts[0], midnights[days.indices] + times, doubtful_years))
     return readings
+
+
+def _mixed_days(
+    days: list[str], layouts: list[str], first_year: int | None
+) -> tuple[list[datetime], tuple[int, int] | None] | None:
+    """Each day in the first layout that fits it, as for `_with_centuries`. None if none does.
+
+    Excel leaves such a mix, when it rewrites only those dates that suit its own order.
+    """
+    full: dict[str, datetime] = {}
+    short: dict[str, datetime] = {}  # With years of two digits.
+    for layout in layouts:
+        for day in set(days) - full.keys() - short.keys():
+            with suppress(ValueError):
+                (short if "%y" in layout else full)[day] = datetime.strptime(day, layout)
+    if len(full) + len(short) < len(days):
+        return None
+    if full and not first_year:  # The century that is nearest to the years which show theirs.
+        middle = int(np.median([moment.year for moment in full.values()]))
+        first_year = (
+            min(middle + 50, max(date.today().year, max(full.values()).year) + MAX_YEARS_AHEAD) - 99
+        )
+    try:
+        moments, doubtful_years = _with_centuries(list(short.values()), first_year)
+    except ValueError:  # 29 February, in a century that has none.
+        return None
+    full |= zip(short, moments, strict=True)
+    return [full[day] for day in days], doubtful_years
 
 
 def _seconds_into_the_day(parts: pa.StructArray) -> Floats | None:
@@ -193,7 +239,7 @@ def _choose(readings: list[_Reading], column: TextColumn, file: File) -> _Readin
     if "%b" in first.layout.lower():  # 21-Jan-15 is how Excel writes 21 January.
         rivals = [each for each in rivals if np.ptp(each.seconds) < np.ptp(first.seconds)]
     if not rivals:
-        return first
+        return _likeliest(readings, column)
     at = column.at(first.seconds != rivals[0].seconds)
     is_unlikely = np.ptp(rivals[0].seconds) > UNLIKELY_SPAN * np.ptp(first.seconds)
     if rivals[0].order == "ymd" and is_unlikely:
@@ -201,13 +247,35 @@ def _choose(readings: list[_Reading], column: TextColumn, file: File) -> _Readin
             "reading",
             f"{at} is read with its year last. If the year is first, give --date-order ymd.",
         )
-        return first
+        return _likeliest([each for each in readings if each.sorts_as(first)], column)
     orders = list(dict.fromkeys(reading.order or "" for reading in [first, *rivals]))
-    parts = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
     raise InputError(
-        f"{at} could have {' or '.join(parts[order] for order in orders)} first. "
+        f"{at} could have {' or '.join(FIRST_PARTS[order] for order in orders)} first. "
         f"Give {' or '.join(f'--date-order {order}' for order in orders)}."
     )
+
+
+def _likeliest(readings: list[_Reading], column: TextColumn) -> _Reading:
+    """Of readings that put the rows in one order, the one whose dates are clearly most even."""
+    first, *others = readings
+    if "%b" in first.layout.lower() or not np.ptp(first.seconds):
+        return first
+    for other in others:
+        differs = first.seconds != other.seconds
+        is_unlikely = other.order == "ymd" and np.ptp(other.seconds) > np.ptp(first.seconds)
+        if is_unlikely or not differs.any() or not np.ptp(other.seconds):
+            continue
+        if first.longest_gap > UNLIKELY_GAP * other.longest_gap:
+            return other
+        if other.longest_gap <= UNLIKELY_GAP * first.longest_gap:
+            warn(
+                "reading",
+                f"{column.at(differs)} is read with {FIRST_PARTS[first.order or '']} first, which "
+                f"leaves the rows in the same order as {FIRST_PARTS[other.order or '']} would. "
+                f"If that is wrong, give --date-order {other.order}.",
+            )
+            break
+    return first
 
 
 def _warn_if_like_dates(column: TextColumn) -> None:

@@ -2,13 +2,18 @@
 
 from functools import cache
 
+import numpy as np
+
 from featwalk._core import memory
 from featwalk._core.checks import InputError
+from featwalk._core.table import check_shape
 
 # Bytes of memory for a byte of the file. Text with short cells grows this much as floats.
 MEMORY_PER_BYTE = 8
 # Bytes of memory for a cell: a float, its copy in the table, and a sample for the model.
 MEMORY_PER_CELL = 30
+# Characters. A shorter line cannot hold more cells than a table may have columns.
+LONG_LINE = 2**20
 
 
 @cache
@@ -33,3 +38,14 @@ def check_cells(n_cells: int) -> None:
             f"The table has over {limit:,} cells, which is the limit for the memory at hand. "
             "Use a sample of its rows, or libsvm's format if most cells are zero."
         )
+
+
+def checked_line(line: str) -> str:
+    """Refuse a line of too many cells by counting them, since to cut it would take gigabytes."""
+    if len(line) > LONG_LINE:
+        characters = np.frombuffer(line.encode(errors="replace"), np.uint8)
+        bare = characters[~np.logical_xor.accumulate(characters == ord('"'))]
+        is_space = bare == ord(" ")
+        n_separators = max(np.count_nonzero(bare == separator) for separator in b",;\t|")
+        check_shape(0, 1 + int(n_separators or np.count_nonzero(is_space[1:] > is_space[:-1])))
+    return line

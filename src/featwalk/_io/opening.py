@@ -1,5 +1,6 @@
 """From a path to a file of a known format. The content decides, not the name."""
 
+import re
 from dataclasses import dataclass, replace
 
 from featwalk._core.checks import InputError, check_count, check_option
@@ -14,6 +15,43 @@ from featwalk._io.libsvm_file import looks_like_libsvm
 from featwalk._io.parquet_file import PARQUET_START, ParquetFile
 from featwalk._io.sheet import Sheet, numbering_repeats, transposed
 from featwalk._io.workbook import XLS_START, ZIP_START, read_workbook
+
+_BY_PANDAS = "Convert it, as with pandas.{}.to_parquet(NEW)."
+# Formats that are not read: how their files start, their names, and what to do.
+_OTHER_FORMATS = [
+    (
+        rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01",
+        "a Stata file",
+        _BY_PANDAS.format("read_stata(FILE)"),
+    ),
+    (rb"\$FL[23]@|(?s:.*)SPSS PORT FILE", "an SPSS file", "Convert it: in SPSS, save it as CSV."),
+    (
+        rb"\0{12}\xc2\xea\x81\x60",
+        "a SAS file",
+        _BY_PANDAS.format("read_sas(FILE, encoding='infer')"),
+    ),
+    (
+        rb"HEADER RECORD\*{7}LIB",
+        "a SAS transport file",
+        _BY_PANDAS.format("read_sas(FILE, format='xport', encoding='latin1')"),
+    ),
+    (rb"RD[AX][23]\n|X\n\0\0\0", "an R data file", "In R, save it with write.csv()."),
+    (rb"ARROW1\0|FEA1\0", "a Feather file", _BY_PANDAS.format("read_feather(FILE)")),
+    (rb"\x89HDF\r\n", "an HDF5 file", "Save the table as CSV or Parquet."),
+    (rb"MATLAB \d\.\d MAT-file", "a MATLAB file", "In MATLAB, save it with writetable()."),
+    (rb"\x93NUMPY", "a NumPy file", "Save the table as CSV or Parquet."),
+    (
+        rb"\x80\x02[\]}(c]|\x80[\x04\x05]\x95",
+        "a Python pickle",
+        "Save the table as CSV or Parquet.",
+    ),
+    (rb"SQLite format 3\0", "an SQLite database", "Export the table as CSV."),
+    (
+        rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf",
+        "a bzip2, xz, Zstandard or 7z archive",
+        "Unpack it.",
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -31,6 +69,9 @@ def open_table(file: File, known_name: str, content: Content | None = None) -> O
     """
     _check_flags(file)
     content = content or Content(file.path)
+    for start, form, remedy in _OTHER_FORMATS:
+        if re.match(start, content.first_bytes):
+            raise InputError(f"{file.name} is {form}, which featwalk does not read. {remedy}")
     is_workbook = content.first_bytes.startswith((ZIP_START, XLS_START))
     is_parquet = content.first_bytes.startswith(PARQUET_START)
     if file.sheet is not None and not is_workbook:

@@ -60,7 +60,7 @@ def _summaries(
         if _is_total(target, row):
             names = _totalled(columns, row)
             # Among numbers of both signs, an ordinary row may equal the others' sum by chance.
-            clear = [name for name in names if np.nanargmax(np.abs(columns[name])) == row]
+            clear = [name for name in names if _is_largest(columns[name], row)]
             is_likely = row in (rows[0], rows[-1]) and len(names) > len(columns) / 2
             yield row, "totals", names if is_likely else clear
 
@@ -89,6 +89,10 @@ def _is_total(values: Floats, row: int) -> bool:
     if np.count_nonzero(terms) < MIN_TERMS or values[row] == 0:
         return False
     return bool(np.isclose(values[row], terms.sum(), rtol=TOLERANCE, atol=0))
+
+
+def _is_largest(values: Floats, row: int) -> bool:
+    return bool(np.abs(values[row]) > np.abs(_others(values, row)).max())
 
 
 def _is_mean(values: Floats, row: int) -> bool:

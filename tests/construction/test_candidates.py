@@ -125,13 +125,13 @@ def test_components_are_scikit_learns():
 def test_ordered_features_are_pandas_and_scipys():
     x = pd.Series(np.random.default_rng(0).normal(size=40))
     out = built(x.to_frame("x"), **IN_TIME, rolling=["mean", "std", "min", "max"])
-    np.testing.assert_allclose(out["lag(x,3)"], x.shift(3))
-    np.testing.assert_allclose(out["std(x,7)"], x.rolling(7).std(ddof=0))
+    np.testing.assert_allclose(out["lag(x;3)"], x.shift(3))
+    np.testing.assert_allclose(out["std(x;7)"], x.rolling(7).std(ddof=0))
     for statistic in ("mean", "min", "max"):
-        np.testing.assert_allclose(out[f"{statistic}(x,4)"], x.rolling(4).agg(statistic))
+        np.testing.assert_allclose(out[f"{statistic}(x;4)"], x.rolling(4).agg(statistic))
     for name, window, band in (
-        ("power(x,7,2..3)", 7, slice(2, 4)),
-        ("power(x,4,2..2)", 4, slice(2, 3)),
+        ("power(x;7;2..3)", 7, slice(2, 4)),
+        ("power(x;4;2..2)", 4, slice(2, 3)),
     ):
         power = periodogram(x[-window:].to_numpy(), scaling="spectrum")[1]
         assert out[name].iloc[-1] == pytest.approx(power[band].sum())

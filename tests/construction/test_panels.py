@@ -33,10 +33,10 @@ def test_they_are_those_of_pandas_by_unit_whatever_the_order_of_the_rows():
     log = fleet()
     made = history().fit_transform(log.sample(frac=1, random_state=0)).sort_index()
     loads = log.groupby("machine")["load"]
-    assert list(made) == [*log, "lag(load,2)", "mean(load,3)", "std(load,3)"]
-    np.testing.assert_array_equal(made["lag(load,2)"], loads.shift(2))
+    assert list(made) == [*log, "lag(load;2)", "mean(load;3)", "std(load;3)"]
+    np.testing.assert_array_equal(made["lag(load;2)"], loads.shift(2))
     np.testing.assert_allclose(
-        made["mean(load,3)"], loads.rolling(3).mean().droplevel(0).sort_index()
+        made["mean(load;3)"], loads.rolling(3).mean().droplevel(0).sort_index()
     )
 
 
@@ -51,7 +51,7 @@ def test_nothing_is_built_on_the_unit_or_the_time():
     X = np.column_stack([np.arange(40) % 2, np.arange(40), np.linspace(1, 2, 40)])
     names = CandidateFeatures(lags=[1], unit=0, time=1).fit(X).get_feature_names_out()
     assert all("x0" not in name and "x1" not in name for name in names[3:])
-    assert "lag(x2,1)" in names
+    assert "lag(x2;1)" in names
 
 
 def test_rows_with_too_little_history_draw_a_warning():
@@ -87,5 +87,5 @@ def test_a_planted_lag_is_found_in_either_kind_of_fold(folds):
     options = {"groups": log["machine"]} if folds == "grouped" else {"cv": TimeSeriesSplit(3)}
     steps = make_pipeline(history(), SubsetSelector("linear"))
     assessment = assess(steps, log, y, random_state=0, evidence=False, **options)
-    assert assessment.selected == ["lag(load,2)"]
+    assert assessment.selected == ["lag(load;2)"]
     assert assessment.score > -0.01

@@ -143,6 +143,7 @@ class Constraints:
                 f"include names {table.name(wanted)} and exclude names {table.name(unwanted)}, "
                 "but feature_groups puts them in one group."
             )
+        is_excluded = _whole_units(table.built_on(is_excluded), leader) & ~is_included
         leader[is_included] = is_included.argmax()  # All the included columns become one unit.
         return Units(leader, is_included, is_excluded)
 

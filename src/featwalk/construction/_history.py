@@ -28,15 +28,16 @@ class HistoryFeatures(NamedTuple):
     rolling: list[str]  # Keys of `ROLLING`.
     n_bands: int
 
-    def names(self, column_name: str) -> Iterator[str]:
+    def names(self, column_name: str, separator: str) -> Iterator[str]:
         """The name of each feature of one column."""
         for lag in self.lags:
-            yield f"lag({column_name},{lag})"
+            yield f"lag({column_name}{separator}{lag})"
         for window in self.windows:
             for statistic in self.rolling:
-                yield f"{statistic}({column_name},{window})"
+                yield f"{statistic}({column_name}{separator}{window})"
             for band in _frequency_bands(window, self.n_bands):
-                yield f"power({column_name},{window},{band[0]}..{band[-1]})"
+                arguments = (column_name, str(window), f"{band[0]}..{band[-1]}")
+                yield f"power({separator.join(arguments)})"
 
     @property
     def n_needed(self) -> int:

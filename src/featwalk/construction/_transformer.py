@@ -15,9 +15,10 @@ from featwalk._core.checks import InputError, check_count, check_option, counted
 from featwalk._core.columns import check_columns, recording_columns
 from featwalk._core.dataset import make_dataset, read_batch
 from featwalk._core.doubts import warn
-from featwalk._core.output import output_frame
+from featwalk._core.output import output_frame, requested_output
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import Table, read_table
+from featwalk._core.table.lineage import as_operand, note_lineage
 from featwalk._core.targets.reading import GivenTarget
 from featwalk._core.task import CLASSIFICATION, infer_task
 from featwalk.construction._components import (
@@ -66,7 +67,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     clusters : int, default=0
         The number of k-means centres, of the standardised columns. Each gives a row's distance.
     lags : list of int, default=()
-        How many rows to look back: ``lag(x,3)`` is x three rows earlier.
+        How many rows to look back: ``lag(x;3)`` is x three rows earlier.
     windows : list of int, default=()
         Lengths for ``rolling`` and ``bands``. A window ends at its own row, so nothing looks ahead.
         Rows with too few before them in the same call are NaN, and if those are many, they draw a
@@ -74,7 +75,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     rolling : list of {"mean", "std", "min", "max"}, default=("mean", "std")
         The statistics to take of each window.
     bands : int, default=0
-        FFT power in this many bands: ``power(x,32,1..4)`` is that at 1 to 4 cycles in 32 rows.
+        FFT power in this many bands: ``power(x;32;1..4)`` is that at 1 to 4 cycles in 32 rows.
     unit : column name or index, or None, default=None
         In a log of several machines, patients or the like, the column that says which a row is of.
         Lags and windows then stay within a unit. Nothing is built on this column, or on ``time``.
@@ -108,6 +109,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     unit: Any = None
     time: Any = None
     _short_share = 0.0  # Of the fitted rows, those that had too few before them.
+    _has_safe_names = False  # A model may have been fitted on its names, so it keeps them.
 
     def __init__(
         self,
@@ -186,6 +188,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             self._numeric = numeric
             self._history = history
             self._short_share = float(short_share)
+            self._has_safe_names = True
             # Each formula's median stands in for it on a new row where it is undefined.
             self._formulas = {formula: np.nanmedian(formula.of(variables)) for formula in formulas}
         return self
@@ -213,13 +216,23 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         panel = self._panel(table)
         self._warn_of_short_history(panel)
         new_columns = list(self._new_columns(_variables(table, self._numeric), panel))
+        extended = self._extended(table, new_columns)
+        own_lineage = table.lineage or [()] * table.n_columns
+        note_lineage(extended, [*own_lineage, *self._new_inputs()])
+        return extended
+
+    def _extended(self, table: Table, new_columns: list[Floats]) -> Any:
+        """In the form that ``set_output`` asks for, so that scikit-learn hands this object on."""
+        X = table.source
+        names = self.get_feature_names_out().tolist()
         if nw.dependencies.is_into_dataframe(X):
-            extended = _extended_frame(X, new_columns, names=self.get_feature_names_out().tolist())
-            return output_frame(self, extended)
-        own_columns = table.source
-        if own_columns.dtype.kind in "US":  # Stacked with text, the new numbers would become text.
-            own_columns = own_columns.astype(object)
-        return np.column_stack([own_columns, *new_columns])
+            return output_frame(self, _extended_frame(X, new_columns, names))
+        if X.dtype.kind in "US":  # Stacked with text, the new numbers would become text.
+            X = X.astype(object)
+        extended = np.column_stack([X, *new_columns])
+        if requested_output(self) == "pandas":
+            return nw.from_numpy(extended, names, backend="pandas").to_native()
+        return extended
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Name the columns that ``transform`` returns.
@@ -234,10 +247,11 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         -------
         names : ndarray of str
             In a formula, a name that is no identifier stands between backticks. A new name that
-            is taken already gets a ``'`` at its end.
+            is taken already gets a ``'`` at its end. LightGBM and XGBoost accept every new name.
         """
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features).tolist()
-        variable_names = [_quoted(names[index]) for index in self._numeric]
+        as_variable = as_operand if self._has_safe_names else _quoted
+        variable_names = [as_variable(names[index]) for index in self._numeric]
         taken = set(names)
         for name in self._new_names(variable_names):
             while name in taken:
@@ -308,7 +322,16 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for method, (n_components, _) in self._components.items():
             yield from component_names(method, n_components)
         for name in variable_names:
-            yield from self._fitted_history().names(name)
+            yield from self._fitted_history().names(name, ";" if self._has_safe_names else ",")
+
+    def _new_inputs(self) -> Iterator[list[int]]:
+        """The columns that each new feature is built on, in the same order."""
+        for formula in self._formulas:
+            yield [self._numeric[place] for place in formula.columns]
+        for n_components, _ in self._components.values():
+            yield from [self._numeric] * n_components
+        for index in self._numeric:
+            yield from ([index] for _ in self._fitted_history().names("", ""))
 
     def _new_columns(self, variables: Floats, panel: Panel) -> Iterator[Floats]:
         """The values of each new feature."""
@@ -350,7 +373,7 @@ def _check_is_list(name: str, given: Any) -> None:
 
 
 def _quoted(name: str) -> str:
-    """A column's name as it stands in a formula."""
+    """A column's name as it stands in the formulas of an older pickle."""
     return name if name.isidentifier() else f"`{name}`"
 
 

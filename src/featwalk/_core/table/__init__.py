@@ -3,7 +3,7 @@
 ``reading`` makes a ``Table`` of the user's X, and ``encoding`` turns one column into numbers.
 ``text`` reads numbers and dates from text, and ``text_types`` decides whether a column holds them.
 ``references`` finds the columns that a parameter such as ``include`` names, and ``integers``
-keeps long codes distinct.
+keeps long codes distinct. ``lineage`` knows what a constructed column was built on.
 """
 
 from featwalk._core.table.base import Origin, Table

@@ -15,6 +15,7 @@ from sklearn.utils import _safe_indexing
 
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError
+from featwalk._core.table.lineage import Lineage, lineage_from_names
 from featwalk._core.table.references import ColumnFinder
 
 
@@ -41,6 +42,7 @@ class Table:
     n_rows: int
     codebooks: Sequence[list[str] | None] = ()  # One for each column, or none. See ``codebook``.
     origins: Sequence[Origin] = ()  # One for each column, or none if all are plain.
+    lineage: Lineage = ()  # If `CandidateFeatures` made the table.
 
     @property
     def n_columns(self) -> int:
@@ -92,6 +94,20 @@ class Table:
         is_coded = [self.codebook(index) is not None for index in range(self.n_columns)]
         return np.asarray(~(self.categorical | is_time | is_coded))
 
+    def built_on(self, columns: Mask) -> Mask:
+        """These columns, and the features that were constructed from any of them."""
+        found = columns.copy()
+        if columns.any():
+            lineage = self.lineage or self._lineage_from_names()
+            for index, inputs in enumerate(lineage):
+                found[index] |= found[list(inputs)].any()
+        return found
+
+    def _lineage_from_names(self) -> Lineage:
+        if self.names is None:
+            return ()
+        return lineage_from_names(list(map(str, self.names)), self.quantities())
+
     def with_categories(self, columns: Mask) -> "Table":
         """The same table, with each distinct number in these columns as a category."""
         return replace(self, categorical=self.categorical | columns)
@@ -114,6 +130,8 @@ class Table:
             source = nw.from_native(self.source, eager_only=True)[:, kept].to_native()
         else:
             source = self.source[:, kept]
+        place_of = {index: place for place, index in enumerate(kept)}
+        lineage = [self.lineage[index] for index in kept] if self.lineage else []
         return Table(
             source=source,
             numbers=self.numbers[:, kept] if self.is_sparse else [self.numbers[i] for i in kept],
@@ -122,6 +140,7 @@ class Table:
             n_rows=self.n_rows,
             codebooks=[self.codebook(i) for i in kept],
             origins=[self.origins[i] for i in kept] if self.origins else (),
+            lineage=[[place_of[i] for i in inputs if i in place_of] for inputs in lineage],
         )
 
     def indices(self, columns: Any, parameter: str) -> Indices:

@@ -1,6 +1,7 @@
 """Make a table of the user's X, and refuse one that cannot be used."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -25,6 +26,7 @@ from featwalk._core.table.integers import (
     exceeds_float_precision,
     has_long_integers,
 )
+from featwalk._core.table.lineage import noted_lineage
 from featwalk._core.table.references import ColumnFinder
 
 # The stated limits. A larger table is refused at once, and not after minutes of copying it.
@@ -48,7 +50,7 @@ def read_table(
     else:
         table = _from_array(X, categorical_features)
     _refuse_infinities(table)
-    return table
+    return replace(table, lineage=noted_lineage(X, table.n_columns))
 
 
 def table_of_columns(columns: dict[str, NDArray[Any]]) -> Table:

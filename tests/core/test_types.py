@@ -70,7 +70,8 @@ def test_a_declared_type_wins_over_what_the_text_spells():
 def test_a_few_integers_as_text_are_labels_unless_earlier_rows_said_otherwise():
     X = pd.DataFrame({"a": ["1", "20", "3"]})
     assert read_table(X).categorical[0]
-    assert read_table(X, numeric=[0]).column(0).tolist() == [1, 20, 3]
+    assert read_table(X, earlier={0: False}).column(0).tolist() == [1, 20, 3]
+    assert read_table(pd.DataFrame({"a": NUMBERS.astype(str)}), earlier={0: True}).categorical[0]
 
 
 @pytest.mark.parametrize(

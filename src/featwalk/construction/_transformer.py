@@ -265,7 +265,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 "The new features are dense, so sparse X is refused. Pass X.toarray()."
             )
-        return read_table(X, self.categorical_features, numeric=numeric)
+        return read_table(X, self.categorical_features, earlier=dict.fromkeys(numeric, False))
 
     def _ordering_columns(self, table: Table) -> list[int]:
         """Those of ``unit`` and ``time``, where they are set."""

@@ -1,6 +1,6 @@
 """Make a table of the user's X, and refuse one that cannot be used."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,18 +35,19 @@ MAX_COLUMNS = 2_000_000
 
 
 def read_table(
-    X: Any, categorical_features: Any = "from_dtype", *, numeric: Collection[int] = ()
+    X: Any, categorical_features: Any = "from_dtype", *, earlier: Mapping[int, bool] | None = None
 ) -> Table:
     """Read an array, a sparse matrix or a data frame.
 
     ``categorical_features`` refers to columns that are categories whatever their cells spell.
-    ``numeric`` has the columns that earlier rows showed to be numbers: a few rows of text may not.
+    ``earlier`` says of some columns whether earlier rows made them categorical. A frame's text is
+    then read as it was there, since a few rows might suggest otherwise.
     """
     shape = getattr(X, "shape", ())
     if len(shape) == 2:
         check_shape(*shape)
     if nw.dependencies.is_into_dataframe(X):
-        table = _from_frame(X, categorical_features, set(numeric))
+        table = _from_frame(X, categorical_features, earlier or {})
     else:
         table = _from_array(X, categorical_features)
     _refuse_infinities(table)
@@ -115,7 +116,7 @@ def _from_sparse(source: Any, categorical_features: Any) -> Table:
     )
 
 
-def _from_frame(X: Any, categorical_features: Any, numeric: set[int]) -> Table:
+def _from_frame(X: Any, categorical_features: Any, earlier: Mapping[int, bool]) -> Table:
     frame = nw.from_native(X, eager_only=True)
     if 0 in frame.shape:
         raise InputError(f"X is empty: its shape is {frame.shape}.")
@@ -123,9 +124,10 @@ def _from_frame(X: Any, categorical_features: Any, numeric: set[int]) -> Table:
     block = _as_one_array(X) if nw.dependencies.is_pandas_dataframe(X) else None
     if block is not None:
         return _from_encoded(X, _encode_array(block, declared), frame.columns, declared)
+    as_earlier = {True: TextAs.CATEGORIES, False: TextAs.NUMBERS, None: TextAs.EITHER}
     columns = []
     for index, series in enumerate(frame.iter_columns()):
-        text_as = TextAs.NUMBERS if index in numeric else TextAs.EITHER
+        text_as = as_earlier[earlier.get(index)]
         columns.append(encode_series(series, TextAs.CATEGORIES if declared[index] else text_as))
     return _from_encoded(X, columns, frame.columns, declared)
 

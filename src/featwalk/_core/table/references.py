@@ -33,7 +33,7 @@ class ColumnFinder:
                 f"{parameter} must be a boolean mask or a list of column indices or names, "
                 f"not {columns!r}."
             )
-        items = [columns] if self._is_tuple_name(columns) else list(columns)
+        items: list[Any] = [columns] if self._is_tuple_name(columns) else list(columns)
         if items and all(isinstance(item, bool | np.bool_) for item in items):
             if len(items) != self._n_columns:
                 raise InputError(

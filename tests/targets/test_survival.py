@@ -18,11 +18,21 @@ from sksurv.nonparametric import nelson_aalen_estimator
 from sksurv.util import Surv
 from tables import kept
 
-from featwalk import InputError, RankSelector, SubsetSelector, assess, score_subsets
+from featwalk import (
+    InputError,
+    RankSelector,
+    RelevanceSelector,
+    SubsetSelector,
+    assess,
+    score_subsets,
+)
 from featwalk._core.dataset import make_dataset
 from featwalk._core.folds import make_folds
 from featwalk._core.table import read_table
 from featwalk._core.targets.concordance import concordance_index
+from featwalk._relevance.adjustment import Adjustment
+from featwalk._relevance.censoring import predict_only_censoring
+from featwalk._relevance.cox import fit_cox
 from featwalk.objectives import Boosting
 
 
@@ -128,6 +138,38 @@ def test_noise_is_called_no_signal():
 )
 def test_rankings_take_them(ranking):
     assert kept(RankSelector(ranking, k=3, random_state=0).fit(*censored(1000))) == [0, 1, 2]
+
+
+def censored_by_a_column(log_hazard):
+    """The second column decides who is censored."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 5))
+    happens, leaves = rng.exponential(np.exp([-log_hazard(X.T), -1.5 * X[:, 1]]))
+    return X, Surv.from_arrays(happens <= leaves, np.minimum(happens, leaves))
+
+
+def test_the_cox_residuals_are_scikit_survivals():
+    X, y = censored(200)
+    data = make_dataset(read_table(X), y)
+    terms = Adjustment.of(data, np.empty(0, int)).with_terms(X.T[:2].astype(np.float32))
+    hazards = CoxPHSurvivalAnalysis().fit(X[:, :2], y).predict_cumulative_hazard_function(X[:, :2])
+    expected = y["event"] - [hazard(time) for hazard, time in zip(hazards, y["time"], strict=True)]
+    (ours,) = fit_cox(data.target, terms).residuals
+    np.testing.assert_allclose(ours, expected / np.linalg.norm(expected), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("log_hazard", "relevant"),
+    [(lambda x: x[0], [0]), (lambda x: x[0] + x[1] / 2, [0, 1]), (lambda x: x[0] * x[1], [0, 1])],
+    ids=["only the censoring", "the event too", "the event with a partner"],
+)
+def test_a_column_that_predicts_the_censoring_counts_only_if_it_predicts_the_event(
+    log_hazard, relevant
+):
+    X, y = censored_by_a_column(log_hazard)
+    assert kept(RelevanceSelector(fdr=0.05, random_state=0).fit(X, y)) == relevant
+    left_out = predict_only_censoring(make_dataset(read_table(X), y), np.ones(5, bool))
+    assert np.flatnonzero(left_out).tolist() == ([] if 1 in relevant else [1])
 
 
 def with_fields(events, times):

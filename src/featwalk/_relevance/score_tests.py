@@ -9,7 +9,9 @@ from scipy.special import log_ndtr
 
 from featwalk._core.arrays import Floats
 from featwalk._core.dataset import Dataset
+from featwalk._core.targets.survival import Survival
 from featwalk._relevance.adjustment import Adjustment, ColumnTerms
+from featwalk._relevance.cox import fit_cox
 from featwalk._relevance.terms import Terms, are_used, orthonormal
 from featwalk._stats.ranks import normal_scores
 
@@ -42,20 +44,29 @@ class ScoreTests:
     """The tests for one dataset's rows.
 
     Shuffling the target shows what chance gives only if the rows are alike and independent. With
-    groups, weights or an adjustment they are not. Each score is then also set against its own
-    spread over the groups (the sandwich estimate), and the weaker of the two results counts.
+    groups, weights, censoring or an adjustment they are not. Each score is then also set against
+    its own spread over the groups (the sandwich estimate), and the weaker of the two counts.
     """
 
     membership: Any  # A sparse (block, row) array of ones. None if each row is a block of its own.
     needs_sandwich: bool
+    survival: Survival | None = None  # The target, if it is censored times.
 
     @classmethod
     def of(cls, data: Dataset, is_adjusted: bool) -> "ScoreTests":
         distinct, blocks = np.unique(data.blocks, return_inverse=True)
+        survival = data.target if isinstance(data.target, Survival) else None
         if len(distinct) == data.n_rows:
-            return cls(None, needs_sandwich=is_adjusted or bool(np.ptp(data.weights)))
+            are_unlike = is_adjusted or bool(np.ptp(data.weights)) or survival is not None
+            return cls(None, are_unlike, survival)
         ones = np.ones(data.n_rows, np.float32)
-        return cls(sparse.csr_array((ones, (blocks, np.arange(data.n_rows)))), needs_sandwich=True)
+        return cls(sparse.csr_array((ones, (blocks, np.arange(data.n_rows)))), True, survival)
+
+    def residuals(self, target: Terms, adjustment: Adjustment) -> Terms:
+        """What the adjustment leaves of the target, as `residuals_of` scales it."""
+        if self.survival is not None:
+            target = fit_cox(self.survival, adjustment).residuals
+        return residuals_of(target, adjustment)
 
     def evidence(self, terms: ColumnTerms, residuals: Terms) -> Floats:
         """As (test, column): that of the trend, and that of the shape, each less its weight's."""

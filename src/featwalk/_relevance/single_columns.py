@@ -11,7 +11,7 @@ from featwalk._core.table import Table
 from featwalk._relevance.adjustment import Adjustment
 from featwalk._relevance.p_values import against_null
 from featwalk._relevance.pairs import Partners
-from featwalk._relevance.score_tests import ScoreTests, residuals_of, shuffled_evidence
+from featwalk._relevance.score_tests import ScoreTests, shuffled_evidence
 from featwalk._relevance.strong_columns import fit_strong_columns
 from featwalk._relevance.terms import N_NUMERIC_TERMS, Chunk, Terms, chunks_of
 
@@ -79,7 +79,7 @@ def column_p_values(
     """
     chunks = chunks_of(table, columns)
     order = np.argsort(np.concatenate([chunk.columns for chunk in chunks]))
-    residuals = [residuals_of(target, adjustment)]
+    residuals = [tests.residuals(target, adjustment)]
     by_itself = np.concatenate(run(_Pass.first, _Pass(table, adjustment, tests, residuals), chunks))
     best_first = columns[np.argsort(-by_itself[order], kind="stable")]
     strong = fit_strong_columns(table, best_first, target, adjustment, tests)

@@ -7,7 +7,7 @@ import numpy as np
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.table import Table
 from featwalk._relevance.adjustment import Adjustment, ColumnTerms
-from featwalk._relevance.score_tests import ScoreTests, residuals_of
+from featwalk._relevance.score_tests import ScoreTests
 from featwalk._relevance.terms import N_NUMERIC_TERMS, Terms, are_used, chunks_of
 
 MAX_CANDIDATES = 100
@@ -21,6 +21,7 @@ MAX_CATEGORY_CANDIDATES = 5  # Each may have hundreds of terms.
 class StrongColumns(NamedTuple):
     residuals: Terms  # Of the target, once they are all fitted.
     evidence: dict[int, float]  # Of each of them, once the others are.
+    fit: Adjustment  # With their terms.
 
 
 class _Strong(NamedTuple):
@@ -41,7 +42,7 @@ def fit_strong_columns(
     min_evidence = max(np.log(len(best_first)), np.log(MAX_CANDIDATES))
     strong: dict[int, _Strong] = {}
     fit = adjustment
-    residuals = residuals_of(target, fit)
+    residuals = tests.residuals(target, fit)
     while len(strong) < MAX_STRONG:
         evidence, best = max(
             (_best_of(columns, terms, residuals, tests, strong) for columns, terms in candidates),
@@ -51,7 +52,7 @@ def fit_strong_columns(
         if evidence < min_evidence or n_terms > table.n_rows / ROWS_PER_TERM:
             break
         widened = fit.with_terms(best.fitted)
-        left = residuals_of(target, widened)
+        left = tests.residuals(target, widened)
         if not len(left):  # It is the target itself.
             break
         strong[best.column] = best
@@ -61,11 +62,10 @@ def fit_strong_columns(
     def evidence_given_others(one: _Strong) -> float:
         others = [each.fitted for each in strong.values() if each is not one]
         without_it = adjustment.with_terms(np.vstack(others)) if others else adjustment
-        return float(tests.evidence(one.terms, residuals_of(target, without_it)).max())
+        return float(tests.evidence(one.terms, tests.residuals(target, without_it)).max())
 
-    return StrongColumns(
-        residuals, {key: evidence_given_others(one) for key, one in strong.items()}
-    )
+    given_others = {key: evidence_given_others(one) for key, one in strong.items()}
+    return StrongColumns(residuals, given_others, fit)
 
 
 def _candidate_terms(
@@ -90,5 +90,6 @@ def _best_of(
     evidence[:, np.isin(columns, list(strong))] = -np.inf
     test, place = np.unravel_index(evidence.argmax(), evidence.shape)
     own = ColumnTerms(terms.trend[place, None], terms.shape[place, None])
-    fitted = own[test][0]
+    # Censoring would turn any curve that is left into a signal of the columns that predict it.
+    fitted = (own[test] if tests.survival is None else own.shape)[0]
     return float(evidence[test, place]), _Strong(int(columns[place]), own, fitted[are_used(fitted)])

@@ -84,6 +84,13 @@ class Survival(Target):
         times = np.maximum(self.times, np.finfo(np.float32).tiny)  # Zero has no sign.
         return np.where(self.has_event, times, -times)
 
+    def of_censoring(self) -> "Survival":
+        """The same times, with being censored as the event."""
+        y = np.rec.fromarrays(
+            [~self.has_event, self.times], dtype=[("censored", bool), ("time", float)]
+        )
+        return Survival(np.asarray(y), martingale_residuals(~self.has_event, self.times))
+
     def residuals_given(self, log_risks: Floats) -> Floats:
         """The martingale residuals of a Cox model that predicts these."""
         return martingale_residuals(self.has_event, self.times, np.exp(log_risks - log_risks.max()))

@@ -9,9 +9,10 @@ from scipy.special import expit, logit, softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from featwalk._core.arrays import Floats, Indices
-from featwalk._core.targets import Target
+from featwalk._core.targets import Numbers, Target
+from featwalk._core.targets.several import SeveralNumbers
 from featwalk._core.targets.survival import Survival
-from featwalk._models.losses import SMALLEST_MEAN, AbsoluteError, Loss, as_columns
+from featwalk._models.losses import SMALLEST_MEAN, AbsoluteError, Loss, Pinball, as_columns
 from featwalk._stats.ranks import normal_scores
 
 Link = Literal["identity", "log", "logit", "softmax"]
@@ -71,6 +72,16 @@ class NullModel:
         if self.target.is_categorical:
             gains = softmax(gains, axis=1)
         return gains, self._ranked_residuals[rows]
+
+    def target_for_advice(self) -> Target:
+        """What a model of the squared loss must learn, to find the columns that this one needs."""
+        if not isinstance(self.target, Numbers):
+            return self.target
+        outputs = [self._ranked_residuals[:, 0]]
+        if isinstance(self.loss, Pinball):  # Few rows may lie beyond a quantile.
+            outputs.append(normal_scores(self.target.y - self.offset.values[:, 0]))
+        parts = [Numbers(each) for each in outputs if np.ptp(each)] or [self.target]
+        return parts[0] if len(parts) == 1 else SeveralNumbers.of_parts(parts, ["", ""])
 
     @cached_property
     def _ranked_residuals(self) -> Floats:

@@ -1,17 +1,21 @@
 """Steps that our selectors share with the adapter for other people's."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from featwalk._core.arrays import Mask
-from featwalk._core.checks import listing
+from featwalk._core.checks import check_count, listing
+from featwalk._core.constraints import Constraints
 from featwalk._core.dataset import Dataset
 from featwalk._core.doubts import warn
 from featwalk._core.estimators import estimators_in, is_search
 from featwalk._core.fit_params import requested_by
+from featwalk._core.task import SURVIVAL
+from featwalk._relevance.censoring import predict_only_censoring
 
 
 def select_without(data: Dataset, left_out: Mask | None, select: Callable[[Dataset], Mask]) -> Mask:
@@ -21,6 +25,43 @@ def select_without(data: Dataset, left_out: Mask | None, select: Callable[[Datas
     support = np.zeros(len(left_out), bool)
     support[~left_out] = select(replace(data, table=data.table.take_columns(~left_out)))
     return support
+
+
+def with_censoring_left_out(
+    data: Dataset, left_out: Mask | None, constraints: Constraints
+) -> Mask | None:
+    """Add to the left-out columns those that would mislead a built-in model of censored times.
+
+    None is added that the user's constraints name, or that ``min_features`` needs.
+    """
+    if data.task != SURVIVAL:
+        return left_out
+    offered = ~constraints.units(data.table).is_excluded
+    if left_out is not None:
+        offered &= ~left_out
+    found = predict_only_censoring(data, offered) & constraints.unmentioned(data.table)
+    check_count("min_features", constraints.min_features)
+    if not found.any() or np.sum(offered & ~found) < constraints.min_features:
+        return left_out
+    warn(
+        "censoring",
+        f"Left out {listing(data.table.column_names()[found].tolist())}, which predicts who is "
+        "censored, and adds nothing on the event. Name it in include to keep it.",
+    )
+    return found if left_out is None else left_out | found
+
+
+def with_inner_requests(request: Any, scoring: Any, estimator: Any) -> Any:
+    """The selector's metadata request, which also asks for what its scorer and its model do.
+
+    A pipeline or a search then routes that to the selector's ``fit``.
+    """
+    request = deepcopy(request)
+    for inner in (requested_by(scoring, "score"), requested_by(estimator, "fit")):
+        for key in inner.values():
+            if request.fit.requests.get(key) is None:
+                request.fit.add_request(param=key, alias=True)
+    return request
 
 
 def hold_to_dataset(selector: Any, data: Dataset) -> None:

@@ -177,6 +177,7 @@ class SignedTimes(Survival):
     @classmethod
     def of(cls, y: NDArray[Any], called: str) -> Self:
         """``y`` holds numbers. A positive one is the time of an event."""
+        y = numbers_or_text(y, called)
         if y.dtype.kind not in "iuf":
             raise InputError(f"{called} must hold signed times, or an event and a time.")
         has_event = _read_events(y > 0, called)

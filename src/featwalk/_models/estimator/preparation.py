@@ -141,7 +141,15 @@ class Preparation:
         """Behind a step that is fitted anew on each fold, the user's sets would not match."""
         if not (part.inputs.is_raw and part.has_given_target):
             return replace(given, pairs=[], extras={})
-        return replace(given, pairs=[(self.columns_of(X, columns), y) for X, y in given.pairs])
+        pairs = [(self.columns_of(X, columns), y) for X, y in given.pairs]
+        if takes_signed_times(part.estimator):
+            pairs = [(X, _as_signed_times(y)) for X, y in pairs]
+        return replace(given, pairs=pairs)
+
+
+def _as_signed_times(y: Any) -> Any:
+    is_structured = np.asarray(y).dtype.names is not None
+    return Survival.of(y, "The eval set's y").signed_times() if is_structured else y
 
 
 def _cut_priors(estimator: Any, is_present: Mask) -> None:

@@ -19,6 +19,7 @@ Link = Literal["identity", "log", "logit", "softmax"]
 
 N_HALVINGS = 80  # Of the range in which an intercept is sought.
 MAX_CLASS_ROUNDS = 200
+ROUNDING = 1e-5  # Relative, in a booster that predicts in single precision.
 # Residuals are ranked among rows of a like offset: in at most so many bins, of at least so many.
 MAX_OFFSET_BINS = 30
 MIN_BIN_ROWS = 20
@@ -60,31 +61,35 @@ class NullModel:
         rows = np.arange(len(self.weights))
         return self.predict(rows, rows)
 
-    def gains_and_residuals(self, values: Floats, rows: Indices) -> tuple[Floats, Floats]:
-        """What another model's predictions add to the offset, and what they should add.
+    def gains(self, values: Floats, rows: Indices, train: Indices | None = None) -> Floats:
+        """What a model's predictions add to the offset, and to the intercept of any ``train`` rows.
 
-        The two agree only if columns carry a signal. Predictions and the target would also agree
-        through the offset alone, and would not through a spread that a quantile follows.
+        They follow the `ranked_residuals` only if columns carry a signal. Predictions would follow
+        the target through the offset alone, and would not through a spread that moves a quantile.
         """
         if len(self.target.parts) > 1:
             values = self.target.for_users(values)
         gains = to_link(values, self.offset.link) - self.offset.values[rows]
-        if self.target.is_categorical:
-            gains = softmax(gains, axis=1)
-        return gains, self._ranked_residuals[rows]
+        if train is not None:
+            gains -= middle_outputs(self._intercept(train)[None], gains.shape[1])
+        if self.target.is_categorical:  # Only the differences between classes count.
+            gains -= gains.mean(axis=1, keepdims=True)
+        # Rounding would leave a trace of the offset in predictions that add nothing to it.
+        noise = ROUNDING * np.abs(self.offset.values[rows]).max(initial=0)
+        return np.where(np.ptp(gains, axis=0) > noise, gains, 0.0) if len(rows) > 1 else gains
 
     def target_for_advice(self) -> Target:
         """What a model of the squared loss must learn, to find the columns that this one needs."""
         if not isinstance(self.target, Numbers):
             return self.target
-        outputs = [self._ranked_residuals[:, 0]]
+        outputs = [self.ranked_residuals[:, 0]]
         if isinstance(self.loss, Pinball):  # Few rows may lie beyond a quantile.
             outputs.append(normal_scores(self.target.y - self.offset.values[:, 0]))
         parts = [Numbers(each) for each in outputs if np.ptp(each)] or [self.target]
         return parts[0] if len(parts) == 1 else SeveralNumbers.of_parts(parts, ["", ""])
 
     @cached_property
-    def _ranked_residuals(self) -> Floats:
+    def ranked_residuals(self) -> Floats:
         """Ranked among rows of a like offset, since the shape of a residual depends on that."""
         residuals = self._residuals()
         n_rows = len(residuals)

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.targets import Numbers, Target
-from featwalk._core.targets.several import SeveralNumbers
 from featwalk._core.targets.survival import Survival
 from featwalk._models.losses import SMALLEST_MEAN, AbsoluteError, Loss, Pinball, as_columns
 from featwalk._stats.ranks import normal_scores
@@ -23,6 +22,7 @@ ROUNDING = 1e-5  # Relative, in a booster that predicts in single precision.
 # Residuals are ranked among rows of a like offset: in at most so many bins, of at least so many.
 MAX_OFFSET_BINS = 30
 MIN_BIN_ROWS = 20
+MIN_TAIL_SHARE = 0.25  # Of the rows. Those beyond an extreme quantile are too few for a test.
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class NullModel:
             values = self.target.for_users(values)
         gains = to_link(values, self.offset.link) - self.offset.values[rows]
         if train is not None:
-            gains -= middle_outputs(self._intercept(train)[None], gains.shape[1])
+            gains -= last_quantile(self._intercept(train)[None], gains.shape[1])
         if self.target.is_categorical:  # Only the differences between classes count.
             gains -= gains.mean(axis=1, keepdims=True)
         # Rounding would leave a trace of the offset in predictions that add nothing to it.
@@ -82,11 +82,8 @@ class NullModel:
         """What a model of the squared loss must learn, to find the columns that this one needs."""
         if not isinstance(self.target, Numbers):
             return self.target
-        outputs = [self.ranked_residuals[:, 0]]
-        if isinstance(self.loss, Pinball):  # Few rows may lie beyond a quantile.
-            outputs.append(normal_scores(self.target.y - self.offset.values[:, 0]))
-        parts = [Numbers(each) for each in outputs if np.ptp(each)] or [self.target]
-        return parts[0] if len(parts) == 1 else SeveralNumbers.of_parts(parts, ["", ""])
+        residuals = self.ranked_residuals[:, 0]
+        return Numbers(residuals) if np.ptp(residuals) else self.target
 
     @cached_property
     def ranked_residuals(self) -> Floats:
@@ -111,7 +108,9 @@ class NullModel:
         y = as_columns(target.y)
         if isinstance(self.loss, AbsoluteError):  # Ranks are as robust as signs, and tell more.
             return y - self.fitted
-        return middle_outputs(self.loss.residuals(y, self.fitted), y.shape[1])
+        if isinstance(self.loss, Pinball):
+            return _tail(y - last_quantile(self.fitted, y.shape[1]), self.loss.quantiles[-1])
+        return self.loss.residuals(y, self.fitted)
 
     def _intercept(self, rows: Indices) -> Floats:
         if isinstance(self.target, Survival):
@@ -153,9 +152,18 @@ class Verbatim(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return predictions[:, 0] if predictions.shape[1] == 1 else predictions
 
 
-def middle_outputs(values: Floats, n_outputs: int) -> Floats:
-    """Of several quantiles the middle one stands for all, where one prediction is wanted."""
-    return values if values.shape[1] == n_outputs else values[:, [values.shape[1] // 2]]
+def last_quantile(values: Floats, n_outputs: int) -> Floats:
+    """Of several quantiles the last stands for all. A median would not follow the spread."""
+    return values if values.shape[1] == n_outputs else values[:, -1:]
+
+
+def _tail(residuals: Floats, quantile: float) -> Floats:
+    """Tie the residuals on the far side of a quantile, which have no say in it."""
+    if quantile == 0.5:
+        return residuals
+    level = np.clip(quantile, MIN_TAIL_SHARE, 1 - MIN_TAIL_SHARE)
+    limit = np.quantile(residuals, level, axis=0)
+    return np.asarray((np.maximum if quantile > 0.5 else np.minimum)(residuals, limit))
 
 
 def to_link(predictions: Floats, link: Link) -> Floats:

@@ -30,7 +30,7 @@ def select_without(data: Dataset, left_out: Mask | None, select: Callable[[Datas
 def with_censoring_left_out(
     data: Dataset, left_out: Mask | None, constraints: Constraints
 ) -> Mask | None:
-    """Add to the left-out columns those that would mislead a built-in model of censored times.
+    """Add to the left-out columns those that would mislead a model of censored times.
 
     None is added that the user's constraints name, or that ``min_features`` needs.
     """

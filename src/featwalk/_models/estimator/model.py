@@ -30,7 +30,7 @@ from featwalk._models.estimator.preparation import Preparation
 from featwalk._models.estimator.routing import for_the_model
 from featwalk._models.estimator.settings import NoUsableColumnError
 from featwalk._models.losses import Loss, LossScorer, SquaredError, as_columns
-from featwalk._models.null_model import NullModel, Offset, middle_outputs, to_link
+from featwalk._models.null_model import NullModel, Offset, last_quantile, to_link
 from featwalk._models.predictions import Predictions, null_predictions
 
 
@@ -47,7 +47,7 @@ class EstimatorPredictions(Predictions):
     def values(self, variant: int = 0) -> Floats:
         values = self.target.predictions_of(self.estimator, self.X)
         if len(self.rows):
-            values = middle_outputs(values.reshape(len(self.rows), -1), self.target.n_outputs)
+            values = last_quantile(values.reshape(len(self.rows), -1), self.target.n_outputs)
         if self.are_hazard_ratios:
             values = to_link(values, "log")
         if self.rescaling is None:

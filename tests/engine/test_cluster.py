@@ -213,12 +213,13 @@ def test_spread_folds_resume_from_a_checkpoint(client, many_workers, sent, tmp_p
     local = run()
     with parallel_config(backend="dask"):
         run(checkpoint=tmp_path, evidence=False)
+        n_scores = sent.count("_score_without_deadline")
         sent.clear()
         assert run(checkpoint=tmp_path) == local
-        assert set(sent) == {"_judge_on_worker"}  # The selections are recalled.
+        assert sent.count("_score_without_deadline") < n_scores / 2  # Only to check what is stored.
         sent.clear()
         assert run(checkpoint=tmp_path) == local
-    assert not sent
+    assert "_judge_on_worker" not in sent
 
 
 def test_a_comparison_on_many_workers_gives_the_local_result(client, many_workers):

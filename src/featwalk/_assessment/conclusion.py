@@ -81,7 +81,7 @@ def conclude(
     doubts = [
         *doubts_of_columns(names.tolist(), flagged),
         *doubts,
-        *doubts_of_scores(nested, results, support, verdict),
+        *doubts_of_scores(nested, results, support, verdict, signals),
         *doubts_of_targets(targets, verdict),
     ]
     if selection.ran_out_of_time or results.ran_out_of_time:

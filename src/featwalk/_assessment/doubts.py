@@ -8,13 +8,13 @@ from scipy.stats import skew
 
 from featwalk._assessment.measurements import (
     INCLUDED,
-    NO_COLUMNS,
     RANK_CORRELATION,
     SELECTION,
     FoldResults,
     score_key,
 )
 from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.verdict import CLEAR_SIGNAL, Signals, beats_a_constant
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted, listing
 from featwalk._core.doubts import Doubt
@@ -75,19 +75,20 @@ def few_rows_decide(nested: NestedCV) -> bool:
 
 
 def doubts_of_scores(
-    nested: NestedCV, results: FoldResults, support: Mask, verdict: str
+    nested: NestedCV, results: FoldResults, support: Mask, verdict: str, signals: Signals
 ) -> Iterator[Doubt]:
     if few_rows_decide(nested):
         yield Doubt(_about_few_rows(nested, results), "few_rows_decide")
-    if verdict == "no_signal":
-        return
-    metric = shown_as(nested.judge.metric_name).name
-    if results.lead(score_key(SELECTION), over=score_key(NO_COLUMNS)).mean <= 0:
+    if max(signals) > CLEAR_SIGNAL and not beats_a_constant(results, SELECTION):
+        metric = shown_as(nested.judge.metric_name).name
         yield Doubt(
-            f"There is a signal, but by {metric} the selection does no better than a constant "
-            "prediction. Try a more regularised model, or a metric of order such as AUC.",
+            f"Predictions of unseen rows follow the target's order, but by {metric} the selection "
+            "does no better than a constant prediction. Try a more regularised model, or a metric "
+            "of order such as AUC.",
             "no_gain",
         )
+    if verdict == "no_signal":
+        return
     gain = results.lead(score_key(SELECTION), over=score_key(INCLUDED))
     n_added = int(np.sum(support & ~nested.included))
     if n_added and not math.isnan(gain.mean) and not gain.mean > gain.margin():

@@ -68,10 +68,12 @@ def _inflation_by_blocks(predicted: Floats, truth: Floats, blocks: Indices) -> f
         return 1.0
 
     def within_block_correlation(values: Floats) -> float:
+        """From the spread within the groups, since centring hides a large one's own level."""
         sums = np.zeros((len(sizes), values.shape[1]))
         np.add.at(sums, block, values)
-        squares = np.sum(values**2)
-        return max(0.0, float((np.sum(sums**2) - squares) / (squares or 1.0) / pairs_per_row))
+        within = np.sum((values - (sums / sizes[:, None])[block]) ** 2) / (len(block) - len(sizes))
+        overall = np.sum(values**2) / (len(block) - 1)
+        return max(0.0, float(1 - within / (overall or 1.0)))
 
     correlations = within_block_correlation(predicted) * within_block_correlation(truth)
     return float(1 + pairs_per_row * correlations)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from featwalk._assessment.measurements import (
     ALL_COLUMNS,
+    NO_COLUMNS,
     RANK_CORRELATION,
     SELECTION,
     FoldResults,
@@ -16,6 +17,10 @@ from featwalk._core.arrays import Mask
 CLEAR_SIGNAL = 2.17
 # Once all the columns have shown a signal, this much is enough to say that the selection has it.
 KEPT_SIGNAL = 1.3
+# A signal this strong is reported even if the metric shows no gain from it, as accuracy may not on
+# a rare class.
+UNMISTAKABLE_SIGNAL = 4.0
+ROUNDING_ERROR = 1e-9  # As a share of a constant prediction's score.
 # A share of the range from no columns to a perfect score. A smaller deficit is never held
 # against the selection, however certain it is.
 NEGLIGIBLE_DEFICIT = 0.01
@@ -36,10 +41,17 @@ def decide(
     signals: Signals,
     has_heavy_tail: bool = False,
 ) -> str:
-    """Whether there is any signal, and then how the selection compares with all the columns."""
+    """Whether there is any signal, and then how the selection compares with all the columns.
+
+    Only a selection that beats a constant prediction is approved, however badly the others do.
+    """
     if max(signals) <= CLEAR_SIGNAL:
         return "no_signal"
     lead = results.lead(score_key(SELECTION), over=score_key(ALL_COLUMNS))
+    if not beats_a_constant(results, SELECTION):
+        all_gain = signals.all_columns > CLEAR_SIGNAL and beats_a_constant(results, ALL_COLUMNS)
+        may_be_of_use = max(signals) > UNMISTAKABLE_SIGNAL and not lead.mean > lead.margin()
+        return "keep_everything" if all_gain or may_be_of_use else "no_signal"
     scale = nested.judge.scorer.scale
     is_behind = lead.mean < -max(lead.margin(), NEGLIGIBLE_DEFICIT * (scale.perfect - scale.null))
     if has_heavy_tail:  # A few rows could hide any deficit in the loss.
@@ -51,4 +63,12 @@ def decide(
     kept_the_signal = signals.selection > (KEPT_SIGNAL if lead.mean >= 0 else CLEAR_SIGNAL)
     if is_behind or dropped_nothing or not kept_the_signal:
         return "keep_everything"
-    return "better" if lead.mean > lead.margin() else "as_good"
+    gain = results.lead(score_key(SELECTION), over=score_key(NO_COLUMNS))
+    is_near_a_constant = gain.mean <= gain.margin()
+    return "better" if lead.mean > lead.margin() and not is_near_a_constant else "as_good"
+
+
+def beats_a_constant(results: FoldResults, subset: str) -> bool:
+    """By the user's metric, on unseen rows. True if that cannot score a constant prediction."""
+    gain = results.lead(score_key(subset), over=score_key(NO_COLUMNS))
+    return not gain.mean <= ROUNDING_ERROR * abs(results.estimate(score_key(NO_COLUMNS)).mean)

@@ -1,7 +1,8 @@
 """How often assess is right, on a grid of targets, numbers of rows and ties between rows.
 
 Each cell has runs on pure noise and runs on a strong planted signal. On the latter, the 95%
-interval is checked against the chosen subset's score on fresh rows.
+interval is checked against the chosen subset's score on fresh rows. Where a heavy tail leaves the
+score without an interval, that of the rank correlation is checked.
 """
 
 import warnings
@@ -10,11 +11,12 @@ from itertools import product
 
 import numpy as np
 from common import print_row, remembered
-from scipy.stats import norm
+from scipy.stats import norm, spearmanr
 from sklearn.model_selection import TimeSeriesSplit
 
 from featwalk import InputError, RankSelector, assess
 from featwalk._assessment.holdout import HoldoutEvaluator
+from featwalk._assessment.measurements import RANK_CORRELATION, SELECTION
 from featwalk._core.dataset import make_dataset
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import ScoringConfig
@@ -36,8 +38,6 @@ MIN_POSITIVES = 2  # Before any copies are made. Fewer cannot be cross-validated
 MAX_FALSE_SIGNALS = 0.07
 MIN_FOUND = 0.95
 MIN_COVERED = 0.90
-# The warnings that say why an interval may not hold.
-EXCUSES = {"few_rows_decide", "wild_value", "rare_classes"}
 
 # Each makes a target from a standard normal variable.
 TARGETS = {
@@ -114,32 +114,33 @@ def _has_signal(assessment):
     return assessment is not None and assessment.verdict != "no_signal"
 
 
-def _fresh_score(table, fresh, support, seed):
-    """The judge's score on the fresh rows, once it is fitted to all of the table's."""
+def _covers(assessment, table, fresh, seed):
+    """Whether the interval holds the fresh rows' score of a judge fitted to all of the table's."""
     data = make_dataset(read_table(np.vstack([table.X, fresh.X])), np.append(table.y, fresh.y))
     fold = Fold(np.arange(len(table.y)), np.arange(len(table.y), data.n_rows))
     judge = HoldoutEvaluator.of(_judge(table), data, ScoringConfig(None, [fold], False, seed))
-    (score,) = judge.scores(judge.predict(support, fold), np.zeros(data.n_rows, int))
-    return score
+    holdout = judge.predict(assessment.support, fold)
+    low, high = assessment.interval
+    (score,) = judge.scores(holdout, np.zeros(data.n_rows, int))
+    if np.isnan(low) and RANK_CORRELATION in assessment._details.scores:
+        _, low, high = assessment._details.scores[RANK_CORRELATION][SELECTION]
+        score = spearmanr(holdout.values[:, 0], fresh.y).statistic
+    return bool(low <= score <= high)
 
 
 def one_run(target, n_rows, ties, seed):
-    """Whether noise was called a signal, the signal found, its score covered, and a doubt given."""
+    """What one table of noise and one with a signal showed. A refused table has no interval."""
     cell = [list(TARGETS).index(target), n_rows, TIES.index(ties)]
     rng = np.random.default_rng([seed, *cell])
     on_noise = _assess(simulate(rng, target, n_rows, ties, planted_share=0), seed)
     table = simulate(rng, target, n_rows, ties, PLANTED_SHARE)
     on_signal = _assess(table, seed)
-    if on_signal is None:
-        return [_has_signal(on_noise), False, False, True]
-    fresh = simulate(rng, target, N_FRESH, "none", PLANTED_SHARE)
-    low, high = on_signal.interval
-    return [
-        _has_signal(on_noise),
-        _has_signal(on_signal),
-        bool(low <= _fresh_score(table, fresh, on_signal.support, seed) <= high),
-        any(warning["code"] in EXCUSES for warning in on_signal.warnings),
-    ]
+    run = {"false_signal": _has_signal(on_noise), "found": _has_signal(on_signal)}
+    if on_signal is not None:
+        fresh = simulate(rng, target, N_FRESH, "none", PLANTED_SHARE)
+        run["covered"] = _covers(on_signal, table, fresh, seed)
+        run["by_ranks"] = bool(np.isnan(on_signal.interval[0]))
+    return run
 
 
 def cell_runs(flags, target, n_rows, ties):
@@ -152,18 +153,20 @@ def _percent(share, is_met):
 
 
 def _shares(runs):
-    false_signals, found, covered, excused = np.array(runs).T
-    covered_or_excused = np.mean(covered | excused)
+    false_signals, found, covered, by_ranks = (
+        np.mean([run[key] for run in runs if key in run])
+        for key in ("false_signal", "found", "covered", "by_ranks")
+    )
     return [
-        _percent(false_signals.mean(), false_signals.mean() <= MAX_FALSE_SIGNALS),
-        _percent(found.mean(), found.mean() >= MIN_FOUND),
-        _percent(covered_or_excused, covered_or_excused >= MIN_COVERED),
-        f"{covered.mean():.0%}",
+        _percent(false_signals, false_signals <= MAX_FALSE_SIGNALS),
+        _percent(found, found >= MIN_FOUND),
+        _percent(covered, covered >= MIN_COVERED),
+        f"{by_ranks:.0%}",
     ]
 
 
 def report(flags):
-    heads = ["noise called a signal", "signal found", "covers, or is warned of", "covers"]
+    heads = ["noise called a signal", "signal found", "covers", "interval for ranks only"]
     print_row("target", "rows", "tied by", *heads, header=True)
     for cell in product(TARGETS, SEEDS_BY_ROWS, TIES):
         print_row(*cell, *_shares(remembered(flags, cell_runs, *cell)))

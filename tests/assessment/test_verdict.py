@@ -14,6 +14,15 @@ from featwalk._core.problem import Scale
 NOISE = np.tile([-1.0, 1.0], 20)
 
 
+def verdict_of(own_signal, all_signal, selection, constant):
+    """All the columns score 0."""
+    fold = {"selection:score": selection, "all:score": np.zeros(40), "none:score": constant}
+    results = FoldResults([fold], SimpleNamespace(tests_per_row=1, is_ordered=False), n_columns=2)
+    judge = SimpleNamespace(scorer=SimpleNamespace(scale=Scale(null=0.0, perfect=1.0)))
+    nested = SimpleNamespace(judge=judge, usable=np.ones(2, bool))
+    return decide(nested, results, np.array([True, False]), Signals(own_signal, all_signal))
+
+
 @pytest.mark.parametrize(
     ("own_signal", "all_signal", "lead", "verdict"),
     [
@@ -30,12 +39,24 @@ NOISE = np.tile([-1.0, 1.0], 20)
     ],
 )
 def test_each_rule_at_its_edge(own_signal, all_signal, lead, verdict):
-    fold = {"selection:score": lead, "all:score": np.zeros(40)}
-    results = FoldResults([fold], SimpleNamespace(tests_per_row=1, is_ordered=False), n_columns=2)
-    judge = SimpleNamespace(scorer=SimpleNamespace(scale=Scale(null=0.0, perfect=1.0)))
-    nested = SimpleNamespace(judge=judge, usable=np.ones(2, bool))
-    support = np.array([True, False])
-    assert decide(nested, results, support, Signals(own_signal, all_signal)) == verdict
+    assert verdict_of(own_signal, all_signal, lead, constant=-9 + 0 * NOISE) == verdict
+
+
+@pytest.mark.parametrize(
+    ("signal", "selection", "constant", "verdict"),
+    [
+        (3, 1 + 0 * NOISE, 1 + 0 * NOISE, "no_signal"),  # Far ahead of all the columns, in vain.
+        (9, 1 + 0 * NOISE, 2 + 0 * NOISE, "no_signal"),
+        (3, 0 * NOISE, 0 * NOISE, "no_signal"),
+        (9, 0 * NOISE, 0 * NOISE, "keep_everything"),  # As with accuracy on a rare class.
+        (3, -0.2 + NOISE, -0.1 + 0 * NOISE, "keep_everything"),  # All the columns do gain.
+        (3, 1 + 0 * NOISE, 0.7 + NOISE, "as_good"),  # Its gain is not clear.
+        (3, 1 + 0 * NOISE, 0.5 + NOISE, "better"),
+        (3, 1 + 0 * NOISE, np.nan * NOISE, "better"),  # The metric cannot score a constant.
+    ],
+)
+def test_only_a_selection_that_beats_a_constant_is_approved(signal, selection, constant, verdict):
+    assert verdict_of(signal, signal, selection, constant) == verdict
 
 
 def test_the_better_end_allows_for_learning_from_all_the_rows():

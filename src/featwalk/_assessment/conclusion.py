@@ -30,6 +30,7 @@ from featwalk._assessment.review import Review
 from featwalk._assessment.selection import settings_of
 from featwalk._assessment.signal import signal_strength
 from featwalk._assessment.summary import summarise
+from featwalk._assessment.tails import Tail, score_interval
 from featwalk._assessment.verdict import Signals, decide
 from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError
@@ -49,7 +50,7 @@ from featwalk._selectors.selection import Selection
 from featwalk._stats.identifiers import find_identifiers
 
 UNNAMED_METRIC = "score"  # What a user's own scorer is called. Its best value is unknown.
-METRICS_FROM_ZERO = ("AUC", "accuracy", CONCORDANCE)
+WORST_SCORES = {"AUC": 0.0, "accuracy": 0.0, CONCORDANCE: 0.0, RANK_CORRELATION: -1.0}
 PERFECT_SCORE_DECIMALS = 6  # The perfect score is measured, and so carries rounding errors.
 
 
@@ -135,11 +136,16 @@ def score_table(nested: NestedCV, results: FoldResults) -> ScoreTable:
 
 
 def _scores_of(nested: NestedCV, results: FoldResults, subsets: list[str]) -> ScoreTable:
+    tail = Tail.of(nested.data, results)
+
     def scores_by(name: str, key: str, best: float) -> dict[str, ScoreInterval]:
-        worst = 0.0 if name in METRICS_FROM_ZERO else -math.inf
+        worst = WORST_SCORES.get(name, -math.inf)
+        keys = {subset: score_key(subset, key) for subset in subsets}
         return {
-            subset: _score_interval(results, score_key(subset, key), worst, best)
-            for subset in subsets
+            subset: ScoreInterval(
+                results.estimate(own).mean, *score_interval(results, own, name, tail, worst, best)
+            )
+            for subset, own in keys.items()
         }
 
     users_metric = nested.judge.metric_name
@@ -155,14 +161,6 @@ def _scores_of(nested: NestedCV, results: FoldResults, subsets: list[str]) -> Sc
         if not is_the_users:
             table[name] = scores_by(name, key=name, best=1.0)
     return table
-
-
-def _score_interval(
-    results: FoldResults, key: str, worst: float = -math.inf, best: float = math.inf
-) -> ScoreInterval:
-    estimate = results.estimate(key)
-    low, high = estimate.interval(worst, best, results.outer.training_share)
-    return ScoreInterval(estimate.mean, low, high)
 
 
 def _flagged_columns(

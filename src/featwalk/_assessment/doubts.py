@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import skew
 
 from featwalk._assessment.measurements import (
     INCLUDED,
@@ -14,6 +13,14 @@ from featwalk._assessment.measurements import (
     score_key,
 )
 from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.tails import (
+    MIN_EFFECTIVE_SHARE,
+    Tail,
+    distinct_rows,
+    has_heavy_tail,
+    null_losses,
+    score_interval,
+)
 from featwalk._assessment.verdict import CLEAR_SIGNAL, Signals, beats_a_constant
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted, listing
@@ -21,19 +28,8 @@ from featwalk._core.doubts import Doubt
 from featwalk._core.targets.base import ALL_ROWS
 from featwalk._core.task import SURVIVAL
 from featwalk._report.words import shown_as
-from featwalk._stats.ranks import effective_rows
 
 MAX_NAMED_COLUMNS = 3
-# A few rows decide the loss if the null model's rests on fewer effective rows than both of these.
-# For a normal target it rests on a third of the rows.
-MIN_EFFECTIVE_ROWS = 40
-MIN_EFFECTIVE_SHARE = 0.14
-# A small sample may lack its tail's worst rows, and still shows the skew. Of normal samples with
-# 40 rows, one in 500 passes this.
-MAX_SKEWNESS = 1.3
-# A loss that rests on so small a share of the rows has a tail that more rows take longer to show.
-HEAVY_TAIL_SHARE = 0.025
-HEAVY_TAIL_ROWS = 150
 MIN_CLASS_ROWS = 15  # Of the rows outside the commonest class, or with an event.
 
 FLAG_MESSAGES = {
@@ -59,26 +55,18 @@ FLAG_MESSAGES = {
 def few_rows_decide(nested: NestedCV) -> bool:
     """Whether the target has a tail so heavy, or a class so rare, that intervals may not hold."""
     data = nested.data
-    once = np.unique(data.copies, return_index=True)[1] if data.copies is not None else ALL_ROWS
+    once = distinct_rows(data)
     n_informative = data.target.n_informative_rows(once)
     if n_informative is not None:
         return n_informative < min(MIN_CLASS_ROWS, MIN_EFFECTIVE_SHARE * len(data.y[once]))
-    null = data.target.null_prediction(ALL_ROWS, np.ones(data.n_rows))
-    losses = data.target.row_losses(null, once)
-    if not losses.any():
-        return False
-    n_effective = effective_rows(losses)
-    if n_effective >= MIN_EFFECTIVE_ROWS:
-        return n_effective < min(HEAVY_TAIL_ROWS, HEAVY_TAIL_SHARE * len(losses))
-    is_skewed = abs(skew(data.target.as_column()[once])) > MAX_SKEWNESS
-    return bool(is_skewed or n_effective < MIN_EFFECTIVE_SHARE * len(losses))
+    return has_heavy_tail(null_losses(data, once), data.target.as_column()[once])
 
 
 def doubts_of_scores(
     nested: NestedCV, results: FoldResults, support: Mask, verdict: str, signals: Signals
 ) -> Iterator[Doubt]:
     if few_rows_decide(nested):
-        yield Doubt(_about_few_rows(nested, results), "few_rows_decide")
+        yield from _doubts_of_few_rows(nested, results)
     if max(signals) > CLEAR_SIGNAL and not beats_a_constant(results, SELECTION):
         metric = shown_as(nested.judge.metric_name).name
         yield Doubt(
@@ -99,20 +87,26 @@ def doubts_of_scores(
         )
 
 
-def _about_few_rows(nested: NestedCV, results: FoldResults) -> str:
+def _doubts_of_few_rows(nested: NestedCV, results: FoldResults) -> Iterator[Doubt]:
     if nested.data.target.n_informative_rows(ALL_ROWS) is not None:
         which = (
             "have an event" if nested.data.task == SURVIVAL else "lie outside the commonest class"
         )
-        return (
-            f"Very few rows {which}. They decide every score, so the intervals may be too narrow."
+        yield Doubt(
+            f"Very few rows {which}. They decide every score, so the intervals may be too narrow.",
+            "few_rows_decide",
         )
-    ranks = results.estimate(score_key(SELECTION, RANK_CORRELATION))
-    return (
-        "A few rows with extreme targets decide the squared error and R2, so their intervals may "
-        "be too hopeful. They do not decide the rank correlation, which is "
-        f"{shown_as(RANK_CORRELATION).interval_text(ranks.mean, *ranks.interval(-1, 1))}."
-    )
+        return
+    tail = Tail.of(nested.data, results)
+    if tail.rules_out_interval("R2"):
+        key = score_key(SELECTION, RANK_CORRELATION)
+        ends = score_interval(results, key, RANK_CORRELATION, tail, worst=-1, best=1)
+        yield Doubt(
+            "A few rows with extreme targets decide the squared error and R2, so these have no "
+            "confidence interval. They do not decide the rank correlation, which is "
+            f"{shown_as(RANK_CORRELATION).interval_text(results.estimate(key).mean, *ends)}.",
+            "few_rows_decide",
+        )
 
 
 def doubts_of_columns(names: list[str], flagged: dict[str, list[int]]) -> Iterator[Doubt]:

@@ -79,7 +79,11 @@ class Estimate(NamedTuple):
         return float(widening * quantile * self.standard_error)
 
     def interval(
-        self, low: float = -math.inf, high: float = math.inf, training_share: float = 1.0
+        self,
+        low: float = -math.inf,
+        high: float = math.inf,
+        training_share: float = 1.0,
+        tail_widening: float = 1.0,
     ) -> tuple[float, float]:
         """The 95% interval, cut to the range that the metric can take.
 
@@ -87,12 +91,13 @@ class Estimate(NamedTuple):
         So where the best score is known, the interval is made on the log scale of the loss.
         Its better end allows for the final model's learning from all the rows, where a fold had
         only ``training_share`` of them. On many rows, that matters more than the error does.
+        ``tail_widening`` is a factor on the margin at the worse end.
         """
-        ends = self.mean + np.array([-1, 1]) * self.margin()
+        ends = self.mean + np.array([-tail_widening, 1]) * self.margin()
         loss = high - self.mean
         if 0 < loss < math.inf:
             log_margin = min(self.margin() / loss, MAX_LOG_MARGIN)
-            worse_end = min(ends[0], high - loss * math.exp(log_margin))
+            worse_end = min(ends[0], high - loss * math.exp(tail_widening * log_margin))
             least_loss = loss * math.exp(-log_margin) * training_share**LEARNING_CURVE_EXPONENT
             ends = np.array([worse_end, high - least_loss])
         ends = np.clip(ends, low, high)

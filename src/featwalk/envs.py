@@ -15,6 +15,7 @@ from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import read_table
 from featwalk._core.trial import Outcome, Trial
 from featwalk._models.threads import one_thread
+from featwalk._plan import Stated, make_plan
 from featwalk._selectors import SubsetSelector
 from featwalk._selectors.search_run import SearchRun
 from featwalk.searches import MCRFS
@@ -133,6 +134,7 @@ class TraverseEnv(gymnasium.Env[Vector, np.int64]):
             objective, scoring=scoring, cv=cv, task=task, max_features=max_features
         )
         data = selector._dataset(read_table(X), y, groups=groups)
+        data = make_plan(data, Stated.of_cv(data, cv, offers_all=True)).data
         rules = selector._constraints().resolve(data.table, data.table.digests, None)
         run = SearchRun(selector, progress=None)
         self._problem, self._scorer = run.problem_and_scorer(data, rules, seed)

@@ -219,7 +219,7 @@ def test_the_result_does_not_depend_on_n_jobs(selector):
     assert one.interval == two.interval
 
 
-def test_it_resumes_without_running_a_finished_fold_again(tmp_path, monkeypatch):
+def test_it_resumes_and_runs_only_one_finished_fold_again(tmp_path, monkeypatch):
     class Stopping(list):
         def append(self, rows):
             super().append(rows)
@@ -230,8 +230,25 @@ def test_it_resumes_without_running_a_finished_fold_again(tmp_path, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         assess(Fixed(), *planted(), checkpoint=tmp_path)
     resumed = assess(Fixed(), *planted(), checkpoint=tmp_path)
-    assert len(shown) == 4 + 3
+    assert len(shown) == 4 + 1 + 3
     assert resumed.to_html() == assess(Fixed(), *planted(), random_state=resumed.seed).to_html()
+
+
+def test_stored_folds_are_not_used_once_the_scorer_is_edited(tmp_path):
+    class Priced:
+        price = 0
+
+        def __call__(self, model, X, y):
+            return model.score(X, y) - self.price
+
+    def run(**options):
+        judging = {"estimator": LogisticRegression(), "scoring": Priced(), "evidence": False}
+        return assess(SelectKBest(k=2), *planted(), cv=2, random_state=0, **judging, **options)
+
+    run(checkpoint=tmp_path)
+    Priced.price = 1
+    with pytest.warns(UserWarning, match="no longer hold"):
+        assert run(checkpoint=tmp_path).interval == run().interval
 
 
 def test_our_selector_resumes_inside_the_folds_too(tmp_path):

@@ -59,6 +59,13 @@ def test_a_bad_setting_is_named(options, message):
         SubsetSelector(**options).fit(frame(X), y)
 
 
+def test_a_name_has_no_parameters_to_set():
+    with pytest.raises(ValueError, match=r"objective__n_trees.*Forest\(\)"):
+        SubsetSelector().set_params(objective__n_trees=5)
+    selector = SubsetSelector().set_params(objective=Forest(), objective__n_trees=5)
+    assert selector.objective.n_trees == 5
+
+
 def with_gaps(values, gap):
     return [gap, gap, *values[2:]]
 

@@ -78,8 +78,8 @@ def test_an_object_array_is_read_column_by_column():
 
 
 def test_numbers_with_stray_text_are_not_taken_for_categories_in_silence():
-    with pytest.warns(UserWarning, match=r"'age' is mostly numbers but also holds '\?'"):
-        read_table(pd.DataFrame({"age": [*map(str, range(50)), "?"]}))
+    with pytest.warns(UserWarning, match=r"'age' is mostly numbers but also holds '-'"):
+        read_table(pd.DataFrame({"age": [*map(str, range(50)), "-"]}))
 
 
 def test_groups_may_be_dates():

@@ -156,6 +156,7 @@ def test_integers_of_128_bits_are_numbers():
     X = pl.DataFrame({"noise": np.arange(40) % 3, "wide": values})
     selector = RankSelector("pearson", k=1, task="regression").fit(X, values)
     assert selector.scores_[1] == pytest.approx(1)
+    assert selector.transform(X)[:, -1].tolist() == values.to_list()
     assert selector.set_output(transform="pandas").transform(X).wide.tolist() == values.to_list()
 
 

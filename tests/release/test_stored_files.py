@@ -43,9 +43,9 @@ def test_a_released_checkpoint_is_found_by_its_digest(name):
     assert resume(name)["seed"] == CHECKPOINTS[name]["seed"]
 
 
-def test_resuming_an_unchanged_search_repeats_no_fit():
+def test_resuming_an_unchanged_search_repeats_only_the_checks():
     with mock.patch.object(GaussianNB, "fit", autospec=True, side_effect=GaussianNB.fit) as fit:
         assert resume("forward") == CHECKPOINTS["forward"]
-        assert fit.call_count == 0
+        n_checks = fit.call_count
         CHECKPOINTED_RUNS["forward"](Path("empty"))
-        assert fit.call_count > 0
+        assert fit.call_count > 10 * n_checks

@@ -40,7 +40,7 @@ half_lives = st.sampled_from([None, 25])
 def test_pearson_equals_fit_on_all_rows(cuts, half_life, kind, is_weighted):
     X, y = mixed(120, classes=False)
     X, few = (
-        X.assign(flat=3.0, empty=np.nan, town=(X.noise * 9).round().astype(str)),
+        X.assign(flat=3.0, empty=np.nan, town="t" + (X.noise * 9).round().astype(str)),
         np.digitize(y, [0, 2]),
     )
     y = {"number": y, "few": few, "many": np.round(9 * y), "text": np.array([*"abc"])[few]}[kind]
@@ -49,6 +49,14 @@ def test_pearson_equals_fit_on_all_rows(cuts, half_life, kind, is_weighted):
     streamed = fed(whole, X, y, cuts, weights)
     np.testing.assert_allclose(streamed.scores_, whole.scores_, atol=1e-7)
     assert (streamed.ranking_.tolist(), streamed.task_) == (whole.ranking_.tolist(), whole.task_)
+
+
+def test_a_short_batch_of_digits_is_read_as_the_first_was():
+    counts = np.arange(60)
+    streamed = fed(
+        pearson(), pd.DataFrame({"n": counts.astype(str), "m": counts % 7}), counts + 0.5, [57]
+    )
+    assert streamed.scores_[0] == pytest.approx(1)
 
 
 @given(cuts, half_lives, st.sampled_from([1, 3]))
@@ -122,8 +130,8 @@ def test_only_those_two_have_it():
         (lambda X, y: (X, y * np.nan), "missing value"),
         (lambda X, y: (X, y.astype(str)), "the target holds numbers"),
         (
-            lambda X, y: (X.assign(x3=pd.Timestamp("2024").date()), y),
-            "dates or ordered categories in column 'x3'",
+            lambda X, y: (X.assign(x3=pd.Categorical(["a"] * len(X), ordered=True)), y),
+            "ordered categories in column 'x3'",
         ),
     ],
 )

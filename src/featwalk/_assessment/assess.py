@@ -1,26 +1,27 @@
 """``assess``: read and check its arguments. `procedure` does the work."""
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
-from sklearn.model_selection import TimeSeriesSplit
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 from featwalk._assessment.caught_warnings import catching_warnings, warn_once
 from featwalk._assessment.construction import find_construction
+from featwalk._assessment.outer import can_share, outer_cv
 from featwalk._assessment.procedure import assess_dataset
 from featwalk._assessment.selection import settings_of
 from featwalk._core.arrays import Mask
-from featwalk._core.checks import InputError, check_count, check_flag, listing
-from featwalk._core.dataset import make_dataset
-from featwalk._core.doubts import warn
+from featwalk._core.checks import InputError, check_flag
+from featwalk._core.dataset import Dataset, make_dataset
+from featwalk._core.estimators import unfitted_copy
 from featwalk._core.folds import reusable_cv
 from featwalk._core.table import Table, read_table
+from featwalk._plan import Stated, make_plan, with_row_order
 from featwalk._report.assessment import Assessment
+from featwalk._selectors.base import BaseSelector
 from featwalk._selectors.fitting import check_fit_params
 from featwalk._selectors.foreign import as_selector, check_selector
-from featwalk._stats.identifiers import find_identifiers
 from featwalk.objectives._scorer import ModelObjective
 
 
@@ -34,6 +35,7 @@ def assess(
     scoring: Any = None,
     task: str = "auto",
     groups: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     checkpoint: Any = None,
     n_jobs: int | None = None,
@@ -62,9 +64,10 @@ def assess(
         built-in one, such as ``Forest(300)``. None is the selector's own model if it has one,
         else the built-in forest.
     cv : int, splitter or list of splits, default=5
-        The outer folds. A number gives shuffled, stratified folds, or whole groups. For rows in
-        time order pass ``TimeSeriesSplit()``; a number means that too if it is the selector's own
-        ``cv``.
+        The outer folds. A number splits the rows in the selector's own manner: as its ``cv`` does,
+        or by groups and time order, or else shuffled and stratified. A splitter that does not
+        shuffle is used within the folds too, by a featwalk selector that has no ``cv`` and is not
+        yet fitted.
     scoring : str, scorer or None, default=None
         The metric. None is the selector's own if it has one, else negative squared loss.
     task : {"auto", "classification", "regression"}, default="auto"
@@ -73,6 +76,9 @@ def assess(
     groups : array-like of shape (n_rows,) or None, default=None
         Rows that share a value are never on both sides of a fold. A selector that takes
         ``groups`` is given them too.
+    time : array-like of shape (n_rows,) or None, default=None
+        A date or number for each row. Each fold is then tested on later rows than it learns from.
+        With neither ``groups`` nor ``time``, both are sought in the table.
     sample_weight : array-like of shape (n_rows,) or None, default=None
         A weight for each row, zero or more, for the judge and for a selector that takes weights.
     checkpoint : path or None, default=None
@@ -86,8 +92,8 @@ def assess(
     evidence : bool, default=True
         False skips the refits that give a reason for each column.
     keep_identifiers : bool, default=False
-        Unless this is True, a column that only names or counts the rows is left out, with a
-        warning. One that the selector's ``include`` names is never left out.
+        Unless this or the selector's own is True, a column that only names the rows, their groups
+        or their time is left out. One that the selector's ``include`` names is never left out.
     fit_params : dict or None, default=None
         Arguments for the ``fit`` of your own model, as `SubsetSelector.fit` takes them. They go
         to the judge and to a featwalk selector's model, where these are not built in.
@@ -113,12 +119,12 @@ def assess(
     if estimator is not None and not is_model:
         raise InputError(f"estimator must be a scikit-learn model, not {estimator!r}.")
     settings = settings_of(selector)
-    last_step = settings_of(selector[-1]) if isinstance(selector, Pipeline) else settings
+    last_step = settings_of(_last_step(selector))
     if estimator is None:
         estimator = settings.estimator
     if scoring is None:
         scoring = settings.scoring
-    check_fit_params(fit_params or {}, estimator, settings.estimator)
+    check_fit_params(fit_params or {}, estimator, settings.estimator, scoring=scoring)
     with catching_warnings() as caught:
         table = read_table(X, settings.categorical_features)
         data = make_dataset(
@@ -128,23 +134,31 @@ def assess(
             estimator=estimator,
             scoring=scoring,
             groups=groups,
+            time=time,
             sample_weight=sample_weight,
         )
         data = data.with_fit_params(fit_params or {}, table)
-        left_out = None if keep_identifiers else _identifiers_to_leave_out(selector, data.table)
+        cv = reusable_cv(cv)
+        selector = _adjusted(selector, cv, data, keep_identifiers)
+        stated = _stated(selector, data.table, keep_identifiers)
+        cv = outer_cv(cv, stated.cv, data)
+        plan = make_plan(data, stated)
+        data = plan.data
+        left_out: Mask | None = plan.left_out
         construction = None
         if found := find_construction(selector, data, left_out):
             construction, data = found
+            # A rolling mean changes slowly, even where the column that it is made of does not.
+            data = with_row_order(data, np.ones(data.table.n_columns, bool), stated.cv)
             selector = selector[-1]
-            settings = last_step
-            scoring = settings.scoring if scoring is None else scoring
+            scoring = last_step.scoring if scoring is None else scoring
             left_out = None
     with catching_warnings() as later:
         assessment = assess_dataset(
             selector,
             data,
             estimator=estimator,
-            cv=outer_cv(cv, selectors_cv=settings.cv),
+            cv=cv,
             scoring=scoring,
             checkpoint=checkpoint,
             n_jobs=n_jobs,
@@ -159,23 +173,33 @@ def assess(
     return replace(assessment, target=name)
 
 
-def outer_cv(cv: Any, selectors_cv: Any) -> Any:
-    """A selector that keeps to the order of time is assessed in that order too."""
-    if isinstance(cv, Integral) and isinstance(selectors_cv, TimeSeriesSplit):
-        check_count("cv", cv, 2)
-        return TimeSeriesSplit(cv, gap=selectors_cv.gap)
-    return reusable_cv(cv)
+def _last_step(selector: Any) -> Any:
+    return selector[-1] if isinstance(selector, Pipeline) else selector
 
 
-def _identifiers_to_leave_out(selector: Any, table: Table) -> Mask:
-    left_out = find_identifiers(table) & ~as_selector(selector)._named_columns(table)
-    if left_out.all():
-        raise InputError("Every column looks like an identifier. Pass keep_identifiers=True.")
-    if left_out.any():
-        names = table.column_names()[left_out].tolist()
-        warn(
-            "identifier",
-            f"Left out {listing(names)}, which only names or counts "
-            "the rows. Pass keep_identifiers=True to keep it.",
-        )
-    return left_out
+def _adjusted(selector: Any, cv: Any, data: Dataset, keep_identifiers: bool) -> Any:
+    """The selector or, if it is ours and is to follow these settings, a copy that has them."""
+    last_step = _last_step(selector)
+    if not isinstance(last_step, BaseSelector):
+        return selector
+    changes: dict[str, Any] = {"keep_identifiers": True} if keep_identifiers else {}
+    # A fitted selector holds a selection, and that is the one to assess.
+    has_no_cv = last_step.get_params(deep=False).get("cv", "no parameter") is None
+    if has_no_cv and not hasattr(last_step, "support_") and can_share(cv, data):
+        changes["cv"] = cv
+    if not changes:
+        return selector
+    if (seed := settings_of(last_step).drawn_seed) is not None:
+        changes["random_state"] = seed
+    selector = unfitted_copy(selector)
+    vars(_last_step(selector)).update(changes)
+    return selector
+
+
+def _stated(selector: Any, table: Table, keep_identifiers: bool) -> Stated:
+    last_step = settings_of(_last_step(selector))
+    return replace(
+        as_selector(selector)._stated(table),
+        cv=last_step.cv,
+        keep_identifiers=keep_identifiers or last_step.keep_identifiers,
+    )

@@ -9,7 +9,9 @@ from featwalk._core.doubts import Doubt, collecting_doubts, issue
 Caught = list[Warning]
 
 # A fold's share of the rows may draw these, though the table does not. The table gets its own.
-ABOUT_THE_ROWS = ("rare_classes", "copies", "wild_value", "extreme_weights")
+ABOUT_THE_ROWS = ("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups")
+# A selector's fit draws these from a quick look. An assessment finds out for itself.
+ABOUT_THE_RESULT = ("no_signal", "leak", "dominant")
 
 
 @contextmanager
@@ -20,6 +22,7 @@ def catching_warnings(in_a_fold: bool = False) -> Iterator[Caught]:
         warnings.simplefilter("always")
         yield held
     drawn = [*doubts, *(each.message for each in caught if isinstance(each.message, Warning))]
+    drawn = [each for each in drawn if getattr(each, "code", None) not in ABOUT_THE_RESULT]
     held += about_the_table(drawn) if in_a_fold else drawn
 
 

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from featwalk._assessment.assess import outer_cv
 from featwalk._assessment.caught_warnings import catching_warnings, warn_once
 from featwalk._assessment.method_runs import MethodRuns, comparison_of
 from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.outer import can_share, outer_cv
 from featwalk._assessment.selection import judge_for
 from featwalk._core.checks import InputError, check_count
 from featwalk._core.estimators import unfitted_copy
+from featwalk._core.folds import reusable_cv
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import read_table
+from featwalk._plan import make_plan
 from featwalk._report.comparison import Comparison
 from featwalk._selectors import SubsetSelector
 from featwalk.searches._resolve import resolve_search
@@ -27,6 +29,7 @@ def compare(
     n_seeds: int = 3,
     cv: Any = 5,
     groups: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     n_jobs: int | None = None,
     random_state: Any = None,
@@ -56,6 +59,8 @@ def compare(
         The outer folds, as in `assess`.
     groups : array-like of shape (n_rows,) or None, default=None
         Rows that share a value are never on both sides of a fold.
+    time : array-like of shape (n_rows,) or None, default=None
+        A date or number for each row. Each fold is then tested on later rows than it learns from.
     sample_weight : array-like of shape (n_rows,) or None, default=None
         A weight for each row, zero or more. Rows of weight zero have no effect.
     n_jobs : int or None, default=None
@@ -83,14 +88,15 @@ def compare(
     seed = resolve_seed(shared.random_state if random_state is None else random_state)
     with catching_warnings() as caught:
         table = read_table(X, shared.categorical_features)
+        data = shared._dataset(table, y, groups=groups, time=time, sample_weight=sample_weight)
+        cv = reusable_cv(cv)
+        if shared.cv is None and can_share(cv, data):
+            shared.cv = cv
+        cv = outer_cv(cv, shared.cv, data)
+        plan = make_plan(data, shared._stated(table))
         nested = NestedCV.of(
-            shared,
-            shared._dataset(table, y, groups=groups, sample_weight=sample_weight),
-            judge=judge_for(shared),
-            scoring=shared.scoring,
-            cv=outer_cv(cv, selectors_cv=shared.cv),
-            seed=seed,
-        )
+            shared, plan.data, judge=judge_for(shared), scoring=shared.scoring, cv=cv, seed=seed
+        ).without(plan.left_out)
         runs = {
             name: MethodRuns.of(nested, shared.set_params(search=search), n_seeds, shared.n_jobs)
             for name, search in by_name.items()

@@ -10,7 +10,6 @@ from featwalk._assessment.by_target import doubts_of_targets, scores_by_target
 from featwalk._assessment.doubts import doubts_of_columns, doubts_of_scores, few_rows_decide
 from featwalk._assessment.estimates import nogueira_stability
 from featwalk._assessment.evidence import EvidencePlan
-from featwalk._assessment.leaks import DOMINANT, LEAK
 from featwalk._assessment.measurements import (
     ALL_COLUMNS,
     FINAL_SUBSET,
@@ -46,6 +45,7 @@ from featwalk._report.data import (
     no_findings,
     no_sizes,
 )
+from featwalk._selectors.leaks import DOMINANT, LEAK
 from featwalk._selectors.selection import Selection
 from featwalk._stats.identifiers import find_identifiers
 

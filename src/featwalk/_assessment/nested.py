@@ -13,8 +13,8 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import ImportanceRequest
+from featwalk._plan.copies import has_many_copies
 from featwalk._selectors.foreign import as_selector
-from featwalk._stats.copies import has_many_copies, with_copies
 from featwalk.objectives._advisors import Advisors
 
 IMPORTANCE_EFFORT = 0.3  # The share of a standard fit. Only a rough order is needed.
@@ -30,7 +30,7 @@ class NestedCV:
     objective: Any  # That of the judge.
     judge: HoldoutEvaluator
     advisors: Advisors
-    left_out: Mask  # Identifiers, which the selector may not keep.
+    left_out: Mask  # By the plan, as identifiers are. The selector may not keep them.
     usable: Mask  # What "all columns" means: those neither left out nor excluded.
     included: Mask  # Those that are in every subset.
     leaders: Indices  # Columns with one leader are kept or dropped together.
@@ -43,9 +43,6 @@ class NestedCV:
         cls, selector: Any, data: Dataset, *, judge: Any, scoring: Any, cv: Any, seed: int
     ) -> "NestedCV":
         """Make the folds and prepare ``judge``: an objective that fits a model, or its name."""
-        data = with_copies(data)
-        if not has_many_copies(data) and not (data.groups is None and isinstance(cv, int | None)):
-            data = replace(data, copies=None)  # A few are no reason to change the user's folds.
         outer = OuterFolds.of(data, cv, seed)
         config = ScoringConfig(
             scoring=scoring,

@@ -7,15 +7,26 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
 
 from featwalk._core.arrays import Indices
 from featwalk._core.checks import check_count
 from featwalk._core.dataset import Dataset
-from featwalk._core.folds import DEFAULT_FOLDS, Fold, looks_ahead, make_folds, stratified_folds
-from featwalk._stats.neighbours import neighbours_are_near_copies
+from featwalk._core.folds import (
+    DEFAULT_FOLDS,
+    Fold,
+    block_folds,
+    checked_folds,
+    looks_ahead,
+    make_folds,
+    reusable_cv,
+    shuffles,
+    stratified_folds,
+)
 
 N_PARTS = 40  # Over all the folds. The standard error comes from the spread of their scores.
 PARTS_STREAM = 4  # Joined to the seed, so that these random draws differ from all others.
+MAX_SHARED_FOLDS = 10  # More, as of leave-one-out, would cost too much if nested.
 
 
 @dataclass(frozen=True)
@@ -28,18 +39,22 @@ class OuterFolds:
 
     @classmethod
     def of(cls, data: Dataset, cv: Any, seed: int) -> "OuterFolds":
-        """A number of folds shuffles the rows, since files often come sorted by their target."""
-        if cv is None:
-            cv = DEFAULT_FOLDS
+        """A number of folds shuffles independent rows, since files often come sorted."""
         are_shuffled = False
-        if isinstance(cv, Integral):
-            check_count("cv", cv, 2)
-            if data.groups is None:
-                are_shuffled = True
+        if _is_count(cv):
+            n_folds = DEFAULT_FOLDS if cv is None else cv
+            check_count("cv", n_folds, 2)
+            if data.groups is not None and data.times is None:
+                folds = make_folds(data, max(2, min(n_folds, len(np.unique(data.groups)))), seed)
+            elif data.times is not None:
+                folds = make_folds(data, n_folds, seed)
+            elif data.is_ordered:
+                folds = checked_folds(data, block_folds(data, n_folds))
             else:
-                cv = max(2, min(int(cv), len(np.unique(data.groups))))
-        folds = stratified_folds(data, cv, seed) if are_shuffled else make_folds(data, cv, seed)
-        is_ordered = not are_shuffled and (looks_ahead(folds) or neighbours_are_near_copies(data))
+                folds, are_shuffled = stratified_folds(data, n_folds, seed), True
+        else:
+            folds = make_folds(data, cv, seed)
+        is_ordered = not are_shuffled and (data.is_ordered or looks_ahead(folds))
         tested = np.concatenate([fold.test for fold in folds])
         return cls(
             folds=folds,
@@ -88,3 +103,37 @@ class OuterFolds:
         if self.are_shuffled:
             return f"{n_folds} shuffled folds"
         return f"{n_folds} folds"
+
+
+def outer_cv(cv: Any, selectors_cv: Any, data: Dataset) -> Any:
+    """``cv``, unless it is only a number and the selector says how to split the rows."""
+    if not _is_count(cv):
+        return reusable_cv(cv)
+    n_folds = DEFAULT_FOLDS if cv is None else cv
+    check_count("cv", n_folds, 2)
+    if isinstance(selectors_cv, TimeSeriesSplit):
+        return TimeSeriesSplit(n_folds, gap=selectors_cv.gap)
+    if not can_share(selectors_cv, data):
+        return cv
+    if isinstance(selectors_cv, list | tuple) and looks_ahead(make_folds(data, selectors_cv, 0)):
+        return TimeSeriesSplit(n_folds)
+    if type(selectors_cv) in (KFold, StratifiedKFold):
+        return type(selectors_cv)(n_folds)
+    return selectors_cv
+
+
+def can_share(cv: Any, data: Dataset) -> bool:
+    """Whether these folds know something of the rows that the other level of folds must heed.
+
+    Shuffled folds do not. Nor is there need where the user's groups or times reach both levels.
+    """
+    if isinstance(cv, TimeSeriesSplit):
+        return True
+    if _is_count(cv) or shuffles(cv) or data.groups is not None or data.times is not None:
+        return False
+    folds = make_folds(data, cv, 0)
+    return len(folds) <= MAX_SHARED_FOLDS and (len(folds) > 1 or looks_ahead(folds))
+
+
+def _is_count(cv: Any) -> bool:
+    return cv is None or isinstance(cv, Integral)

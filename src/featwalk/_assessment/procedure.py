@@ -1,4 +1,4 @@
-"""The steps of an assessment, on a dataset that is already checked."""
+"""The steps of an assessment, on the dataset of a plan."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -16,18 +16,17 @@ from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.review import Review
 from featwalk._assessment.running import FoldRunner
 from featwalk._assessment.selection import judge_for, select, settings_of
+from featwalk._assessment.stored_folds import check_stored_folds
 from featwalk._core.arrays import Mask
 from featwalk._core.dataset import Dataset
-from featwalk._core.doubts import Doubt, warn
+from featwalk._core.doubts import Doubt
 from featwalk._core.estimators import unfitted_copy
 from featwalk._core.seeding import resolve_seed, seeded
 from featwalk._engine.engine import Progress
 from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal, from_text, to_text
 from featwalk._report.assessment import Assessment
-from featwalk._selectors.screening import warn_of_rows
 from featwalk._selectors.selection import Selection
-from featwalk._stats.neighbours import neighbours_are_near_copies
 
 ALL_ROWS_KEY = "all rows"  # The journal's entry for the selection on all the rows.
 
@@ -75,9 +74,8 @@ def assess_dataset(
         judge = judge_for(selector, estimator)
         nested = NestedCV.of(selector, data, judge=judge, scoring=scoring, cv=cv, seed=seed)
         nested = replace(nested.without(left_out), construction=construction)
-        warn_of_rows(nested.data)
-        if nested.outer.are_shuffled:
-            _warn_if_shuffling_flatters(data)
+        if journal:
+            check_stored_folds(nested, journal)
         folds = stack.enter_context(FoldRunner(nested, n_jobs, journal, progress))
         folds.select_ahead()
         if selection is None:
@@ -100,16 +98,6 @@ def _copy_for_this_run(selector: Any, seed: int, **run_parameters: Any) -> Any:
         if getattr(selector, name) is None:
             setattr(selector, name, run_parameters[name])
     return selector
-
-
-def _warn_if_shuffling_flatters(data: Dataset) -> None:
-    """Warn of rows that look ordered in time: shuffled, a test row's neighbours would train."""
-    if neighbours_are_near_copies(data):
-        warn(
-            "time_order",
-            "Neighbouring rows are near copies, as in a time series, so shuffled folds flatter the "
-            "assessment. Pass a splitter such as TimeSeriesSplit as cv, or --time or --groups.",
-        )
 
 
 def _select_on_all_rows(nested: NestedCV, journal: Journal | None) -> Selection:

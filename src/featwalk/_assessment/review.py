@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 from featwalk._assessment.budgets import names_by_budget
 from featwalk._assessment.drift import find_drifting
 from featwalk._assessment.evidence import EvidencePlan
-from featwalk._assessment.leaks import find_leaks
 from featwalk._assessment.nested import NestedCV
 from featwalk._core.arrays import Mask
+from featwalk._selectors.leaks import by_relevance, find_leaks
 
 
 class Review(NamedTuple):
@@ -21,8 +21,17 @@ class Review(NamedTuple):
         cls, nested: NestedCV, support: Mask, plan: EvidencePlan | None, budgets: list[int]
     ) -> "Review":
         return cls(
-            leaks=find_leaks(nested, support, plan.stand_ins() if plan else []),
+            leaks=_leaks(nested, support, plan.stand_ins() if plan else []),
             drifting=find_drifting(nested, support),
             budgets=budgets,
             names_by_budget=names_by_budget(nested, support, budgets) if budgets else None,
         )
+
+
+def _leaks(nested: NestedCV, support: Mask, stand_ins: list[int]) -> dict[int, str]:
+    """Try the kept columns from the most important, all from the most relevant, and stand-ins."""
+    ranked = by_relevance(nested.data)
+    usable = ranked[nested.usable[ranked]].tolist()
+    offered = [column for column in usable if column in stand_ins]
+    kept = nested.by_importance(support).tolist()
+    return find_leaks(nested.data, nested.config, [kept, usable, offered])

@@ -104,7 +104,9 @@ def _outcomes(result: dict[str, Any]) -> list[str]:
 
 def _row_labels(result: dict[str, Any]) -> list[str]:
     """The columns of the groups and the time, without which the table cannot be split rightly."""
-    names = map(_settings(result).get, ("groups", "time"))
+    found = result.get("found")
+    roles = [_settings(result), found if isinstance(found, dict) else {}]
+    names = [each.get(role) for each in roles for role in ("groups", "time")]
     return [name for name in names if isinstance(name, str)]
 
 

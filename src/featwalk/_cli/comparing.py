@@ -10,8 +10,8 @@ from featwalk._assessment.nested import NestedCV
 from featwalk._assessment.selection import DEFAULT_JUDGE
 from featwalk._cli.named_methods import DEFAULT_METHODS, methods_by_name, selector_for
 from featwalk._cli.plots import check_plot, write_plot
-from featwalk._cli.reading import Source, read_dataset
-from featwalk._cli.settings import blaming_the_model, folds_for, named_model, on_cluster
+from featwalk._cli.reading import Source, read_plan
+from featwalk._cli.settings import blaming_the_model, named_model, on_cluster
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError, check_count, printable
 from featwalk._core.seeding import resolve_seed
@@ -41,17 +41,18 @@ def run_compare(
     n_jobs = -1 if scheduler else jobs
     runs: dict[str, MethodRuns] = {}
     with on_cluster(scheduler), blaming_the_model(flags["model"]):
-        data, reading = read_dataset(terminal, source, flags["task"], flags["scoring"])
+        plan, reading = read_plan(terminal, source, flags)
+        data = plan.data
         objective = named_model(flags["model"], data) or DEFAULT_JUDGE
         nested = NestedCV.of(
             selector=None,
             data=data,
             judge=objective,
             scoring=flags["scoring"],
-            cv=folds_for(flags["folds"], source),
+            cv=flags["folds"],
             seed=seed,
-        )
-        shared = {"cv": folds_for(None, source), "n_jobs": n_jobs}
+        ).without(plan.left_out)
+        shared = {"n_jobs": n_jobs}
         for name, method in by_name.items():
             selector = selector_for(method, objective, flags, shared)
             try:
@@ -108,7 +109,7 @@ def _baseline_rows(runs: dict[str, MethodRuns]) -> list[Row]:
     """They are the same for every method."""
     first = next(iter(runs.values()))
     return [
-        _row("all columns", first.scores, ALL_COLUMNS, size=first.nested.data.table.n_columns),
+        _row("all columns", first.scores, ALL_COLUMNS, size=first.nested.usable.sum()),
         _row("no columns", first.scores, NO_COLUMNS, size=0),
     ]
 

@@ -8,6 +8,7 @@ from sklearn.model_selection import train_test_split
 from featwalk._cli.selecting import print_selection, search
 from featwalk._cli.terminal import Terminal
 from featwalk._core.table import table_of_columns
+from featwalk._plan import make_plan
 from featwalk._selectors import SubsetSelector
 
 N_NOISE = 70  # Columns. With the 30 real ones they make 100.
@@ -27,9 +28,9 @@ def run_demo(terminal: Terminal) -> None:
     )
     selector = SubsetSelector(task="classification", random_state=0, n_jobs=-1)
     table = table_of_columns(dict(zip(names, X.T, strict=True)))
-    data = selector._dataset(table, y)
-    selection = search(terminal, selector, data)
-    print_selection(terminal, selector, data, selection)
+    plan = make_plan(selector._dataset(table, y), selector._stated(table))
+    selection = search(terminal, selector, plan)
+    print_selection(terminal, selector, plan, selection)
     terminal.say(f"On the {len(y_unseen)} held-out rows, scikit-learn's forest scores:")
     for which, columns in (("kept", selection.support), ("all", slice(None))):
         judge = RandomForestClassifier(random_state=0).fit(X[:, columns], y)

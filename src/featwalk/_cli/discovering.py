@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from featwalk._cli.output import check_destinations, deliver_result
-from featwalk._cli.reading import Source, read_dataset
+from featwalk._cli.reading import Source, plan_fields, read_plan
 from featwalk._cli.settings import command_to_repeat, on_cluster
 from featwalk._cli.terminal import Terminal
-from featwalk._core.dataset import Dataset
 from featwalk._core.files import write_atomically
 from featwalk._io.names import Header
 from featwalk._io.result_file import make_result
+from featwalk._plan import Plan
 from featwalk._report.discoveries import Discoveries, Tested, q_value_text, render
+from featwalk._selectors.leaks import warn_of_leaks
 from featwalk._selectors.relevance import RelevanceSelector, check_fdr
 from featwalk._stats.clusters import clusters_of
 
@@ -32,14 +33,16 @@ def run_relevant(
     check_destinations(source.file.paths, out=out, report=report)
     check_fdr("--fdr", settings["fdr"])
     with on_cluster(scheduler):
-        data, reading = read_dataset(terminal, source, settings["task"])
+        plan, reading = read_plan(terminal, source, settings)
+        data = plan.data
         names = data.table.column_names().tolist()
         adjust_for = Header(names).many(source.roles.adjust_for, "--adjust-for")
         selector = RelevanceSelector(adjust_for=adjust_for, **settings, **run_parameters)
         with terminal.progress() as progress:
-            selector._select(data, progress=progress)
+            selector._select(data, left_out=plan.left_out, progress=progress)
+        warn_of_leaks(data, selector.support_)
     warnings = [str(warning) for warning in terminal.warnings]
-    discoveries = _discoveries(selector, data, ", ".join(reading.target_names), warnings)
+    discoveries = _discoveries(selector, plan, ", ".join(reading.target_names), warnings)
     settings = settings | {"adjust_for": adjust_for} | source.as_settings()
     result = make_result(
         [names[column] for column in np.flatnonzero(selector.support_)],
@@ -50,6 +53,7 @@ def run_relevant(
         warnings=warnings,
         settings=settings,
         seed=selector.seed_,
+        **plan_fields(plan),
     )
     try:
         _print(terminal, discoveries)
@@ -63,8 +67,9 @@ def run_relevant(
 
 
 def _discoveries(
-    selector: RelevanceSelector, data: Dataset, target: str, warnings: list[str]
+    selector: RelevanceSelector, plan: Plan, target: str, warnings: list[str]
 ) -> Discoveries:
+    data = plan.data
     names = data.table.column_names().tolist()
 
     def tested(column: int, cluster: int | None) -> Tested:
@@ -72,7 +77,9 @@ def _discoveries(
             names[column], selector.p_values_[column], selector.q_values_[column], cluster
         )
 
-    is_tested = data.table.varying_columns() & ~selector._named_columns(data.table)
+    is_tested = data.table.varying_columns() & ~(
+        selector._named_columns(data.table) | plan.left_out
+    )
     clearest_first = np.argsort(-selector.scores_, kind="stable")
     clusters = clusters_of(data, clearest_first[selector.support_[clearest_first]])
     others = clearest_first[(is_tested & ~selector.support_)[clearest_first]]

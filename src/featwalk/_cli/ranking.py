@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from featwalk._cli.output import deliver_result
-from featwalk._cli.reading import Source, read_dataset
-from featwalk._cli.settings import folds_for
+from featwalk._cli.reading import Source, plan_fields, read_plan
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import counted
+from featwalk._core.doubts import as_records
 from featwalk._io.result_file import make_result
 from featwalk._selectors import RankSelector
+from featwalk._selectors.leaks import warn_of_leaks
 
 
 def parse_k(text: str) -> int | float | str:
@@ -33,15 +34,18 @@ def run_rank(
     out: Path | None,
 ) -> None:
     selector = RankSelector(**settings, random_state=seed, n_jobs=jobs)
-    selector.cv = folds_for(selector.cv, source)
-    data, reading = read_dataset(terminal, source, selector.task)
+    plan, reading = read_plan(terminal, source, settings)
+    data = plan.data
     with terminal.waiting("ranking"):
-        selection = selector._select(data)
+        selection = selector._select(data, left_out=plan.left_out)
+        warn_of_leaks(data, selection.support)
     names = list(data.table.names or ())
-    best_first = np.argsort(selector.ranking_)
+    best_first = np.argsort(selector.ranking_)[: np.sum(~plan.left_out | selection.support)]
     kept = list(compress(names, selection.support))
     how = ", a size chosen on held-out folds" if selector.k == "auto" else ""
-    terminal.say(f"Kept {len(kept)} of {counted(len(names), 'column')} by {selector.ranking}{how}:")
+    terminal.say(
+        f"Kept {len(kept)} of {counted(plan.n_offered, 'column')} by {selector.ranking}{how}:"
+    )
     terminal.say(f"{'rank':>5} {'score':>11}  kept  column")
     for rank, column in enumerate(best_first, 1):
         mark = "yes" if selection.support[column] else ""
@@ -54,5 +58,7 @@ def run_rank(
         ranking=[{"column": names[i], "score": selector.scores_[i]} for i in best_first],
         settings=settings | source.as_settings(),
         seed=selector.seed_,
+        warnings=as_records(terminal.doubts),
+        **plan_fields(plan),
     )
     deliver_result(terminal, out, result)

@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -13,13 +12,12 @@ import numpy as np
 from featwalk._assessment.caught_warnings import catching_warnings, warn_once
 from featwalk._assessment.procedure import assess_dataset
 from featwalk._cli.assessing import assessment_fields, print_assessment
-from featwalk._cli.named_models import BUILT_IN, MODELS, NamedModel
+from featwalk._cli.named_models import BUILT_IN, NamedModel
 from featwalk._cli.output import check_destinations, deliver_result, is_replaceable
-from featwalk._cli.reading import Source, read_dataset
+from featwalk._cli.reading import Source, plan_fields, read_plan
 from featwalk._cli.settings import (
     blaming_the_model,
     command_to_repeat,
-    folds_for,
     on_cluster,
     saved_settings,
     selector_parameters,
@@ -28,15 +26,18 @@ from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError, check_count, counted
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
+from featwalk._core.doubts import as_records
 from featwalk._core.folds import DEFAULT_FOLDS
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.trial import Trial
 from featwalk._io.reading import Reading
 from featwalk._io.result_file import make_result, write_result
+from featwalk._plan import Plan
+from featwalk._plan.copies import with_few_copies_once
 from featwalk._report.assessment import Assessment
 from featwalk._report.words import shown_as
 from featwalk._selectors import SubsetSelector
-from featwalk._selectors.screening import screened
+from featwalk._selectors.leaks import warn_of_leaks
 from featwalk._selectors.selection import SearchRecord, Selection
 from featwalk.objectives._resolve import resolve_objective
 
@@ -65,25 +66,28 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
     """
     _check_job(job, source)
     with on_cluster(job.scheduler), blaming_the_model(flags["model"]):
-        data, reading = read_dataset(terminal, source, flags["task"], flags["scoring"])
+        plan, reading = read_plan(terminal, source, flags)
+        data = plan.data
         selector = SubsetSelector(
-            **selector_parameters(flags, source, data, reading),
+            **selector_parameters(flags, data),
             random_state=job.seed,
             n_jobs=-1 if job.scheduler else job.jobs,
             checkpoint=job.checkpoint,
         )
-        _keep_model_of_checkpoint(terminal, selector, data, flags["model"])
-        selection = search(terminal, selector, data)
+        selection = search(terminal, selector, plan)
         settings = saved_settings(flags | {"folds": job.folds}, source)
-        result = _result(selector, selection, data, reading, settings)
+        result = _result(selector, selection, data, reading, settings) | plan_fields(plan)
         try:
             _save_early(job.out, result)
-            print_selection(terminal, selector, data, selection)
+            print_selection(terminal, selector, plan, selection)
             selection.raise_if_interrupted()
-            assessment = _assessed(terminal, selector, selection, data, source, job)
+            assessment = _assessed(terminal, selector, selection, plan, job)
             if assessment:
                 result["assessment"] = assessment_fields(assessment)
                 print_assessment(terminal, assessment)
+            else:
+                warn_of_leaks(data, selection.support)
+                result["warnings"] = as_records(terminal.doubts)
             if assessment and job.report:
                 command = command_to_repeat(source, settings, selector.seed_)
                 _write_report(assessment, job.report, command, reading)
@@ -104,24 +108,6 @@ def _check_job(job: Job, source: Source) -> None:
         check_count("--folds", job.folds, 2)
 
 
-def _keep_model_of_checkpoint(
-    terminal: Terminal, selector: SubsetSelector, data: Dataset, name: str | None
-) -> None:
-    """A run that began with scikit-learn's model of this name must end with it.
-
-    The scores of two models cannot be compared, and starting over would lose the checkpoint.
-    """
-    if selector.checkpoint is None or name not in MODELS or selector.objective != name:
-        return
-    model = NamedModel(name, data.task)
-    if copy(selector).set_params(objective=model)._has_journal(data):
-        selector.objective = model
-        terminal.note(
-            f"The checkpoint was made with scikit-learn's {name} model, so this run goes on with "
-            "that. For featwalk's own, use another --checkpoint."
-        )
-
-
 def _save_early(out: Path | None, result: dict[str, Any]) -> None:
     """Write the result now, so that a run that is killed in its assessment still leaves it.
 
@@ -132,10 +118,10 @@ def _save_early(out: Path | None, result: dict[str, Any]) -> None:
             write_result(out, result)
 
 
-def search(terminal: Terminal, selector: SubsetSelector, data: Dataset) -> Selection:
+def search(terminal: Terminal, selector: SubsetSelector, plan: Plan) -> Selection:
     """Fit the selector under a progress bar. After Ctrl-C this returns the best so far."""
     with terminal.progress() as progress:
-        return selector._select(data, progress=progress)
+        return selector._select(plan.data, left_out=plan.left_out, progress=progress)
 
 
 def _kept_names(selection: Selection, data: Dataset) -> list[str]:
@@ -148,11 +134,12 @@ def _record_of(selection: Selection) -> SearchRecord:
 
 
 def print_selection(
-    terminal: Terminal, selector: SubsetSelector, data: Dataset, selection: Selection
+    terminal: Terminal, selector: SubsetSelector, plan: Plan, selection: Selection
 ) -> None:
+    data = plan.data
     kept = _kept_names(selection, data)
     record = _record_of(selection)
-    terminal.say(f"Kept {len(kept)} of {counted(data.table.n_columns, 'column')}:")
+    terminal.say(f"Kept {len(kept)} of {counted(plan.n_offered, 'column')}:")
     for name in kept:
         terminal.say(f"  {name}")
     if selector.costs:
@@ -196,7 +183,7 @@ def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str
 
 def _score_by(selector: SubsetSelector, data: Dataset, metric: str) -> float:
     """Score the kept columns once more, by another metric."""
-    data = screened(data)
+    data = with_few_copies_once(data)
     kept = replace(data, table=data.table.take_columns(selector.support_))
     config = ScoringConfig.of(data, metric, selector.cv, selector.seed_)
     scorer = resolve_objective(selector.objective).prepare(kept, config)
@@ -224,8 +211,6 @@ def _result(
         result["front"] = _cost_front(selector, data)
     result["settings"] = settings
     result["seed"] = selector.seed_
-    if reading.identifiers:
-        result["left_out"] = reading.identifiers
     return result
 
 
@@ -243,8 +228,7 @@ def _assessed(
     terminal: Terminal,
     selector: SubsetSelector,
     selection: Selection,
-    data: Dataset,
-    source: Source,
+    plan: Plan,
     job: Job,
 ) -> Assessment | None:
     """Assess the selection. None if that is not wanted, or is impossible and not demanded."""
@@ -254,16 +238,16 @@ def _assessed(
     if selector.stop_reason_ == "max_time" and not is_demanded:
         terminal.note("Not assessed, as time is up. With --assess each fold gets the same limit.")
         return None
-    n_folds = job.folds or DEFAULT_FOLDS
     terminal.note("Assessing: the selection runs again in each fold (--no-assess skips this).")
     model = selector.objective if isinstance(selector.objective, NamedModel) else None
     try:
         with terminal.progress() as progress, catching_warnings() as caught:
             assessment = assess_dataset(
                 selector,
-                data,
+                plan.data,
                 estimator=model,
-                cv=folds_for(n_folds, source),
+                cv=job.folds or DEFAULT_FOLDS,
+                left_out=plan.left_out,
                 random_state=selector.seed_,
                 scoring=selector.scoring,
                 checkpoint=job.checkpoint,

@@ -11,9 +11,7 @@ from featwalk._cli.named_models import BUILT_IN, MODELS, NamedModel
 from featwalk._cli.reading import Source
 from featwalk._core.checks import InputError, check_option
 from featwalk._core.dataset import Dataset
-from featwalk._core.folds import ForwardFolds
 from featwalk._io.names import Header
-from featwalk._io.reading import Reading
 
 # These flags are in every result file. The others are there only if they were given.
 ALWAYS_SAVED = (
@@ -30,17 +28,10 @@ ALWAYS_SAVED = (
 _DEFAULTS = {"task": "auto", "objective": "forest", "search": "guided", "min_features": 1}
 
 
-def selector_parameters(
-    flags: dict[str, Any], source: Source, data: Dataset, reading: Reading
-) -> dict[str, Any]:
+def selector_parameters(flags: dict[str, Any], data: Dataset) -> dict[str, Any]:
     """``SubsetSelector``'s parameters. Most flags are one already; the rest are translated."""
     parameters = {name: value for name, value in flags.items() if value is not None}
-    header = Header([*data.table.column_names().tolist(), *reading.identifiers])
-
-    def columns(texts: list[str], flag: str) -> list[str]:
-        """A flag may name an identifier, though that is no longer in the table."""
-        return [name for name in header.many(texts, flag) if name not in reading.identifiers]
-
+    columns = Header(data.table.column_names().tolist()).many
     for name in ("include", "exclude"):
         if name in parameters:
             parameters[name] = columns(parameters[name], f"--{name}")
@@ -55,7 +46,6 @@ def selector_parameters(
         if parameters["objective"] != "forest":
             raise InputError("Use --model or --objective, but not both.")
         parameters["objective"] = model
-    parameters["cv"] = folds_for(parameters.get("cv"), source)
     return parameters
 
 
@@ -73,11 +63,6 @@ def named_model(name: str | None, data: Dataset) -> NamedModel | str | None:
         return None
     check_option("--model", name, dict.fromkeys([*BUILT_IN, *MODELS]))
     return name if name in BUILT_IN else NamedModel(name, data.task)
-
-
-def folds_for(n_folds: int | None, source: Source) -> Any:
-    """A ``cv`` parameter. With --time, each fold tests on rows later than those it trains on."""
-    return n_folds if source.roles.time is None else ForwardFolds(n_folds)
 
 
 def saved_settings(flags: dict[str, Any], source: Source) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """``featwalk slices``: select in each slice of a log, and score each choice on the next."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ from featwalk._assessment.slices import Slices, run_slices
 from featwalk._cli.named_models import BUILT_IN
 from featwalk._cli.plots import check_plot, write_plot
 from featwalk._cli.ranking import parse_k
-from featwalk._cli.reading import Source, read_dataset
+from featwalk._cli.reading import Source, note_task, read_dataset, stated_by
 from featwalk._cli.terminal import Terminal
 from featwalk._core.arrays import Indices, Mask
 from featwalk._core.checks import InputError, counted
 from featwalk._core.seeding import resolve_seed
+from featwalk._plan.plan import identifiers_to_leave_out, make_plan
 from featwalk._selectors import RankSelector, SubsetSelector
 
 PLOT_DPI = 130
@@ -58,10 +60,18 @@ def run_slicing(
     seed = resolve_seed(selector.random_state)
     selector.random_state = seed
     data, reading = read_dataset(terminal, source, selector.task, scoring)
+    note_task(terminal, data, selector.task)
+    identifiers = identifiers_to_leave_out(data, stated_by({}, data, reading))
+    if identifiers.any():
+        data = replace(data, table=data.table.take_columns(~identifiers))
+    # The slices share one task, as they share their columns.
+    data = replace(data, has_guessed_task=False)
+    stated = stated_by({}, data, reading)
     starts = slice_starts(data.n_rows, n_slices=n_slices, slice_size=size, by=reading.by)
 
     def select_in(rows: Indices) -> Mask:
-        return select(selector, data.take(rows)).support
+        plan = make_plan(data.take(rows), stated)
+        return select(selector, plan.data, left_out=plan.left_out).support
 
     with terminal.waiting(f"selecting in {counted(len(starts), 'slice')}"):
         judge = judge_for(selector)

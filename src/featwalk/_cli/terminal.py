@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from featwalk._core.checks import InputError, printable
+from featwalk._core.doubts import Doubt
 from featwalk._core.trial import Status
 
 # Exit codes.
@@ -38,6 +39,7 @@ class Terminal(ExitStack):
         super().__enter__()
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
         self.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("always", Doubt)  # They are part of the result.
         warnings.showwarning = lambda message, *_, **__: self._warn(message)
         return self
 
@@ -77,6 +79,10 @@ class Terminal(ExitStack):
             from featwalk._io.result_file import as_json
 
             print(as_json(result), flush=True)
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        return [warning for warning in self.warnings if isinstance(warning, Doubt)]
 
     def _warn(self, warning: Warning | str) -> None:
         if str(warning) not in self._warned:

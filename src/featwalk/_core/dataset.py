@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Indices
-from featwalk._core.checks import InputError
+from featwalk._core.checks import InputError, counted
 from featwalk._core.estimators import holds_ranker
 from featwalk._core.fit_params import FitParams, read_fit_params
-from featwalk._core.table import Table
+from featwalk._core.table import Table, read_table
 from featwalk._core.targets import Target
 from featwalk._core.targets.reading import GivenTarget, require_y
 from featwalk._core.task import REGRESSION, infer_task
@@ -23,6 +23,8 @@ from featwalk._core.vectors import (
     read_vector,
     read_weights,
 )
+
+N_STRETCHES = 40  # Into which ordered rows are cut, where a test needs independent blocks.
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Dataset:
     n_given_rows: int  # The length of the user's table.
     fit_params: FitParams = field(default_factory=FitParams)  # For the user's model.
     copies: Indices | None = None  # Rows that share a number are copies. Folds keep them together.
+    has_guessed_task: bool = False  # Whether only the target's values decided it.
+    has_found_groups: bool = False  # Whether a column gave the groups, and not the user.
+    is_ordered: bool = False  # Whether a row may depend on its neighbours, as in time.
+    times: Floats | None = None  # If set, they ascend, and folds test on later rows.
 
     @property
     def n_rows(self) -> int:
@@ -63,15 +69,37 @@ class Dataset:
 
     @property
     def blocks(self) -> Indices:
-        """A number for each row, shared by rows that are not independent: a group, or copies."""
+        """A number for each row, shared by rows that are not independent.
+
+        Those are a group, a stretch of ordered rows, or copies.
+        """
         if self.groups is not None:
             return self.groups.astype(np.intp)
+        if self.is_ordered:
+            return self.stretches(N_STRETCHES)
         return np.arange(self.n_rows) if self.copies is None else self.copies
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.groups is not None or self.is_ordered or self.copies is not None
 
     @property
     def queries(self) -> Floats | None:
         """Each row's query, for a ranker: its group, unless a fit parameter says otherwise."""
         return self.groups if self.fit_params.queries is None else self.fit_params.queries
+
+    def stretches(self, n_stretches: int) -> Indices:
+        """Cut the rows into about equal stretches, and number them. Rows of one time share one."""
+        places = np.arange(self.n_rows)
+        if self.times is not None:
+            places = np.searchsorted(self.times, self.times)
+        return np.unique(places * n_stretches // self.n_rows, return_inverse=True)[1]
+
+    def in_time_order(self, times: Floats) -> "Dataset":
+        """The dataset with these times, and its rows sorted by them."""
+        timed = replace(self, times=times, is_ordered=True)
+        is_sorted = (np.diff(times) >= 0).all()
+        return timed if is_sorted else timed.take(np.argsort(times, kind="stable"))
 
     def with_fit_params(self, given: dict[str, Any], given_table: Table) -> "Dataset":
         """Add the parameters that came with the user's table. Folds keep any queries whole."""
@@ -96,6 +124,7 @@ class Dataset:
             given_rows=self.given_rows[rows],
             fit_params=self.fit_params.take(rows),
             copies=None if self.copies is None else self.copies[rows],
+            times=None if self.times is None else self.times[rows],
         )
 
 
@@ -107,6 +136,7 @@ def make_dataset(
     estimator: Any = None,
     scoring: Any = None,
     groups: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     target_names: Sequence[str] = (),
 ) -> Dataset:
@@ -131,16 +161,38 @@ def make_dataset(
         task = REGRESSION
     target = given_target.checked(rows, task, partial(infer_task, task, estimator, scoring))
 
+    # Two whole numbers are classes, unless a setting says otherwise.
+    is_guessed = (
+        target.task == REGRESSION != infer_task(task, estimator, scoring, np.arange(2), False)
+    )
+
     if groups is not None:
         groups = number_groups(read_vector(groups, "groups", n_given_rows).values[rows])
-    return Dataset(
+    data = Dataset(
         table=table.take(rows) if len(rows) < n_given_rows else table,
         target=target,
         sample_weight=weights,
         groups=groups,
         given_rows=rows,
         n_given_rows=n_given_rows,
+        has_guessed_task=is_guessed,
     )
+    return data if time is None else data.in_time_order(_read_times(time, n_given_rows, rows))
+
+
+def _read_times(time: Any, n_rows: int, rows: Indices) -> Floats:
+    """Number the times of these rows from 0. They are read as a column of X would be."""
+    cells = read_vector(time, "time", n_rows).values
+    column = read_table(time.to_frame() if hasattr(time, "to_frame") else cells[:, None])
+    if column.categorical[0]:
+        raise InputError(
+            f"time must hold dates or numbers, not text such as {str(cells[0])!r}. Convert it to "
+            "dates, or write them as YYYY-MM-DD."
+        )
+    values = column.column(0)[rows]
+    if n_missing := int(np.isnan(values).sum()):
+        raise InputError(f"time has {counted(n_missing, 'missing value')}. Drop those rows first.")
+    return np.unique(values, return_inverse=True)[1].astype(float)
 
 
 class Batch(NamedTuple):

@@ -1,7 +1,7 @@
-"""Warnings that are reasons to doubt a result. An assessment keeps them as data."""
+"""Warnings that are reasons to doubt a result. Selectors and assessments keep them as data."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -15,6 +15,7 @@ class Doubt(UserWarning):
 
 
 _collected: ContextVar[list[Doubt] | None] = ContextVar("collected_doubts", default=None)
+_recorded: ContextVar[list[Doubt] | None] = ContextVar("recorded_doubts", default=None)
 
 
 @contextmanager
@@ -31,12 +32,32 @@ def collecting_doubts() -> Iterator[list[Doubt]]:
         _collected.reset(token)
 
 
+@contextmanager
+def recording_doubts() -> Iterator[list[Doubt]]:
+    """As `collecting_doubts`, but pass each one on too. It is then shown before a long run."""
+    doubts: list[Doubt] = []
+    token = _recorded.set(doubts)
+    try:
+        yield doubts
+    finally:
+        _recorded.reset(token)
+
+
+def as_records(doubts: Iterable[Doubt]) -> list[dict[str, str]]:
+    """As users are given them, each message once."""
+    codes = {str(doubt): doubt.code for doubt in doubts}
+    return [{"code": code, "message": message} for message, code in codes.items()]
+
+
 def warn(code: str, message: str) -> None:
     issue(Doubt(message, code), stacklevel=3)
 
 
 def issue(warning: Warning, stacklevel: int) -> None:
     """As ``warnings.warn``, unless it is a doubt and this thread collects those."""
+    recorded = _recorded.get()
+    if recorded is not None and isinstance(warning, Doubt):
+        recorded.append(warning)
     collected = _collected.get()
     if collected is not None and isinstance(warning, Doubt):
         collected.append(warning)

@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, PredefinedSplit, TimeSeriesSplit, check_cv
 
-from featwalk._core.arrays import Indices
+from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError, check_count
 from featwalk._core.dataset import Dataset
 from featwalk._core.seeding import seed_splitter
 
 DEFAULT_FOLDS = 5  # As in scikit-learn.
 MIN_TIMES = 3  # TimeSeriesSplit makes at least two folds, and the earliest time is never tested.
+# Blocks of ordered rows are cut finer until this share of the test rows is of a class that their
+# fold has learned. So is the share that lets folds go forward in time, unless the user asks.
+MIN_KNOWN_SHARE = 0.9
+BLOCKS_PER_FOLD = (1, 2, 4, 8)
 
 
 class Fold(NamedTuple):
@@ -25,45 +30,38 @@ class Fold(NamedTuple):
     test: Indices
 
 
-@dataclass(frozen=True)
-class ForwardFolds:
-    """A splitter that learns from the past, and tests on what follows.
-
-    It takes the groups as the times. Rows of one time stay on one side of each fold.
-    """
-
-    n_splits: int | None = None
-
-    def split(self, X: Any, y: Any, groups: Any) -> Iterator[Fold]:
-        times, time_of_row = np.unique(groups, return_inverse=True)
-        if len(times) < MIN_TIMES:
-            raise InputError("Folds in time order need more different times than these rows hold.")
-        n_splits = min(self.n_splits or DEFAULT_FOLDS, len(times) - 1)
-        for earlier, later in TimeSeriesSplit(n_splits).split(times):
-            yield Fold(
-                train=np.flatnonzero(np.isin(time_of_row, earlier)),
-                test=np.flatnonzero(np.isin(time_of_row, later)),
-            )
-
-
 def reusable_cv(cv: Any) -> Any:
     """Turn a generator of splits into a list, so that it can be read more than once."""
     return list(cv) if isinstance(cv, Iterator) else cv
 
 
-def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
-    """The folds that ``cv`` and the groups ask for, or with neither five shuffled ones.
+def shuffles(cv: Any) -> bool:
+    """Whether it is a splitter that draws its rows at random, as scikit-learn's show it."""
+    return hasattr(cv, "random_state") and bool(getattr(cv, "shuffle", True))
 
-    Folds with an empty side are dropped. One that would leak a row or a group is refused.
-    """
-    if cv is None and data.groups is None:
+
+def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
+    """The folds that ``cv`` asks for. A number or None follows the times, groups and order."""
+    if isinstance(cv, Integral):
+        check_count("cv", cv, low=2)
+    if cv is None and data.groups is None and not data.is_ordered:
         return stratified_folds(data, DEFAULT_FOLDS, seed)
-    try:
-        folds = _requested_folds(data, cv, seed)
-    except (ValueError, TypeError, IndexError) as error:
-        if isinstance(cv, ForwardFolds):  # The user gave a time column, and no cv by that name.
-            raise
-        raise InputError(f"cv={cv!r:.80} cannot split these rows: {error}") from error
+    if (cv is None or isinstance(cv, Integral)) and data.times is not None:
+        folds = forward_folds(data, int(cv or DEFAULT_FOLDS))
+    elif data.is_ordered and (cv is None or (isinstance(cv, Integral) and data.groups is not None)):
+        folds = block_folds(data, int(cv or DEFAULT_FOLDS))
+    else:
+        if data.has_found_groups and not (cv is None or isinstance(cv, Integral)):
+            data = replace(data, groups=None)  # The user's own folds win.
+        try:
+            folds = _requested_folds(data, cv, seed)
+        except (ValueError, TypeError, IndexError) as error:
+            raise InputError(f"cv={cv!r:.80} cannot split these rows: {error}") from error
+    return checked_folds(data, folds)
+
+
+def checked_folds(data: Dataset, folds: list[Fold]) -> list[Fold]:
+    """Drop folds with an empty side, and refuse one that would leak a row or a group."""
     if not folds:
         raise InputError("cv gave no folds. A generator is spent after one fit: pass a list.")
     folds = [_with_copies_on_one_side(data, fold) for fold in folds]
@@ -87,11 +85,45 @@ def stratified_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
     by_stratum = shuffled[np.argsort(data.target.strata[shuffled], kind="stable")]
     fold_of_row = np.empty(data.n_rows, int)
     fold_of_row[by_stratum] = np.arange(len(originals)) % n_folds
-    fold_of_row = fold_of_row[first_copy]
-    return [
-        Fold(train=np.flatnonzero(fold_of_row != fold), test=np.flatnonzero(fold_of_row == fold))
-        for fold in range(n_folds)
+    return _folds_of(fold_of_row[first_copy])
+
+
+def forward_folds(data: Dataset, n_folds: int) -> list[Fold]:
+    """Learn from the past, and test on what follows. Rows of one time stay on one side.
+
+    A fold is dropped if its past holds one class only, as it may before the first rare event.
+    """
+    times, time_of_row = np.unique(np.asarray(data.times), return_inverse=True)
+    if len(times) < MIN_TIMES:
+        raise InputError("Folds in time order need more different times than these rows hold.")
+    folds = [
+        Fold(*(np.flatnonzero(np.isin(time_of_row, side)) for side in split))
+        for split in TimeSeriesSplit(min(n_folds, len(times) - 1)).split(times)
     ]
+    if data.groups is not None:
+        folds = [_with_new_groups(data.groups, fold, number) for number, fold in enumerate(folds)]
+    can_learn = [len(fold.train) and not data.target.is_constant(fold.train) for fold in folds]
+    return list(compress(folds, can_learn)) or folds
+
+
+def can_go_forward(data: Dataset) -> bool:
+    """Whether the past holds the classes of the future. It may not if they come in long runs."""
+    folds = forward_folds(data, DEFAULT_FOLDS)
+    return len(folds) > 2 and _known_share(data, folds, min_rows=1) >= MIN_KNOWN_SHARE
+
+
+def block_folds(data: Dataset, n_folds: int) -> list[Fold]:
+    """Give blocks of neighbouring rows to the folds in turn, as few as the classes allow."""
+    for n_blocks in BLOCKS_PER_FOLD:
+        fold_of_row = data.stretches(n_folds * n_blocks) % n_folds
+        fold_of_row = fold_of_row[_first_copies(data)]
+        if data.groups is not None:
+            fold_of_row = fold_of_row[_first_of_each(data.groups)]
+        folds = _folds_of(fold_of_row)
+        third_of_class = np.bincount(data.target.strata) / 3
+        if _known_share(data, folds, third_of_class) >= MIN_KNOWN_SHARE:
+            break
+    return folds
 
 
 def looks_ahead(folds: list[Fold]) -> bool:
@@ -99,11 +131,43 @@ def looks_ahead(folds: list[Fold]) -> bool:
     return all(fold.train.max() < fold.test.min() for fold in folds)
 
 
+def _folds_of(fold_of_row: Indices) -> list[Fold]:
+    return [
+        Fold(train=np.flatnonzero(fold_of_row != fold), test=np.flatnonzero(fold_of_row == fold))
+        for fold in np.unique(fold_of_row)
+    ]
+
+
+def _known_share(data: Dataset, folds: list[Fold], min_rows: Any) -> float:
+    """The share of the test rows of whose stratum their fold trains on at least ``min_rows``."""
+    strata = data.target.strata
+    are_known = [
+        np.bincount(strata[train], minlength=strata.max() + 1) >= min_rows for train, _ in folds
+    ]
+    by_fold = [is_known[strata[fold.test]] for is_known, fold in zip(are_known, folds, strict=True)]
+    return float(np.concatenate(by_fold).mean())
+
+
+def _with_new_groups(groups: Floats, fold: Fold, number: int) -> Fold:
+    """Cut a fold in time order, so that no group is on both sides of it.
+
+    If most groups last through both sides, a third of them is tested, and the others train.
+    """
+    is_tested = np.isin(groups, groups[fold.test])
+    if is_tested[fold.train].mean() > 0.5:
+        tested = np.unique(groups[fold.test])
+        is_tested = np.isin(groups, tested[number % min(3, len(tested)) :: 3])
+    return Fold(fold.train[~is_tested[fold.train]], fold.test[is_tested[fold.test]])
+
+
 def _first_copies(data: Dataset) -> Indices:
     """For each row, the first row that it is a copy of. That is mostly itself."""
-    if data.copies is None:
-        return np.arange(data.n_rows)
-    _, first, cluster = np.unique(data.copies, return_index=True, return_inverse=True)
+    return np.arange(data.n_rows) if data.copies is None else _first_of_each(data.copies)
+
+
+def _first_of_each(numbers: Floats | Indices) -> Indices:
+    """For each row, the first row that has the same number."""
+    _, first, cluster = np.unique(numbers, return_index=True, return_inverse=True)
     return np.asarray(first[cluster])
 
 
@@ -117,8 +181,6 @@ def _with_copies_on_one_side(data: Dataset, fold: Fold) -> Fold:
 
 
 def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
-    if isinstance(cv, Integral):
-        check_count("cv", cv, low=2)
     if data.groups is not None and (cv is None or isinstance(cv, Integral)):
         n_groups = len(np.unique(data.groups))
         if n_groups < 2:
@@ -147,7 +209,9 @@ def _listed_folds(data: Dataset, splits: list[Any], seed: int) -> list[Fold]:
         return folds
     given = [Fold(*(np.arange(data.n_given_rows)[side] for side in split)) for split in splits]
     if looks_ahead(given):
-        return list(ForwardFolds().split(None, None, data.blocks))
+        return forward_folds(
+            replace(data, times=np.arange(data.n_rows, dtype=float)), DEFAULT_FOLDS
+        )
     return make_folds(data, None, seed)
 
 

@@ -24,12 +24,12 @@ class ScoringConfig:
 
     scoring: Any
     folds: list[Fold]
-    folds_requested: bool  # By cv, groups or copies. If not, out-of-bag rows would do as well.
+    folds_requested: bool  # If not, the rows are independent, and out-of-bag ones would do as well.
     seed: int
 
     @classmethod
     def of(cls, data: Dataset, scoring: Any, cv: Any, seed: int) -> "ScoringConfig":
-        requested = cv is not None or data.groups is not None or data.copies is not None
+        requested = cv is not None or data.has_blocks
         return cls(scoring, make_folds(data, cv, seed), requested, seed)
 
 

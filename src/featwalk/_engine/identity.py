@@ -47,6 +47,8 @@ def identify(data: Dataset, settings: Any) -> str:
         description.append(_describe(_without_frames(data.fit_params)))
     if data.copies is not None:  # They change the folds, and so every score.
         description.append(_describe(data.copies))
+    if data.is_ordered:
+        description.append(_describe([data.times]))
     return sha256(json.dumps(description).encode()).hexdigest()[:DIGEST_LENGTH]
 
 

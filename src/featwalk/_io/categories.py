@@ -19,6 +19,7 @@ class Column:
 
     values: Floats
     categories: list[str] | None = None  # Sorted.
+    is_date: bool = False
 
     @classmethod
     def of_categories(cls, texts: list[str], codes: Indices) -> "Column":
@@ -36,7 +37,7 @@ class Column:
 
     def take(self, rows: Indices) -> "Column":
         """Those rows, without the categories that only other rows have."""
-        taken = Column(self.values[rows], self.categories)
+        taken = Column(self.values[rows], self.categories, self.is_date)
         if self.categories is None:
             return taken
         codes = taken._codes()

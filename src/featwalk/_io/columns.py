@@ -81,7 +81,7 @@ class ColumnReader:
                 column = self._from_plain(plain[place])
             self._cells.pop(place, None)
             self.matrix[index] = column.values
-            columns[name] = Column(self.matrix[index], column.categories)
+            columns[name] = Column(self.matrix[index], column.categories, column.is_date)
         return columns
 
     def _blocks(self) -> Iterator[Block]:
@@ -191,13 +191,15 @@ class ColumnReader:
         column = numerals.column
         if place in self._sheet.date_formats:
             layout = self._sheet.date_formats[place]
-            return Column(column.by_row(read_declared_dates(column, layout, self._file)))
+            return Column(
+                column.by_row(read_declared_dates(column, layout, self._file)), is_date=True
+            )
         if numerals.marks:
             return self._numbers(place, numerals, proven)
         _refuse_errors(numerals, is_strict=place in self._wanted.strict)
         seconds = read_dates(column, self._file)
         if seconds is not None:
-            return Column(column.by_row(seconds))
+            return Column(column.by_row(seconds), is_date=True)
         _check_stray_text(numerals, is_declared_numeric=place in self._sheet.numeric)
         return self._categories(place)
 

@@ -168,7 +168,8 @@ def _from_parquet(parquet: ParquetFile, roles: Roles, file: File) -> Picked:
         else:
             numbers = as_numbers(cells)
         if numbers is not None:
-            columns[name] = Column(numbers)
+            is_date = pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type)
+            columns[name] = Column(numbers, is_date=is_date)
             continue
         texts[name] = as_text(cells)
         if pa.types.is_boolean(cells.type):

@@ -1,4 +1,4 @@
-"""From a file and the roles of its columns to a table, a target and groups."""
+"""From a file and the roles of its columns to a table, a target, groups and times."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from featwalk._core.arrays import Indices
-from featwalk._core.checks import InputError, counted, listing
-from featwalk._core.table import Table, read_table
+from featwalk._core.checks import InputError, counted
+from featwalk._core.table import Origin, Table, read_table
 from featwalk._io.categories import Column
 from featwalk._io.file import File
 from featwalk._io.picking import Picked, pick_columns
 from featwalk._io.roles import Roles
 from featwalk._io.totals import refuse_totals
-from featwalk._stats.identifiers import find_identifiers
 
 
 @dataclass(frozen=True)
@@ -24,9 +23,10 @@ class Reading:
     table: Table
     target_names: list[str]
     target: NDArray[Any]  # As ``fit`` takes it.
-    groups: NDArray[Any] | None  # Or the times, since rows of one time belong together too.
+    groups: NDArray[Any] | None
+    times: NDArray[Any] | None
     by: NDArray[Any] | None  # The --by column, at whose changes ``featwalk slices`` cuts.
-    identifiers: list[str]  # Columns that were left out, as every row has its own value.
+    roles: Roles  # With every name as the table has it.
     has_labels: bool  # Whether a flag or the file says that the target is categorical.
     has_quantities: bool  # Whether the file says that it is numeric, and it has over two values.
     notes: list[str]  # For the user, on how the file was read.
@@ -54,23 +54,18 @@ def read_file(file: File, roles: Roles) -> Reading:
     if n_dropped:
         notes.append(f"Dropped {counted(n_dropped, 'row')} with no {outcomes}.")
     if roles.time is not None:
-        rows = rows[_order_in_time(picked.columns[roles.time].take(rows), roles.time)]
+        _check_times(picked.columns[roles.time].take(rows), roles.time)
 
     special = {name: picked.columns[name].take(rows).cells() for name in roles.special}
     table = _make_table(picked, rows)
-    table, identifiers = _without_identifiers(table, roles)
-    if identifiers:
-        notes.append(
-            f"Left out {listing(identifiers)}: every row has its own value, as with an identifier "
-            "or a saved row index. --keep COLUMN keeps one."
-        )
     return Reading(
         table=table,
         target_names=roles.targets,
         target=_target(special, roles),
-        groups=special.get(roles.groups or roles.time or ""),
+        groups=special.get(roles.groups or ""),
+        times=special.get(roles.time or ""),
         by=special.get(roles.by or ""),
-        identifiers=identifiers,
+        roles=roles,
         has_labels=any(name in (*roles.categorical, *picked.categorical) for name in roles.targets),
         has_quantities=roles.event is None
         and all(name in picked.numeric for name in roles.targets)
@@ -88,7 +83,7 @@ def _target(special: dict[str, NDArray[Any]], roles: Roles) -> NDArray[Any]:
     return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 
-def _order_in_time(times: Column, name: str) -> Indices:
+def _check_times(times: Column, name: str) -> None:
     if times.categories is not None:
         raise InputError(f"--time {name!r} must hold dates or numbers. Save dates as YYYY-MM-DD.")
     n_missing = int(np.isnan(times.values).sum())
@@ -96,7 +91,6 @@ def _order_in_time(times: Column, name: str) -> Indices:
         raise InputError(
             f"--time {name!r} is empty in {counted(n_missing, 'row')}. Drop or mend those."
         )
-    return np.argsort(times.values, kind="stable")
 
 
 def _make_table(picked: Picked, rows: Indices) -> Table:
@@ -111,6 +105,7 @@ def _make_table(picked: Picked, rows: Indices) -> Table:
     takes_all = np.array_equal(rows, np.arange(n_rows_read))
     shape = (len(picked.features), len(rows))
     matrix = np.empty(shape) if picked.matrix is None else picked.matrix[: shape[0], : shape[1]]
+    origins = []
     for place, name in enumerate(picked.features):
         column = picked.columns.pop(name)
         if not takes_all:
@@ -119,6 +114,7 @@ def _make_table(picked: Picked, rows: Indices) -> Table:
             column = column.as_categories()
         categorical[place] = column.categories is not None
         matrix[place] = column.values
+        origins.append(Origin.DATE if column.is_date else Origin.PLAIN)
         if n_infinite := np.count_nonzero(np.isinf(column.values)):
             raise InputError(
                 f"Found {counted(int(n_infinite), 'infinite value')} in column {name!r}. "
@@ -130,21 +126,8 @@ def _make_table(picked: Picked, rows: Indices) -> Table:
         names=picked.features,
         categorical=categorical,
         n_rows=len(rows),
+        origins=origins,
     )
-
-
-def _without_identifiers(table: Table, roles: Roles) -> tuple[Table, list[str]]:
-    names = table.column_names()
-    is_wanted = np.isin(names, [*roles.kept, *roles.categorical])
-    found = find_identifiers(table) & ~is_wanted
-    if found.all():
-        raise InputError(
-            f"Every column looks like an identifier: {listing(names.tolist())}. "
-            "--keep COLUMN keeps one."
-        )
-    if found.any():
-        table = table.take_columns(~found)
-    return table, names[found].tolist()
 
 
 def _summary(file: File, form: str, table: Table) -> str:

@@ -55,8 +55,6 @@ class Roles:
             keep=header.many(self.keep, "--keep"),
             include=header.many(self.include, "--include"),
         )
-        if roles.groups is not None and roles.time is not None:
-            raise InputError("Use --groups or --time, but not both.")
         if roles.event is not None and (roles.more_targets or roles.event == roles.target):
             raise InputError("--event goes with one --target, which is another column: the time.")
         not_features = {*roles.special, *roles.ignore}

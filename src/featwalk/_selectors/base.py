@@ -15,12 +15,15 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from featwalk._core.arrays import Mask
+from featwalk._core.checks import InputError, check_flag
 from featwalk._core.columns import check_columns, recording_columns
 from featwalk._core.dataset import Dataset, make_dataset
+from featwalk._core.doubts import as_records, recording_doubts
 from featwalk._core.estimators import needs_help_to_clone, unfitted_copy
-from featwalk._core.output import output_frame, requested_output
+from featwalk._core.output import output_frame, requested_output, with_narrow_integers
 from featwalk._core.table import Table, read_table
 from featwalk._engine.engine import Progress
+from featwalk._plan import make_plan
 from featwalk._selectors.fitting import (
     call_fit,
     check_fit_params,
@@ -29,8 +32,15 @@ from featwalk._selectors.fitting import (
     select_without,
 )
 from featwalk._selectors.interface import Selector, SelectorSettings
+from featwalk._selectors.leaks import warn_of_leaks
 from featwalk._selectors.progress import StagePrinter
 from featwalk._selectors.selection import Selection
+
+_INSTANCES = {
+    "objective": "featwalk.objectives.Forest()",
+    "search": "featwalk.searches.Guided()",
+    "ranking": "featwalk.rankings.ReliefF()",
+}
 
 
 class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc]
@@ -42,13 +52,18 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
     n_jobs: int | None
     random_state: Any
 
+    keep_identifiers: bool = False  # For a user's subclass or a pickle that lacks the parameter.
+
     support_: Mask
+    warnings_: list[dict[str, str]]
 
     @abstractmethod
-    def _fit_dataset(self, data: Dataset, progress: Progress | None) -> None:
+    def _fit_dataset(self, data: Dataset, left_out: Mask, progress: Progress | None) -> None:
         """Select, and set ``support_``, ``task_``, ``seed_`` and any other fitted attributes."""
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, groups: Any = None, time: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Choose the columns to keep.
 
         Parameters
@@ -60,6 +75,9 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
             structured array of event and time.
         groups : array-like of shape (n_rows,) or None, default=None
             Rows that share a value are never on both sides of a fold.
+        time : array-like of shape (n_rows,) or None, default=None
+            A date or number for each row. Each fold is then tested on later rows than it learns
+            from. With neither ``groups`` nor ``time``, both are sought in the table.
         sample_weight : array-like of shape (n_rows,) or None, default=None
             A weight for each row, zero or more. Rows of weight zero have no effect.
 
@@ -68,17 +86,20 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         self : object
             The fitted selector.
         """
-        return self._fit(X, y, groups=groups, sample_weight=sample_weight, fit_params={})
+        return self._fit(X, y, {}, groups=groups, time=time, sample_weight=sample_weight)
 
-    def _fit(
-        self, X: Any, y: Any, *, groups: Any, sample_weight: Any, fit_params: dict[str, Any]
-    ) -> Self:
-        check_fit_params(fit_params, estimator_of(self))
-        table = read_table(X, self.categorical_features)
-        data = self._dataset(table, y, groups=groups, sample_weight=sample_weight)
-        data = data.with_fit_params(fit_params, table)
-        with recording_columns(self, table):
-            self._fit_dataset(data, self._verbose_progress())
+    def _fit(self, X: Any, y: Any, fit_params: dict[str, Any], **by_row: Any) -> Self:
+        """``by_row`` holds the groups, the time and the weights."""
+        check_fit_params(fit_params, estimator_of(self), scoring=getattr(self, "scoring", None))
+        check_flag("keep_identifiers", self.keep_identifiers)
+        with recording_doubts() as doubts:
+            table = read_table(X, self.categorical_features)
+            data = self._dataset(table, y, **by_row).with_fit_params(fit_params, table)
+            plan = make_plan(data, self._stated(table))
+            with recording_columns(self, table):
+                self._fit_dataset(plan.data, plan.left_out, self._verbose_progress())
+            self._warn_of_result(plan.data)
+        self.warnings_ = as_records(doubts)
         self._stream = None  # The running sums of any earlier partial_fit.
         return self
 
@@ -102,26 +123,37 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         # Cut first: the dropped columns' dtypes should have no say in the result's.
         kept = nw.from_native(X, eager_only=True)[:, np.flatnonzero(self.support_).tolist()]
         if requested_output(self) == "default":
-            return kept.to_numpy()
+            return with_narrow_integers(kept).to_numpy()
         return output_frame(self, kept.to_native())
 
-    def _dataset(
-        self, table: Table, y: Any, *, groups: Any = None, sample_weight: Any = None
-    ) -> Dataset:
-        """Check the target, and decide the task."""
-        return make_dataset(table, y, task=self.task, groups=groups, sample_weight=sample_weight)
+    def _dataset(self, table: Table, y: Any, **by_row: Any) -> Dataset:
+        """Check the target, and decide the task. The selector's own model has a say in it."""
+        scoring = getattr(self, "scoring", None)
+        estimator = self._estimator()
+        return make_dataset(
+            table, y, task=self.task, estimator=estimator, scoring=scoring, **by_row
+        )
+
+    def _warn_of_result(self, data: Dataset) -> None:
+        warn_of_leaks(data, self.support_)
+
+    def _estimator(self) -> Any:
+        """The scikit-learn model that it selects for, if any."""
+        return None
 
     def _select(
         self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
     ) -> Selection:
         def select(shown: Dataset) -> Mask:
-            if self._has_users_fit():
-                self._call_users_fit(shown)
-            else:
-                self._fit_dataset(shown, progress)
+            self._call_users_fit(shown)
             return np.asarray(self.get_support())
 
-        return Selection(select_without(data, left_out, select))
+        if self._has_users_fit():
+            return Selection(select_without(data, left_out, select))
+        if left_out is None:
+            left_out = np.zeros(data.table.n_columns, bool)
+        self._fit_dataset(data, left_out, progress)
+        return Selection(np.asarray(self.get_support()))
 
     def _settings(self) -> SelectorSettings:
         # A user's subclass may offer fewer parameters than its base.
@@ -132,6 +164,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
             categorical_features=self.categorical_features,
             scoring=getattr(self, "scoring", None),
             cv=getattr(self, "cv", None),
+            keep_identifiers=self.keep_identifiers,
             checkpoint=getattr(self, "checkpoint", None),
             n_jobs=self.n_jobs,
             drawn_seed=getattr(self, "seed_", None) if draws_seed else None,
@@ -163,6 +196,19 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self, "support_")
         return self.support_
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters, as for any scikit-learn estimator."""
+        for key in params:
+            name, _, inner = key.partition("__")
+            value = params.get(name, getattr(self, name, None))
+            if inner and isinstance(value, str):
+                raise InputError(
+                    f"Cannot set {key}, since {name} is the name {value!r}. Give an instance in "
+                    f"its place, such as {_INSTANCES.get(name, 'an estimator')}."
+                )
+        super().set_params(**params)
+        return self
 
     def __sklearn_clone__(self) -> Any:
         """So that a pipeline or a search can clone a selector that holds CatBoost."""

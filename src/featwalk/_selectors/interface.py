@@ -11,6 +11,7 @@ from featwalk._core.constraints import Units
 from featwalk._core.dataset import Dataset
 from featwalk._core.table import Table
 from featwalk._engine.engine import Progress
+from featwalk._plan import Stated
 from featwalk._selectors.selection import Selection
 from featwalk.objectives._scorer import ModelObjective
 
@@ -23,6 +24,7 @@ class SelectorSettings:
     categorical_features: Any = None
     scoring: Any = None
     cv: Any = None
+    keep_identifiers: bool = False
     checkpoint: Any = None
     n_jobs: int | None = None
     drawn_seed: int | None = None  # Of an earlier fit that was given no random_state.
@@ -48,7 +50,7 @@ class Selector(ABC):
     def _select(
         self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
     ) -> Selection:
-        """Fit this selector to a checked dataset, and keep none of the ``left_out`` columns."""
+        """Fit this selector to the dataset of a plan, and keep none of the ``left_out`` columns."""
 
     @abstractmethod
     def _settings(self) -> SelectorSettings: ...
@@ -56,6 +58,20 @@ class Selector(ABC):
     def _named_columns(self, table: Table) -> Mask:
         """The columns that the user's constraints name, and that are therefore never left out."""
         return np.zeros(table.n_columns, bool)
+
+    def _stated(self, table: Table) -> Stated:
+        """What the plan of the data must respect."""
+        settings = self._settings()
+        excluded = self._units(table).is_excluded
+        categories = settings.categorical_features
+        lists_categories = not (categories is None or isinstance(categories, str))
+        return Stated(
+            features=self._named_columns(table) & ~excluded,
+            excluded=excluded,
+            typed=np.full(table.n_columns, lists_categories),
+            cv=settings.cv,
+            keep_identifiers=settings.keep_identifiers,
+        )
 
     def _units(self, table: Table) -> Units:
         """Which columns the user's constraints bind together, include and exclude."""

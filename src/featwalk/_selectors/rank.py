@@ -1,24 +1,24 @@
 """``RankSelector``: its parameters and fitted attributes. `ranker` does the work."""
 
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from featwalk._core.arrays import Floats, Mask
+from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.checks import InputError, counted
-from featwalk._core.dataset import Dataset, make_dataset
+from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import resolve_seed
-from featwalk._core.table import Table
 from featwalk._core.task import CLASSIFICATION
 from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
 from featwalk._models.threads import one_thread
+from featwalk._plan.copies import with_few_copies_once
 from featwalk._selectors.base import BaseSelector
 from featwalk._selectors.ranker import Ranker, ranks_of
-from featwalk._selectors.screening import screened
 from featwalk._selectors.streaming import adding_batch
 from featwalk.rankings import Pearson
 from featwalk.rankings._resolve import resolve_ranking
@@ -47,10 +47,12 @@ class RankSelector(BaseSelector):
         "auto" asks the ranking's estimator, if it has one. Otherwise text, booleans, categories or
         at most 20 distinct whole numbers mean classification.
     cv : int, splitter, list of splits or None, default=None
-        The folds, as in scikit-learn. With neither ``cv`` nor ``groups``, ``k="auto"`` uses five
-        shuffled folds.
+        The folds, as in scikit-learn. None follows the rows' groups and time order, given or found.
+        Without those ``k="auto"`` uses five shuffled folds.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns to treat as categories, besides those of text or category dtype.
+    keep_identifiers : bool, default=False
+        True offers every column, even one that only names the rows, their groups or their time.
     n_jobs : int or None, default=None
         Workers; -1 uses every core. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -61,13 +63,15 @@ class RankSelector(BaseSelector):
     scores_ : ndarray
         One for each column, finite, and higher for better.
     ranking_ : ndarray of int
-        1 is best. Ties go to the earlier column, and constant columns come last.
+        1 is best. Ties go to the earlier column, and constant columns and identifiers come last.
     support_ : ndarray of bool
         The kept columns.
     task_ : {"classification", "regression", "survival"}
         The task, as given or inferred.
     seed_ : int
         Pass it as ``random_state`` to repeat the run.
+    warnings_ : list of dict
+        What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -89,6 +93,7 @@ class RankSelector(BaseSelector):
         task: str = "auto",
         cv: Any = None,
         categorical_features: Any = "from_dtype",
+        keep_identifiers: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -97,6 +102,7 @@ class RankSelector(BaseSelector):
         self.task = task
         self.cv = cv
         self.categorical_features = categorical_features
+        self.keep_identifiers = keep_identifiers
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -133,38 +139,36 @@ class RankSelector(BaseSelector):
             self.seed_ = seed
         return self
 
-    def _dataset(
-        self, table: Table, y: Any, *, groups: Any = None, sample_weight: Any = None
-    ) -> Dataset:
-        return make_dataset(
-            table,
-            y,
-            task=self.task,
-            estimator=getattr(self.ranking, "estimator", None),
-            groups=groups,
-            sample_weight=sample_weight,
-        )
+    def _estimator(self) -> Any:
+        return getattr(self.ranking, "estimator", None)
 
-    def _fit_dataset(self, data: Dataset, progress: Progress | None) -> None:
+    def _fit_dataset(self, data: Dataset, left_out: Mask, progress: Progress | None) -> None:
         ranking = resolve_ranking(self.ranking)
         size = _fixed_size(self.k, data.table.n_columns)
         seed = resolve_seed(self.random_state)
-        if self.k == "auto":
-            data = screened(data)
+        data = with_few_copies_once(data)
+        if left_out.any():
+            data = replace(data, table=data.table.take_columns(~left_out))
         config = ScoringConfig.of(data, scoring=None, cv=self.cv, seed=seed)
         with Workers(self.n_jobs) as workers, one_thread():
             ranker = Ranker(ranking, data, config, workers)
             if self.k == "auto":
                 size = ranker.held_out_size()
-            scores, varying = ranker.scores(n_wanted=size)
-        self._keep_best(scores, varying, size)
+            size = size and min(size, data.table.n_columns)
+            offered_scores, offered_varying = ranker.scores(n_wanted=size)
+        scores = np.full(len(left_out), min(0.0, offered_scores.min()))
+        scores[~left_out] = offered_scores
+        # Left-out columns come after even the constant ones.
+        tiers = np.full(len(left_out), -1)
+        tiers[~left_out] = offered_varying
+        self._keep_best(scores, tiers, size)
         self.task_ = data.task
         self.seed_ = seed
 
-    def _keep_best(self, scores: Floats, varying: Mask, size: int | None) -> None:
+    def _keep_best(self, scores: Floats, varying: Mask | Indices, size: int | None) -> None:
         """Keep the best ``size`` columns, or without a size those that score above zero."""
         if size is None:
-            size = max(1, int(np.sum(scores[varying] > 0)))
+            size = max(1, int(np.sum(scores[varying > 0] > 0)))
         self.scores_ = scores
         self.ranking_ = ranks_of(scores, varying)
         self.support_ = self.ranking_ <= size

@@ -13,7 +13,6 @@ from featwalk._core.rules import Rules
 from featwalk._core.trial import ImportanceRequest
 from featwalk._engine.workers import Workers
 from featwalk._models.forest.model import STANDARD_TREES
-from featwalk._selectors.preparing import warn_of_time_order
 from featwalk.objectives._advice import ModelAdvisor
 from featwalk.objectives._advisors import Advisors
 from featwalk.searches._guided.eliminate import forest_effort, size_schedule
@@ -23,9 +22,9 @@ from featwalk.searches._guided.size import best_size
 SIZE_EFFORT_FACTOR = 2
 
 
-def ranks_of(scores: Floats, varying: Mask) -> Indices:
+def ranks_of(scores: Floats, varying: Mask | Indices) -> Indices:
     """1 for the best column. Ties go to the earlier one, and constant columns come last."""
-    return 1 + np.argsort(np.lexsort((-scores, ~varying)))
+    return 1 + np.argsort(np.lexsort((-scores, -varying.astype(int))))
 
 
 class Ranker:
@@ -103,5 +102,4 @@ class Ranker:
     @cached_property
     def _advisor(self) -> ModelAdvisor:
         """Prepared only when it is asked for, since most rankings need no forest."""
-        warn_of_time_order(self._data, self._config)
         return Advisors(self._data, self._config).forest

@@ -21,8 +21,6 @@ from featwalk._models.threads import one_thread
 from featwalk._relevance.p_values import smallest_p_value
 from featwalk._selectors.base import BaseSelector
 from featwalk._selectors.relevance_run import RelevanceRun
-from featwalk._selectors.screening import screened_for_tests
-from featwalk._selectors.selection import Selection
 
 
 class RelevanceSelector(BaseSelector):
@@ -44,6 +42,8 @@ class RelevanceSelector(BaseSelector):
         classification.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns to treat as categories, besides those of text or category dtype.
+    keep_identifiers : bool, default=False
+        True offers every column, even one that only names the rows, their groups or their time.
     checkpoint : path or None, default=None
         A folder in which to keep each finished part. The same call then resumes from there.
     n_jobs : int or None, default=None
@@ -69,6 +69,8 @@ class RelevanceSelector(BaseSelector):
         The task, as given or inferred.
     seed_ : int
         Pass it as ``random_state`` to repeat the run.
+    warnings_ : list of dict
+        What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -92,6 +94,7 @@ class RelevanceSelector(BaseSelector):
         adjust_for: Any = None,
         task: str = "auto",
         categorical_features: Any = "from_dtype",
+        keep_identifiers: bool = False,
         checkpoint: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -101,21 +104,17 @@ class RelevanceSelector(BaseSelector):
         self.adjust_for = adjust_for
         self.task = task
         self.categorical_features = categorical_features
+        self.keep_identifiers = keep_identifiers
         self.checkpoint = checkpoint
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_dataset(
-        self, data: Dataset, progress: Progress | None, left_out: Mask | None = None
-    ) -> None:
+    def _fit_dataset(self, data: Dataset, left_out: Mask, progress: Progress | None) -> None:
         check_fdr("fdr", self.fdr)
         is_adjusting = self._named_columns(data.table)
-        is_tested = data.table.varying_columns() & ~is_adjusting
-        if left_out is not None:
-            is_tested &= ~left_out
+        is_tested = data.table.varying_columns() & ~is_adjusting & ~left_out
         seed = resolve_seed(self.random_state)
-        data = screened_for_tests(data)
         floor = smallest_p_value(data)
         p_values = np.ones(len(is_tested))
         q_values = np.ones(len(is_tested))
@@ -166,15 +165,6 @@ class RelevanceSelector(BaseSelector):
             f"could not be a discovery by itself at fdr={self.fdr}. Finding nothing says nothing. "
             "Get more rows, or test fewer columns.",
         )
-
-    def _select(
-        self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
-    ) -> Selection:
-        """Left-out columns stay in the table, because ``adjust_for`` may name one by position."""
-        if self._has_users_fit():
-            return super()._select(data, left_out=left_out, progress=progress)
-        self._fit_dataset(data, progress, left_out)
-        return Selection(self.support_)
 
     def _named_columns(self, table: Table) -> Mask:
         return table.mask([] if self.adjust_for is None else self.adjust_for, "adjust_for")

@@ -17,6 +17,7 @@ from featwalk._engine.workers import Workers
 from featwalk._relevance.adjustment import Adjustment
 from featwalk._relevance.decoys import N_RUNS, DecoyForests
 from featwalk._relevance.p_values import combined
+from featwalk._relevance.prewhitening import Prewhitening
 from featwalk._relevance.score_tests import ScoreTests, target_terms
 from featwalk._relevance.single_columns import column_p_values
 from featwalk._relevance.terms import Terms
@@ -43,7 +44,21 @@ class RelevanceRun:
         """Of the tested columns, before any floor."""
         data = self.data
         adjustment = Adjustment.of(data, self.adjusting)
-        target = target_terms(data, adjustment)
+        if not data.is_ordered:
+            return self._all_tests(target_terms(data, adjustment), adjustment)
+        whitening = Prewhitening.of(data)
+        as_given = self._all_tests(whitening.target_terms(adjustment), adjustment)
+        if data.table.is_sparse:  # Filtered, it would be dense.
+            return as_given
+        filtered = replace(
+            self, data=whitening.with_filtered_columns(), journal=None, progress=None
+        )
+        adjustment = Adjustment.of(filtered.data, self.adjusting)
+        of_changes = filtered._test_columns(whitening.target_terms(adjustment), adjustment)[0]
+        return np.asarray(np.minimum(2 * np.minimum(as_given, of_changes), 1))  # By Bonferroni.
+
+    def _all_tests(self, target: Terms, adjustment: Adjustment) -> Floats:
+        data = self.data
         if not len(target):
             raise InputError("adjust_for explains all of the target, so nothing is left to test.")
         alone, in_pairs, residuals = self._test_columns(target, adjustment)

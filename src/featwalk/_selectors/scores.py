@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from featwalk._core.arrays import Floats
+from featwalk._core.dataset import make_dataset
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.seeding import resolve_seed
 from featwalk._core.table import read_table
 from featwalk._core.trial import Trial
 from featwalk._engine.workers import Workers
-from featwalk._selectors.preparing import dataset_for, prepare_scorer
-from featwalk._selectors.screening import screened
+from featwalk._plan import Stated, make_plan
+from featwalk._plan.copies import with_few_copies_once
 from featwalk.objectives._resolve import resolve_objective
-from featwalk.objectives._scorer import ModelObjective
 
 
 def score_subsets(
@@ -27,6 +27,7 @@ def score_subsets(
     cv: Any = None,
     task: str = "auto",
     groups: Any = None,
+    time: Any = None,
     sample_weight: Any = None,
     n_jobs: int | None = None,
     random_state: Any = None,
@@ -48,13 +49,14 @@ def score_subsets(
         The metric, as in scikit-learn. None is negative squared loss: Brier for classes (balanced
         accuracy if the model gives no probabilities), MSE for numbers.
     cv : int, splitter, list of splits or None, default=None
-        The folds, as in scikit-learn. With neither ``cv`` nor ``groups`` the forest is scored out
-        of bag, and an estimator on five shuffled folds.
+        The folds, as in `SubsetSelector`.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" asks the estimator, then ``scoring``. Failing those, text, booleans, categories or
         at most 20 distinct whole numbers mean classification.
     groups : array-like of shape (n_rows,) or None, default=None
         Rows that share a value are never on both sides of a fold.
+    time : array-like of shape (n_rows,) or None, default=None
+        A date or number for each row. Each fold is then tested on later rows than it learns from.
     sample_weight : array-like of shape (n_rows,) or None, default=None
         A weight for each row, zero or more. Rows of weight zero have no effect.
     n_jobs : int or None, default=None
@@ -77,14 +79,20 @@ def score_subsets(
     True
     """
     table = read_table(X)
-    data = dataset_for(
-        objective, table, y, scoring=scoring, task=task, groups=groups, sample_weight=sample_weight
+    resolved = resolve_objective(objective)
+    data = make_dataset(
+        table,
+        y,
+        task=task,
+        estimator=getattr(resolved, "estimator", None),
+        scoring=scoring,
+        groups=groups,
+        time=time,
+        sample_weight=sample_weight,
     )
     trials = [Trial(table.mask(each, f"subsets[{i}]")) for i, each in enumerate(subsets)]
-    if isinstance(resolve_objective(objective), ModelObjective):
-        data = screened(data)
-    config = ScoringConfig.of(data, scoring, cv, resolve_seed(random_state))
-    scorer = prepare_scorer(objective, data, config)
+    data = with_few_copies_once(make_plan(data, Stated.of_cv(data, cv, offers_all=True)).data)
+    scorer = resolved.prepare(data, ScoringConfig.of(data, scoring, cv, resolve_seed(random_state)))
     with Workers(n_jobs) as workers:
         outcomes = workers.score_all(scorer, trials)
     for outcome in outcomes:

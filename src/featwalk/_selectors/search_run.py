@@ -20,15 +20,13 @@ from featwalk._core.rules import Rules
 from featwalk._core.seeding import resolve_seed
 from featwalk._engine.engine import Engine, Progress
 from featwalk._engine.identity import identify
-from featwalk._engine.journal import Journal, journal_files
+from featwalk._engine.journal import Journal
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
-from featwalk._selectors.preparing import prepare_scorer
-from featwalk._selectors.screening import screened
+from featwalk._plan.copies import with_few_copies_once
 from featwalk._selectors.selection import SearchRecord
 from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._resolve import resolve_objective
-from featwalk.objectives._scorer import ModelObjective
 from featwalk.searches._resolve import resolve_search
 
 # Joined to the seed, so that the search's random draws differ from the folds' and the model's.
@@ -64,7 +62,7 @@ class SearchRun:
         selector = self._selector
         cv = reusable_cv(selector.cv)
         seed = resolve_seed(selector.random_state)
-        data = self._screened(data)
+        data = with_few_copies_once(data)
         with ExitStack() as stack:
             journal = None
             if selector.checkpoint is not None:
@@ -76,15 +74,9 @@ class SearchRun:
 
     def problem_and_scorer(self, data: Dataset, rules: Rules, seed: int) -> tuple[Problem, Scorer]:
         """What `on_rows` would search, for a caller that proposes the subsets itself."""
-        problem, scorer, _ = self._prepare(self._screened(data), rules, self._selector.cv, seed)
+        data = with_few_copies_once(data)
+        problem, scorer, _ = self._prepare(data, rules, self._selector.cv, seed)
         return problem, scorer
-
-    def has_journal(self, data: Dataset, rules: Rules) -> bool:
-        """Whether the selector's checkpoint holds an earlier try of this run."""
-        selector = self._selector
-        seed = resolve_seed(selector.random_state)
-        digest = self._digest(self._screened(data), rules, reusable_cv(selector.cv), seed)
-        return bool(journal_files(selector.checkpoint, digest))
 
     def on_sums(self, scorer: Scorer, rules: Rules) -> SearchResult:
         """Search with a scorer that was made from ``partial_fit``'s running sums."""
@@ -95,7 +87,7 @@ class SearchRun:
         self, data: Dataset, rules: Rules, cv: Any, seed: int
     ) -> tuple[Problem, Scorer, Advisors]:
         config = ScoringConfig.of(data, self._selector.scoring, cv, seed)
-        scorer = prepare_scorer(self._selector.objective, data, config)
+        scorer = resolve_objective(self._selector.objective).prepare(data, config)
         advisors = Advisors(data, config, scorer)
         problem = replace(
             self._problem(rules, scorer),
@@ -104,11 +96,6 @@ class SearchRun:
             advising=advisors.advising,
         )
         return problem, scorer, advisors
-
-    def _screened(self, data: Dataset) -> Dataset:
-        """Apply `screened` if the objective fits a model. No other holds rows out."""
-        fits_model = isinstance(resolve_objective(self._selector.objective), ModelObjective)
-        return screened(data) if fits_model else data
 
     def _digest(self, data: Dataset, rules: Rules, cv: Any, seed: int) -> str:
         """The name of this run's journal. A seed that was drawn is no part of it."""

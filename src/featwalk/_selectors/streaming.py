@@ -33,8 +33,8 @@ def adding_batch(
     ``all_pairs`` also sums the products of every two columns, as CFS needs.
     """
     check_half_life(half_life)
-    table = read_table(X, selector.categorical_features)
     earlier = getattr(selector, "_stream", None)
+    table = read_table(X, selector.categorical_features, earlier=earlier and earlier.categorical())
     if hasattr(selector, "support_"):
         check_columns(selector, table.source)
         if earlier is None:
@@ -65,3 +65,4 @@ def adding_batch(
     with nullcontext() if earlier else recording_columns(selector, table):
         yield Update(stream, task, table)
     selector._stream = stream
+    selector.warnings_ = []  # No row is stored, so none is looked at.

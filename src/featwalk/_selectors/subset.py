@@ -11,17 +11,19 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError
 from featwalk._core.constraints import Constraints, Units
 from featwalk._core.dataset import Dataset
+from featwalk._core.doubts import warn
 from featwalk._core.history import Columns
 from featwalk._core.table import Table
 from featwalk._core.task import REGRESSION
 from featwalk._engine.engine import Progress
 from featwalk._selectors.base import BaseSelector
 from featwalk._selectors.interface import SelectorSettings
-from featwalk._selectors.preparing import dataset_for, model_objective_of
 from featwalk._selectors.search_run import SearchResult, SearchRun
 from featwalk._selectors.selection import SearchRecord, Selection
 from featwalk._selectors.streaming import adding_batch
 from featwalk.objectives import CFS
+from featwalk.objectives._resolve import resolve_objective
+from featwalk.objectives._scorer import ModelObjective
 from featwalk.searches import Guided
 
 # With no more rows than this, a numeric target may show few distinct values by chance.
@@ -49,13 +51,15 @@ class SubsetSelector(BaseSelector):
         The metric, as in scikit-learn. None is negative squared loss: Brier for classes (balanced
         accuracy if the model gives no probabilities), MSE for numbers.
     cv : int, splitter, list of splits or None, default=None
-        The folds, as in scikit-learn. With neither ``cv`` nor ``groups`` the forest is scored out
-        of bag, and an estimator on five shuffled folds.
+        The folds, as in scikit-learn. None follows the rows' groups and time order, given or found.
+        Without those the forest is scored out of bag, and an estimator on five shuffled folds.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" asks the estimator, then ``scoring``. Failing those, text, booleans, categories or
         at most 20 distinct whole numbers mean classification.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns for the forest to treat as categories, besides those of text or category dtype.
+    keep_identifiers : bool, default=False
+        True offers every column, even one that only names the rows, their groups or their time.
     size_penalty : "auto" or float, default="auto"
         Searches minimise ``loss / loss of no columns + size_penalty * ln(size)``. For "cfs" and
         "consistency", "auto" is 0.
@@ -114,6 +118,8 @@ class SubsetSelector(BaseSelector):
         importance weight), ``reward`` (its sum), the last subset's ``loss`` (0 is perfect, 1 is no
         columns) and ``size``, ``n_evals`` so far and, if a network learns, ``q_error`` (its mean
         squared error). `plot_episodes` draws them.
+    warnings_ : list of dict
+        What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -138,6 +144,7 @@ class SubsetSelector(BaseSelector):
         cv: Any = None,
         task: str = "auto",
         categorical_features: Any = "from_dtype",
+        keep_identifiers: bool = False,
         size_penalty: float | str = "auto",
         min_features: int = 1,
         max_features: int | None = None,
@@ -159,6 +166,7 @@ class SubsetSelector(BaseSelector):
         self.cv = cv
         self.task = task
         self.categorical_features = categorical_features
+        self.keep_identifiers = keep_identifiers
         self.size_penalty = size_penalty
         self.min_features = min_features
         self.max_features = max_features
@@ -175,7 +183,14 @@ class SubsetSelector(BaseSelector):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None, **fit_params: Any
+        self,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        sample_weight: Any = None,
+        **fit_params: Any,
     ) -> Self:
         """Run the search.
 
@@ -188,6 +203,9 @@ class SubsetSelector(BaseSelector):
             structured array of event and time.
         groups : array-like of shape (n_rows,) or None, default=None
             Rows that share a value are never on both sides of a fold.
+        time : array-like of shape (n_rows,) or None, default=None
+            A date or number for each row. Each fold is then tested on later rows than it learns
+            from. With neither ``groups`` nor ``time``, both are sought in the table.
         sample_weight : array-like of shape (n_rows,) or None, default=None
             A weight for each row, zero or more. Rows of weight zero have no effect.
         **fit_params : dict
@@ -204,7 +222,7 @@ class SubsetSelector(BaseSelector):
         KeyboardInterrupt
             After Ctrl-C. The selector is then fitted, with the best subset so far.
         """
-        self._fit(X, y, groups=groups, sample_weight=sample_weight, fit_params=fit_params)
+        self._fit(X, y, fit_params, groups=groups, time=time, sample_weight=sample_weight)
         if self.stop_reason_ == "interrupted":
             raise KeyboardInterrupt
         return self
@@ -255,25 +273,23 @@ class SubsetSelector(BaseSelector):
         """A row for each evaluation. Built only when it is read, since it can be large."""
         return self._history.as_arrays
 
-    def _dataset(
-        self, table: Table, y: Any, *, groups: Any = None, sample_weight: Any = None
-    ) -> Dataset:
-        return dataset_for(
-            self.objective,
-            table,
-            y,
-            scoring=self.scoring,
-            task=self.task,
-            groups=groups,
-            sample_weight=sample_weight,
-        )
+    def _estimator(self) -> Any:
+        return getattr(resolve_objective(self.objective), "estimator", None)
 
-    def _fit_dataset(
-        self, data: Dataset, progress: Progress | None, left_out: Mask | None = None
-    ) -> None:
+    def _fit_dataset(self, data: Dataset, left_out: Mask | None, progress: Progress | None) -> None:
         run = SearchRun(self, progress)
         rules = self._constraints().resolve(data.table, data.table.digests, left_out)
         self._store(run.on_rows(data, rules), data.task)
+
+    def _warn_of_result(self, data: Dataset) -> None:
+        if self.stop_reason_ == "no_signal":
+            warn(
+                "no_signal",
+                "No subset predicted clearly better than a constant, so the kept columns are "
+                "likely noise. They are there only because min_features asks for some.",
+            )
+        elif self.stop_reason_ not in ("interrupted", "max_time"):
+            super()._warn_of_result(data)
 
     def _select(
         self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
@@ -284,16 +300,16 @@ class SubsetSelector(BaseSelector):
                 self.exclude = self._units(data.table).is_excluded | left_out
             self._call_users_fit(data)
         else:
-            self._fit_dataset(data, progress, left_out)
+            self._fit_dataset(data, left_out, progress)
         return self._selection()
 
-    def _has_journal(self, data: Dataset) -> bool:
-        """Whether the checkpoint holds an earlier try on this dataset, with these parameters."""
-        rules = self._constraints().resolve(data.table, data.table.digests, None)
-        return SearchRun(self, progress=None).has_journal(data, rules)
-
     def _settings(self) -> SelectorSettings:
-        settings = replace(super()._settings(), model_objective=model_objective_of(self.objective))
+        settings = super()._settings()
+        objective = self.objective
+        if isinstance(objective, str):
+            objective = resolve_objective(objective)
+        if isinstance(objective, ModelObjective):
+            settings = replace(settings, model_objective=objective)
         fits_model = settings.model_objective is not None or settings.estimator is not None
         is_guided = isinstance(self.search, Guided) or self.search == "guided"
         # A search with a time limit would get less done among others than on a worker of its own.

@@ -17,12 +17,18 @@ MIN_DISTINCT_SHARE = 0.95
 # rows were filtered out, and then it still ascends.
 MIN_DENSITY = 0.9
 MIN_DENSITY_IF_ASCENDING = 0.25
+MAX_SHUFFLED_COUNTS = 1  # Without a name. More are columns that were replaced by their ranks.
 
 _IDENTIFIER_NAME = re.compile(
     r"""
     (?i:
         # The last word, as in "order_id" or "Serial no."
-        (^|[\W_]) (id|uid|uuid|guid|key|index|idx|no|nr|num|number|code|ref|serial|row) \.?$
+        (^|[\W_]) (id|uid|uuid|guid|key|idx|no|nr|ref|serial|row) \.?$
+        # These words also end the names of quantities, such as "reynolds_number".
+        | (^|order|account|acct|invoice|serial|phone|ticket|case|policy|customer|client|patient
+            |record|claim|loan|card|sample|receipt|transaction|reference|tracking|booking|member
+            |employee|student|user|item|product|part|bar|contract|application|document|line|row)
+          [\W_]* (number|num|code|index) \.?$
         | ^(id|row)[\W_]  # The first word.
         | ^unnamed        # An index that pandas wrote and read back.
     )
@@ -51,15 +57,28 @@ def find_identifiers(table: Table) -> Mask:
         candidates &= ~(spans + 1 < MIN_DISTINCT_SHARE * table.n_rows)
     for index in np.flatnonzero(candidates).tolist():
         found[index] = is_identifier(table, index)
+    shuffled = [
+        index for index in np.flatnonzero(found).tolist() if _is_shuffled_count(table, index)
+    ]
+    if len(shuffled) > MAX_SHUFFLED_COUNTS:
+        found[shuffled] = False
     return found
+
+
+def _is_shuffled_count(table: Table, index: int) -> bool:
+    is_named = _has_identifier_name(table, index) or table.categorical[index]
+    return not (is_named or (np.diff(table.column(index)) > 0).all())
+
+
+def _has_identifier_name(table: Table, index: int) -> bool:
+    return bool(table.names and _IDENTIFIER_NAME.search(str(table.names[index])))
 
 
 def is_identifier(table: Table, index: int) -> bool:
     """The same test for one column, whatever its type."""
     if _starts_with_a_fraction(table, index):
         return False
-    has_identifier_name = bool(table.names and _IDENTIFIER_NAME.search(str(table.names[index])))
-    must_be_a_count = not (has_identifier_name or table.categorical[index])
+    must_be_a_count = not (_has_identifier_name(table, index) or table.categorical[index])
     return _identifies_rows(table.column(index), must_be_a_count)
 
 

@@ -91,6 +91,10 @@ class Slots:
         """The weight of the rows so far."""
         return float(self._sums[CONSTANT_SLOT])
 
+    def categorical(self) -> dict[int, bool]:
+        """Say of each column that has had a value whether it holds categories."""
+        return dict.fromkeys(self._origins, False) | dict.fromkeys(self._levels, True)
+
     def encode(self, columns: Iterable[Column], n_rows: int) -> tuple[Any, Any]:
         """Open the slots that a batch needs, and move the origins to it.
 
@@ -238,7 +242,7 @@ class Slots:
             )
         if self._orders.setdefault(index, column.order) != column.order:
             raise InputError(
-                f"The dates or ordered categories in {column.name} differ from batch to batch, so "
+                f"The ordered categories in {column.name} differ from batch to batch, so "
                 "their ranks do not compare. Convert them to numbers, or to one dtype."
             )
 

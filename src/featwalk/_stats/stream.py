@@ -82,6 +82,10 @@ class Stream:
         _, _, terms = self._columns.standardiser()
         return terms.freedom > 0
 
+    def categorical(self) -> dict[int, bool]:
+        """Say of each column that has had a value whether it holds categories."""
+        return self._columns.categorical()
+
     def digests(self) -> list[bytes | None]:
         """Return what `Table.digests` would for all the rows so far."""
         pairs = zip(self._columns.digests, self.varying(), strict=True)

@@ -55,7 +55,7 @@ def has_a_copy(copies: Indices) -> Mask:
 
 
 def has_many_copies(data: Dataset) -> bool:
-    """Whether there are enough to mislead a search. A few are usual in real tables."""
+    """Whether there are so many that they were likely made, as by oversampling."""
     if data.copies is None:
         return False
     strata = data.target.strata
@@ -63,15 +63,33 @@ def has_many_copies(data: Dataset) -> bool:
     return bool(np.any(n_copied >= np.maximum(MANY_ROWS, MANY_SHARE * np.bincount(strata))))
 
 
+def with_few_copies_once(data: Dataset) -> Dataset:
+    """If the copies are few, keep only the first of each.
+
+    Keeping them together in folds would do as well, but cost the forest its out-of-bag scores.
+    """
+    if data.copies is None or has_many_copies(data):
+        return data
+    rows = originals(data)
+    return replace(data.take(rows) if len(rows) < data.n_rows else data, copies=None)
+
+
+def originals(data: Dataset) -> Indices:
+    """The rows that are no copy of an earlier one."""
+    if data.copies is None:
+        return np.arange(data.n_rows)
+    return np.sort(np.unique(data.copies, return_index=True)[1])
+
+
 def _share_their_target(data: Dataset, copies: Indices) -> bool:
     _, first, cluster = np.unique(copies, return_index=True, return_inverse=True)
     later = np.flatnonzero(first[cluster] != np.arange(data.n_rows))
     if not len(later):
         return False
-    target = data.target
-    losses = target.row_losses(target.truth(first[cluster[later]]), later)
+    truth = data.target.truth()
+    steps = np.mean((truth[later] - truth[first[cluster[later]]]) ** 2, axis=0)
     # The difference of two unrelated rows has twice the variance.
-    return bool(losses.mean() < 2 * MAX_TARGET_SPREAD * target.null_loss(np.ones(data.n_rows)))
+    return bool(steps.sum() < 2 * MAX_TARGET_SPREAD * truth.var(axis=0).sum())
 
 
 def _exact_copies(data: Dataset) -> Indices | None:

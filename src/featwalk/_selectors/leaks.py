@@ -4,24 +4,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from featwalk._assessment.nested import NestedCV
 from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.checks import InputError
 from featwalk._core.dataset import Dataset
+from featwalk._core.doubts import warn
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.targets import Numbers
 from featwalk._models.base import NO_ROWS, FitRequest
 from featwalk._models.forest.model import ForestModel
+from featwalk._plan.copies import with_few_copies_once
 from featwalk._stats.discrete import in_equal_bins
 from featwalk._stats.likeness import relevances
 from featwalk._stats.ranks import normal_scores
 
 LEAK = "leak"
 DOMINANT = "dominant"
+LEAK_MESSAGES = {
+    LEAK: (
+        "{names} alone nearly determines the target and may be a leak. Check that it is known "
+        "before the outcome."
+    ),
+    DOMINANT: (
+        "{names} is dominant: on part of the rows it alone gives the target away, as a partial "
+        "leak does. Check that it is filled in before the outcome."
+    ),
+}
 
 EFFORT = 0.2  # The share of a standard fit. A signal so strong needs no more.
 N_CLEARED = 5  # Once this many in a list are cleared, the weaker ones after them are not tried.
 N_SUSPECTED_TARGETS = 2
+# A fit tries only so many of the kept columns, on a sample of the rows, so that it stays quick.
+N_QUICK_SUSPECTS = 3
+N_QUICK_ROWS = 20_000
+MIN_QUICK_ROWS = 30
 LEAK_SHARE = 0.9  # Of the null model's loss, removed by one column alone.
 # A dominant column removes this share of the loss on some part of the rows...
 PURE_SHARE = 0.94
@@ -32,30 +48,51 @@ MAX_LEVELS = 10  # A column with more values is parted only into its commonest v
 MIN_COMMON_SHARE = 0.1  # Of the rows, for a value such as zero or a gap to count as that.
 
 
-def find_leaks(nested: NestedCV, support: Mask, stand_ins: list[int]) -> dict[int, str]:
-    """Try alone the kept columns from the most important, and all from the most relevant.
+def find_leaks(data: Dataset, config: ScoringConfig, lists: list[list[int]]) -> dict[int, str]:
+    """Try alone the columns of each list, which has the likeliest first.
 
-    Return `LEAK` or `DOMINANT` by column. Every one of the ``stand_ins`` for those is tried too.
+    Return `LEAK` or `DOMINANT` by column.
     """
-    data = replace(nested.data, sample_weight=None)  # One heavy row is easy to predict.
-    ranked = np.argsort(-relevances(data), kind="stable")
+    data = replace(data, sample_weight=None)  # One heavy row is easy to predict.
     flag_of: dict[int, str] = {}
 
     def flag(column: int) -> str:
         if column not in flag_of:
-            flags = {_flag(each, column, nested.config) for each in _suspected(data, column)}
+            flags = {_flag(each, column, config) for each in _suspected(data, column)}
             flag_of[column] = next((each for each in (LEAK, DOMINANT) if each in flags), "")
         return flag_of[column]
 
-    by_relevance = ranked[nested.usable[ranked]].tolist()
-    offered = [column for column in by_relevance if column in stand_ins]
-    for suspects in (nested.by_importance(support).tolist(), by_relevance, offered):
+    for suspects in lists:
         n_cleared = 0
         for column in suspects:
             n_cleared += not flag(column)
             if n_cleared == N_CLEARED:
                 break
     return {column: found for column, found in flag_of.items() if found}
+
+
+def by_relevance(data: Dataset) -> Indices:
+    """The columns, with the one that tells most of the target first."""
+    return np.argsort(-relevances(replace(data, sample_weight=None)), kind="stable")
+
+
+def warn_of_leaks(data: Dataset, support: Mask) -> None:
+    """Try the kept columns that tell most of the target. Only the user can tell a leak."""
+    if data.n_rows < MIN_QUICK_ROWS or not support.any():
+        return
+    names = data.table.column_names()[support]
+    kept = with_few_copies_once(replace(data, table=data.table.take_columns(support)))
+    if kept.n_rows > N_QUICK_ROWS:
+        kept = kept.take(np.sort(np.random.default_rng(0).permutation(kept.n_rows)[:N_QUICK_ROWS]))
+    if kept.target.is_constant():
+        return
+    try:
+        config = ScoringConfig.of(kept, scoring=None, cv=None, seed=0)
+    except InputError:  # One group or two times allow no folds, and a ranking needs none.
+        return
+    suspects = by_relevance(kept)[:N_QUICK_SUSPECTS].tolist()
+    for column, flag in find_leaks(kept, config, [suspects]).items():
+        warn(flag, LEAK_MESSAGES[flag].format(names=repr(str(names[column]))))
 
 
 def _suspected(data: Dataset, column: int) -> list[Dataset]:

@@ -1,0 +1,302 @@
+"""Make the plan: which rows count, how they are split, and which columns are offered.
+
+Each step acts on what it finds, and says so in a warning. What the user has stated always wins.
+"""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from featwalk._core.arrays import Mask
+from featwalk._core.checks import InputError, counted, listing
+from featwalk._core.dataset import Dataset
+from featwalk._core.doubts import warn
+from featwalk._core.folds import can_go_forward, shuffles
+from featwalk._core.table import Origin
+from featwalk._core.targets.classes import Classes
+from featwalk._plan.copies import MANY_ROWS, has_a_copy, with_copies
+from featwalk._plan.groups import find_unit, labels_groups
+from featwalk._plan.time_order import find_time_column, rows_depend_on_neighbours
+from featwalk._plan.variables import numbered
+from featwalk._plan.wild_values import find_missing_codes, find_wild_rows
+from featwalk._stats.codes import code_columns, target_is_codes
+from featwalk._stats.identifiers import find_identifiers
+from featwalk._stats.ranks import effective_rows
+
+# Weights leave too few rows if the effective number is under both of these.
+MIN_EFFECTIVE_ROWS = 50
+MIN_EFFECTIVE_SHARE = 0.25
+MAX_NAMED_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user has said, besides the dataset's groups, times and task."""
+
+    features: Mask  # Columns that stay on offer whatever they look like, such as those included.
+    excluded: Mask  # They need no notice, but may still tell each row's group or time.
+    typed: Mask  # Columns whose type is settled, so that their numbers are never taken as codes.
+    cv: Any = None
+    keep_identifiers: bool = False
+    offers_all: bool = False  # For a caller that is given its subsets, and leaves no column out.
+
+    @classmethod
+    def of_cv(cls, data: Dataset, cv: Any, *, offers_all: bool = False) -> "Stated":
+        nothing = np.zeros(data.table.n_columns, bool)
+        return cls(features=nothing, excluded=nothing, typed=nothing, cv=cv, offers_all=offers_all)
+
+    @property
+    def has_folds(self) -> bool:
+        """Whether ``cv`` says how to split the rows, and not just how often."""
+        return self.cv is not None and not isinstance(self.cv, Integral)
+
+    @property
+    def can_leave_out(self) -> Mask:
+        return ~(self.features | self.excluded | self.keep_identifiers | self.offers_all)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The rows as they are to be used, and the columns that no selector is offered."""
+
+    data: Dataset
+    left_out: Mask
+    groups_column: int | None = None  # The column that the groups were found in, if any.
+    time_column: int | None = None
+
+    @property
+    def n_offered(self) -> int:
+        return int(np.sum(~self.left_out))
+
+    def without(self, column: int, stated: Stated) -> "Plan":
+        """Leave the column out, unless the user wants it or it is the last."""
+        left_out = self.left_out.copy()
+        left_out[column] = stated.can_leave_out[column]
+        return self if (left_out | stated.excluded).all() else replace(self, left_out=left_out)
+
+    def name(self, column: int) -> str:
+        return repr(str(self.data.table.column_names()[column]))
+
+    def about_offer(self, column: int) -> str:
+        """The words to add to a message if the column is left out."""
+        return ", and it is no feature" if self.left_out[column] else ""
+
+
+def make_plan(data: Dataset, stated: Stated) -> Plan:
+    data = _without_missing_codes(_without_wild_rows(data))
+    _warn_of_weights(data)
+    data = with_copies(data)
+    plan = Plan(data, identifiers_to_leave_out(data, stated))
+    if data.groups is not None or data.times is not None:
+        plan = _without_stated_columns(plan, stated)
+    else:
+        plan = _with_time_order(_with_groups(plan, stated), stated)
+    _warn_of_copies(plan.data)
+    data = _with_class_codes(plan.data)
+    return replace(
+        plan, data=_with_category_codes(data, plan.left_out | stated.excluded | stated.typed)
+    )
+
+
+def with_row_order(data: Dataset, offered: Mask, cv: Any) -> Dataset:
+    """Mark the rows if they depend on their neighbours, so that folds keep those together."""
+    if data.is_ordered or not rows_depend_on_neighbours(data, offered):
+        return data
+    if cv is None:
+        warn(
+            "time_order",
+            "Rows depend on their neighbours, as in a time series, so they are split in blocks and "
+            "not shuffled. To test on later rows only, give time (--time). To split them in "
+            "another way, give cv.",
+        )
+    elif shuffles(cv):
+        warn(
+            "time_order",
+            "Rows depend on their neighbours, as in a time series, so the shuffled folds of cv "
+            "flatter useless columns. Leave cv out, or give time (--time).",
+        )
+    return replace(data, is_ordered=True)
+
+
+def _without_wild_rows(data: Dataset) -> Dataset:
+    wild = find_wild_rows(data)
+    if not len(wild):
+        return data
+    values = data.y[wild]
+    shown = np.unique(values).tolist() if values.ndim == 1 else values.tolist()
+    warn(
+        "wild_value",
+        f"Left out {counted(len(wild), 'row')} whose target lies far beyond all the others, and "
+        f"which no column explains: {listing(shown)} in row "
+        f"{listing(np.sort(data.given_rows[wild]).tolist(), MAX_NAMED_ROWS)} (counting from 0). "
+        "Check for a typo or a code for 'missing'. If the values are real, select on the target's "
+        "logarithm.",
+    )
+    return data.take(np.delete(np.arange(data.n_rows), wild))
+
+
+def _without_missing_codes(data: Dataset) -> Dataset:
+    table = data.table
+    codes = find_missing_codes(table)
+    if not codes:
+        return data
+    numbers = list(table.numbers)
+    for column, found in codes.items():
+        values = table.column(column)
+        numbers[column] = np.where(np.isin(values, found), np.nan, values)
+    spelled = ", ".join(dict.fromkeys(f"{code:g}" for found in codes.values() for code in found))
+    warn(
+        "missing_code",
+        f"Took {spelled} in {listing(table.column_names()[list(codes)].tolist())} as a missing "
+        "value, since it looks like a code and lies far from the other cells. A model of your own "
+        "sees the cells as they are, so replace it with NaN before you train one.",
+    )
+    return replace(data, table=replace(table, numbers=numbers))
+
+
+def identifiers_to_leave_out(data: Dataset, stated: Stated) -> Mask:
+    if not stated.can_leave_out.any():
+        return stated.can_leave_out
+    found = find_identifiers(data.table) & stated.can_leave_out
+    names = listing(data.table.column_names()[found].tolist())
+    remedy = "keep_identifiers=True (--keep COLUMN) keeps"
+    if found.any() and (found | stated.excluded).all():
+        raise InputError(f"Every column looks like an identifier: {names}. {remedy} them.")
+    if found.any():
+        warn("identifier", f"Left out {names}, which only names or counts the rows. {remedy} it.")
+    return found
+
+
+def _without_stated_columns(plan: Plan, stated: Stated) -> Plan:
+    """Leave out the column that the user took the groups or the times from, as a command does."""
+    data, table = plan.data, plan.data.table
+    for column in np.flatnonzero(stated.can_leave_out & ~plan.left_out).tolist():
+        if labels_groups(data, column):
+            plan, code, role = plan.without(column, stated), "groups", "groups"
+        elif data.times is not None and _has_same_order(table.column(column), data):
+            plan, code, role = plan.without(column, stated), "time_order", "times"
+        else:
+            continue
+        if plan.left_out[column]:
+            warn(code, f"Left out {plan.name(column)}, which only repeats the {role}.")
+    return plan
+
+
+def _has_same_order(values: Any, data: Dataset) -> bool:
+    return np.array_equal(np.sign(np.diff(values)), np.sign(np.diff(np.asarray(data.times))))
+
+
+def _with_groups(plan: Plan, stated: Stated) -> Plan:
+    data, table = plan.data, plan.data.table
+    if stated.keep_identifiers:
+        return plan
+    candidates = ~(stated.features | plan.left_out | table.came_from(Origin.DATE))
+    unit = find_unit(data, candidates)
+    if unit is None:
+        return plan
+    about = (
+        f"{plan.name(unit.column)} has {int(unit.groups.max()) + 1:,} values that each come on "
+        "several rows, as a patient's id does"
+    )
+    if stated.has_folds or not unit.is_certain:
+        why = "cv decides the folds" if stated.has_folds else "it may as well be a real feature"
+        warn(
+            "possible_groups",
+            f"{about}. It was not used for the folds, since {why}. If the model will meet new "
+            "values of it, give it as groups (--groups).",
+        )
+        return plan
+    data = replace(data, groups=unit.groups, has_found_groups=True)
+    plan = replace(plan, data=data, groups_column=unit.column)
+    if unit.is_label:
+        plan = plan.without(unit.column, stated)
+    warn(
+        "groups",
+        f"{about}. Rows that share one stay in one fold{plan.about_offer(unit.column)}. If the "
+        "model will meet the same values again, include it or set keep_identifiers=True (--keep).",
+    )
+    return plan
+
+
+def _with_time_order(plan: Plan, stated: Stated) -> Plan:
+    data = plan.data
+    column = None if stated.has_folds else find_time_column(data)
+    if column is None:
+        offered = ~(plan.left_out | stated.excluded)
+        return replace(plan, data=with_row_order(data, offered, stated.cv))
+    data = data.in_time_order(numbered(data.table.column(column)).astype(float))
+    how = "each fold is tested on later rows than it learns from"
+    if not can_go_forward(data):
+        data = replace(data, times=None)
+        how = "they are split in blocks of time"
+    plan = replace(plan, data=data, time_column=column).without(column, stated)
+    warn(
+        "time_order",
+        f"Rows depend on their neighbours in {plan.name(column)}, as in a time series. So {how}"
+        f"{plan.about_offer(column)}. To split them in another way, give cv or groups (--groups).",
+    )
+    return plan
+
+
+def _with_class_codes(data: Dataset) -> Dataset:
+    is_codes = data.has_guessed_task and target_is_codes(data)
+    if is_codes is False:
+        return data
+    about = f"The target has {len(np.unique(data.y))} whole numbers"
+    if is_codes is None:
+        warn(
+            "possible_classes",
+            f"{about}, and was taken as a quantity. If they are codes of classes, set "
+            "task='classification' (--task).",
+        )
+        return data
+    warn(
+        "class_codes",
+        f"{about} whose order tells nothing, so they were taken as classes. If they are a "
+        "quantity, set task='regression' (--task).",
+    )
+    return replace(data, target=Classes.of(data.y.astype(np.int64), "The target"))
+
+
+def _with_category_codes(data: Dataset, settled: Mask) -> Dataset:
+    found = ~settled if settled.all() else code_columns(data) & ~settled
+    if not found.any():
+        return data
+    warn(
+        "category_codes",
+        f"Took {listing(data.table.column_names()[found].tolist())} as categories, since the "
+        "target depends on the values and not on their order. Give your own model that type too. "
+        "To keep them as numbers, list the categories in categorical_features (or use --keep).",
+    )
+    return replace(data, table=data.table.with_categories(found))
+
+
+def _warn_of_copies(data: Dataset) -> None:
+    if data.copies is None:
+        return
+    n_copied = int(has_a_copy(data.copies).sum())
+    if data.groups is not None:
+        pairs = np.unique(np.column_stack([data.copies, data.groups]), axis=0)
+        if len(pairs) == len(np.unique(data.copies)):  # The groups hold them together already.
+            return
+    if n_copied >= MANY_ROWS:
+        warn(
+            "copies",
+            f"{n_copied:,} of {data.n_rows:,} rows are copies or near copies of each other, as "
+            "after a join or oversampling. Each counts with its copies as one piece of evidence, "
+            "and none is tested by a model that learned another. Oversample inside the model, if "
+            "at all.",
+        )
+
+
+def _warn_of_weights(data: Dataset) -> None:
+    n_effective = effective_rows(data.weights)
+    if n_effective < min(MIN_EFFECTIVE_ROWS, MIN_EFFECTIVE_SHARE * data.n_rows):
+        warn(
+            "extreme_weights",
+            f"The weights leave an effective number of {n_effective:.0f} of the {data.n_rows:,} "
+            f"rows, so scores rest on very few. Row {data.given_rows[data.weights.argmax()]} "
+            "(counting from 0) is the heaviest. Cap the weights.",
+        )

@@ -1,0 +1,275 @@
+"""What the one look at the data finds, and what it must leave alone. No model is fitted here."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+from sklearn import datasets
+from sklearn.model_selection import KFold
+from tables import shared_table
+
+from featwalk._core.dataset import make_dataset
+from featwalk._core.doubts import collecting_doubts
+from featwalk._core.folds import make_folds
+from featwalk._core.table import read_table
+from featwalk._plan import Stated, make_plan
+
+SEEDS = range(3)
+
+
+class Look:
+    def __init__(self, X, y, cv=None, **by_row):
+        with collecting_doubts() as doubts:
+            data = make_dataset(read_table(X), y, **by_row)
+            self.plan = make_plan(data, Stated.of_cv(data, cv))
+        self.data = self.plan.data
+        self.messages = {doubt.code: str(doubt) for doubt in doubts}
+        self.codes = set(self.messages) - {"rare_classes"}
+        self.left_out = data.table.column_names()[self.plan.left_out].tolist()
+        self.folds = [
+            [self.data.given_rows[side] for side in fold] for fold in make_folds(self.data, cv, 0)
+        ]
+
+
+def normal(rng, n_rows, n_columns=6):
+    return pd.DataFrame(rng.normal(size=(n_rows, n_columns))).add_prefix("x")
+
+
+def slow(rng, shape, memory=0.9):
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=shape), axis=0)
+
+
+# Time order
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", ["walks", "classes", "noisy", "one slow column"])
+def test_rows_that_depend_on_their_neighbours_are_split_in_blocks(kind, seed):
+    rng = np.random.default_rng(seed)
+    X, y = normal(rng, 400).cumsum(), rng.normal(size=400).cumsum()
+    if kind == "classes":
+        y = y > np.median(y)
+    elif kind == "noisy":
+        y = y / y.std() + 1.5 * rng.normal(size=400)
+    elif kind == "one slow column":
+        X, y = normal(rng, 400, 20).assign(w=slow(rng, 400)), slow(rng, 400)
+    look = Look(X, y)
+    assert look.codes == {"time_order"}
+    assert all(np.count_nonzero(np.diff(test) > 1) < 8 for _, test in look.folds)
+
+
+@pytest.mark.parametrize("order", ["oldest first", "newest first", "shuffled"])
+@pytest.mark.parametrize("spelled", [lambda dates: dates, lambda dates: dates.strftime("%Y-%m-%d")])
+def test_a_date_becomes_the_time(order, spelled):
+    rng = np.random.default_rng(0)
+    dates = pd.date_range("2020", periods=300)
+    rows = {"oldest first": np.arange(300), "newest first": np.arange(300)[::-1]}
+    rows = rows.get(order, rng.permutation(300))
+    look = Look(normal(rng, 300).assign(when=spelled(dates)).iloc[rows], slow(rng, 300)[rows])
+    assert (look.codes, look.left_out) == ({"time_order"}, ["when"])
+    assert all(rows[train].max() < rows[test].min() for train, test in look.folds)
+
+
+@pytest.mark.parametrize("by", [["date", "store"], ["store", "date"]])
+def test_the_series_of_several_stores_are_tested_on_later_dates(by):
+    rng = np.random.default_rng(0)
+    cells = pd.MultiIndex.from_product([pd.date_range("2020", periods=80), list("abcdefghijkl")])
+    X = normal(rng, 960).join(cells.to_frame(index=False, name=["date", "store"]))
+    X = X.assign(y=slow(rng, (80, 12)).ravel()).sort_values(by)
+    look = Look(X.drop(columns="y"), X.y)
+    assert (look.codes, look.left_out) == ({"time_order"}, ["date"])
+    assert all(X.date.iloc[train].max() < X.date.iloc[test].min() for train, test in look.folds)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("is_classes", [True, False])
+@pytest.mark.parametrize(
+    "by", [["y"], ["x0"], ["shop"], ["shop", "x0"], ["shop", "y"], ["size", "shop"], ["year"]]
+)
+def test_a_sorted_file_is_no_time_series(by, is_classes, seed):
+    rng = np.random.default_rng(seed)
+    shop = rng.integers(0, 6, 500)
+    X = normal(rng, 500).assign(shop=[f"s{each}" for each in shop], size=rng.integers(0, 4, 500))
+    X = X.assign(x1=X.x0 + 0.2 * X.x1, x2=X.x0**2, year=rng.integers(1980, 2020, 500))
+    y = X.x0 + shop % 3 + X["size"] + X.year / 10 + 0.5 * rng.normal(size=500)
+    X = X.assign(y=y > y.median() if is_classes else y).sort_values(by)
+    assert not Look(X.drop(columns="y"), X.y).codes
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_date_that_acts_as_a_feature_is_kept(seed):
+    rng = np.random.default_rng(seed)
+    days = rng.integers(0, 20_000, 500)
+    X = normal(rng, 500).assign(born=pd.Timestamp("1950") + pd.to_timedelta(days, "D"))
+    assert not Look(X, (days / 5000) ** 2 + rng.normal(size=500)).codes
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "diabetes", "digits"])
+def test_ordinary_tables_are_left_alone(name):
+    assert not Look(*getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)).codes
+
+
+@pytest.mark.parametrize("name", ["wall_following", "spambase", "ames_housing", "german_credit"])
+def test_public_tables(name):
+    found = Look(*shared_table(name)).codes - {"copies"}
+    assert found == ({"time_order"} if name == "wall_following" else set())
+
+
+def test_given_times_and_groups_both_hold():
+    rng = np.random.default_rng(0)
+    time, groups = rng.integers(0, 50, 600), rng.integers(0, 12, 600)
+    look = Look(normal(rng, 600).assign(t=time), rng.normal(size=600), time=time, groups=groups)
+    assert (len(look.folds), look.left_out) == (5, ["t"])
+    for train, test in look.folds:
+        assert time[train].max() < time[test].min()
+        assert not set(groups[train]) & set(groups[test])
+
+
+def test_the_users_shuffled_folds_win_with_a_warning():
+    rng = np.random.default_rng(0)
+    cv = KFold(3, shuffle=True, random_state=0)
+    look = Look(normal(rng, 300).cumsum(), rng.normal(size=300).cumsum(), cv=cv)
+    assert np.array_equal(look.folds[0][1], next(cv.split(range(300)))[1])
+    assert "flatter" in look.messages["time_order"]
+
+
+# Groups
+
+
+def patients(rng, n_patients=60, n_visits=6, between=1.0):
+    patient = rng.permutation(np.repeat(np.arange(n_patients), n_visits))
+    X = normal(rng, len(patient)) / 2 + rng.normal(size=(n_patients, 6))[patient]
+    noise = np.sqrt(1 - between) * rng.normal(size=len(patient))
+    return patient, X, np.sqrt(between) * rng.normal(size=n_patients)[patient] + noise
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("between", [1.0, 0.5])
+@pytest.mark.parametrize(
+    ("name", "is_text"),
+    [("patient", True), ("SubjectID", False), ("id", False), ("c7", True), ("machine_id", False)],
+)
+def test_a_column_that_names_the_unit_becomes_the_groups(name, is_text, between, seed):
+    patient, X, y = patients(np.random.default_rng(seed), between=between)
+    look = Look(X.assign(**{name: [f"P{each}" for each in patient] if is_text else patient}), y)
+    assert (look.codes, look.left_out) == ({"groups"}, [name])
+    assert not any(set(patient[train]) & set(patient[test]) for train, test in look.folds)
+
+
+def test_a_measure_that_is_fixed_for_each_unit_gives_the_groups_and_stays_a_feature():
+    rng = np.random.default_rng(0)
+    patient, X, y = patients(rng)
+    look = Look(X.assign(height=rng.normal(170, 10, 60)[patient]), y)
+    assert (look.codes, look.left_out) == ({"groups"}, [])
+    assert not any(set(patient[train]) & set(patient[test]) for train, test in look.folds)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("name", "n_shops"), [("shop_id", 12), ("shop_id", 150), ("c7", 12)])
+def test_a_shops_id_is_a_feature(name, n_shops, seed):
+    rng = np.random.default_rng(seed)
+    shop = rng.integers(0, n_shops, 1500)
+    X = normal(rng, 1500).assign(**{name: pd.Categorical(shop)})
+    X[["area", "staff", "rent"]] = rng.normal(size=(n_shops, 3))[shop]
+    y = 2 * rng.normal(size=n_shops)[shop] + X.x0 + 0.5 * rng.normal(size=1500)
+    assert not Look(X, y).codes
+
+
+def test_a_number_that_decides_the_target_is_no_unit():
+    rng = np.random.default_rng(0)
+    age = rng.integers(20, 80, 400)
+    X = normal(rng, 400).add(age / 5, axis=0).assign(patient_age=age)
+    assert not Look(X, age > 50).codes
+    assert not Look(X, np.sin(age / 10)).codes
+
+
+def test_a_column_that_may_be_either_stays_a_feature_and_the_setting_is_named():
+    rng = np.random.default_rng(0)
+    level = rng.integers(0, 80, 600)
+    X = normal(rng, 600).assign(lot=pd.Categorical(level))
+    look = Look(X, 2 * rng.normal(size=80)[level] + rng.normal(size=600))
+    assert (look.codes, look.left_out, look.data.groups) == ({"possible_groups"}, [], None)
+    assert "groups (--groups)" in look.messages["possible_groups"]
+
+
+# Identifiers
+
+
+@pytest.mark.parametrize(
+    ("name", "is_identifier"),
+    [
+        *[(name, True) for name in ("id", "order_no", "AccountNumber", "invoice number")],
+        *[(name, False) for name in ("reynolds_number", "price_index", "population")],
+    ],
+)
+def test_scattered_whole_numbers_are_an_identifier_only_by_their_name(name, is_identifier):
+    rng = np.random.default_rng(0)
+    X = normal(rng, 200).assign(**{name: rng.integers(1000, 900_000, 200)})
+    assert Look(X, X.x0).left_out == [name] * is_identifier
+
+
+def test_columns_of_ranks_are_no_identifiers():
+    X = normal(np.random.default_rng(0), 200).rank()
+    assert not Look(X, X.x0 + X.x1).codes
+
+
+# Wild values
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("n_wild", "value"), [(1, 9999), (8, 9999), (3, 450.2), (40, -999)])
+def test_wild_targets_are_left_out_and_named(n_wild, value, seed):
+    rng = np.random.default_rng(seed)
+    X = normal(rng, 300)
+    y = (X.x0 + rng.normal(size=300)).to_numpy(copy=True)
+    y[17 : 17 + n_wild] = value
+    look = Look(X, y)
+    assert set(range(300)) - set(look.data.given_rows) == set(range(17, 17 + n_wild))
+    assert f"{float(value)} in row 17" in look.messages["wild_value"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "cause", ["flag", "threshold", "pair", "band", "level", "wild cell", "zeros"]
+)
+def test_large_targets_that_a_column_explains_are_signal(cause, seed):
+    rng = np.random.default_rng(seed)
+    X = normal(rng, 600).assign(flag=np.arange(600) % 200 == 7, kind=rng.permutation(600) % 40)
+    is_large = {
+        "flag": X.flag,
+        "threshold": X.x1 > X.x1.quantile(0.99),
+        "pair": (X.x1 > 1) & (X.x2 > 1),
+        "band": X.x1.abs() < X.x1.abs().quantile(0.015),
+        "level": X.kind == 3,
+    }.get(cause, np.arange(600) == 5)
+    X.loc[5, "x3"] = 500
+    y = X.x0 + 1000 * is_large
+    if cause == "zeros":
+        y = (rng.random(600) < 0.02) * rng.uniform(900, 1100, 600)
+    assert Look(X, y).data.n_rows == 600
+
+
+def test_a_heavy_tail_is_not_wild():
+    looks = [
+        Look(normal(rng, 1000, 2), np.exp(1.5 * rng.normal(size=1000)))
+        for rng in map(np.random.default_rng, range(30))
+    ]
+    assert sum("wild_value" in look.codes for look in looks) <= 1
+
+
+@pytest.mark.parametrize("code", [-9999, 999, -999.9, -3.4028235e38])
+@pytest.mark.parametrize("n_cells", [1, 200])
+def test_a_code_for_missing_is_taken_as_missing(code, n_cells):
+    X = normal(np.random.default_rng(0), 300)
+    y = X.x0.copy()
+    X.loc[: n_cells - 1, "x0"] = code
+    look = Look(X, y)
+    assert np.isnan(look.data.table.column(0)).sum() == n_cells
+    assert "in 'x0'" in look.messages["missing_code"]
+    assert (X.x0 == code).sum() == n_cells
+
+
+def test_a_price_of_999_is_a_price():
+    rng = np.random.default_rng(0)
+    X = normal(rng, 300).assign(price=rng.choice([199, 299, 499, 699, 999], 300))
+    assert not Look(X, X.x0).codes

@@ -16,7 +16,7 @@ def test_a_sample_finds_the_same_columns(cv, classes):
     assert kept(selector.fit(*mixed(6000, classes=classes))) == [1, 2, 3]
 
 
-@pytest.mark.parametrize("scoring", [None, "accuracy"])
+@pytest.mark.parametrize("scoring", ["neg_brier_score", "accuracy"])
 def test_a_rare_class_is_drawn_more_and_weighted_back(scoring):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.random(100_000) < 0.002, rng.random(100_000) < 0.5])
@@ -24,7 +24,7 @@ def test_a_rare_class_is_drawn_more_and_weighted_back(scoring):
     useful, useless = score_subsets(
         X, X[:, 0], [[0], [1]], objective=objective, scoring=scoring, random_state=0
     )
-    perfect = 1 if scoring else 0
+    perfect = 1 if scoring == "accuracy" else 0
     assert useful == pytest.approx(perfect, abs=1e-6)
     assert perfect - useless == pytest.approx(X[:, 0].mean(), rel=0.25)
 

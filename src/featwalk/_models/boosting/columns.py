@@ -1,5 +1,6 @@
 """The table as LightGBM reads it: a matrix of numbers, in which a category is a whole number."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from featwalk._core.table import Table
 
 # A table with at most this share of cells that are not zero is held sparse, however it came.
 MAX_SPARSE_DENSITY = 0.1
+MAX_EXPONENT = 990  # Of two, in a scaled cell. That is just under 1e300.
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,7 @@ class BoosterColumns:
 
     cells: Any  # A list of columns, or a CSC matrix.
     categorical: Mask
-    # A power of two for each column, which brings it near 1 without changing any split.
-    # LightGBM takes numbers under 1e-35 as zero.
+    # A power of two for each column, which changes no split. See `_scale`.
     scales: Floats
 
     @classmethod
@@ -30,17 +31,15 @@ class BoosterColumns:
             for index in np.flatnonzero(table.categorical).tolist():
                 stored = cells.data[cells.indptr[index] : cells.indptr[index + 1]]
                 stored[:] = _category_codes(stored)
-            largest = np.ravel(abs(cells).nanmax(axis=0).toarray())
+            scales = [_scale(stored) for stored in np.split(cells.data, cells.indptr[1:-1])]
         else:
             cells = list(table.numbers)
             for index in np.flatnonzero(table.categorical).tolist():
                 cells[index] = _category_codes(table.column(index))
-            largest = np.array([np.fmax.reduce(np.abs(each, dtype=float)) for each in cells])
+            scales = [_scale(column) for column in cells]
             if sum(map(np.count_nonzero, cells)) <= MAX_SPARSE_DENSITY * table.n_rows * len(cells):
                 cells = _as_sparse(cells)
-        exponents = np.frexp(np.nan_to_num(largest))[1]
-        scales = np.ldexp(1.0, np.where(table.categorical, 0, -exponents.clip(-1000, 1000)))
-        return cls(cells, table.categorical, scales)
+        return cls(cells, table.categorical, np.where(table.categorical, 1.0, scales))
 
     def matrix(self, rows: Indices, columns: Indices) -> Any:
         """As (row, column), dense or sparse."""
@@ -51,6 +50,21 @@ class BoosterColumns:
         by_column = np.array([self.cells[index][rows] for index in columns], float)
         by_column *= self.scales[columns, None]
         return by_column.T
+
+
+def _scale(values: Floats) -> float:
+    """Bring the smallest magnitude near 1, as far as the largest allows.
+
+    LightGBM takes a magnitude under 1e-35 as zero, and one over 1e300 as 1e300. Going by the
+    largest would let one no-data cell of -3.4e38 turn all the others into zeros.
+    """
+    magnitudes = np.abs(values, dtype=float)
+    magnitudes = magnitudes[magnitudes > 0]
+    if not len(magnitudes):
+        return 1.0
+    _, smallest = math.frexp(magnitudes.min())
+    _, largest = math.frexp(magnitudes.max())
+    return math.ldexp(1.0, min(-smallest, MAX_EXPONENT - largest, MAX_EXPONENT))
 
 
 def _category_codes(values: Floats) -> Floats:

@@ -19,9 +19,12 @@ STANDARD_TREES = 100
 STANDARD_LEARNING_RATE = 0.1
 STANDARD_LEAVES = 31
 STANDARD_LEAF_ROWS = 20
+STANDARD_GROUP_ROWS = 100  # On each side of a split on a category.
+STANDARD_LEVEL_ROWS = 10  # A level with fewer rows is not split off.
 
-# On a table of few rows a leaf may be this share of them, or no tree could split.
-SMALL_TABLE_LEAF_SHARE = 0.25
+# On fewer training rows than these, the limits above shrink with the rows, or no tree could split.
+MIN_ROWS_FOR_STANDARD_LEAVES = 100
+MIN_ROWS_FOR_STANDARD_CATEGORIES = 400
 
 # Below full effort, fewer trees take longer steps on coarser bins.
 MIN_TREES = 10
@@ -135,15 +138,15 @@ class BoostingModel(Model):
 
     def _parameters(self, request: FitRequest, n_trees: int) -> dict[str, Any]:
         n_train = len(request.fold.train)
-        # The deployed model learns from all the rows, so a fold's leaves shrink with its rows.
-        leaf_rows = min(
-            STANDARD_LEAF_ROWS * n_train / len(self.weights), SMALL_TABLE_LEAF_SHARE * n_train
-        )
+        leaf_share = min(1, n_train / MIN_ROWS_FOR_STANDARD_LEAVES)
+        category_share = min(1, n_train / MIN_ROWS_FOR_STANDARD_CATEGORIES)
         seeds = np.random.SeedSequence([self.seed, request.replicate])
         parameters = {
             "learning_rate": self.learning_rate,
             "num_leaves": self.n_leaves,
-            "min_data_in_leaf": max(1, round(leaf_rows)),
+            "min_data_in_leaf": max(1, round(STANDARD_LEAF_ROWS * leaf_share)),
+            "min_data_per_group": max(1, round(STANDARD_GROUP_ROWS * category_share)),
+            "cat_smooth": STANDARD_LEVEL_ROWS * category_share,
             "seed": int(seeds.generate_state(1)[0] >> 1),
             "num_threads": 1,
             "force_col_wise": True,  # Or LightGBM chooses by the clock, and sums in another order.

@@ -157,6 +157,18 @@ class History:
             record.abandoned or not math.isnan(record.score) for record in self._records_of(subset)
         )
 
+    def single_scores(self) -> Floats:
+        """Each column's latest score alone, or NaN if it has none."""
+        scores = np.full(self._n_columns, np.nan)
+        for record in self.records:
+            if record.size == 1 and not record.abandoned:
+                scores[self._columns_of(record)] = record.score
+        return scores
+
+    def has_scored(self, subset: Mask) -> bool:
+        """Whether it was scored to its end at full effort, or failed there."""
+        return any(not each.abandoned and each.effort >= 1 for each in self._records_of(subset))
+
     def score_of(self, subset: Mask) -> float:
         """Its latest score among the most thorough, or NaN if it has none."""
         scored = [record for record in self._records_of(subset) if not math.isnan(record.score)]

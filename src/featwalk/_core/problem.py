@@ -47,6 +47,11 @@ class Advising:
     # wherever a rough score will do.
     proxy_stands_in: bool = False
 
+    @property
+    def objective_fits_model(self) -> bool:
+        """If so, its scores come from held-out rows."""
+        return self.own_model or self.proxy is not None
+
 
 @dataclass(frozen=True)
 class Problem:

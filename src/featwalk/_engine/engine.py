@@ -6,15 +6,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
 from featwalk._core.arrays import Mask
 from featwalk._core.deadline import Deadline
 from featwalk._core.episodes import EpisodeRow, episode_table
 from featwalk._core.history import Columns, History
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Advisor, Filter, Scorer, Steps
-from featwalk._core.trial import Choice, Status, Trial
+from featwalk._core.trial import Choice, Outcome, Status, Trial
 from featwalk._engine.diagnosis import Diagnosis, diagnose
 from featwalk._engine.evaluator import Evaluator, SearchStopped
+from featwalk._engine.last_check import LastCheck
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._models.threads import one_thread
@@ -78,7 +81,7 @@ class Engine:
             # One thread, so that linear algebra sums alike on any number of cores.
             with one_thread():
                 choice = self._drive(search)
-                return self._conclude(choice)
+                return self._conclude(self._checked(choice))
         except KeyboardInterrupt:
             if self._status.best is None and not self._evaluator.failures.any_succeeded:
                 raise
@@ -106,6 +109,24 @@ class Engine:
             if self._status.best is None and not self._history:  # It had only asked for advice.
                 return Choice(self._problem.widest(), stop.reason)
             return Choice(self._status.best, stop.reason)
+
+    def _checked(self, choice: Choice) -> Choice:
+        """Give the answer its last check, as far as the budget and the time allow."""
+        problem = self._problem
+        if self._deadline.passed or not problem.advising.objective_fits_model:
+            return choice
+        answer = Choice(problem.rules.units(self._chosen_columns(choice)), choice.reason)
+        if self._deadline.passed or len(self._history) == problem.max_evals:
+            return answer
+        check = LastCheck(problem, self._history, self._score_constant)
+        checked = self._drive(check.run(answer))
+        return answer if checked.reason == "max_evals" else checked
+
+    def _score_constant(self) -> Outcome:
+        """On the same folds as any subset. It fits no model, and so is no evaluation."""
+        no_columns = np.zeros(len(self._problem.candidates), bool)
+        with warnings.catch_warnings(action="ignore"):  # A metric may be undefined for a constant.
+            return self._objective.score(Trial(no_columns, with_parts=True), Deadline())
 
     def _note_status(self, status: Status) -> None:
         self._status = status

@@ -8,12 +8,13 @@ from featwalk._core.arrays import Mask
 from featwalk._core.episodes import EpisodeRow, episode_row
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
+from featwalk._core.scored import Scored, best_of
 from featwalk._core.trial import Status
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.agent import Agent, robust_deviation
 from featwalk.searches._guided.eliminate import PROGRESS_SHARE
 from featwalk.searches._guided.refine import PROGRESS_BEFORE_REFINING, justifies_dropping
-from featwalk.searches._guided.scoring import BudgetedScorer, Scored, best_of
+from featwalk.searches._guided.scoring import BudgetedScorer
 
 # Evaluations that episodes leave for the round's comparison and the final one.
 RESERVE = settings.N_FINALISTS + 5

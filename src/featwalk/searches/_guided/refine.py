@@ -5,10 +5,11 @@ import numpy as np
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
+from featwalk._core.scored import Scored, best_of
 from featwalk._core.trial import OWN, ImportanceRequest, Status
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.eliminate import forest_effort, ranks_of, rough_effort
-from featwalk.searches._guided.scoring import BudgetedScorer, Scored, best_of
+from featwalk.searches._guided.scoring import BudgetedScorer
 from featwalk.searches._guided.start import is_short
 from featwalk.searches._moves import flipped
 from featwalk.searches._requests import importances_in

@@ -1,57 +1,14 @@
-"""Score subsets within the budget, and tell a real gain from luck."""
+"""Score subsets within the budget."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
-import numpy as np
-
-from featwalk._core.arrays import Floats, Mask
+from featwalk._core.arrays import Mask
 from featwalk._core.problem import Problem, Scale
 from featwalk._core.protocols import Steps
+from featwalk._core.scored import Scored
 from featwalk._core.trial import PROXY, ImportanceRequest, Outcome, Trial
 
 ADVISOR_SCALE = Scale(null=0.0, perfect=1.0)
-
-
-@dataclass(frozen=True)
-class Scored:
-    """A subset with its loss, as a share of the null model's. One that failed has infinite loss."""
-
-    subset: Mask
-    loss: float
-    penalised_loss: float
-    part_losses: Floats  # (part,) As ``Outcome.parts``. Empty unless they were asked for.
-    early_score: float = np.nan
-    abandoned: bool = False
-
-    @property
-    def error(self) -> float:
-        """The standard error of the loss."""
-        return _standard_error(self.part_losses)
-
-    def paired_error(self, other: "Scored") -> float:
-        """The standard error of the difference of the two losses."""
-        if len(self.part_losses) != len(other.part_losses):
-            return 0.0
-        return _standard_error(self.part_losses - other.part_losses)
-
-    def lead_over(self, other: "Scored") -> float:
-        """The saving in penalised loss, in paired standard errors."""
-        if math.isinf(self.penalised_loss):
-            return -math.inf
-        saving = other.penalised_loss - self.penalised_loss
-        return saving / max(self.paired_error(other), 1e-12)
-
-
-def best_of(scored: Sequence[Scored]) -> Scored:
-    """Ties go to the first."""
-    return min(scored, key=lambda each: each.penalised_loss)
-
-
-def _standard_error(values: Floats) -> float:
-    values = values[np.isfinite(values)]
-    return float(values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else 0.0
 
 
 class BudgetedScorer:
@@ -134,18 +91,5 @@ class BudgetedScorer:
         return self.afford(wanted, reserve)
 
     def _scored(self, subsets: list[Mask], outcomes: list[Outcome], scale: Scale) -> list[Scored]:
-        scored = []
-        for subset, outcome in zip(subsets, outcomes, strict=True):
-            loss = math.inf if math.isnan(outcome.score) else float(scale.loss(outcome.score))
-            size = self._problem.rules.size(subset)
-            scored.append(
-                Scored(
-                    subset=subset,
-                    loss=loss,
-                    penalised_loss=float(self._problem.penalised_loss(loss, size)),
-                    part_losses=scale.loss(outcome.parts),
-                    early_score=outcome.early_score,
-                    abandoned=outcome.abandoned,
-                )
-            )
-        return scored
+        pairs = zip(subsets, outcomes, strict=True)
+        return [Scored.of(self._problem, subset, outcome, scale) for subset, outcome in pairs]

@@ -7,6 +7,7 @@ import numpy as np
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
+from featwalk._core.scored import best_of
 from featwalk._core.trial import FOREST, LASSO, OWN, ImportanceRequest, Status
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.eliminate import (
@@ -19,7 +20,7 @@ from featwalk.searches._guided.eliminate import (
     rough_effort,
     round_effort,
 )
-from featwalk.searches._guided.scoring import BudgetedScorer, best_of
+from featwalk.searches._guided.scoring import BudgetedScorer
 from featwalk.searches._guided.size import best_size, smooth
 
 # The smaller sizes that are scored for ``front_`` alone, as shares of the chosen size.

@@ -1,0 +1,208 @@
+"""The last check: set a search's answer against the obvious ones, and mend it if it is behind.
+
+The obvious answers are all the columns, a single column and a constant. Every search ends here, if
+its objective fits a model. Like a search, the check depends only on the outcomes, so it resumes.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.checks import counted
+from featwalk._core.doubts import warn
+from featwalk._core.history import History
+from featwalk._core.problem import Problem
+from featwalk._core.protocols import Steps
+from featwalk._core.scored import Scored, best_of
+from featwalk._core.trial import (
+    CORRELATION,
+    FOREST,
+    Choice,
+    ImportanceRequest,
+    Outcome,
+    Status,
+    Trial,
+)
+
+STAGE = "check"
+PROGRESS = 0.97
+CLEAR_LEAD = 2.0  # In paired standard errors.
+# One wild row can ruin a loss, and its standard error with it. So a rival is also clearly ahead if
+# it saves this share of its own loss, and at least this share of the null model's.
+LARGE_SHARE = 0.05
+MIN_LARGE_SAVING = 0.02
+ROUGH_EFFORT = 0.16  # Of the scores that show which rivals are worth a full one.
+N_SINGLES = 2  # From each of two advisors.
+MAX_SIZE_FOR_DROPS = 30  # In a larger answer, trying each drop would take too long.
+
+
+class LastCheck:
+    """Compares penalised losses, so the user's ``size_penalty`` has its say."""
+
+    def __init__(
+        self, problem: Problem, history: History, score_constant: Callable[[], Outcome]
+    ) -> None:
+        self._problem = problem
+        self._history = history
+        self._score_constant = score_constant
+
+    def run(self, choice: Choice) -> Steps[Choice]:
+        """Return the choice, or a better one in its place."""
+        problem = self._problem
+        subset = choice.subset
+        assert subset is not None
+        yield Status("checking", PROGRESS, subset)
+        no_columns = np.zeros_like(subset)
+        constant = Scored.of(problem, no_columns, self._score_constant(), problem.scale)
+        has_signal = choice.reason != "no_signal"
+
+        rivals = [problem.candidates] if problem.allows(problem.candidates) else []
+        if has_signal:
+            rivals += yield from self._single_columns()
+        rivals = yield from self._promising(subset, _distinct(rivals, subset))
+        if not rivals and (self._plain_loss(subset) < constant.loss or not has_signal):
+            return choice
+        answer, *scored = yield from self._compare([subset, *rivals])
+        # A search that saw no signal is overruled only by clear proof of one.
+        min_lead = 0 if has_signal else CLEAR_LEAD
+        winners = [
+            rival
+            for rival in scored
+            if _is_clearly_ahead(rival, answer) and _loss_lead(rival, constant) > min_lead
+        ]
+        if not winners and not (has_signal and _is_clearly_ahead(constant, answer)):
+            return choice
+
+        mended = yield from self._mend(answer, winners)
+        if not winners and _loss_lead(mended, constant) <= 0:
+            warn(
+                "behind_constant",
+                "On held-out rows the model does worse than a constant, with the selection and "
+                "with every other subset that was checked, so the result is 'no_signal'. A more "
+                "regularised model may find a weak signal.",
+            )
+            return Choice(subset, "no_signal")
+        self._warn_of_change(answer, best_of(winners) if winners else constant, mended)
+        return Choice(mended.subset, choice.reason if has_signal else "finished")
+
+    def _single_columns(self) -> Steps[list[Mask]]:
+        """The smallest allowed subsets around the columns that two advisors rank first."""
+        problem = self._problem
+        rules = problem.rules
+        size = max(problem.min_features, int(rules.required.sum()) + 1)
+        scores = self._history.single_scores()
+        if not np.isnan(scores[problem.candidates]).any():  # Then no advisor need be set up.
+            return [problem.top(scores, size)]
+        subsets = []
+        for advisor in (CORRELATION, FOREST):
+            priority = yield from self._priority(advisor)
+            for _ in range(N_SINGLES):
+                subsets.append(problem.top(priority, size))
+                priority[np.where(rules.required, -np.inf, priority).argmax()] = -np.inf
+        return subsets
+
+    def _promising(self, subset: Mask, rivals: list[Mask]) -> Steps[list[Mask]]:
+        """The rivals that are ahead by their earlier scores, or else by a rough one."""
+        known = [rival for rival in rivals if self._is_scored(rival)]
+        promising = [each for each in known if self._penalised(each) < self._penalised(subset)]
+        others = [rival for rival in rivals if not self._is_scored(rival)]
+        if not others:
+            return promising
+        (answer,) = yield from self._score([subset], ROUGH_EFFORT, cutoff=-math.inf)
+        # A model with no low effort is abandoned after its first folds, if it trails there.
+        cutoff = None if math.isnan(answer.early_score) else answer.early_score
+        scored = yield from self._score(others, ROUGH_EFFORT, cutoff)
+        return promising + [
+            rival.subset
+            for rival in scored
+            if not rival.abandoned and rival.penalised_loss < answer.penalised_loss
+        ]
+
+    def _mend(self, answer: Scored, winners: list[Scored]) -> Steps[Scored]:
+        """The best of the winners, and of what lies between them and the answer."""
+        problem = self._problem
+        best = best_of([answer, *winners])
+        yield Status("checking", PROGRESS, best.subset)
+        priority = yield from self._priority(FOREST)
+        size = int(answer.subset.sum())
+        if best.subset.sum() > size:
+            priority = np.where(answer.subset, np.inf, priority)
+            subsets = [problem.top(priority, size + n) for n in _doubling(best.subset.sum() - size)]
+        else:
+            subsets = [problem.top(priority, n) for n in _doubling(4 * size)]
+            if size <= MAX_SIZE_FOR_DROPS:
+                units = np.arange(len(priority))
+                droppable = problem.rules.movable(answer.subset, adding=False)
+                subsets += [answer.subset & (units != unit) for unit in droppable]
+        subsets = _distinct(subsets, answer.subset)
+        if problem.max_evals is not None:
+            subsets = subsets[: problem.max_evals - len(self._history)]
+        return best_of([best, *(yield from self._compare(subsets))])
+
+    def _priority(self, advisor: str) -> Steps[Floats]:
+        candidates = self._problem.candidates
+        (outcome,) = yield [ImportanceRequest(candidates, advisor, ROUGH_EFFORT)]
+        priority = np.full(len(candidates), -np.inf)
+        priority[candidates] = outcome.importances
+        return priority
+
+    def _score(
+        self, subsets: list[Mask], effort: float, cutoff: float | None
+    ) -> Steps[list[Scored]]:
+        trials = [Trial(each, STAGE, effort, 0, cutoff, effort == 1) for each in subsets]
+        pairs = zip(subsets, (yield trials), strict=True)
+        return [Scored.of(self._problem, *pair, self._problem.scale) for pair in pairs]
+
+    def _compare(self, subsets: list[Mask]) -> Steps[list[Scored]]:
+        """At full effort, with standard errors."""
+        return self._score(subsets, effort=1.0, cutoff=None)
+
+    def _is_scored(self, subset: Mask) -> bool:
+        return self._history.has_scored(self._problem.rules.columns(subset))
+
+    def _plain_loss(self, subset: Mask) -> float:
+        """By its score in the history."""
+        score = self._history.score_of(self._problem.rules.columns(subset))
+        return float(self._problem.loss(score))
+
+    def _penalised(self, subset: Mask) -> float:
+        size = self._problem.rules.size(subset)
+        return float(self._problem.penalised_loss(self._plain_loss(subset), size))
+
+    def _warn_of_change(self, answer: Scored, rival: Scored, mended: Scored) -> None:
+        def size_text(scored: Scored) -> str:
+            return counted(int(self._problem.rules.columns(scored.subset).sum()), "column")
+
+        rival_text = f"a subset of {size_text(rival)}" if rival.subset.any() else "a constant"
+        if (rival.subset == self._problem.candidates).all():
+            rival_text = "all the columns"
+        warn(
+            "selection_replaced",
+            f"The search ended on {size_text(answer)}, which did clearly worse on held-out rows "
+            f"than {rival_text}. A better subset, of {size_text(mended)}, was kept in its place.",
+        )
+
+
+def _is_clearly_ahead(rival: Scored, answer: Scored) -> bool:
+    saving = answer.penalised_loss - rival.penalised_loss
+    if rival.paired_error(answer) and rival.lead_over(answer) > CLEAR_LEAD:
+        return True
+    return saving > max(LARGE_SHARE * rival.loss, MIN_LARGE_SAVING)
+
+
+def _loss_lead(scored: Scored, constant: Scored) -> float:
+    """In paired standard errors, with no size penalty. Infinite if a constant has no score."""
+    return (constant.loss - scored.loss) / max(scored.paired_error(constant), 1e-12)
+
+
+def _distinct(subsets: list[Mask], but: Mask) -> list[Mask]:
+    by_bytes = {subset.tobytes(): subset for subset in subsets}
+    by_bytes.pop(but.tobytes(), None)
+    return list(by_bytes.values())
+
+
+def _doubling(limit: int) -> Indices:
+    """1, 2, 4 and so on, below the limit."""
+    return 2 ** np.arange(math.ceil(math.log2(limit)))

@@ -33,6 +33,10 @@ def squared_loss(model, X, y, **params):
     return by_row.mean() / (2 if predicted.shape[1] == 2 else 1)
 
 
+def squared_scoring(kind):
+    return None if kind == "number" else "neg_brier_score"
+
+
 def target_of(kind):
     X, score = planted(400, 6, 3, classes=False, noise=1)
     cuts = {"two classes": [0], "three classes": [-1, 1]}.get(kind)
@@ -43,9 +47,35 @@ def target_of(kind):
 def test_boosting_scores_as_lightgbm_does(kind):
     X, y = target_of(kind)
     model = LGBMRegressor if kind == "number" else LGBMClassifier
-    # A fold has four fifths of the rows, and so have its least leaves.
-    expected = squared_loss(model(min_child_samples=16, n_jobs=1, verbose=-1), X, y)
-    assert -score_of_all("boosting", X, y) == pytest.approx(expected, rel=1e-4)
+    expected = squared_loss(model(n_jobs=1, verbose=-1), X, y)
+    score = score_of_all("boosting", X, y, scoring=squared_scoring(kind))
+    assert -score == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_short_time_fold_has_lightgbms_own_leaves():
+    X, y = planted(1000, 4, classes=False)
+    fold = [(np.arange(200), np.arange(200, 400))]
+    (ours,) = score_subsets(X, y, [range(4)], objective="boosting", scoring="r2", cv=fold)
+    (theirs,) = cross_val_score(LGBMRegressor(n_jobs=1, verbose=-1), X, y, cv=fold)
+    assert ours == pytest.approx(theirs, rel=1e-3)
+
+
+@pytest.mark.parametrize("n_cells", [1, 240])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_no_data_cells_leave_the_boosters_column_whole(n_cells, form):
+    X, y = planted(400, 2, classes=False)
+    scores = []
+    for code in (-10, -3.4028235e38):
+        X[:n_cells, 0] = code
+        scores.append(score_of_all(Boosting(20), form(X), y))
+    assert scores[1] == pytest.approx(scores[0])
+
+
+@pytest.mark.parametrize(("n_rows", "n_levels"), [(200, 8), (60, 6), (200, 20)])
+def test_the_booster_splits_a_category_on_few_rows(n_rows, n_levels):
+    shop = np.arange(n_rows) % n_levels
+    X = pd.DataFrame({"shop": pd.Categorical([f"s{each}" for each in shop])})
+    assert score_of_all("boosting", X, shop % 2 + 0.5, scoring="r2") > 0.9
 
 
 @pytest.mark.parametrize("kind", ["number", "two classes", "three classes"])
@@ -53,7 +83,8 @@ def test_linear_scores_as_scikit_learn_does(kind):
     X, y = target_of(kind)
     model = Ridge(30) if kind == "number" else LogisticRegression(C=1 / 30, tol=1e-8)
     expected = squared_loss(model, scale(X), y)
-    assert -score_of_all(Linear(30), X * 1e5 + 7, y) == pytest.approx(expected, rel=1e-3)
+    score = score_of_all(Linear(30), X * 1e5 + 7, y, scoring=squared_scoring(kind))
+    assert -score == pytest.approx(expected, rel=1e-3)
 
 
 def test_linear_encodes_categories_and_gaps_as_documented():
@@ -124,7 +155,7 @@ def test_weights_decide_which_rows_count(objective):
 def test_a_class_may_be_absent_from_a_folds_training_rows(objective):
     X, y = planted(200)
     y[:2] = 2
-    assert -0.3 < score_of_all(objective, X, y) < 0
+    assert -0.5 < score_of_all(objective, X, y) < 0  # A constant has -0.74.
 
 
 @both

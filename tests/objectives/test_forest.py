@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from recalibration import recalibrated_log_loss
 from scipy import sparse
 from sklearn import datasets, metrics
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -69,13 +71,13 @@ def test_binary_scores_match_scikit_learn(reference, scoring, expected):
     assert score(X, y, 300, scoring=scoring) == pytest.approx(expected(y, shares), rel=0.025)
 
 
-def test_the_default_is_the_brier_score_at_the_best_leaf_size(reference):
+def test_the_default_is_the_log_loss_at_the_best_leaf_size(reference):
     X, y, _ = reference
     forests = [
         RandomForestClassifier(300, min_samples_leaf=size, oob_score=True, random_state=0)
         for size in (6, 24)
     ]
-    losses = [metrics.brier_score_loss(y, f.fit(X, y).oob_decision_function_) for f in forests]
+    losses = [recalibrated_log_loss(y, f.fit(X, y).oob_decision_function_) for f in forests]
     assert score(X, y, 300) == pytest.approx(-min(losses), rel=0.035)
 
 
@@ -134,10 +136,10 @@ def test_the_few_tree_loss_by_hand():
 def test_few_trees_estimate_the_loss_of_many(classes):
     X, y = planted(1500, 9, 3, classes=classes)
     plain = "neg_brier_score" if classes else "neg_mean_squared_error"
-    many = score(X, y, 600, scoring=plain)
+    many = score(X, y, 600, scoring=None if classes else plain)
     few = np.mean([score(X, y, 14, seed) for seed in range(20)])
-    assert few == pytest.approx(many, rel=0.05)
-    assert score(X, y, 14, scoring=plain) < 1.2 * many
+    assert few == pytest.approx(many, rel=0.17 if classes else 0.05)
+    assert score(X, y, 14, scoring=plain) < 1.2 * score(X, y, 100, scoring=plain)
 
 
 def test_the_default_metric_sees_a_rare_class():
@@ -151,7 +153,7 @@ def test_the_default_metric_sees_a_rare_class():
 def test_no_columns_score_as_the_prior():
     X, y = planted(1000)
     (empty,) = score_subsets(X, y, [[]], random_state=0)
-    assert empty == pytest.approx(-y.mean() * (1 - y.mean()), rel=0.01)
+    assert empty == pytest.approx(-metrics.log_loss(y, np.full(1000, y.mean())), rel=0.01)
 
 
 @pytest.mark.parametrize("side", [0, 1])
@@ -177,15 +179,15 @@ def test_categories_are_learned_at_any_cardinality(n_levels, task):
     levels = rng.integers(n_levels, size=4000)
     effect = rng.permutation(n_levels)[levels]
     y = {"two classes": effect % 2, "five classes": effect % 5, "numbers": effect + 0.5}[task]
-    X = frame(rng.normal(size=(4000, 2))).assign(level=levels.astype(str))
+    X = frame(rng.normal(size=(4000, 2))).assign(level=pd.Categorical(levels))
     assert score(X, y, scoring="r2" if task == "numbers" else "accuracy") > 0.93
 
 
 @pytest.mark.parametrize("classes", [True, False])
 def test_many_levels_win_nothing(classes):
     X, y = planted(2000, 3, 2, classes=classes, noise=1.0)
-    levels = np.random.default_rng(1).integers(1000, size=2000).astype(str)
-    X = frame(X).assign(level=levels)
+    levels = np.random.default_rng(1).integers(1000, size=2000)
+    X = frame(X).assign(level=pd.Categorical(levels))
     weights = importances(X, y)
     assert abs(weights[3]) < 0.03 * weights[:2].min()
     with_number, with_levels = score_subsets(X, y, [[0, 1, 2], [0, 1, 3]], random_state=0)
@@ -281,7 +283,7 @@ def test_a_hopeless_trial_is_abandoned_and_a_fair_one_unchanged(cv):
     X, y = planted()
     scorer = prepared(X, y, cv)[0]
     good, bad = np.arange(8) < 2, np.arange(8) >= 2
-    assert scorer.score(Trial(bad, cutoff=-0.15), Deadline()).abandoned
-    passed = scorer.score(Trial(good, cutoff=-0.15), Deadline())
+    assert scorer.score(Trial(bad, cutoff=-0.5), Deadline()).abandoned
+    passed = scorer.score(Trial(good, cutoff=-0.5), Deadline())
     assert not passed.abandoned
     assert passed.score == scorer.score(Trial(good), Deadline()).score

@@ -73,7 +73,7 @@ def test_the_objective_passes_the_public_check(objective):
 @every_objective
 def test_finds_the_signal_and_repeats_itself_for_any_n_jobs(search, objective):
     X, y = planted(n_columns=6)
-    one = SubsetSelector(objective, search=search, random_state=0).fit(X, y)
+    one = SubsetSelector(objective, search=search, size_penalty=0.08, random_state=0).fit(X, y)
     two = clone(one).set_params(n_jobs=2).fit(X, y)
     assert {0, 1} <= set(kept(one)) < set(range(6))
     assert (kept(one), one.score_) == (kept(two), two.score_)

@@ -28,7 +28,8 @@ def test_returns_exactly_an_xor_pair_despite_a_near_copy(seed):
 @pytest.mark.parametrize("seed", range(2))
 def test_drops_a_noise_column_of_many_categories(seed):
     X, y = planted(2000, 5, noise=1.0, seed=seed)
-    X = frame(X).assign(level=np.random.default_rng(9).integers(1000, size=2000).astype(str))
+    X = frame(X).assign(level=np.random.default_rng(9).integers(1000, size=2000))
+    X = X.astype({"level": "category"})
     assert not SubsetSelector(random_state=seed).fit(X, y).support_[-1]
 
 

@@ -12,6 +12,8 @@ from featwalk._assessment.verdict import NEGLIGIBLE_DEFICIT
 from featwalk._core.arrays import Floats
 from featwalk._core.checks import listing
 from featwalk._core.doubts import Doubt
+from featwalk._core.targets import Target
+from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS, calibrated_losses
 from featwalk._report.data import no_targets
 
 # The chance that any target is called served worse by luck. It is shared among the targets.
@@ -37,7 +39,7 @@ def scores_by_target(nested: NestedCV, results: FoldResults) -> dict[str, Any]:
         rows.append(
             {
                 "name": name,
-                "metric": part.default_metric,
+                "metric": CALIBRATED_LOG_LOSS if _is_calibrated(nested) else part.default_metric,
                 "score": score.mean,
                 "low": low,
                 "high": high,
@@ -59,6 +61,11 @@ def doubts_of_targets(targets: dict[str, Any], verdict: str) -> Iterator[Doubt]:
         )
 
 
+def _is_calibrated(nested: NestedCV) -> bool:
+    """Under any other metric, each target is scored by its squared loss."""
+    return nested.judge.metric_name == CALIBRATED_LOG_LOSS
+
+
 def _key(subset: str, place: int) -> str:
     return f"{subset}:{place}"
 
@@ -77,10 +84,15 @@ def _fold_scores(nested: NestedCV, results: FoldResults, number: int) -> dict[st
     if of_all := results.predictions(ALL_COLUMNS).get(number):
         predictions[ALL_COLUMNS] = of_all[1]
     part_of_row = results.outer.parts(data, number)[rows]
+    weights = data.weights[rows]
+
+    def losses(target: Target, predicted: Floats) -> Floats:
+        if _is_calibrated(nested):
+            return calibrated_losses(target, predicted, rows, weights, part_of_row)
+        return target.row_losses(predicted, rows)
+
     return {
-        _key(subset, place): jackknife_of_mean(
-            -target.row_losses(predicted, rows), data.weights[rows], part_of_row
-        )
+        _key(subset, place): jackknife_of_mean(-losses(target, predicted), weights, part_of_row)
         for subset, joined in predictions.items()
         for place, (target, predicted) in enumerate(
             zip(data.target.parts, data.target.split(joined), strict=True)

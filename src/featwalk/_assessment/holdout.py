@@ -12,10 +12,11 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import ScoringConfig
+from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS, calibrated_losses
 from featwalk._core.task import CONCORDANCE
 from featwalk._engine.workers import interruptibly
 from featwalk._models.base import Fit, FitRequest
-from featwalk._models.predictions import Predictions, null_predictions
+from featwalk._models.predictions import Predictions, null_predictions, pooled_log_losses
 from featwalk._models.threads import one_thread
 from featwalk.objectives._resolve import resolve_objective
 from featwalk.objectives._scorer import ModelScorer
@@ -54,7 +55,11 @@ class HoldoutEvaluator:
     @property
     def quick_metric_name(self) -> str:
         """The metric of `quick_scores`. At low effort only the default one is reliable."""
-        return self.data.target.default_metric if self.scorer.is_noisy else self.metric_name
+        target = self.data.target
+        if not self.scorer.is_noisy or self.metric_name == target.default_metric:
+            return self.metric_name
+        is_calibrated = target.default_scoring == CALIBRATED_LOG_LOSS
+        return CALIBRATED_LOG_LOSS if is_calibrated else target.default_metric
 
     @property
     def perfect_quick_score(self) -> float:
@@ -73,6 +78,12 @@ class HoldoutEvaluator:
         rows = predictions.rows
         if metric.is_default:
             losses = self.data.target.row_losses(holdout.values, rows)
+            return _jackknife_of_losses(losses, predictions, part)
+        if metric.name == CALIBRATED_LOG_LOSS:
+            # No row is scored by a recalibration that has seen it, or any row of its part.
+            losses = calibrated_losses(
+                self.data.target, holdout.values, rows, predictions.weights, part[rows]
+            )
             return _jackknife_of_losses(losses, predictions, part)
         needs_no_model = metric.name in METRICS_OF_PREDICTIONS
         estimator, X = (
@@ -109,7 +120,12 @@ class HoldoutEvaluator:
             predictions = model.fit(FitRequest(subset, fold, effort, paired_size=paired_size)).test
             losses = predictions.losses()
             # A smaller fit may have fewer variants, and one without columns may have just one.
-            return _jackknife_of_losses(losses[min(variant, len(losses) - 1)], predictions, part)
+            variant = min(variant, len(losses) - 1)
+            if self.quick_metric_name == CALIBRATED_LOG_LOSS:
+                # Refits are only set against one another, so one recalibration of each will do.
+                log_losses = pooled_log_losses([predictions], variant)
+                return _jackknife_of_losses(log_losses, predictions, part)
+            return _jackknife_of_losses(losses[variant], predictions, part)
         try:
             return self.scores(self.predict(subset, fold), part)
         except Exception:

@@ -18,8 +18,9 @@ from featwalk._assessment.nested import NestedCV
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted
 from featwalk._core.doubts import Doubt
+from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS
 from featwalk._report.words import (
-    SQUARED_LOSSES,
+    LOSS_NAMES,
     WARNING_PREFIX,
     number_text,
     share_text,
@@ -74,18 +75,20 @@ def _main_clause(verdict: str, nested: NestedCV, results: FoldResults, support: 
         return f"{keep}: unseen rows give {own}, and the model fails with all of them"
     if verdict == "as_good":
         how = "does about as well as"
-    elif nested.judge.metric_name in SQUARED_LOSSES:
+    elif nested.judge.metric_name in LOSS_NAMES:
         saving = 1 - _mean(results, SELECTION) / _mean(results, ALL_COLUMNS)
-        how = f"has {saving:.0%} less squared error than"
+        is_log_loss = nested.judge.metric_name == CALIBRATED_LOG_LOSS
+        loss = LOSS_NAMES[CALIBRATED_LOG_LOSS] if is_log_loss else "squared error"
+        how = f"has {saving:.0%} less {loss} than"
     else:
         how = "does better than"
     return f"{keep}: on unseen rows the selection {how} all of them {comparison}"
 
 
 def _quoted_metric(verdict: str, nested: NestedCV, results: FoldResults) -> _QuotedMetric:
-    """The user's metric; but squared loss means little to most people, so a familiar one for it."""
+    """The user's metric; but a default loss means little to most people, so a familiar one."""
     users_metric = nested.judge.metric_name
-    if users_metric not in SQUARED_LOSSES:
+    if users_metric not in LOSS_NAMES:
         is_negated = users_metric.startswith("neg_")
         as_text = number_text if is_negated else share_text
         name = users_metric if is_negated else shown_as(users_metric).name

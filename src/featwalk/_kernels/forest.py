@@ -1084,6 +1084,15 @@ def add_vote(sums: VoteSums, size_index: int, vote: Mean, eval_rows: Rows) -> No
 
 
 @step
+def rare_share(mean: Mean) -> float:
+    """Return the mean share of a node's classes, leaving out its commonest."""
+    largest = 0.0
+    for value in mean.values:
+        largest = max(largest, value)
+    return (1.0 - largest) / max(len(mean.values) - 1, 1)
+
+
+@step
 def held_out_gain(
     target: EncodedTarget, work: Workspace, child: Mean, parent: Mean, eval_rows: Rows
 ) -> float:
@@ -1142,6 +1151,7 @@ def grow_tree(
     sums: VoteSums,
     work: Workspace,
     search: SplitSearch,
+    min_rare_weight: float,
 ) -> None:
     """Grow one tree, and add its votes and importances to ``sums``."""
     root, draw_weight = draw_bootstrap(target, plan, work)
@@ -1152,6 +1162,7 @@ def grow_tree(
 
     for position in range(len(plan.subset)):
         search.column_order[position] = position
+    root_share = 0.0
     n_waiting = push_root(target, work, root)
     while n_waiting:
         n_waiting -= 1
@@ -1172,9 +1183,18 @@ def grow_tree(
                 values = work.projected
             summary = summarise_numbers(values, work, search, drawn_rows)
         mean = Mean(work.node_outputs[: summary.n_outputs], work.node_mean[: summary.n_outputs])
-        if len(sums.importance) and parent.position >= 0:
-            gain = held_out_gain(target, work, mean, parent_mean, eval_rows)
-            sums.importance[parent.position] += gain
+        if parent.position < 0:
+            root_share = rare_share(mean)
+        elif len(sums.importance):
+            credit = 1.0
+            if min_rare_weight:
+                # As in the log loss, a change of probability counts for less where that is high.
+                share = rare_share(parent_mean)
+                has_enough = parent.weight * share >= min_rare_weight * draw_weight
+                credit = root_share / max(share, root_share) if has_enough and root_share else 0.0
+            if credit:
+                gain = held_out_gain(target, work, mean, parent_mean, eval_rows)
+                sums.importance[parent.position] += credit * gain
 
         position = NO_POSITION
         cut = Cut(NO_GAIN, 0, MISSING_RIGHT)
@@ -1208,15 +1228,17 @@ def grow_trees(
     sums: VoteSums,
     work: Workspace,
     search: SplitSearch,
+    min_rare_weight: float,
     first_tree: int,
     end_tree: int,
 ) -> None:
     """Add the trees numbered from ``first_tree`` to ``end_tree - 1`` to ``sums``.
 
     A tree's random numbers follow from the seed and its own number, so a forest is the same
-    however it is divided among calls.
+    however it is divided among calls. A split adds to the importances only if its node's
+    `rare_share` amounts to ``min_rare_weight`` rows.
     """
     for tree in range(first_tree, end_tree):
         # A large odd multiplier sets the trees' random streams far apart.
         work.random_state[0] = plan.seed + unsigned(tree) * unsigned(0xD1342543DE82EF95)
-        grow_tree(columns, target, plan, sums, work, search)
+        grow_tree(columns, target, plan, sums, work, search, min_rare_weight)

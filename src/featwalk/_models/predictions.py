@@ -1,6 +1,7 @@
 """A model's predictions of some rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import Fold
 from featwalk._core.targets import Target
+from featwalk._core.targets.calibration import calibrated_losses
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,20 @@ class Predictions(ABC):
     def values(self, variant: int = 0) -> Floats:
         """As (row, output)."""
 
+    def probabilities(self, variant: int = 0) -> tuple[Floats, Floats]:
+        """The `values` of classes, as their logarithm is best taken, and each row's variance.
+
+        That is the squared loss which the model's own randomness adds.
+        """
+        return self.values(variant), np.zeros(len(self.rows))
+
     def losses(self) -> Floats:
-        """Under the target's default metric, as (variant, row)."""
+        """The target's squared losses, as (variant, row)."""
         return self.target.row_losses(self.values(), self.rows)[None]
 
-    def best_variant(self) -> int:
-        return int(weighted_mean(self.losses(), self.weights).argmin())
+    def variant_losses(self) -> Floats:
+        """As `losses`, but those by which a variant is best chosen."""
+        return self.losses()
 
     def scorer_arguments(self, variant: int = 0) -> tuple[Any, Any]:
         """The estimator and the X with which a scikit-learn scorer scores these predictions."""
@@ -42,6 +52,12 @@ class ArrayPredictions(Predictions):
     """Predictions that are already made."""
 
     by_variant: Floats  # (variant, row, output)
+
+    @classmethod
+    def of(cls, other: Predictions) -> "ArrayPredictions":
+        """Its first variant, predicted once and for all."""
+        values = other.values()[None]
+        return cls(other.target, other.rows, other.weights, other.is_resampled, values)
 
     def values(self, variant: int = 0) -> Floats:
         return np.asarray(self.by_variant[variant])
@@ -60,6 +76,28 @@ def null_predictions(data: Dataset, fold: Fold) -> ArrayPredictions:
         weights=weights[fold.test],
         is_resampled=False,
         by_variant=np.tile(prediction, (1, len(fold.test), 1)),
+    )
+
+
+def best_variant(folds: Sequence[Predictions]) -> int:
+    """The variant of least loss over all the folds."""
+    weights = np.concatenate([fold.weights for fold in folds])
+    losses = np.hstack([fold.variant_losses() for fold in folds])
+    return int(weighted_mean(losses, weights).argmin())
+
+
+def pooled_log_losses(folds: Sequence[Predictions], variant: int) -> Floats:
+    """Each row's calibrated log loss, with one recalibration for all the folds.
+
+    For a forest it is an estimate of the loss that many more trees would have.
+    """
+    by_fold = [fold.probabilities(variant) for fold in folds]
+    return calibrated_losses(
+        folds[0].target,
+        np.vstack([probabilities for probabilities, _ in by_fold]),
+        np.concatenate([fold.rows for fold in folds]),
+        np.concatenate([fold.weights for fold in folds]),
+        variances=np.concatenate([variances for _, variances in by_fold]),
     )
 
 

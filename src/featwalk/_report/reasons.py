@@ -7,7 +7,7 @@ import numpy as np
 
 from featwalk._core.arrays import Indices
 from featwalk._report.data import AssessmentData
-from featwalk._report.words import SQUARED_LOSSES, number_text, shown_as
+from featwalk._report.words import LOSS_NAMES, number_text, shown_as
 
 MAX_STAND_INS = 3  # Named for one column. The rest are counted.
 FULLY_REDUNDANT = 0.7  # The likeness below which a column is only "partly" redundant.
@@ -88,7 +88,7 @@ def reasons(assessment: AssessmentData) -> list[Reason]:
 def removal_metric(assessment: AssessmentData) -> str:
     """The name of the metric in which a removal's change is given."""
     metric = assessment._details.evidence_metric
-    return SQUARED_LOSSES.get(metric, shown_as(metric).name)
+    return LOSS_NAMES.get(metric, shown_as(metric).name)
 
 
 def _display_order(assessment: AssessmentData, counts: Indices) -> Indices:

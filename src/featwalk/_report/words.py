@@ -8,7 +8,9 @@ import numpy as np
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted
 
-SQUARED_LOSSES = {
+# The losses that featwalk scores by unless told otherwise, or did in a stored result.
+LOSS_NAMES = {
+    "neg_calibrated_log_loss": "calibrated log loss",
     "neg_brier_score": "Brier loss",
     "neg_mean_squared_error": "MSE",
     "neg_scaled_squared_error": "scaled MSE",
@@ -87,7 +89,7 @@ def shown_as(metric: str) -> Shown:
         return Shown("RMSE", sign=-1, takes_root=True)
     if metric.startswith("neg_"):
         plain_name = metric.removeprefix("neg_").replace("_", " ")
-        return Shown(SQUARED_LOSSES.get(metric, plain_name), sign=-1)
+        return Shown(LOSS_NAMES.get(metric, plain_name), sign=-1)
     return Shown("concordance" if metric == "concordance_index" else metric)
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from featwalk._core.deadline import Deadline
 from featwalk._core.folds import Fold
+from featwalk._core.targets.calibration import calibrated_losses
 from featwalk._core.trial import ImportanceRequest, Outcome, Trial
 from featwalk._models.base import NO_ROWS, Fit, FitRequest, Model
 from featwalk._models.forest.model import ForestModel
 from featwalk._models.linear.lasso import lasso_importances
 from featwalk._models.linear.model import LinearModel
-from featwalk._models.predictions import Predictions, weighted_mean
+from featwalk._models.predictions import Predictions, pooled_log_losses, weighted_mean
 from featwalk._models.threads import one_thread
 from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
 from featwalk.objectives._fold_scores import MeanOfFolds, PooledFolds
@@ -29,7 +30,8 @@ class ModelAdvisor:
     folds: list[Fold]
     n_rows: int
     null_loss: float
-    # If given, the loss is under its metric, and not under the target's default one.
+    is_calibrated: bool = False  # Whether the loss is the calibrated log loss, or the squared one.
+    # If given, the loss is under its metric instead.
     scorer: ModelScorer | None = None
 
     @property
@@ -62,8 +64,13 @@ class ModelAdvisor:
     def _share_removed(self, fit: Fit, predictions: Predictions) -> float:
         target = predictions.target
         null_prediction = target.null_prediction(fit.train_rows, fit.train_weights)
-        null_losses = target.row_losses(null_prediction, predictions.rows)
-        removed = null_losses - predictions.losses()[fit.variant]
+        rows = predictions.rows
+        if self.is_calibrated and len(rows):
+            constant = np.tile(null_prediction, (len(rows), 1))
+            null_losses = calibrated_losses(target, constant, rows, predictions.weights)
+            removed = null_losses - pooled_log_losses([predictions], fit.variant)
+        else:
+            removed = target.row_losses(null_prediction, rows) - predictions.losses()[fit.variant]
         return float(weighted_mean(removed, predictions.weights)) / self.null_loss
 
     def fit_request(self, request: ImportanceRequest, deadline: Deadline) -> FitRequest:

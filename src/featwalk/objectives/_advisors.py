@@ -6,6 +6,8 @@ from functools import cached_property
 from featwalk._core.dataset import Dataset
 from featwalk._core.problem import Advising
 from featwalk._core.protocols import Advisor, Scorer, ScoringConfig
+from featwalk._core.targets.base import ALL_ROWS
+from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS, null_log_loss
 from featwalk._core.trial import CORRELATION, FOREST, LASSO, OWN, PROXY
 from featwalk._models.base import Model
 from featwalk._models.forest.model import ForestModel
@@ -20,10 +22,10 @@ from featwalk.objectives._scorer import ModelScorer
 
 # A metric may be undefined, or mostly noise, on a fold with fewer test rows than this.
 MIN_ROWS_FOR_METRIC = 10
-# Prefixes of the metrics that prefer about the same subsets as the squared loss does. A search on
-# the forest is guided by that loss in their place. They see only its full-depth trees, whose
+# Prefixes of the metrics that prefer about the same subsets as the default score does. A search on
+# the forest is guided by that score in their place. They see only its full-depth trees, whose
 # variance a noise column lowers, so they would favour such a column.
-FOLLOW_SQUARED_LOSS = (
+FOLLOW_DEFAULT_SCORE = (
     "accuracy",
     "average_precision",
     "concordance_index",
@@ -59,9 +61,10 @@ class Advisors:
         model = self._scorer.model
         if isinstance(model, ForestModel):
             metric = self._scorer.metric
-            stands_in = not metric.is_default and metric.name.startswith(FOLLOW_SQUARED_LOSS)
+            is_default = metric.is_default or metric.name == CALIBRATED_LOG_LOSS
+            stands_in = not is_default and metric.name.startswith(FOLLOW_DEFAULT_SCORE)
             return Advising(
-                forest_is_objective=metric.is_default or stands_in,
+                forest_is_objective=is_default or stands_in,
                 proxy=FOREST,
                 proxy_stands_in=stands_in,
             )
@@ -102,6 +105,9 @@ class Advisors:
             return self._own_advisor(self._scorer)
         if name == PROXY and self._model is not None:
             model = self._forest_model if self.advising.proxy == FOREST else self._model
+            if self._is_calibrated:
+                config = replace(self._config, scoring=CALIBRATED_LOG_LOSS)
+                return ProxyAdvisor(ModelScorer.of(model, self._data, config))
             return ProxyAdvisor(ModelScorer.by_loss(model, self._data, self._config))
         raise ValueError(f"This run has no advisor called {name!r}.")
 
@@ -112,13 +118,31 @@ class Advisors:
             len(fold.test) >= MIN_ROWS_FOR_METRIC and not target.is_constant(fold.test)
             for fold in self._config.folds
         )
-        if suits_metric and not scorer.metric.is_default:
+        is_default = scorer.metric.is_default or scorer.metric.name == CALIBRATED_LOG_LOSS
+        if suits_metric and not is_default:
             return replace(advisor, scorer=scorer)
         return advisor
 
     def _advisor_of(self, model: Model) -> ModelAdvisor:
-        null_loss = self._data.target.null_loss(self._data.weights)
-        return ModelAdvisor(model, self._config.folds, self._data.n_rows, null_loss)
+        target = self._data.target
+        weights = self._data.weights
+        folds = self._config.folds
+        # A fold is recalibrated on its own test rows, which takes a few, and two classes.
+        n_suited = sum(
+            len(fold.test) >= MIN_ROWS_FOR_METRIC and not target.is_constant(fold.test)
+            for fold in folds
+        )
+        if self._is_calibrated and 2 * n_suited > len(folds):
+            null_loss = null_log_loss(target, ALL_ROWS, weights)
+            return ModelAdvisor(model, folds, len(weights), null_loss, is_calibrated=True)
+        return ModelAdvisor(model, folds, len(weights), target.null_loss(weights))
+
+    @cached_property
+    def _is_calibrated(self) -> bool:
+        """Whether advice is by the calibrated log loss: for classes, unless Brier is asked for."""
+        target = self._data.target
+        is_brier = self._config.scoring == target.default_metric
+        return target.default_scoring == CALIBRATED_LOG_LOSS and not is_brier
 
     @cached_property
     def _forest_model(self) -> ForestModel:

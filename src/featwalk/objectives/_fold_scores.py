@@ -10,8 +10,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from featwalk._core.arrays import Floats, Indices
+from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS
 from featwalk._models.metrics import Metric
-from featwalk._models.predictions import Predictions, weighted_mean
+from featwalk._models.predictions import (
+    ArrayPredictions,
+    Predictions,
+    best_variant,
+    pooled_log_losses,
+    weighted_mean,
+)
 
 # Parts of a single fold. A metric such as AUC needs more rows in each than a mean of losses does.
 N_PARTS_OF_LOSSES = 20
@@ -33,12 +40,19 @@ class FoldScores(Protocol):
 
 @dataclass
 class MeanOfFolds:
-    """Scores each fold by itself, as scikit-learn's cross-validation does."""
+    """Scores each fold by itself, as scikit-learn's cross-validation does.
+
+    The calibrated log loss is pooled even so, since one fold may be too small to recalibrate.
+    """
 
     metric: Metric
     scores: list[float] = field(default_factory=list)
+    pooled: list[Predictions] = field(default_factory=list)
 
     def add(self, predictions: Predictions) -> None:
+        if self.metric.name == CALIBRATED_LOG_LOSS:
+            self.pooled.append(ArrayPredictions.of(predictions))
+            return
         if self.metric.is_default:
             score = -float(weighted_mean(predictions.losses()[0], predictions.weights))
         else:
@@ -47,6 +61,8 @@ class MeanOfFolds:
         self.scores.append(score if np.isfinite(score) else np.nan)
 
     def score(self, with_parts: bool = False) -> Score:
+        if self.pooled:
+            return PooledFolds(self.metric, self.pooled).score(with_parts)
         return Score(float(np.mean(self.scores)), np.array(self.scores))
 
 
@@ -65,23 +81,23 @@ class PooledFolds:
         if not len(rows):
             return Score(np.nan, np.empty(0))
         weights = np.concatenate([fold.weights for fold in self.folds])
-        if self.metric.is_default:
+        if self.metric.is_default or self.metric.name == CALIBRATED_LOG_LOSS:
             return self._by_losses(rows, weights, with_parts)
         return self._by_scorer(rows, weights, with_parts)
 
     def _by_losses(self, rows: Indices, weights: Floats, with_parts: bool) -> Score:
         """Minus the mean loss of the model's best variant."""
-        losses = np.hstack([fold.losses() for fold in self.folds])
-        scores = -losses[weighted_mean(losses, weights).argmin()]
+        if self.metric.is_default:
+            losses = np.hstack([fold.losses() for fold in self.folds])
+            scores = -losses[weighted_mean(losses, weights).argmin()]
+        else:
+            scores = -pooled_log_losses(self.folds, best_variant(self.folds))
         parts = self._parts(rows, N_PARTS_OF_LOSSES) if with_parts else []
         part_scores = [weighted_mean(scores[part], weights[part]) for part in parts]
         return Score(float(weighted_mean(scores, weights)), np.array(part_scores))
 
     def _by_scorer(self, rows: Indices, weights: Floats, with_parts: bool) -> Score:
-        variant = 0
-        if self.metric.uses_variants:
-            losses = np.hstack([fold.losses() for fold in self.folds])
-            variant = int(weighted_mean(losses, weights).argmin())
+        variant = best_variant(self.folds) if self.metric.uses_variants else 0
         values = np.vstack([fold.values(variant) for fold in self.folds])
         is_resampled = any(fold.is_resampled for fold in self.folds)
 

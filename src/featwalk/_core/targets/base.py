@@ -118,7 +118,7 @@ class Target(ABC):
 
     @abstractmethod
     def row_losses(self, predictions: Floats, rows: Rows = ALL_ROWS) -> Floats:
-        """Each row's loss under the default metric. One prediction may stand for all rows."""
+        """Each row's squared loss. One prediction may stand for all rows."""
 
     def null_loss(self, weights: Floats) -> float:
         """The mean loss of the null model on all the rows."""

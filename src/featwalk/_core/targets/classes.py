@@ -1,10 +1,12 @@
 """The target of a classification."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
@@ -12,6 +14,11 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError, listing
 from featwalk._core.doubts import warn
 from featwalk._core.targets.base import ALL_ROWS, DirectMetric, Rows, Target
+from featwalk._core.targets.calibration import (
+    CALIBRATED_LOG_LOSS,
+    CalibratedScorer,
+    calibrated_score,
+)
 from featwalk._core.task import CLASSIFICATION, MAX_WHOLE_NUMBER_CLASSES
 
 MAX_CLASSES = 1000
@@ -44,13 +51,18 @@ _MULTICLASS_COUNTERPART = {
 
 @dataclass(frozen=True)
 class Classes(Target):
-    """A prediction is a probability for each class, and its loss is the Brier score."""
+    """A prediction is a probability for each class.
+
+    Its row loss is the Brier score, by which the forest grows. Subsets are scored by the
+    calibrated log loss.
+    """
 
     classes: NDArray[Any]  # The distinct labels, sorted.
     codes: Indices  # Each row's place in ``classes``.
 
     task = CLASSIFICATION
     default_metric = "neg_brier_score"
+    default_scoring = CALIBRATED_LOG_LOSS
     plain_metric = "accuracy"
     is_categorical = True
 
@@ -74,6 +86,10 @@ class Classes(Target):
 
     def take(self, rows: Indices) -> Self:
         return replace(self, y=self.y[rows], codes=self.codes[rows])
+
+    def with_labels(self, y: NDArray[Any]) -> Self:
+        """The target of other rows, whose labels are all among these classes."""
+        return replace(self, y=y, codes=np.searchsorted(self.classes, y))
 
     @property
     def n_outputs(self) -> int:
@@ -114,6 +130,8 @@ class Classes(Target):
 
     def scorer(self, name: str) -> Any:
         """Among two classes without a 1, the later one is positive."""
+        if name == CALIBRATED_LOG_LOSS:
+            return CalibratedScorer(self)
         labels = self.classes.tolist()
         if len(labels) == 2 and name in _NEED_POSITIVE_LABEL:
             function, options = _NEED_POSITIVE_LABEL[name]
@@ -128,20 +146,27 @@ class Classes(Target):
 
     def direct_metric(self, name: str) -> DirectMetric | None:
         """scikit-learn's checks of its input take longer than a small forest does to grow."""
+        if name == CALIBRATED_LOG_LOSS:
+            return partial(calibrated_score, self)
         return self._accuracy if name == "accuracy" else None
 
     def _accuracy(self, predictions: Floats, rows: Indices, weights: Floats | None) -> float:
         return float(np.average(predictions.argmax(axis=1) == self.codes[rows], weights=weights))
 
     def fallback_metric(self, estimator: Any) -> str | None:
-        return None if hasattr(estimator, "predict_proba") else "balanced_accuracy"
+        is_graded = hasattr(estimator, "predict_proba") or has_class_margins(estimator, self)
+        return None if is_graded else "balanced_accuracy"
 
     def predictions_of(self, estimator: Any, X: Any) -> Floats:
         """A class that the estimator never saw gets a probability of zero."""
-        if not hasattr(estimator, "predict_proba"):
+        if hasattr(estimator, "predict_proba"):
+            probabilities = estimator.predict_proba(X)
+        elif has_class_margins(estimator, self):
+            probabilities = margins_as_probabilities(estimator.decision_function(X))
+        else:
             return np.asarray(np.reshape(estimator.predict(X), (-1, 1)) == self.classes, float)
         same_class = np.asarray(estimator.classes_)[:, None] == self.classes
-        return np.asarray(estimator.predict_proba(X) @ same_class, float)
+        return np.asarray(probabilities @ same_class, float)
 
     def passthrough_estimator(self) -> Any:
         return PassthroughClassifier(self.classes)
@@ -158,6 +183,23 @@ class PassthroughClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def predict(self, probabilities: Floats) -> NDArray[Any]:
         return np.asarray(self.classes_[probabilities.argmax(axis=1)])
+
+
+def has_class_margins(estimator: Any, target: Target) -> bool:
+    """Whether its ``decision_function`` speaks of each class, and not of each pair of classes."""
+    if not hasattr(estimator, "decision_function"):
+        return False
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    shapes = [value for key, value in settings.items() if key.endswith("decision_function_shape")]
+    return target.n_outputs == 2 or "ovo" not in shapes
+
+
+def margins_as_probabilities(margins: Any) -> Floats:
+    """Uncalibrated, but in the order of the margins. Large ones are damped, or they would tie."""
+    logits = np.arcsinh(np.asarray(margins, float).reshape(len(margins), -1))
+    if logits.shape[1] == 1:
+        logits = np.hstack([np.zeros_like(logits), logits])
+    return np.asarray(softmax(logits, axis=1))
 
 
 def brier_factor(n_classes: int) -> float:

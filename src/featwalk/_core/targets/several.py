@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +11,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from featwalk._core.arrays import Floats, Indices
-from featwalk._core.targets.base import ALL_ROWS, Rows, Target
-from featwalk._core.targets.classes import Classes
+from featwalk._core.targets.base import ALL_ROWS, DirectMetric, Rows, Target
+from featwalk._core.targets.calibration import (
+    CALIBRATED_LOG_LOSS,
+    CalibratedScorer,
+    calibrated_score,
+)
+from featwalk._core.targets.classes import Classes, margins_as_probabilities
 from featwalk._core.task import CLASSIFICATION, REGRESSION
 
 
@@ -159,10 +164,11 @@ class SeveralNumbers(Several):
 
 @dataclass(frozen=True)
 class SeveralLabels(Several):
-    """The loss is the mean Brier score. Scaled to its variance, a rare label's noise would rule."""
+    """A loss is the plain mean of the labels' own. Scaled, a rare label's noise would rule."""
 
     task = CLASSIFICATION
     default_metric = "neg_brier_score"
+    default_scoring = CALIBRATED_LOG_LOSS
     plain_metric = "neg_brier_score"
 
     @staticmethod
@@ -189,9 +195,23 @@ class SeveralLabels(Several):
     def classes(self) -> list[NDArray[Any]]:
         return [part.classes for part in self.parts if isinstance(part, Classes)]
 
+    def with_labels(self, y: NDArray[Any]) -> Self:
+        """The target of other rows, whose labels are all among these classes."""
+        parts = [part for part in self.parts if isinstance(part, Classes)]
+        return replace(self, y=y, own_parts=tuple(map(Classes.with_labels, parts, y.T)))
+
+    def scorer(self, name: str) -> Any:
+        return CalibratedScorer(self) if name == CALIBRATED_LOG_LOSS else super().scorer(name)
+
+    def direct_metric(self, name: str) -> DirectMetric | None:
+        return partial(calibrated_score, self) if name == CALIBRATED_LOG_LOSS else None
+
     def predictions_of(self, estimator: Any, X: Any) -> Floats:
         """scikit-learn gives a table of probabilities for each label, or one column for each."""
         if not hasattr(estimator, "predict_proba"):
+            if hasattr(estimator, "decision_function") and self.n_outputs == len(self.parts):
+                margins = np.asarray(estimator.decision_function(X))
+                return self.join([margins_as_probabilities(each) for each in margins.T])
             predicted = np.hsplit(np.asarray(estimator.predict(X)), len(self.parts))
             pairs = zip(predicted, self.classes, strict=True)
             return self.join([np.asarray(labels == classes, float) for labels, classes in pairs])

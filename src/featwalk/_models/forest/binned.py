@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.stats import rankdata
@@ -15,6 +16,8 @@ from featwalk._stats.binning import bin_table
 
 # Predictions move this share of the way to the mean, since Poisson deviance refuses a zero.
 SHRINKAGE = 1e-9
+# Classes are *rare* if those outside the commonest have, on average, under this share of the rows.
+RARE_SHARE = 0.125
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,17 @@ class BinnedData:
         standardised = (y - mean) / deviation
         target = target._replace(value=standardised, rank=_scaled_ranks(standardised[:, None]))
         return cls(columns, target, mean, deviation)
+
+    @cached_property
+    def rows_per_rare_class(self) -> float:
+        """The mean number of rows in a class other than the commonest."""
+        counts = np.bincount(self.target.label)
+        return float(counts.sum() - counts.max()) / max(self.target.n_classes - 1, 1)
+
+    @property
+    def has_rare_classes(self) -> bool:
+        n_rows = len(self.target.label)
+        return bool(self.target.n_classes) and 0 < self.rows_per_rare_class < RARE_SHARE * n_rows
 
     @property
     def loss_unit(self) -> float:

@@ -4,13 +4,20 @@ import math
 
 import numpy as np
 
-from featwalk._core.arrays import Indices
+from featwalk._core.arrays import Floats, Indices
 from featwalk._kernels.layout import ForestPlan, SplitSearch, VoteSums, Workspace, count_outputs
 from featwalk._models.base import NO_ROWS, FitRequest
 from featwalk._models.forest.binned import BinnedData
 
 # The forest's variants: the fewest rows of a node that may vote. 0 is full depth.
 LEAF_SIZES = np.array([0.0, 6.0, 24.0, 96.0])
+# Where classes are rare, the largest leaves grow until they hold this many rows of one on average,
+# or this share of all the rows.
+RARE_ROWS_PER_LEAF = 6
+MAX_LEAF_SHARE = 1 / 16
+# A split adds to the importances only if its node has this many rows of each rare class, on
+# average. Splits that chase one or two such rows would drown the others in noise.
+RARE_ROWS_FOR_IMPORTANCE = 8
 # Rows times columns drawn at a node, between two looks at the clock: about a tenth of a second.
 WORK_PER_CALL = 2_000_000
 MAX_PAIRED_SIZE = 120  # In columns. A paired draw looks at them all, which beyond this is slow.
@@ -25,7 +32,7 @@ class GrowingForest:
         self._data = data
         self._deadline = request.deadline
         self._columns = np.flatnonzero(request.subset).astype(np.uint32)
-        leaf_sizes = LEAF_SIZES if request.with_variants else LEAF_SIZES[:1]
+        leaf_sizes = _leaf_sizes(data) if request.with_variants else LEAF_SIZES[:1]
         self._leaf_sizes = np.maximum(leaf_sizes, min_node_rows)
         seeds = np.random.SeedSequence([seed, request.replicate])
         self._seed = seeds.generate_state(1, np.uint64)[0]
@@ -36,6 +43,7 @@ class GrowingForest:
         self._paired_share = 0.0  # See ``FitRequest.paired_size`` and ``ForestPlan.paired_share``.
         if (size := request.paired_size) and size <= MAX_PAIRED_SIZE:
             self._paired_share = n_candidates(size, data.has_labels) / size
+        self._min_rare_weight = _min_rare_weight(data) if request.with_importances else 0.0
         self.n_trees = 0
         self.sums = VoteSums(
             n_votes=np.zeros(n_rows, np.int32),
@@ -81,9 +89,37 @@ class GrowingForest:
                 return
             last = min(end, self.n_trees + trees_per_call)
             grow_trees(
-                columns, target, plan, self.sums, self._workspace, self._search, self.n_trees, last
+                columns,
+                target,
+                plan,
+                self.sums,
+                self._workspace,
+                self._search,
+                self._min_rare_weight,
+                self.n_trees,
+                last,
             )
             self.n_trees = last
+
+
+def _leaf_sizes(data: BinnedData) -> Floats:
+    if not data.has_rare_classes:
+        return LEAF_SIZES
+    share = min(RARE_ROWS_PER_LEAF / data.rows_per_rare_class, MAX_LEAF_SHARE)
+    largest = share * len(data.target.label)
+    if largest <= LEAF_SIZES[-1]:
+        return LEAF_SIZES
+    return np.append(0.0, np.geomspace(LEAF_SIZES[1], largest, len(LEAF_SIZES) - 1))
+
+
+def _min_rare_weight(data: BinnedData) -> float:
+    """What each rare class must weigh in a node for its split to count, in rows of mean weight."""
+    if not data.has_rare_classes:
+        return 0.0
+    target = data.target
+    is_rare = target.label != np.bincount(target.label).argmax()
+    n_rows = min(RARE_ROWS_FOR_IMPORTANCE, data.rows_per_rare_class / 4)
+    return float(n_rows * target.weight[is_rare].mean() / target.weight.mean())
 
 
 def n_candidates(n_columns: int, has_classes: bool) -> float:

@@ -16,6 +16,7 @@ from featwalk._models.forest.correlations import squared_correlations
 from featwalk._models.forest.growing import GrowingForest
 from featwalk._models.forest.sampling import Sample, sample_for
 from featwalk._models.forest.votes import Votes
+from featwalk._models.predictions import best_variant
 from featwalk._models.sampling import MAX_ROWS, RowSampler
 
 STANDARD_TREES = 100
@@ -104,7 +105,7 @@ class ForestModel(OutOfBagModel):
             test=self._votes(forest, sample, test, request),
             train_rows=sample.in_table(train),
             train_weights=sample.data.target.weight[train],
-            variant=out_of_bag.best_variant() if out_of_bag else 0,
+            variant=best_variant([out_of_bag]) if out_of_bag else 0,
             importances=self._importances(forest, sample) if request.with_importances else None,
             out_of_bag=out_of_bag,
             is_complete=is_complete,

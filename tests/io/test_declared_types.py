@@ -48,6 +48,8 @@ def test_arff_declares_the_kind_of_target(read):
     arff = "@relation r\n@attribute a real\n@attribute y {}\n@data\n1.5,0\n2.5,1\n"
     assert read(arff.format("{0,1}")).has_labels
     assert not read(arff.format("numeric")).has_quantities  # Two values are yes and no.
+    mixed = "@relation r\n@attribute x real\n@attribute a real\n@attribute y {0,1}\n@data\n.5,2,1"
+    assert not read(mixed, more_targets=["a"]).has_labels
 
 
 @pytest.mark.parametrize(

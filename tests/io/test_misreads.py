@@ -198,3 +198,7 @@ def test_a_column_may_mix_its_spellings_of_dates_but_not_their_orders(read):
         read(one_column("01/02/2014", "2/1/14"))
     with pytest.warns(UserWarning, match="no one spelling fits"):
         read(one_column("27/07/2014", "7/27/13"))
+
+
+def test_zero_bytes_that_pad_a_cell_do_not_make_the_file_binary(read):
+    assert read(one_column("red\0", "red", "blue")).table.column(0).tolist() == [1, 1, 0]

@@ -1,6 +1,7 @@
 """A workbook is read as a spreadsheet program shows it."""
 
 import io
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,16 @@ def test_an_error_cell_is_named(read):
     assert read(content, ignore=["a"]).table.names == ["b"]
     with pytest.raises(InputError, match="'y', line 4: '#DIV/0!'"):
         read(workbook(ROWS, C4="#DIV/0!"))
+
+
+@pytest.mark.parametrize("formula", [b"<f>1/0</f>", b'<f t="shared" si="0"/>'])
+def test_the_error_of_a_formula_is_named_too(read, formula):
+    source = zipfile.ZipFile(io.BytesIO(workbook(ROWS, A3="#DIV/0!")))
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as copy:
+        for part in source.namelist():
+            copy.writestr(part, source.read(part).replace(b"<v>#", formula + b"<v>#"))
+    with pytest.raises(InputError, match="'a', line 3: '#DIV/0!'"):
+        read(content.getvalue())
 
 
 def test_a_hidden_sheet_is_read_only_by_its_name(read):

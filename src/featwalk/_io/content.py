@@ -168,5 +168,5 @@ def _detect_encoding(lines: bytes) -> str:
 
 
 def _is_ascii(piece: bytes) -> bool:
-    """Zero bytes are no text in ASCII, but they fill UTF-16."""
-    return piece.isascii() and b"\0" not in piece
+    """A few zero bytes only pad some cells, but in UTF-16 they are half of all."""
+    return piece.isascii() and (b"\0" not in piece or piece.count(0) < len(piece) / 4)

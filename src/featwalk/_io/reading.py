@@ -66,7 +66,8 @@ def read_file(file: File, roles: Roles) -> Reading:
         times=special.get(roles.time or ""),
         by=special.get(roles.by or ""),
         roles=roles,
-        has_labels=any(name in (*roles.categorical, *picked.categorical) for name in roles.targets),
+        has_labels=any(name in roles.categorical for name in roles.targets)
+        or all(name in picked.categorical for name in roles.targets),
         has_quantities=roles.event is None
         and all(name in picked.numeric for name in roles.targets)
         and any(len(set(special[name].tolist())) > 2 for name in roles.targets),

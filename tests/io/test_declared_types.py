@@ -40,7 +40,7 @@ def test_ordered_categories_keep_their_order(read):
 def test_dates_that_are_stored_as_categories_still_order_the_rows(read):
     days = pd.Categorical(["1 Mar 2024", "2 Jan 2024", "3 Feb 2024"])
     table = pd.DataFrame({"t": days, "x": 0.5, "y": [3, 1, 2]})
-    assert read(table.to_parquet(), time="t").target.tolist() == [1, 2, 3]
+    assert read(table.to_parquet(), time="t").times.argsort().tolist() == [1, 2, 0]
 
 
 def test_arff_declares_the_kind_of_target(read):
@@ -63,5 +63,5 @@ def test_the_queries_of_a_libsvm_file_are_its_groups(read, flags, n_groups):
 def test_a_flag_overrules_the_queries_and_one_query_is_no_grouping(read):
     content = "1 qid:1 1:5 2:.5\n0 qid:2 1:7 2:.1\n"
     assert read(content, libsvm=True, groups="1").groups.tolist() == [5, 7]
-    assert read(content, libsvm=True, time="1").groups.tolist() == [5, 7]
+    assert read(content, libsvm=True, time="1").times.tolist() == [5, 7]
     assert read(content.replace("qid:2", "qid:1"), libsvm=True).groups is None

@@ -98,7 +98,7 @@ def test_long_codes_stay_distinct(read):
     assert read(one_column(*codes)).table.column(0).tolist() == [1, 0, 2, 0]
     content = "t,x,y\n" + "".join(f"{code},{row},{code}\n" for row, code in enumerate(codes))
     in_time = read(content, time="t")
-    assert in_time.table.column(0).tolist() == [1, 3, 0, 2]
+    assert in_time.times.argsort(kind="stable").tolist() == [1, 3, 0, 2]
     assert len(set(in_time.target)) == 3
 
 

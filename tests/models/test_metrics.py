@@ -83,3 +83,15 @@ def test_routed_metadata_goes_where_scikit_learn_sends_it(case):
         selector = SubsetSelector(model, search="exhaustive", min_features=3, **options)
         expected = cross_val_score(model, X, y, params=params, **options).mean()
         assert selector.fit(X, y, **params).score_ == pytest.approx(expected)
+
+
+def test_a_pipeline_routes_metadata_to_the_scorer_of_a_built_in_objective():
+    X, _, y = skewed()
+    cost = np.random.default_rng(1).random(300)
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = make_scorer(costly_error, greater_is_better=False).set_score_request(cost=True)
+        options = {"scoring": scorer, "cv": KFold(3)}
+        selector = SubsetSelector(Linear(1.0), search="exhaustive", min_features=3, **options)
+        make_pipeline(selector, Ridge()).fit(X, y, cost=cost)
+        expected = cross_val_score(Ridge(), X, y, params={"cost": cost}, **options).mean()
+    assert selector.score_ == pytest.approx(expected, rel=1e-3)

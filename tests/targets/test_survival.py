@@ -172,6 +172,14 @@ def test_a_column_that_predicts_the_censoring_counts_only_if_it_predicts_the_eve
     assert np.flatnonzero(left_out).tolist() == ([] if 1 in relevant else [1])
 
 
+@pytest.mark.parametrize("objective", ["forest", Boosting(20), "linear"], ids=str)
+def test_a_column_of_the_censoring_alone_is_not_kept(objective):
+    selector = SubsetSelector(objective, random_state=0)
+    with pytest.warns(UserWarning, match="Left out 'x1', which predicts who is censored"):
+        selector.fit(*censored_by_a_column(lambda x: x[0]))
+    assert selector.support_[:2].tolist() == [True, False]
+
+
 def with_fields(events, times):
     return np.rec.fromarrays([events, times], names=["died", "days"])
 

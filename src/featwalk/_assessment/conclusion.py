@@ -72,9 +72,10 @@ def conclude(
     names = data.table.column_names()
     table = score_table(nested, results)
     scores = table[nested.judge.metric_name]
+    null_model = nested.judge.scorer.metric.null_model
     signals = Signals(
-        selection=signal_strength(data, results, SELECTION),
-        all_columns=signal_strength(data, results, ALL_COLUMNS),
+        selection=signal_strength(data, results, SELECTION, null_model),
+        all_columns=signal_strength(data, results, ALL_COLUMNS, null_model),
     )
     verdict = decide(nested, results, support, signals, has_heavy_tail=RANK_CORRELATION in table)
     flagged = _flagged_columns(nested, results, review, plan, verdict)

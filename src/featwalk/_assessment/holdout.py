@@ -138,7 +138,7 @@ class HoldoutEvaluator:
     def _predict(self, subset: Mask, fold: Fold) -> Holdout:
         model = self.scorer.model
         model.check(subset)
-        if not subset.any():
+        if not subset.any() and self.scorer.metric.null_model is None:
             return self._null_holdout(model.fit(FitRequest(subset, fold, effort=0)), fold)
         fit = model.fit(FitRequest(subset, fold, choose_variant=True))
         return Holdout(fit.test, fit.variant, fit.test.values(fit.variant))

@@ -11,6 +11,7 @@ import numpy as np
 from featwalk._assessment.measurements import FoldResults
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
+from featwalk._models.null_model import NullModel
 from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
 
 # Each pair of rows counts twice, once with either row held out, which can double the variance.
@@ -20,7 +21,9 @@ MIN_BLOCKS_PER_FOLD = 5
 MAX_LAG_SHARE = 0.25  # Of the rows. Autocorrelations at longer lags are mostly noise.
 
 
-def signal_strength(data: Dataset, results: FoldResults, subset: str) -> float:
+def signal_strength(
+    data: Dataset, results: FoldResults, subset: str, null_model: NullModel | None
+) -> float:
     """A z-score, which is standard normal or smaller if no column tells of the target."""
     by_fold = results.predictions(subset)
     if not by_fold:
@@ -35,21 +38,26 @@ def signal_strength(data: Dataset, results: FoldResults, subset: str) -> float:
     predicted = np.zeros((data.n_rows, data.target.n_outputs))
     truth = np.zeros_like(predicted)
     n_tests = np.zeros(data.n_rows)
+    wanted = data.target.truth() if null_model is None else null_model.ranked_residuals
     for number, (rows, values) in by_fold.items():
         n_tests[rows] += 1
         if is_within_folds:
-            predicted[rows] += normal_scores(values)
-            truth[rows] += normal_scores(data.target.truth(rows))
-        else:
+            predicted[rows] += normal_scores(
+                values if null_model is None else null_model.gains(values, rows)
+            )
+            truth[rows] += normal_scores(wanted[rows])
+        elif null_model is None:
             train = outer.folds[number].train
             predicted[rows] += values - data.target.null_prediction(train, data.weights[train])
+        else:
+            predicted[rows] += null_model.gains(values, rows, outer.folds[number].train)
     tested = np.flatnonzero(n_tests)
     predicted = predicted[tested] / n_tests[tested, None]
     truth = truth[tested] / n_tests[tested, None]
     freedom = len(tested) - len(by_fold) / outer.tests_per_row
     if not is_within_folds:
         predicted = normal_scores(predicted)
-        truth = normal_scores(data.target.truth(tested))
+        truth = normal_scores(wanted[tested])
         freedom = len(tested) - 1
     weights = without_extremes(data.weights[tested])[:, None]
     truth = weights * (truth - np.average(truth, axis=0, weights=weights[:, 0]))

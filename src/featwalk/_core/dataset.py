@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.checks import InputError, counted
-from featwalk._core.estimators import holds_ranker
+from featwalk._core.estimators import holds_ranker, takes_signed_times
 from featwalk._core.fit_params import FitParams, read_fit_params
 from featwalk._core.table import Table, read_table
 from featwalk._core.targets import Target
 from featwalk._core.targets.reading import GivenTarget, require_y
-from featwalk._core.task import REGRESSION, infer_task
+from featwalk._core.targets.survival import SignedTimes
+from featwalk._core.task import REGRESSION, SURVIVAL, infer_task
 from featwalk._core.vectors import (
     merge_spellings,
     number_groups,
@@ -159,7 +160,11 @@ def make_dataset(
 
     if task == "auto" and holds_ranker(estimator):  # Its grades of relevance are no classes.
         task = REGRESSION
-    target = given_target.checked(rows, task, partial(infer_task, task, estimator, scoring))
+    target: Target
+    if task in ("auto", SURVIVAL) and given_target.is_plain and takes_signed_times(estimator):
+        target = SignedTimes.of(given_target.columns[0].values[rows], "The target y")
+    else:
+        target = given_target.checked(rows, task, partial(infer_task, task, estimator, scoring))
 
     # Two whole numbers are classes, unless a setting says otherwise.
     is_guessed = (

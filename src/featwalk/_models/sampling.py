@@ -1,7 +1,7 @@
 """On a tall table a model sees a sample of the rows, so that its cost stops growing."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class RowSampler:
     seed: int
 
     @classmethod
-    def of(cls, data: Dataset, max_rows: int | None, scoring: Any, seed: int) -> "RowSampler":
+    def of(cls, data: Dataset, max_rows: int | None, seed: int) -> "RowSampler":
         is_sampled = max_rows is not None and data.n_rows > max_rows
         if is_sampled and data.task == REGRESSION:
             strata = np.max([_rarity(part.y, data.weights) for part in data.target.parts], axis=0)

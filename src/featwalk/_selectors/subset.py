@@ -17,6 +17,7 @@ from featwalk._core.table import Table
 from featwalk._core.task import REGRESSION
 from featwalk._engine.engine import Progress
 from featwalk._selectors.base import BaseSelector
+from featwalk._selectors.fitting import estimator_of, with_censoring_left_out, with_inner_requests
 from featwalk._selectors.interface import SelectorSettings
 from featwalk._selectors.search_run import SearchResult, SearchRun
 from featwalk._selectors.selection import SearchRecord, Selection
@@ -268,6 +269,10 @@ class SubsetSelector(BaseSelector):
             raise KeyboardInterrupt
         return self
 
+    def get_metadata_routing(self) -> Any:
+        """What ``fit`` requests under metadata routing, with what the scorer and the model do."""
+        return with_inner_requests(super().get_metadata_routing(), self.scoring, estimator_of(self))
+
     @property
     def history_(self) -> Columns:
         """A row for each evaluation. Built only when it is read, since it can be large."""
@@ -278,6 +283,7 @@ class SubsetSelector(BaseSelector):
 
     def _fit_dataset(self, data: Dataset, left_out: Mask | None, progress: Progress | None) -> None:
         run = SearchRun(self, progress)
+        left_out = with_censoring_left_out(data, left_out, self._constraints())
         rules = self._constraints().resolve(data.table, data.table.digests, left_out)
         self._store(run.on_rows(data, rules), data.task)
 

@@ -12,6 +12,7 @@ from featwalk._models.base import NO_ROWS, Fit, FitRequest, Model
 from featwalk._models.forest.model import ForestModel
 from featwalk._models.linear.lasso import lasso_importances
 from featwalk._models.linear.model import LinearModel
+from featwalk._models.null_model import NullModel
 from featwalk._models.predictions import Predictions, pooled_log_losses, weighted_mean
 from featwalk._models.threads import one_thread
 from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
@@ -33,6 +34,7 @@ class ModelAdvisor:
     is_calibrated: bool = False  # Whether the loss is the calibrated log loss, or the squared one.
     # If given, the loss is under its metric instead.
     scorer: ModelScorer | None = None
+    null_model: NullModel | None = None  # The model's own, if it has an offset or another loss.
 
     @property
     def releases_gil(self) -> bool:
@@ -95,6 +97,9 @@ class ModelAdvisor:
             return 0.0
         predicted = predictions.values(variant)
         truth = predictions.target.truth(predictions.rows)
+        if self.null_model is not None:
+            predicted = self.null_model.gains(predicted, predictions.rows)
+            truth = self.null_model.ranked_residuals[predictions.rows]
         if predictions.target.is_categorical and truth.shape[1] > MAX_RANKED_CLASSES:
             predicted = predicted - predicted.mean(axis=0)
         else:

@@ -12,6 +12,7 @@ from featwalk._core.trial import CORRELATION, FOREST, LASSO, OWN, PROXY
 from featwalk._models.base import Model
 from featwalk._models.forest.model import ForestModel
 from featwalk._models.linear.model import LinearModel
+from featwalk._models.losses import LossScorer
 from featwalk.objectives._advice import (
     CorrelationAdvisor,
     LassoAdvisor,
@@ -100,7 +101,7 @@ class Advisors:
         if name == LASSO:
             if isinstance(self._model, LinearModel):
                 return LassoAdvisor(self._model)
-            return LassoAdvisor(LinearModel.of(self._data, self._config))
+            return LassoAdvisor(LinearModel.of(self._data_for_advice, self._config))
         if name == OWN and self._scorer is not None:
             return self._own_advisor(self._scorer)
         if name == PROXY and self._model is not None:
@@ -112,19 +113,21 @@ class Advisors:
         raise ValueError(f"This run has no advisor called {name!r}.")
 
     def _own_advisor(self, scorer: ModelScorer) -> ModelAdvisor:
-        advisor = self._advisor_of(scorer.model)
+        null_model = scorer.metric.null_model
+        advisor = replace(self._advisor_of(scorer.model), null_model=null_model)
         target = self._data.target
         suits_metric = all(
             len(fold.test) >= MIN_ROWS_FOR_METRIC and not target.is_constant(fold.test)
             for fold in self._config.folds
         )
         is_default = scorer.metric.is_default or scorer.metric.name == CALIBRATED_LOG_LOSS
-        if suits_metric and not is_default:
+        is_own_loss = isinstance(scorer.metric.scorer, LossScorer)  # It suits a fold of any size.
+        if is_own_loss or (suits_metric and (null_model or not is_default)):
             return replace(advisor, scorer=scorer)
         return advisor
 
     def _advisor_of(self, model: Model) -> ModelAdvisor:
-        target = self._data.target
+        target = model.target if isinstance(model, ForestModel) else self._data.target
         weights = self._data.weights
         folds = self._config.folds
         # A fold is recalibrated on its own test rows, which takes a few, and two classes.
@@ -145,7 +148,15 @@ class Advisors:
         return target.default_scoring == CALIBRATED_LOG_LOSS and not is_brier
 
     @cached_property
+    def _data_for_advice(self) -> Dataset:
+        """The forest and the lasso learn what the user's model must add to its null model."""
+        null_model = self._scorer.metric.null_model if self._scorer else None
+        if null_model is None:
+            return self._data
+        return replace(self._data, target=null_model.target_for_advice())
+
+    @cached_property
     def _forest_model(self) -> ForestModel:
         if isinstance(self._model, ForestModel):
             return self._model.with_standard_effort()
-        return ForestModel.of(self._data, self._config).with_standard_effort()
+        return ForestModel.of(self._data_for_advice, self._config).with_standard_effort()

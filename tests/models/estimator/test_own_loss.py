@@ -35,7 +35,7 @@ from sksurv.util import Surv
 from tables import kept
 from xgboost import XGBClassifier, XGBRegressor
 
-from featwalk import SubsetSelector, score_subsets
+from featwalk import SubsetSelector, assess, score_subsets
 from featwalk.searches import Guided
 
 lightgbm = partial(LGBMRegressor, n_estimators=8, num_leaves=4, verbose=-1, n_jobs=1)
@@ -268,3 +268,39 @@ def test_a_boosters_cox_model_takes_a_survival_target(model):
     assert score == pytest.approx(
         concordance_index_censored(has_event[TEST], times[TEST], risks)[0]
     )
+
+
+def assessed(model, X, y, **fit_params):
+    selector = SubsetSelector(model, search=Guided(max_rounds=0), cv=2)
+    return assess(selector, X, y, cv=3, fit_params=fit_params, evidence=False, random_state=0)
+
+
+def test_the_spread_is_a_signal_for_a_quantile():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3))
+    y = np.exp(0.8 * X[:, 1]) * rng.normal(size=600)
+    assessment = assessed(lightgbm(objective="quantile", alpha=0.8, learning_rate=0.4), X, y)
+    assert assessment.metric == "neg_mean_pinball_loss"
+    assert "x1" in assessment.selected
+    assert assessment.verdict in ("as_good", "better")
+    null_loss = PINBALL(y, np.full(600, np.quantile(y, 0.8)))
+    assert assessment.no_features_score == pytest.approx(-null_loss, rel=0.02)
+
+
+def test_an_offset_alone_is_no_signal():
+    X, _, offset = counts()
+    y = np.random.default_rng(1).poisson(np.exp(offset))
+    assessment = assessed(lightgbm(objective="poisson"), X, y, init_score=offset)
+    assert assessment.verdict == "no_signal"
+    null = np.exp(offset) * y.sum() / np.exp(offset).sum()
+    assert assessment.no_features_score == pytest.approx(-POISSON(y, null), rel=0.03)
+
+
+def test_signed_times_are_a_survival_target():
+    X, times = positive()
+    has_event = np.arange(200) % 3 > 0
+    signed, structured = (
+        score_subsets(X, y, [[0]], objective=xgboost(objective="survival:cox"), cv=FOLD)
+        for y in (np.where(has_event, times, -times), Surv.from_arrays(has_event, times))
+    )
+    assert signed == structured

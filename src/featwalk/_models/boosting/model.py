@@ -68,7 +68,7 @@ class BoostingModel(Model):
             columns=BoosterColumns.of(data.table),
             target=data.target,
             weights=data.weights,
-            sampler=RowSampler.of(data, max_rows, config.scoring, config.seed),
+            sampler=RowSampler.of(data, max_rows, config.seed),
             n_trees=n_trees,
             learning_rate=learning_rate,
             n_leaves=n_leaves,

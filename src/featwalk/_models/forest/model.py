@@ -65,7 +65,7 @@ class ForestModel(OutOfBagModel):
             data=BinnedData.of(data),
             target=data.target,
             null_loss=data.target.null_loss(data.weights),
-            sampler=RowSampler.of(data, max_rows, config.scoring, config.seed),
+            sampler=RowSampler.of(data, max_rows, config.seed),
             blocks=blocks,
             n_trees=n_trees,
             min_trees=min(n_trees, MIN_OUT_OF_BAG_TREES),

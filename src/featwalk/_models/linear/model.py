@@ -52,7 +52,7 @@ class LinearModel(Model):
             terms=Terms.of(data.table, data.weights, data.target),
             target=data.target,
             weights=data.weights,
-            sampler=RowSampler.of(data, max_rows, config.scoring, config.seed),
+            sampler=RowSampler.of(data, max_rows, config.seed),
             penalty=penalty,
             fold_sums=FoldSumsCache(),
         )

@@ -95,9 +95,9 @@ class FirstTwo(BaseSelector):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _fit_dataset(self, data, progress):
+    def _fit_dataset(self, data, left_out, progress):
         calls.append((data.task, self.n_jobs, self.random_state))
-        self.support_ = np.arange(data.table.n_columns) < 2
+        self.support_ = ~left_out & (np.cumsum(~left_out) <= 2)
 
 
 def test_a_new_selector_needs_only_to_fit_a_dataset():

@@ -108,7 +108,9 @@ def test_groups_stay_whole_and_unmask_a_column_that_names_them(monkeypatch):
     y = rng.integers(2, size=40)[groups]
     # Without columns of their own, a group's rows would be found as copies and kept together.
     X[:, 4:] = rng.normal(size=(400, 8))
-    assert assess(Fixed(), X, y, random_state=0).verdict != "no_signal"
+    assert assess(Fixed(), X, y, random_state=0).verdict == "no_signal"  # They are found.
+    shuffled = KFold(shuffle=True, random_state=0)
+    assert assess(Fixed(), X, y, cv=shuffled, random_state=0).verdict != "no_signal"
     monkeypatch.setattr(Fixed, "shown", shown := [])
     assert assess(Fixed(), X, y, groups=groups, random_state=0).verdict == "no_signal"
     assert [len(each) for each in shown] == [40] + [32] * 5

@@ -186,7 +186,7 @@ def test_a_dead_signal_is_harmful_and_a_shifted_column_drifting(in_one_split):
     X["shifts"] += 3 * (month >= 20)
     splits = [(np.flatnonzero(month < 18), np.flatnonzero(month >= 18))]
     cv = splits if in_one_split else TimeSeriesSplit(3)
-    found = assessed(X, y, SubsetSelector(min_features=3), evidence=True, cv=cv)
+    found = assessed(X, y, SubsetSelector(min_features=3, exclude=["noise"]), evidence=True, cv=cv)
     assert flags(found) == {"dies": "harmful", "shifts": "drifting"}
     assert {"harmful", "drifting"} <= codes(found)
 

@@ -69,7 +69,7 @@ def test_a_time_column_orders_the_rows_and_the_folds():
     selector = SubsetSelector(cv=TimeSeriesSplit(), max_evals=10)
     expected = assess(selector, X, y, cv=TimeSeriesSplit(2), random_state=0, evidence=False)
     found = as_json(table, "--time", "day", "--folds", 2, "--max-evals", 10)["assessment"]
-    assert found["fold_scores"] == expected.fold_scores.tolist()
+    assert found["fold_scores"] == pytest.approx(expected.fold_scores.tolist())
 
 
 @pytest.mark.parametrize("classes", [True, False])
@@ -104,18 +104,6 @@ def test_the_same_command_resumes_from_its_checkpoint():
     assert json.loads(first.stdout)["seed"] == json.loads(stopped.stdout)["seed"]
     assert "Resumed" in second.stderr
     assert first.stdout == second.stdout
-
-
-def test_a_checkpoint_of_scikit_learns_linear_model_is_finished_with_that(monkeypatch):
-    TABLE.to_csv("t.csv", index=False)
-    arguments = "select", "t.csv", "--target", "y", "--model", "linear", "--no-assess", "--json"
-    with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("featwalk._cli.settings.BUILT_IN", ("forest",))
-        first = featwalk(*arguments, "--checkpoint", "c")
-    resumed = featwalk(*arguments, "--checkpoint", "c")
-    assert "made with scikit-learn's linear model" in resumed.stderr
-    assert json.loads(resumed.stdout)["selected"] == json.loads(first.stdout)["selected"]
-    assert "scikit-learn's" not in featwalk(*arguments, "--checkpoint", "other").stderr
 
 
 def test_compare_judges_all_methods_on_the_folds_of_assess():

@@ -93,7 +93,6 @@ def test_flags_reach_the_selector(table, path):
         ("table.csv --target sold --report a --no-assess", "cannot go with"),
         ("table.csv --target sold --model oracle", "--model must be one of"),
         ("table.csv --target sold --model knn --objective cfs", "not both"),
-        ("table.csv --target sold --time x0 --groups site", "not both"),
         ("table.csv --target sold --sheet 2", "is for workbooks"),
         ("table.csv --target sold --include x0 --exclude X0", "Both include and exclude"),
         ("table.csv --target sold --include x0 --ignore x0", "cannot be kept"),

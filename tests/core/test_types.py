@@ -151,6 +151,7 @@ def test_ordered_categories_are_ranks_in_every_library():
         assert table.codebook(0) == order
 
 
+@pytest.mark.filterwarnings("ignore:.*may be a leak")
 def test_integers_of_128_bits_are_numbers():
     values = pl.Series(np.arange(40) % 4, dtype=pl.Int128)
     X = pl.DataFrame({"noise": np.arange(40) % 3, "wide": values})

@@ -108,7 +108,7 @@ def test_forgetting_recovers_from_a_sensor_stuck_far_away():
 def test_times_compare_whatever_their_unit_and_codes_whatever_their_dtype():
     X = pd.DataFrame({"at": pd.date_range("2024", periods=60, tz="UTC"), "code": np.arange(60) % 3})
     y = np.arange(60) + 20.5 * (X.code == 1).to_numpy()
-    selector = pearson().set_params(categorical_features=["code"])
+    selector = pearson().set_params(categorical_features=["code"], keep_identifiers=True)
     expected = clone(selector).fit(X, y).scores_
     selector.partial_fit(X[:30].astype({"at": "datetime64[s, UTC]", "code": "category"}), y[:30])
     selector.partial_fit(X[30:].astype({"at": "datetime64[ns, UTC]", "code": float}), y[30:])

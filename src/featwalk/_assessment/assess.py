@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from featwalk._assessment.caught_warnings import catching_warnings, warn_once
 from featwalk._assessment.construction import find_construction
-from featwalk._assessment.outer import can_share, outer_cv
+from featwalk._assessment.outer import folds_like, outer_cv
 from featwalk._assessment.procedure import assess_dataset
 from featwalk._assessment.selection import settings_of
 from featwalk._core.arrays import Mask
@@ -65,9 +65,9 @@ def assess(
         else the built-in forest.
     cv : int, splitter or list of splits, default=5
         The outer folds. A number splits the rows in the selector's own manner: as its ``cv`` does,
-        or by groups and time order, or else shuffled and stratified. A splitter that does not
-        shuffle is used within the folds too, by a featwalk selector that has no ``cv`` and is not
-        yet fitted.
+        or by groups and time order, or else shuffled and stratified. Folds that do not
+        shuffle also set the manner of a featwalk selector that has no ``cv`` and is not yet
+        fitted.
     scoring : str, scorer or None, default=None
         The metric. None is the selector's own if it has one, else negative squared loss.
     task : {"auto", "classification", "regression"}, default="auto"
@@ -185,8 +185,8 @@ def _adjusted(selector: Any, cv: Any, data: Dataset, keep_identifiers: bool) -> 
     changes: dict[str, Any] = {"keep_identifiers": True} if keep_identifiers else {}
     # A fitted selector holds a selection, and that is the one to assess.
     has_no_cv = last_step.get_params(deep=False).get("cv", "no parameter") is None
-    if has_no_cv and not hasattr(last_step, "support_") and can_share(cv, data):
-        changes["cv"] = cv
+    if has_no_cv and not hasattr(last_step, "support_") and (inner_cv := folds_like(cv, data)):
+        changes["cv"] = inner_cv
     if not changes:
         return selector
     if (seed := settings_of(last_step).drawn_seed) is not None:

@@ -6,7 +6,7 @@ from typing import Any
 from featwalk._assessment.caught_warnings import catching_warnings, warn_once
 from featwalk._assessment.method_runs import MethodRuns, comparison_of
 from featwalk._assessment.nested import NestedCV
-from featwalk._assessment.outer import can_share, outer_cv
+from featwalk._assessment.outer import folds_like, outer_cv
 from featwalk._assessment.selection import judge_for
 from featwalk._core.checks import InputError, check_count
 from featwalk._core.estimators import unfitted_copy
@@ -90,8 +90,8 @@ def compare(
         table = read_table(X, shared.categorical_features)
         data = shared._dataset(table, y, groups=groups, time=time, sample_weight=sample_weight)
         cv = reusable_cv(cv)
-        if shared.cv is None and can_share(cv, data):
-            shared.cv = cv
+        if shared.cv is None:
+            shared.cv = folds_like(cv, data)
         cv = outer_cv(cv, shared.cv, data)
         plan = make_plan(data, shared._stated(table))
         nested = NestedCV.of(

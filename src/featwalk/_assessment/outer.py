@@ -111,28 +111,25 @@ def outer_cv(cv: Any, selectors_cv: Any, data: Dataset) -> Any:
         return reusable_cv(cv)
     n_folds = DEFAULT_FOLDS if cv is None else cv
     check_count("cv", n_folds, 2)
-    if isinstance(selectors_cv, TimeSeriesSplit):
-        return TimeSeriesSplit(n_folds, gap=selectors_cv.gap)
-    if not can_share(selectors_cv, data):
-        return cv
-    if isinstance(selectors_cv, list | tuple) and looks_ahead(make_folds(data, selectors_cv, 0)):
-        return TimeSeriesSplit(n_folds)
-    if type(selectors_cv) in (KFold, StratifiedKFold):
-        return type(selectors_cv)(n_folds)
-    return selectors_cv
+    return folds_like(selectors_cv, data, n_folds) or cv
 
 
-def can_share(cv: Any, data: Dataset) -> bool:
-    """Whether these folds know something of the rows that the other level of folds must heed.
+def folds_like(cv: Any, data: Dataset, n_folds: int = DEFAULT_FOLDS) -> Any:
+    """A ``cv`` for the other level of the nesting, or None if that has nothing to learn from it.
 
-    Shuffled folds do not. Nor is there need where the user's groups or times reach both levels.
+    Shuffled folds know nothing of the rows, and the user's groups and times reach both levels.
     """
     if isinstance(cv, TimeSeriesSplit):
-        return True
+        return TimeSeriesSplit(n_folds, gap=cv.gap)
     if _is_count(cv) or shuffles(cv) or data.groups is not None or data.times is not None:
-        return False
-    folds = make_folds(data, cv, 0)
-    return len(folds) <= MAX_SHARED_FOLDS and (len(folds) > 1 or looks_ahead(folds))
+        return None
+    if type(cv) in (KFold, StratifiedKFold):
+        return type(cv)(n_folds)
+    folds = make_folds(data, cv, seed=0)
+    if looks_ahead(folds):
+        gap = min(fold.test.min() - fold.train.max() - 1 for fold in folds)
+        return TimeSeriesSplit(n_folds, gap=int(min(gap, data.n_rows // (4 * (n_folds + 1)))))
+    return cv if 1 < len(folds) <= MAX_SHARED_FOLDS else None
 
 
 def _is_count(cv: Any) -> bool:

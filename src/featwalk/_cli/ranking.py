@@ -58,7 +58,8 @@ def run_rank(
         ranking=[{"column": names[i], "score": selector.scores_[i]} for i in best_first],
         settings=settings | source.as_settings(),
         seed=selector.seed_,
-        warnings=as_records(terminal.doubts),
         **plan_fields(plan),
     )
+    if terminal.doubts:
+        result["warnings"] = as_records(terminal.doubts)
     deliver_result(terminal, out, result)

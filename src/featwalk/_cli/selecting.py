@@ -87,7 +87,8 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
                 print_assessment(terminal, assessment)
             else:
                 warn_of_leaks(data, selection.support)
-                result["warnings"] = as_records(terminal.doubts)
+                if terminal.doubts:
+                    result["warnings"] = as_records(terminal.doubts)
             if assessment and job.report:
                 command = command_to_repeat(source, settings, selector.seed_)
                 _write_report(assessment, job.report, command, reading)

@@ -29,6 +29,7 @@ from featwalk._stats.ranks import effective_rows
 MIN_EFFECTIVE_ROWS = 50
 MIN_EFFECTIVE_SHARE = 0.25
 MAX_NAMED_ROWS = 10
+MIN_ROWS_FOR_CODES = 30
 
 
 @dataclass(frozen=True)
@@ -194,7 +195,8 @@ def _with_groups(plan: Plan, stated: Stated) -> Plan:
         return plan
     candidates = ~(stated.features | plan.left_out | table.came_from(Origin.DATE))
     unit = find_unit(data, candidates)
-    if unit is None:
+    # In a log, a slow sensor's readings mark stretches of rows, and blocks keep those whole.
+    if unit is None or (not unit.is_label and rows_depend_on_neighbours(data, candidates)):
         return plan
     about = (
         f"{plan.name(unit.column)} has {int(unit.groups.max()) + 1:,} values that each come on "
@@ -261,7 +263,9 @@ def _with_class_codes(data: Dataset) -> Dataset:
 
 
 def _with_category_codes(data: Dataset, settled: Mask) -> Dataset:
-    found = ~settled if settled.all() else code_columns(data) & ~settled
+    if settled.all() or data.n_rows < MIN_ROWS_FOR_CODES:
+        return data
+    found = code_columns(data) & ~settled
     if not found.any():
         return data
     warn(

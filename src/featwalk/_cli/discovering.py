@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._cli.output import check_destinations, deliver_result
+from featwalk._cli.output import deliver_result
 from featwalk._cli.reading import Source, plan_fields, read_plan
 from featwalk._cli.settings import command_to_repeat, on_cluster
 from featwalk._cli.terminal import Terminal
@@ -30,7 +30,6 @@ def run_relevant(
     report: Path | None,
 ) -> None:
     """Both dicts hold parameters of the selector. The result file keeps the ``settings``."""
-    check_destinations(source.file.paths, out=out, report=report)
     check_fdr("--fdr", settings["fdr"])
     with on_cluster(scheduler):
         plan, reading = read_plan(terminal, source, settings)

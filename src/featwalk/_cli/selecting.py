@@ -13,7 +13,7 @@ from featwalk._assessment.caught_warnings import catching_warnings, warn_once
 from featwalk._assessment.procedure import assess_dataset
 from featwalk._cli.assessing import assessment_fields, print_assessment
 from featwalk._cli.named_models import BUILT_IN, NamedModel
-from featwalk._cli.output import check_destinations, deliver_result, is_replaceable
+from featwalk._cli.output import deliver_result, is_replaceable
 from featwalk._cli.reading import Source, plan_fields, read_plan
 from featwalk._cli.settings import (
     blaming_the_model,
@@ -64,7 +64,7 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
 
     ``flags`` are those that become the selector's parameters.
     """
-    _check_job(job, source)
+    _check_job(job)
     with on_cluster(job.scheduler), blaming_the_model(flags["model"]):
         plan, reading = read_plan(terminal, source, flags)
         data = plan.data
@@ -101,8 +101,7 @@ def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: J
             deliver_result(terminal, job.out, result)
 
 
-def _check_job(job: Job, source: Source) -> None:
-    check_destinations(source.file.paths, out=job.out, report=job.report)
+def _check_job(job: Job) -> None:
     if job.report and job.assess is False:
         raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
     if job.folds is not None:

@@ -25,19 +25,9 @@ SAMPLE_BYTES = 200_000
 # Unicode, and what Windows saves around the world. Given every encoding to choose from, chardet
 # misreads two short Western headers in five.
 ENCODINGS = [
-    *("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
-    *(
-        "cp1255",
-        "cp1256",
-        "cp1257",
-        "cp866",
-        "koi8-r",
-        "cp874",
-        "cp932",
-        "cp949",
-        "gb18030",
-        "big5",
-    ),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp866", "koi8-r", "cp874", "cp932", "cp949", "gb18030", "big5"),
 ]
 # A few accented letters fit several encodings, so the commonest counts this many times.
 PRIOR_WEIGHTS = {"Windows-1252": 3}

@@ -96,15 +96,17 @@ def _number_pattern(mark: str) -> str:
 
 def _bare(texts: pa.Array) -> pa.Array:
     """Without units, with a minus for an accountant's brackets, and with ASCII digits."""
-    if not matching(texts, rf"[{UNITS}(]|[^\x00-\x7f]").any():
+    if not matching(texts, rf"[{UNITS}(]|[^\x00-\x7f]|\d-$").any():
         return texts
     if matching(texts, r"[^\P{Nd}0-9]").any():
         texts = pa.array([_with_ascii_digits(text) for text in texts.to_pylist()], pa.string())
     has_unit_inside = pc.match_substring_regex(texts, rf"\d{_UNIT}\d")
     texts = pc.if_else(has_unit_inside, texts, pc.replace_substring_regex(texts, _UNIT, ""))
     texts = pc.replace_substring_regex(texts, r"^\((.*)\)$", r"-\1")
+    texts = pc.replace_substring_regex(texts, r"^([\d., ]*\d)-$", r"-\1")  # As SAP writes it.
     return pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
 
 
 def _with_ascii_digits(text: str) -> str:
+    text = text.translate(str.maketrans("．，－", ".,-"))  # noqa: RUF001
     return re.sub(r"\d", lambda digit: str(unicodedata.decimal(digit[0])), text)

@@ -1,5 +1,6 @@
 """The target of a survival analysis: a time for each row, at which it had its event or was lost."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -223,6 +224,7 @@ def _read_events(given: NDArray[Any], called: str) -> Mask:
     distinct, place_of_row = np.unique(numbers_or_text(given, called), return_inverse=True)
     is_text = distinct.dtype.kind not in "biuf"
     words = [str(each).casefold() if is_text else f"{float(each):g}" for each in distinct]
+    words = _without_codes(words)
     if not set(words) <= EVENT_WORDS | CENSORED_WORDS:
         shown = listing(distinct.tolist() if is_text else map(float, words))
         fault = "must have two values" if len(words) > 2 else "does not say which is the event"
@@ -239,6 +241,19 @@ def _read_events(given: NDArray[Any], called: str) -> Mask:
             f"{called} has only {counted(int(has_event.sum()), 'event')}, so scores rest on few.",
         )
     return np.asarray(has_event)
+
+
+def _without_codes(words: list[str]) -> list[str]:
+    """Of ``1:deceased`` the label if all are known, or else the code if no label belies it."""
+    pairs = [re.fullmatch(r"(\d)\s*[-:=.) ]\s*(\D.*)", word) for word in words]
+    codes, labels = ([pair[part] for pair in pairs if pair] for part in (1, 2))
+    if len(codes) < len(words):
+        return words
+    if set(labels) <= EVENT_WORDS | CENSORED_WORDS:
+        return labels
+    opposite = {"0": EVENT_WORDS, "1": CENSORED_WORDS}
+    is_belied = any(label in opposite.get(c, ()) for c, label in zip(codes, labels, strict=True))
+    return words if is_belied else codes
 
 
 def _read_times(given: NDArray[Any], called: str) -> Floats:

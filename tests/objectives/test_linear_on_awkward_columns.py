@@ -76,7 +76,7 @@ def test_a_code_on_many_rows_leaves_the_slope_and_has_an_effect_of_its_own():
     X, y = two_numbers()
     is_coded = np.arange(300) % 5 == 0
     y = y.where(~is_coded, y - X.x0 + 2)
-    X.loc[is_coded, "x0"] = 999
+    X.loc[is_coded, "x0"] = 500
     assert our_score(X, y, "neg_mean_squared_error") == pytest.approx(-(0.3**2), rel=0.2)
 
 

@@ -73,3 +73,12 @@ def test_a_tail_that_a_column_explains_keeps_its_interval():
     found = assessed(X, X[:, 0] + rng.normal(size=500))
     assert found.interval[0] < -1 < found.interval[1]
     assert "few_rows_decide" not in [warning["code"] for warning in found.warnings]
+
+
+@pytest.mark.parametrize("slope", [0, 1])
+def test_a_signal_within_a_few_sites_shows_through_their_own_levels(slope):
+    rng = np.random.default_rng(1)
+    site = np.arange(300) // 50
+    X = rng.normal(size=(300, 2)) + 2 * rng.normal(size=(6, 2))[site]
+    y = slope * X[:, 0] + rng.normal(size=300) + rng.normal(size=6)[site]
+    assert (assessed(X, y, groups=site).verdict != "no_signal") == bool(slope)

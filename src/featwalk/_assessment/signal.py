@@ -1,12 +1,14 @@
 """Test whether predictions of unseen rows follow the target at all.
 
-It is one permutation test on ranks, so it holds for heavy tails, wild values and rare classes. It
-also sees a signal that is too weak to lower the loss.
+It is a permutation test on ranks, so it holds for heavy tails, wild values and rare classes. It
+also sees a signal that is too weak to lower the loss. Groups get a second test, within each group.
 """
 
 import math
 
 import numpy as np
+from scipy.stats import norm
+from scipy.stats import t as student
 
 from featwalk._assessment.measurements import FoldResults
 from featwalk._core.arrays import Floats, Indices
@@ -18,6 +20,7 @@ from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
 SHARED_ROWS_VARIANCE = 2.0
 # A fold with fewer groups or rows than this is too small to be ranked by itself.
 MIN_BLOCKS_PER_FOLD = 5
+MIN_GROUPS = 4  # In which both the target and the predictions vary, for a test within groups.
 MAX_LAG_SHARE = 0.25  # Of the rows. Autocorrelations at longer lags are mostly noise.
 
 
@@ -59,13 +62,49 @@ def signal_strength(
         predicted = normal_scores(predicted)
         truth = normal_scores(wanted[tested])
         freedom = len(tested) - 1
+    within_groups = -math.inf
+    if data.groups is not None:
+        unranked = data.target.truth(tested)
+        within_groups = _strength_within_groups(predicted, unranked, data.groups[tested])
     weights = without_extremes(data.weights[tested])[:, None]
     truth = weights * (truth - np.average(truth, axis=0, weights=weights[:, 0]))
 
     inflation = _inflation_by_blocks(predicted, truth, data.blocks[tested])
     if outer.is_ordered:
         inflation = max(inflation, _inflation_by_order(predicted, truth))
-    return permutation_z(predicted, truth, freedom) / math.sqrt(SHARED_ROWS_VARIANCE * inflation)
+    overall = permutation_z(predicted, truth, freedom) / math.sqrt(SHARED_ROWS_VARIANCE * inflation)
+    return max(overall, within_groups)
+
+
+def _strength_within_groups(predicted: Floats, truth: Floats, groups: Floats) -> float:
+    """Student's test of each group's own correlation, as a z-score (Ibragimov and Müller 2010).
+
+    A few large groups with levels of their own count as a few rows in the overall test, which then
+    misses even a plain signal. This one holds however a group's rows depend on each other.
+    """
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+
+    def centred(values: Floats) -> Floats:
+        return np.asarray(values - _block_means(values, group, sizes)[group])
+
+    def sums(first: Floats, second: Floats) -> Floats:
+        return np.asarray(np.bincount(group, (first * second).sum(axis=1)), float)
+
+    predicted, truth = centred(predicted), centred(normal_scores(truth))
+    spreads = np.sqrt(sums(predicted, predicted) * sums(truth, truth))
+    varies = spreads > 1e-9
+    if varies.sum() < MIN_GROUPS:
+        return -math.inf
+    scores = sums(predicted, truth)[varies] / spreads[varies] * np.sqrt(sizes[varies] - 1)
+    # Independent rows would give the scores a variance of 1, so a smaller one is chance.
+    variance = SHARED_ROWS_VARIANCE * max(scores.var(ddof=1), 1.0) / len(scores)
+    return float(norm.isf(student.sf(scores.mean() / math.sqrt(variance), len(scores) - 1)))
+
+
+def _block_means(values: Floats, block: Indices, sizes: Indices) -> Floats:
+    sums = np.zeros((len(sizes), values.shape[1]))
+    np.add.at(sums, block, values)
+    return sums / sizes[:, None]
 
 
 def _inflation_by_blocks(predicted: Floats, truth: Floats, blocks: Indices) -> float:
@@ -77,9 +116,8 @@ def _inflation_by_blocks(predicted: Floats, truth: Floats, blocks: Indices) -> f
 
     def within_block_correlation(values: Floats) -> float:
         """From the spread within the groups, since centring hides a large one's own level."""
-        sums = np.zeros((len(sizes), values.shape[1]))
-        np.add.at(sums, block, values)
-        within = np.sum((values - (sums / sizes[:, None])[block]) ** 2) / (len(block) - len(sizes))
+        deviations = values - _block_means(values, block, sizes)[block]
+        within = np.sum(deviations**2) / (len(block) - len(sizes))
         overall = np.sum(values**2) / (len(block) - 1)
         return max(0.0, float(1 - within / (overall or 1.0)))
 

@@ -47,8 +47,8 @@ def test_each_rule_at_its_edge(own_signal, all_signal, lead, verdict):
     [
         (3, 1 + 0 * NOISE, 1 + 0 * NOISE, "no_signal"),  # Far ahead of all the columns, in vain.
         (9, 1 + 0 * NOISE, 2 + 0 * NOISE, "no_signal"),
-        (3, 0 * NOISE, 0 * NOISE, "no_signal"),
-        (9, 0 * NOISE, 0 * NOISE, "keep_everything"),  # As with accuracy on a rare class.
+        (2, 0 * NOISE, 0 * NOISE, "no_signal"),
+        (3, 0 * NOISE, 0 * NOISE, "keep_everything"),  # As with accuracy on a rare class.
         (3, -0.2 + NOISE, -0.1 + 0 * NOISE, "keep_everything"),  # All the columns do gain.
         (3, 1 + 0 * NOISE, 0.7 + NOISE, "as_good"),  # Its gain is not clear.
         (3, 1 + 0 * NOISE, 0.5 + NOISE, "better"),

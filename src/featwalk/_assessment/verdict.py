@@ -17,9 +17,6 @@ from featwalk._core.arrays import Mask
 CLEAR_SIGNAL = 2.17
 # Once all the columns have shown a signal, this much is enough to say that the selection has it.
 KEPT_SIGNAL = 1.3
-# A signal this strong is reported even if the metric shows no gain from it, as accuracy may not on
-# a rare class.
-UNMISTAKABLE_SIGNAL = 4.0
 ROUNDING_ERROR = 1e-9  # As a share of a constant prediction's score.
 # A share of the range from no columns to a perfect score. A smaller deficit is never held
 # against the selection, however certain it is.
@@ -49,9 +46,9 @@ def decide(
         return "no_signal"
     lead = results.lead(score_key(SELECTION), over=score_key(ALL_COLUMNS))
     if not beats_a_constant(results, SELECTION):
-        all_gain = signals.all_columns > CLEAR_SIGNAL and beats_a_constant(results, ALL_COLUMNS)
-        may_be_of_use = max(signals) > UNMISTAKABLE_SIGNAL and not lead.mean > lead.margin()
-        return "keep_everything" if all_gain or may_be_of_use else "no_signal"
+        # The metric may hide a real signal, as accuracy does on a rare class, so no column is
+        # given up. But if all of them do clearly worse still, no subset is of any use.
+        return "no_signal" if lead.mean > lead.margin() else "keep_everything"
     scale = nested.judge.scorer.scale
     is_behind = lead.mean < -max(lead.margin(), NEGLIGIBLE_DEFICIT * (scale.perfect - scale.null))
     if has_heavy_tail:  # A few rows could hide any deficit in the loss.

@@ -52,6 +52,8 @@ def __getattr__(name: str) -> Any:
     """
     if name in _DEFINED_IN:
         return getattr(import_module(f"featwalk.{_DEFINED_IN[name]}"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("featwalk")
     if name in _PUBLIC_MODULES:
         return import_module(f"featwalk.{name}")
     raise AttributeError(f"module 'featwalk' has no attribute {name!r}")

@@ -69,7 +69,7 @@ def assess(
         shuffle also set the manner of a featwalk selector that has no ``cv`` and is not yet
         fitted.
     scoring : str, scorer or None, default=None
-        The metric. None is the selector's own if it has one, else negative squared loss.
+        The metric. None is the selector's own if it has one, else as in `SubsetSelector`.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" is the task of a featwalk selector that sets one. Otherwise it is inferred as in
         `SubsetSelector`, once, on all the rows.

@@ -165,15 +165,15 @@ def _way_to_resume(selector: SubsetSelector) -> str:
 
 
 def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str:
-    """The search's score as text. Squared loss comes with a more familiar metric."""
+    """The search's score as text. A default loss comes with a more familiar metric."""
     if selector.scoring or not metric.startswith("neg_"):
         return f"{metric} {selector.score_:.4g}"
+    shown = shown_as(metric)
+    loss = f"{shown.name} {shown.text(selector.score_)}"
     if len(data.target.parts) > 1:
-        shown = shown_as(metric)
-        return f"{shown.name} {shown.text(selector.score_)}, a mean over the targets"
+        return f"{loss}, a mean over the targets"
     if not data.target.is_categorical:
         return f"R2 {1 + selector.score_ / data.y.var():.3f}, MSE {-selector.score_:.4g}"
-    loss = f"Brier loss {abs(selector.score_):.4f}"
     if selector.stop_reason_ in UNFINISHED or selector.objective not in BUILT_IN:
         return loss
     if data.target.n_outputs == 2:

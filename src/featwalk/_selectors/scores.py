@@ -46,8 +46,8 @@ def score_subsets(
     objective : str, objective or estimator, default="forest"
         What scores a subset, as in `SubsetSelector`.
     scoring : str, scorer or None, default=None
-        The metric, as in scikit-learn. None is negative squared loss: Brier for classes (balanced
-        accuracy if the model gives no probabilities), MSE for numbers.
+        The metric, as in scikit-learn. None is minus the log loss after recalibration for classes,
+        and for numbers minus the MSE or your model's own loss.
     cv : int, splitter, list of splits or None, default=None
         The folds, as in `SubsetSelector`.
     task : {"auto", "classification", "regression"}, default="auto"

@@ -49,8 +49,8 @@ class SubsetSelector(BaseSelector):
         ``"backward"``, ``"best-first"``, ``"exhaustive"``, ``"random"``, or an object from
         `featwalk.searches`.
     scoring : str, scorer or None, default=None
-        The metric, as in scikit-learn. None is negative squared loss: Brier for classes (balanced
-        accuracy if the model gives no probabilities), MSE for numbers.
+        The metric, as in scikit-learn. None is minus the log loss after recalibration for classes,
+        and for numbers minus the MSE or your model's own loss.
     cv : int, splitter, list of splits or None, default=None
         The folds, as in scikit-learn. None follows the rows' groups and time order, given or found.
         Without those the forest is scored out of bag, and an estimator on five shuffled folds.

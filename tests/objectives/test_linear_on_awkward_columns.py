@@ -72,11 +72,12 @@ def test_one_far_out_cell_scores_as_a_missing_one(value, has_classes):
     assert our_score(wild, y) == pytest.approx(our_score(missing, y))
 
 
-def test_a_code_on_many_rows_leaves_the_slope_and_has_an_effect_of_its_own():
+@pytest.mark.parametrize("code", [500, 999])
+def test_a_code_on_many_rows_leaves_the_slope_and_has_an_effect_of_its_own(code):
     X, y = two_numbers()
     is_coded = np.arange(300) % 5 == 0
     y = y.where(~is_coded, y - X.x0 + 2)
-    X.loc[is_coded, "x0"] = 500
+    X.loc[is_coded, "x0"] = code
     assert our_score(X, y, "neg_mean_squared_error") == pytest.approx(-(0.3**2), rel=0.2)
 
 

@@ -12,6 +12,7 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import ScoringConfig
+from featwalk._core.targets import Numbers
 from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS, calibrated_losses
 from featwalk._core.task import CONCORDANCE
 from featwalk._engine.workers import interruptibly
@@ -23,6 +24,8 @@ from featwalk.objectives._scorer import ModelScorer
 
 # These need nothing of a model but its predictions, so it need not predict again for each part.
 METRICS_OF_PREDICTIONS = ("neg_brier_score", "neg_mean_squared_error", "r2", CONCORDANCE)
+# Endings of the metrics whose best constant prediction is a quantile, and not the mean.
+QUANTILE_METRICS = ("absolute_error", "absolute_error_score", "percentage_error")
 
 
 @dataclass(frozen=True)
@@ -145,12 +148,19 @@ class HoldoutEvaluator:
 
     def _null_holdout(self, fit: Fit, fold: Fold) -> Holdout:
         """The null model, on the rows that the judge is tested on. Those may be a sample."""
-        predictions = replace(
-            null_predictions(self.data, Fold(fold.train, fit.test.rows)),
-            weights=fit.test.weights,
-            is_resampled=fit.test.is_resampled,
-        )
+        null = null_predictions(self.data, Fold(fold.train, fit.test.rows))
+        if isinstance(self.data.target, Numbers) and self.metric_name.endswith(QUANTILE_METRICS):
+            null = replace(null, by_variant=np.full_like(null.by_variant, self._best_constant(fit)))
+        predictions = replace(null, weights=fit.test.weights, is_resampled=fit.test.is_resampled)
         return Holdout(predictions, variant=0, values=predictions.values())
+
+    def _best_constant(self, fit: Fit) -> float:
+        """The quantile of the training rows that scores best on them."""
+        rows = fit.train_rows
+        candidates = np.quantile(self.data.y[rows], np.linspace(0.05, 0.95, 19))
+        score = self.scorer.metric.score_predictions
+        scores = [score(np.full((len(rows), 1), each), rows) for each in candidates]
+        return float(candidates[np.argmax(scores)])
 
 
 def _jackknife_of_losses(losses: Floats, predictions: Predictions, part: Indices) -> Floats:

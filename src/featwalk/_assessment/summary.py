@@ -15,6 +15,7 @@ from featwalk._assessment.measurements import (
     score_key,
 )
 from featwalk._assessment.nested import NestedCV
+from featwalk._assessment.verdict import beats_a_constant
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted
 from featwalk._core.doubts import Doubt
@@ -65,6 +66,12 @@ def _main_clause(verdict: str, nested: NestedCV, results: FoldResults, support: 
         )
     if verdict == "keep_everything" and support[nested.usable].all():
         return f"Keep everything: no column was dropped, and unseen rows give {own}"
+    if verdict == "keep_everything" and not beats_a_constant(results, SELECTION):
+        return (
+            "Keep everything: the columns carry a signal, but on unseen rows the selection is not "
+            f"shown to keep it ({own}, against {quoted(ALL_COLUMNS)} with all of them and "
+            f"{quoted(NO_COLUMNS)} with none)"
+        )
     if verdict == "keep_everything":
         return (
             "Keep everything: on unseen rows the selection does worse than all "

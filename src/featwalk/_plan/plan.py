@@ -20,7 +20,7 @@ from featwalk._plan.copies import MANY_ROWS, has_a_copy, with_copies
 from featwalk._plan.groups import find_unit, labels_groups
 from featwalk._plan.time_order import find_time_column, rows_depend_on_neighbours
 from featwalk._plan.variables import numbered
-from featwalk._plan.wild_values import find_missing_codes, find_wild_rows
+from featwalk._plan.wild_values import find_missing_codes, find_wild_rows, tells_of_target
 from featwalk._stats.codes import code_columns, target_is_codes
 from featwalk._stats.identifiers import find_identifiers
 from featwalk._stats.ranks import effective_rows
@@ -146,13 +146,16 @@ def _without_missing_codes(data: Dataset) -> Dataset:
     numbers = list(table.numbers)
     for column, found in codes.items():
         values = table.column(column)
-        numbers[column] = np.where(np.isin(values, found), np.nan, values)
+        is_coded = np.isin(values, found)
+        if not tells_of_target(is_coded, data):  # Otherwise the models give it an effect.
+            numbers[column] = np.where(is_coded, np.nan, values)
     spelled = ", ".join(dict.fromkeys(f"{code:g}" for found in codes.values() for code in found))
     warn(
         "missing_code",
-        f"Took {spelled} in {listing(table.column_names()[list(codes)].tolist())} as a missing "
-        "value, since it looks like a code and lies far from the other cells. A model of your own "
-        "sees the cells as they are, so replace it with NaN before you train one.",
+        f"{spelled} in {listing(table.column_names()[list(codes)].tolist())} looks like a code for "
+        "'missing', and lies far from the other cells. It was taken as a missing value, unless it "
+        "tells of the target. A model of your own sees the cells as they are, so replace it with "
+        "NaN before you train one.",
     )
     return replace(data, table=replace(table, numbers=numbers))
 

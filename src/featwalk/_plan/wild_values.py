@@ -9,6 +9,7 @@ from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.table import Table
 from featwalk._core.targets import Numbers
+from featwalk._plan.variables import target_scores
 
 WILD_FACTOR = 8  # A wild value lies this many times as far from the median as any other.
 FEW_ROWS = 5  # So many may be wild in any table...
@@ -21,6 +22,7 @@ MAX_CHANCE = 0.005
 MAX_EXPLAINING_CELLS = 50_000_000
 
 CODE_FACTOR = 3  # As WILD_FACTOR, for a value that is spelled like a code.
+MIN_Z = 3  # Standard errors by which the target differs on the rows of a code that tells of it.
 HUGE = 1e30  # Raster files mark an empty cell with the largest or smallest 32-bit float.
 _CODE = re.compile(r"-99|-?9{2,}[789](\.9+)?|-?99\.9+|-8{3,}|-32768|32767|65535|-?214748364[78]")
 
@@ -47,6 +49,14 @@ def find_missing_codes(table: Table) -> dict[int, list[float]]:
         if any(map(_is_code, ends)) and (found := _codes_in(table.column(column))):
             codes[column] = found
     return codes
+
+
+def tells_of_target(is_coded: Mask, data: Dataset) -> bool:
+    """Whether the target differs on the coded rows, as it may where 999 stands for "never"."""
+    scores = target_scores(data, np.arange(data.n_rows))
+    flags = is_coded - is_coded.mean()
+    errors = np.linalg.norm(flags) * scores.std(axis=0)
+    return bool(is_coded.sum() >= FEW_ROWS and (np.abs(flags @ scores) > MIN_Z * errors).any())
 
 
 def _is_code(value: float) -> bool:

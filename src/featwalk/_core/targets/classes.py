@@ -23,6 +23,7 @@ from featwalk._core.task import CLASSIFICATION, MAX_WHOLE_NUMBER_CLASSES
 
 MAX_CLASSES = 1000
 RARE_CLASS_ROWS = 5  # A class with fewer rows than this cannot be in each of five folds.
+RARE_SHARE = 0.125  # Of the rows. Trees are held back where the usual class has less.
 
 # scikit-learn's scorers of these names take the label 1 as positive, and fail where there is none.
 _NEED_POSITIVE_LABEL: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -200,6 +201,16 @@ def margins_as_probabilities(margins: Any) -> Floats:
     if logits.shape[1] == 1:
         logits = np.hstack([np.zeros_like(logits), logits])
     return np.asarray(softmax(logits, axis=1))
+
+
+def rows_per_rare_class(codes: NDArray[np.integer]) -> float | None:
+    """The mean number of rows in a class other than the commonest, or None if those are not rare.
+
+    Many classes of equal size are rare too.
+    """
+    counts = np.bincount(codes)
+    n_rows = float(counts.sum() - counts.max()) / max(np.count_nonzero(counts) - 1, 1)
+    return n_rows if 0 < n_rows < RARE_SHARE * len(codes) else None
 
 
 def brier_factor(n_classes: int) -> float:

@@ -9,6 +9,7 @@ from featwalk._core.arrays import Floats, Indices
 from featwalk._core.dataset import Dataset
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.targets import Target
+from featwalk._core.targets.classes import rows_per_rare_class
 from featwalk._models.base import Fit, FitRequest, Model
 from featwalk._models.boosting.columns import BoosterColumns
 from featwalk._models.predictions import ArrayPredictions
@@ -31,6 +32,11 @@ MIN_TREES = 10
 MAX_QUICK_LEARNING_RATE = 0.3  # Longer steps overshoot.
 QUICK_BINS = 63
 QUICK_L2 = 1.0  # Keeps a long step finite in a leaf of one class.
+# Where classes are rare, a leaf has so little curvature that long steps diverge even so. The trees
+# are then held back further, and have a leaf for so many rows of a rare class.
+RARE_L2 = 10.0
+RARE_ROWS_PER_LEAF = 10
+MIN_RARE_LEAVES = 7
 ADVISOR_COLUMN_SHARE = 0.5  # Drawn at each node, so that one of two twins cannot hide the other.
 
 
@@ -119,7 +125,7 @@ class BoostingModel(Model):
         lightgbm = _import_lightgbm()
         columns = np.flatnonzero(request.subset)
         n_trees = min(self.n_trees, max(MIN_TREES, round(request.effort * self.n_trees)))
-        parameters = self._parameters(request, n_trees) | labels.parameters
+        parameters = self._parameters(request, n_trees, labels) | labels.parameters
         dataset = lightgbm.Dataset(
             self.columns.matrix(rows, columns),
             labels.values,
@@ -136,7 +142,7 @@ class BoostingModel(Model):
                 return booster, False
         return booster, True
 
-    def _parameters(self, request: FitRequest, n_trees: int) -> dict[str, Any]:
+    def _parameters(self, request: FitRequest, n_trees: int, labels: "_Labels") -> dict[str, Any]:
         n_train = len(request.fold.train)
         leaf_share = min(1, n_train / MIN_ROWS_FOR_STANDARD_LEAVES)
         category_share = min(1, n_train / MIN_ROWS_FOR_STANDARD_CATEGORIES)
@@ -158,6 +164,10 @@ class BoostingModel(Model):
             parameters["learning_rate"] = max(self.learning_rate, longer_step)
             parameters["max_bin"] = QUICK_BINS
             parameters["lambda_l2"] = QUICK_L2
+            if n_rare := labels.rows_per_rare_class:
+                n_leaves = max(MIN_RARE_LEAVES, round(n_rare / RARE_ROWS_PER_LEAF))
+                parameters["num_leaves"] = min(self.n_leaves, n_leaves)
+                parameters["lambda_l2"] = RARE_L2
             if request.with_importances:
                 parameters["feature_fraction_bynode"] = ADVISOR_COLUMN_SHARE
         return parameters
@@ -173,6 +183,7 @@ class _Labels:
     classes: Indices | None = None  # The codes of those that the rows hold.
     mean: float = 0.0
     deviation: float = 1.0
+    rows_per_rare_class: float | None = None
 
     @classmethod
     def of(cls, target: Target, rows: Indices) -> Self:
@@ -188,7 +199,9 @@ class _Labels:
             parameters = {"objective": "binary"}
         else:
             parameters = {"objective": "multiclass", "num_class": len(classes)}
-        return cls(codes.astype(float), parameters, target.n_outputs, classes)
+        n_rare = rows_per_rare_class(codes)
+        values = codes.astype(float)
+        return cls(values, parameters, target.n_outputs, classes, rows_per_rare_class=n_rare)
 
     def as_predictions(self, predicted: Floats) -> Floats:
         if self.classes is None:

@@ -9,15 +9,13 @@ from scipy.stats import rankdata
 
 from featwalk._core.arrays import Floats
 from featwalk._core.dataset import Dataset
-from featwalk._core.targets.classes import brier_factor
+from featwalk._core.targets.classes import brier_factor, rows_per_rare_class
 from featwalk._core.task import CLASSIFICATION
 from featwalk._kernels.layout import BinnedColumns, EncodedTarget
 from featwalk._stats.binning import bin_table
 
 # Predictions move this share of the way to the mean, since Poisson deviance refuses a zero.
 SHRINKAGE = 1e-9
-# Classes are *rare* if those outside the commonest have, on average, under this share of the rows.
-RARE_SHARE = 0.125
 
 
 @dataclass(frozen=True)
@@ -57,15 +55,9 @@ class BinnedData:
         return cls(columns, target, mean, deviation)
 
     @cached_property
-    def rows_per_rare_class(self) -> float:
-        """The mean number of rows in a class other than the commonest."""
-        counts = np.bincount(self.target.label)
-        return float(counts.sum() - counts.max()) / max(self.target.n_classes - 1, 1)
-
-    @property
-    def has_rare_classes(self) -> bool:
-        n_rows = len(self.target.label)
-        return bool(self.target.n_classes) and 0 < self.rows_per_rare_class < RARE_SHARE * n_rows
+    def rows_per_rare_class(self) -> float | None:
+        """None unless the target has rare classes."""
+        return rows_per_rare_class(self.target.label) if self.target.n_classes else None
 
     @property
     def loss_unit(self) -> float:

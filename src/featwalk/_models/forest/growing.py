@@ -103,7 +103,7 @@ class GrowingForest:
 
 
 def _leaf_sizes(data: BinnedData) -> Floats:
-    if not data.has_rare_classes:
+    if data.rows_per_rare_class is None:
         return LEAF_SIZES
     share = min(RARE_ROWS_PER_LEAF / data.rows_per_rare_class, MAX_LEAF_SHARE)
     largest = share * len(data.target.label)
@@ -114,7 +114,7 @@ def _leaf_sizes(data: BinnedData) -> Floats:
 
 def _min_rare_weight(data: BinnedData) -> float:
     """What each rare class must weigh in a node for its split to count, in rows of mean weight."""
-    if not data.has_rare_classes:
+    if data.rows_per_rare_class is None:
         return 0.0
     target = data.target
     is_rare = target.label != np.bincount(target.label).argmax()

@@ -44,7 +44,7 @@ class Votes(Predictions):
 
         It leaves out the logarithm of the number of votes, which is the same for every variant.
         """
-        if not self.data.has_rare_classes or not len(self.rows):
+        if self.data.rows_per_rare_class is None or not len(self.rows):
             return self.losses()
         labels = self.data.target.label[self.rows]
         shares = self.target.null_prediction(self.rows, self.weights)

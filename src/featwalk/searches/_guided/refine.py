@@ -8,7 +8,7 @@ from featwalk._core.protocols import Steps
 from featwalk._core.scored import Scored, best_of
 from featwalk._core.trial import OWN, ImportanceRequest, Status
 from featwalk.searches._guided import settings
-from featwalk.searches._guided.eliminate import forest_effort, ranks_of, rough_effort
+from featwalk.searches._guided.eliminate import Elimination, forest_effort, ranks_of, rough_effort
 from featwalk.searches._guided.scoring import BudgetedScorer
 from featwalk.searches._guided.start import is_short
 from featwalk.searches._moves import flipped
@@ -88,6 +88,42 @@ def drop_unused(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps
     priority = np.full(len(subset), -1.0)
     priority[subset] = np.abs(outcome.importances)
     return problem.top(priority, int(np.count_nonzero(outcome.importances)))
+
+
+def drop_noise(
+    problem: Problem, scorer: BudgetedScorer, elimination: Elimination, subset: Mask
+) -> Steps[Mask]:
+    """Try two shorter lists at once: the columns that stand out, and those that all folds chose.
+
+    The calibrated score of classes charges little for a noise column, so its curve is flat past
+    the right size, and the size that is read from it is often too large.
+    """
+    if problem.candidates.sum() > settings.WIDE_COLUMNS or subset.sum() <= problem.min_features:
+        return subset
+    yield Status("pruning", PROGRESS_BEFORE_REFINING, subset)
+    importance = yield from importances_in(problem.candidates)
+    # A useless column's importance is as likely to be below zero as above it.
+    noise_level = -importance[problem.candidates].min()
+    stands_out = subset & ((importance > noise_level) | problem.rules.required)
+    if _is_shorter(problem, stands_out, subset) and scorer.can_afford(2):
+        whole, smaller = yield from scorer.compare_sizes(subset, stands_out)
+        if whole.lead_over(smaller) < settings.MIN_LEAD_OF_FAINT_COLUMNS:
+            subset = stands_out
+
+    sizes = elimination.curve.unanimous_sizes
+    if not sizes.size:
+        return subset
+    unanimous = subset & problem.top(elimination.priority, sizes.max())
+    if _is_shorter(problem, unanimous, subset) and scorer.can_afford(2):
+        whole, smaller = yield from scorer.compare_sizes(subset, unanimous)
+        if smaller.lead_over(whole) > 0:
+            subset = unanimous
+    return subset
+
+
+def _is_shorter(problem: Problem, part: Mask, whole: Mask) -> bool:
+    """By more than the one column that `prune` would try."""
+    return bool(part.sum() < whole.sum() - 1) and problem.allows(part)
 
 
 def drop_idle(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]:

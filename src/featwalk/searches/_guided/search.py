@@ -9,6 +9,7 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import check_count
 from featwalk._core.problem import Problem
 from featwalk._core.protocols import Steps
+from featwalk._core.task import CLASSIFICATION
 from featwalk._core.trial import FOREST, OWN, Choice, Status
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.agent import Agent
@@ -21,7 +22,7 @@ from featwalk.searches._guided.eliminate import (
     size_schedule,
 )
 from featwalk.searches._guided.learn import confirm, train
-from featwalk.searches._guided.refine import drop_idle, drop_unused, prune, swap
+from featwalk.searches._guided.refine import drop_idle, drop_noise, drop_unused, prune, swap
 from featwalk.searches._guided.scoring import BudgetedScorer
 from featwalk.searches._guided.start import Start, choose_start, included_suffice
 from featwalk.searches._random import random_subset
@@ -178,5 +179,7 @@ def _refine(
         subset = yield from drop_unused(problem, scorer, subset)
     # The forest would call a linear model's weak columns idle.
     if elimination.advisor == FOREST or problem.advising.proxy == FOREST:
+        if problem.data.task == CLASSIFICATION:
+            subset = yield from drop_noise(problem, scorer, elimination, subset)
         subset = yield from drop_idle(problem, scorer, subset)
     return (yield from prune(problem, scorer, subset))

@@ -101,5 +101,8 @@ MAX_FAILED_SWAP_ROUNDS = 2
 MIN_LEAD_AFTER_SWAPS = -1.0  # The cheap scores have favoured them, so the objective only vetoes.
 MAX_PRUNED_SIZE = 12  # In a larger subset one spare column does not matter, and cannot be seen.
 IDLE_SHARE = 0.02  # A column with at most this share of the subset's importance is *idle*.
+# Of a subset over its columns that stand out from the noise. These rows chose the others, and so
+# flatter them.
+MIN_LEAD_OF_FAINT_COLUMNS = 1.5
 SCREENING_EFFORT = 0.32  # Of the cheap scores that pick one subset to be scored in full.
 PRECISE_ERROR = 0.006  # A loss. With a larger paired error, a drop's harm could hide in the noise.

@@ -33,6 +33,7 @@ CLEAR_LEAD = 2.0  # In paired standard errors.
 # it saves this share of its own loss, and at least this share of the null model's.
 LARGE_SHARE = 0.05
 MIN_LARGE_SAVING = 0.02
+WIDER_FACTOR = 2  # On both, for a rival of more columns: chance should not undo a selection.
 ROUGH_EFFORT = 0.16  # Of the scores that show which rivals are worth a full one.
 N_SINGLES = 2  # From each of two advisors.
 MAX_SIZE_FOR_DROPS = 30  # In a larger answer, trying each drop would take too long.
@@ -121,7 +122,7 @@ class LastCheck:
         ]
 
     def _mend(self, answer: Scored, winners: list[Scored]) -> Steps[Scored]:
-        """The best of the winners, and of what lies between them and the answer."""
+        """Of the winners and the subsets around them, the smallest that is about the best."""
         problem = self._problem
         best = best_of([answer, *winners])
         yield Status("checking", PROGRESS, best.subset)
@@ -139,7 +140,15 @@ class LastCheck:
         subsets = _distinct(subsets, answer.subset)
         if problem.max_evals is not None:
             subsets = subsets[: problem.max_evals - len(self._history)]
-        return best_of([best, *(yield from self._compare(subsets))])
+        scored = [best, *(yield from self._compare(subsets))]
+        best = best_of(scored)
+        as_good = [
+            each
+            for each in scored
+            if best.lead_over(each) < 1 and not _is_clearly_ahead(best, each)
+            if each.penalised_loss < answer.penalised_loss
+        ]
+        return min(as_good, key=lambda each: (each.subset.sum(), each.loss), default=best)
 
     def _priority(self, advisor: str) -> Steps[Floats]:
         candidates = self._problem.candidates
@@ -189,7 +198,8 @@ def _is_clearly_ahead(rival: Scored, answer: Scored) -> bool:
     saving = answer.penalised_loss - rival.penalised_loss
     if rival.paired_error(answer) and rival.lead_over(answer) > CLEAR_LEAD:
         return True
-    return saving > max(LARGE_SHARE * rival.loss, MIN_LARGE_SAVING)
+    factor = WIDER_FACTOR if rival.subset.sum() > answer.subset.sum() else 1
+    return saving > factor * max(LARGE_SHARE * rival.loss, MIN_LARGE_SAVING)
 
 
 def _loss_lead(scored: Scored, constant: Scored) -> float:

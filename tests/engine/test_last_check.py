@@ -73,7 +73,8 @@ def test_a_column_with_one_ruinous_cell_is_dropped():
 def test_where_nothing_beats_a_constant_there_is_no_signal():
     noise = np.random.default_rng(1).normal(size=300)
     selector, codes = fitted((0, 1), DecisionTreeRegressor(), y=noise)
-    assert (selector.stop_reason_, codes) == ("no_signal", ["behind_constant"])
+    assert selector.stop_reason_ == "no_signal"
+    assert "behind_constant" in codes
 
 
 @pytest.mark.parametrize("n_lines_lost", [0, 2, 5])

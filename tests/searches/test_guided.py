@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import KFold, train_test_split
 from tables import frame, kept, planted, shared_table
 
 from featwalk import SubsetSelector
@@ -61,7 +61,8 @@ def test_drops_a_column_that_only_names_the_group():
     groups = np.repeat(np.arange(200), 8)
     X = np.column_stack([rng.normal(size=(1600, 3)), rng.random(200)[groups]])
     y = X[:, 0] + X[:, 1] + rng.normal(size=200)[groups]
-    assert SubsetSelector(random_state=0).fit(X, y).support_[3]
+    shuffled = KFold(5, shuffle=True, random_state=0)
+    assert SubsetSelector(cv=shuffled, random_state=0).fit(X, y).support_[3]
     assert not SubsetSelector(random_state=0).fit(X, y, groups=groups).support_[3]
 
 

@@ -114,11 +114,14 @@ def drop_noise(
     if not sizes.size:
         return subset
     unanimous = subset & problem.top(elimination.priority, sizes.max())
-    if _is_shorter(problem, unanimous, subset) and scorer.can_afford(2):
-        whole, smaller = yield from scorer.compare_sizes(subset, unanimous)
-        if smaller.lead_over(whole) > 0:
-            subset = unanimous
-    return subset
+    if not (_is_shorter(problem, unanimous, subset) and scorer.can_afford(2)):
+        return subset
+    # These rows flatter the columns that they chose, so the held-out curve is asked first.
+    is_objectives_curve = elimination.advisor == OWN or problem.advising.forest_is_objective
+    if is_objectives_curve and elimination.curve.is_no_worse(problem, sizes.max(), subset.sum()):
+        return unanimous
+    whole, smaller = yield from scorer.compare_sizes(subset, unanimous)
+    return unanimous if smaller.lead_over(whole) > 0 else subset
 
 
 def _is_shorter(problem: Problem, part: Mask, whole: Mask) -> bool:

@@ -44,6 +44,14 @@ class HeldOutCurve:
         added_penalty = self.errors_per_log_size * self.error
         return best_size(problem, self.sizes, self.losses, self.error, added_penalty)
 
+    def is_no_worse(self, problem: Problem, size: int, other_size: int) -> bool:
+        """In penalised loss. It is not known of a size below those that were tried."""
+        sizes = np.array([size, other_size])
+        smoothed = smooth(self.sizes, self.losses)
+        losses = np.interp(sizes, self.sizes[::-1], smoothed[::-1], left=np.inf)
+        own, other = problem.penalised_loss(losses, sizes)
+        return bool(own <= other < np.inf)
+
     def sees_signal(self) -> bool:
         """Whether at some size the predictions agree with held-out rows, or beat the null model.
 

@@ -209,7 +209,7 @@ def rows_per_rare_class(codes: NDArray[np.integer]) -> float | None:
     Many classes of equal size are rare too.
     """
     counts = np.bincount(codes)
-    n_rows = float(counts.sum() - counts.max()) / max(np.count_nonzero(counts) - 1, 1)
+    n_rows = float(counts.sum() - counts.max()) / max(int(np.count_nonzero(counts)) - 1, 1)
     return n_rows if 0 < n_rows < RARE_SHARE * len(codes) else None
 
 

@@ -46,11 +46,12 @@ class HeldOutCurve:
 
     def is_no_worse(self, problem: Problem, size: int, other_size: int) -> bool:
         """In penalised loss. It is not known of a size below those that were tried."""
-        sizes = np.array([size, other_size])
-        smoothed = smooth(self.sizes, self.losses)
-        losses = np.interp(sizes, self.sizes[::-1], smoothed[::-1], left=np.inf)
-        own, other = problem.penalised_loss(losses, sizes)
-        return bool(own <= other < np.inf)
+        if min(size, other_size) < self.sizes[-1]:
+            return False
+        # The first is not smoothed, since it may lie at the very edge of a cliff.
+        own = np.interp(size, self.sizes[::-1], self.losses[::-1])
+        other = np.interp(other_size, self.sizes[::-1], smooth(self.sizes, self.losses)[::-1])
+        return bool(problem.penalised_loss(own, size) <= problem.penalised_loss(other, other_size))
 
     def sees_signal(self) -> bool:
         """Whether at some size the predictions agree with held-out rows, or beat the null model.

@@ -66,9 +66,10 @@ def test_a_time_column_orders_the_rows_and_the_folds():
     table = TABLE.assign(day=np.datetime64("2020-01-01") + np.arange(200)).sample(
         frac=1, random_state=0
     )
-    selector = SubsetSelector(cv=TimeSeriesSplit(), max_evals=10)
+    selector = SubsetSelector(cv=TimeSeriesSplit(), scoring="roc_auc", max_evals=10)
     expected = assess(selector, X, y, cv=TimeSeriesSplit(2), random_state=0, evidence=False)
-    found = as_json(table, "--time", "day", "--folds", 2, "--max-evals", 10)["assessment"]
+    flags = "--time", "day", "--folds", 2, "--max-evals", 10, "--metric", "roc_auc"
+    found = as_json(table, *flags)["assessment"]
     assert found["fold_scores"] == pytest.approx(expected.fold_scores.tolist())
 
 

@@ -37,7 +37,7 @@ def test_rank_prints_and_saves_the_librarys_ranking(tmp_path):
     result = json.loads(out.read_text())
     assert [each["score"] for each in result["ranking"]] == pytest.approx(expected.scores_[order])
     sample = json.loads((Path(__file__).parents[1] / "samples" / "result-1-rank.json").read_text())
-    assert result.keys() == {*sample, "warnings"}
+    assert result.keys() == sample.keys()
     assert result["settings"].keys() == sample["settings"].keys()
     assert result["selected"] == ["colour", "gappy", "count"]
 

@@ -59,7 +59,9 @@ def test_the_curves_are_those_of_selectors_fitted_by_hand():
     folds = KFold(2)
     result = compare(["random"], X, y, selector=LINEAR, max_evals=9, cv=folds, random_state=4)
     for offset, curve in enumerate(result.curves["random"]):
-        selector = SubsetSelector("linear", search="random", max_evals=9, random_state=4 + offset)
+        selector = SubsetSelector(
+            "linear", search="random", max_evals=9, cv=5, random_state=4 + offset
+        )
         scores = [selector.fit(X[rows], y[rows]).history_["score"] for rows, _ in folds.split(X)]
         np.testing.assert_allclose(curve, np.maximum.accumulate(scores, axis=1).mean(axis=0))
     assert result.table["n_evals"].tolist() == [9]

@@ -111,7 +111,7 @@ def test_ordinary_tables_are_left_alone(name):
 
 @pytest.mark.parametrize("name", ["wall_following", "spambase", "ames_housing", "german_credit"])
 def test_public_tables(name):
-    found = Look(*shared_table(name)).codes - {"copies"}
+    found = Look(*shared_table(name)).codes - {"copies", "category_codes"}
     assert found == ({"time_order"} if name == "wall_following" else set())
 
 

@@ -158,7 +158,9 @@ def test_the_result_is_the_same_for_any_n_jobs_and_after_a_stop(tmp_path, monkey
     ],
 )
 def test_refusals(options, message):
-    X = pd.DataFrame({"age": normal(40, 1)[:, 0], "name": map(str, range(40)), "sick": [0, 1] * 20})
+    X = pd.DataFrame(
+        {"age": normal(40, 1)[:, 0], "name": map("p{}".format, range(40)), "sick": [0, 1] * 20}
+    )
     with pytest.raises(InputError, match=message):
         RelevanceSelector(**options).fit(X, X["sick"])
 

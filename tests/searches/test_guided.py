@@ -61,8 +61,9 @@ def test_drops_a_column_that_only_names_the_group():
     groups = np.repeat(np.arange(200), 8)
     X = np.column_stack([rng.normal(size=(1600, 3)), rng.random(200)[groups]])
     y = X[:, 0] + X[:, 1] + rng.normal(size=200)[groups]
-    shuffled = KFold(5, shuffle=True, random_state=0)
+    shuffled = KFold(shuffle=True, random_state=0)
     assert SubsetSelector(cv=shuffled, random_state=0).fit(X, y).support_[3]
+    assert not SubsetSelector(random_state=0).fit(X, y).support_[3]
     assert not SubsetSelector(random_state=0).fit(X, y, groups=groups).support_[3]
 
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from featwalk._core.folds import (
     Fold,
     block_folds,
     checked_folds,
+    is_count,
     looks_ahead,
     make_folds,
     reusable_cv,
@@ -26,6 +26,7 @@ from featwalk._core.folds import (
 
 N_PARTS = 40  # Over all the folds. The standard error comes from the spread of their scores.
 PARTS_STREAM = 4  # Joined to the seed, so that these random draws differ from all others.
+MIN_ROWS_PER_INNER_FOLD = 20
 MAX_SHARED_FOLDS = 10  # More, as of leave-one-out, would cost too much if nested.
 
 
@@ -41,7 +42,7 @@ class OuterFolds:
     def of(cls, data: Dataset, cv: Any, seed: int) -> "OuterFolds":
         """A number of folds shuffles independent rows, since files often come sorted."""
         are_shuffled = False
-        if _is_count(cv):
+        if is_count(cv):
             n_folds = DEFAULT_FOLDS if cv is None else cv
             check_count("cv", n_folds, 2)
             if data.groups is not None and data.times is None:
@@ -107,21 +108,22 @@ class OuterFolds:
 
 def outer_cv(cv: Any, selectors_cv: Any, data: Dataset) -> Any:
     """``cv``, unless it is only a number and the selector says how to split the rows."""
-    if not _is_count(cv):
+    if not is_count(cv):
         return reusable_cv(cv)
     n_folds = DEFAULT_FOLDS if cv is None else cv
     check_count("cv", n_folds, 2)
     return folds_like(selectors_cv, data, n_folds) or cv
 
 
-def folds_like(cv: Any, data: Dataset, n_folds: int = DEFAULT_FOLDS) -> Any:
+def folds_like(cv: Any, data: Dataset, n_folds: int | None = None) -> Any:
     """A ``cv`` for the other level of the nesting, or None if that has nothing to learn from it.
 
     Shuffled folds know nothing of the rows, and the user's groups and times reach both levels.
     """
+    n_folds = n_folds or min(DEFAULT_FOLDS, max(2, data.n_rows // MIN_ROWS_PER_INNER_FOLD))
     if isinstance(cv, TimeSeriesSplit):
         return TimeSeriesSplit(n_folds, gap=cv.gap)
-    if _is_count(cv) or shuffles(cv) or data.groups is not None or data.times is not None:
+    if is_count(cv) or shuffles(cv) or data.groups is not None or data.times is not None:
         return None
     if type(cv) in (KFold, StratifiedKFold):
         return type(cv)(n_folds)
@@ -130,7 +132,3 @@ def folds_like(cv: Any, data: Dataset, n_folds: int = DEFAULT_FOLDS) -> Any:
         gap = min(fold.test.min() - fold.train.max() - 1 for fold in folds)
         return TimeSeriesSplit(n_folds, gap=int(min(gap, data.n_rows // (4 * (n_folds + 1)))))
     return cv if 1 < len(folds) <= MAX_SHARED_FOLDS else None
-
-
-def _is_count(cv: Any) -> bool:
-    return cv is None or isinstance(cv, Integral)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import compress
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -46,12 +46,12 @@ def make_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
         check_count("cv", cv, low=2)
     if cv is None and data.groups is None and not data.is_ordered:
         return stratified_folds(data, DEFAULT_FOLDS, seed)
-    if (cv is None or isinstance(cv, Integral)) and data.times is not None:
-        folds = forward_folds(data, int(cv or DEFAULT_FOLDS))
+    if isinstance(forward := resolved_cv(cv, data), ForwardFolds):
+        folds = forward.of(data)
     elif data.is_ordered and (cv is None or (isinstance(cv, Integral) and data.groups is not None)):
         folds = block_folds(data, int(cv or DEFAULT_FOLDS))
     else:
-        if data.has_found_groups and not (cv is None or isinstance(cv, Integral)):
+        if data.has_found_groups and not is_count(cv):
             data = replace(data, groups=None)  # The user's own folds win.
         try:
             folds = _requested_folds(data, cv, seed)
@@ -88,27 +88,41 @@ def stratified_folds(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
     return _folds_of(fold_of_row[first_copy])
 
 
-def forward_folds(data: Dataset, n_folds: int) -> list[Fold]:
-    """Learn from the past, and test on what follows. Rows of one time stay on one side.
+@dataclass(frozen=True)
+class ForwardFolds:
+    """Learn from the past, and test on what follows. Rows of one time stay on one side."""
 
-    A fold is dropped if its past holds one class only, as it may before the first rare event.
-    """
-    times, time_of_row = np.unique(np.asarray(data.times), return_inverse=True)
-    if len(times) < MIN_TIMES:
-        raise InputError("Folds in time order need more different times than these rows hold.")
-    folds = [
-        Fold(*(np.flatnonzero(np.isin(time_of_row, side)) for side in split))
-        for split in TimeSeriesSplit(min(n_folds, len(times) - 1)).split(times)
-    ]
-    if data.groups is not None:
-        folds = [_with_new_groups(data.groups, fold, number) for number, fold in enumerate(folds)]
-    can_learn = [len(fold.train) and not data.target.is_constant(fold.train) for fold in folds]
-    return list(compress(folds, can_learn)) or folds
+    n_splits: int | None = None
+
+    def of(self, data: Dataset) -> list[Fold]:
+        """A fold is dropped if its past holds one class only, as before the first rare event."""
+        times, time_of_row = np.unique(np.asarray(data.times), return_inverse=True)
+        if len(times) < MIN_TIMES:
+            raise InputError("Folds in time order need more different times than these rows hold.")
+        splitter = TimeSeriesSplit(min(self.n_splits or DEFAULT_FOLDS, len(times) - 1))
+        folds = [
+            Fold(*(np.flatnonzero(np.isin(time_of_row, side)) for side in split))
+            for split in splitter.split(times)
+        ]
+        if data.groups is not None:
+            folds = [_with_new_groups(data.groups, fold, i) for i, fold in enumerate(folds)]
+        can_learn = [len(fold.train) and not data.target.is_constant(fold.train) for fold in folds]
+        return list(compress(folds, can_learn)) or folds
+
+
+def resolved_cv(cv: Any, data: Dataset) -> Any:
+    """If the rows have times, a number of folds or None stands for folds in time order."""
+    return ForwardFolds(cv) if data.times is not None and is_count(cv) else cv
+
+
+def is_count(cv: Any) -> bool:
+    """Whether ``cv`` says at most how often to split the rows, and not how."""
+    return cv is None or isinstance(cv, Integral)
 
 
 def can_go_forward(data: Dataset) -> bool:
     """Whether the past holds the classes of the future. It may not if they come in long runs."""
-    folds = forward_folds(data, DEFAULT_FOLDS)
+    folds = ForwardFolds().of(data)
     return len(folds) > 2 and _known_share(data, folds, min_rows=1) >= MIN_KNOWN_SHARE
 
 
@@ -181,7 +195,7 @@ def _with_copies_on_one_side(data: Dataset, fold: Fold) -> Fold:
 
 
 def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
-    if data.groups is not None and (cv is None or isinstance(cv, Integral)):
+    if data.groups is not None and is_count(cv):
         n_groups = len(np.unique(data.groups))
         if n_groups < 2:
             raise InputError("groups must hold at least two different values.")
@@ -209,9 +223,7 @@ def _listed_folds(data: Dataset, splits: list[Any], seed: int) -> list[Fold]:
         return folds
     given = [Fold(*(np.arange(data.n_given_rows)[side] for side in split)) for split in splits]
     if looks_ahead(given):
-        return forward_folds(
-            replace(data, times=np.arange(data.n_rows, dtype=float)), DEFAULT_FOLDS
-        )
+        return ForwardFolds().of(replace(data, times=np.arange(data.n_rows, dtype=float)))
     return make_folds(data, None, seed)
 
 

@@ -41,13 +41,14 @@ def identify(data: Dataset, settings: Any) -> str:
     table = data.table
     codebooks = [table.codebook(index) for index in range(table.n_columns)]
     columns = (table.names, table.digests, codebooks)
-    rows = (data.task, data.y, data.sample_weight, data.groups, data.given_rows)
+    blocks = data.times if data.groups is None else data.groups
+    rows = (data.task, data.y, data.sample_weight, blocks, np.sort(data.given_rows))
     description = _describe([columns, rows, settings])
     if data.fit_params:  # Only if given, so that a run without them finds its earlier journal.
         description.append(_describe(_without_frames(data.fit_params)))
     if data.copies is not None:  # They change the folds, and so every score.
         description.append(_describe(data.copies))
-    if data.is_ordered:
+    if data.is_ordered and (data.times is None or data.groups is not None):
         description.append(_describe([data.times]))
     return sha256(json.dumps(description).encode()).hexdigest()[:DIGEST_LENGTH]
 

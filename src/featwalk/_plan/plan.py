@@ -4,7 +4,6 @@ Each step acts on what it finds, and says so in a warning. What the user has sta
 """
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError, counted, listing
 from featwalk._core.dataset import Dataset
 from featwalk._core.doubts import warn
-from featwalk._core.folds import can_go_forward, shuffles
+from featwalk._core.folds import can_go_forward, is_count, shuffles
 from featwalk._core.table import Origin
 from featwalk._core.targets.classes import Classes
 from featwalk._plan.copies import MANY_ROWS, has_a_copy, with_copies
@@ -51,7 +50,7 @@ class Stated:
     @property
     def has_folds(self) -> bool:
         """Whether ``cv`` says how to split the rows, and not just how often."""
-        return self.cv is not None and not isinstance(self.cv, Integral)
+        return not is_count(self.cv)
 
     @property
     def can_leave_out(self) -> Mask:
@@ -292,9 +291,8 @@ def _warn_of_copies(data: Dataset) -> None:
         warn(
             "copies",
             f"{n_copied:,} of {data.n_rows:,} rows are copies or near copies of each other, as "
-            "after a join or oversampling. Each counts with its copies as one piece of evidence, "
-            "and none is tested by a model that learned another. Oversample inside the model, if "
-            "at all.",
+            "after a join or oversampling. Wherever rows are held out or tested, each counts with "
+            "its copies as one. Oversample inside the model, if at all.",
         )
 
 

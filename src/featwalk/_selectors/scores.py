@@ -13,7 +13,7 @@ from featwalk._core.table import read_table
 from featwalk._core.trial import Trial
 from featwalk._engine.workers import Workers
 from featwalk._plan import Stated, make_plan
-from featwalk._plan.copies import with_few_copies_once
+from featwalk._selectors.search_run import rows_to_score
 from featwalk.objectives._resolve import resolve_objective
 
 
@@ -91,7 +91,7 @@ def score_subsets(
         sample_weight=sample_weight,
     )
     trials = [Trial(table.mask(each, f"subsets[{i}]")) for i, each in enumerate(subsets)]
-    data = with_few_copies_once(make_plan(data, Stated.of_cv(data, cv, offers_all=True)).data)
+    data = rows_to_score(make_plan(data, Stated.of_cv(data, cv, offers_all=True)).data, objective)
     scorer = resolved.prepare(data, ScoringConfig.of(data, scoring, cv, resolve_seed(random_state)))
     with Workers(n_jobs) as workers:
         outcomes = workers.score_all(scorer, trials)

@@ -12,7 +12,7 @@ from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError, check_count, check_number
 from featwalk._core.dataset import Dataset
 from featwalk._core.deadline import Deadline
-from featwalk._core.folds import reusable_cv
+from featwalk._core.folds import resolved_cv, reusable_cv
 from featwalk._core.history import Columns
 from featwalk._core.problem import Problem, resolve_size_penalty
 from featwalk._core.protocols import Advisor, Filter, Scorer, ScoringConfig
@@ -27,6 +27,7 @@ from featwalk._plan.copies import with_few_copies_once
 from featwalk._selectors.selection import SearchRecord
 from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._resolve import resolve_objective
+from featwalk.objectives._scorer import ModelObjective
 from featwalk.searches._resolve import resolve_search
 
 # Joined to the seed, so that the search's random draws differ from the folds' and the model's.
@@ -62,7 +63,7 @@ class SearchRun:
         selector = self._selector
         cv = reusable_cv(selector.cv)
         seed = resolve_seed(selector.random_state)
-        data = with_few_copies_once(data)
+        data = rows_to_score(data, self._selector.objective)
         with ExitStack() as stack:
             journal = None
             if selector.checkpoint is not None:
@@ -74,7 +75,7 @@ class SearchRun:
 
     def problem_and_scorer(self, data: Dataset, rules: Rules, seed: int) -> tuple[Problem, Scorer]:
         """What `on_rows` would search, for a caller that proposes the subsets itself."""
-        data = with_few_copies_once(data)
+        data = rows_to_score(data, self._selector.objective)
         problem, scorer, _ = self._prepare(data, rules, self._selector.cv, seed)
         return problem, scorer
 
@@ -100,7 +101,7 @@ class SearchRun:
     def _digest(self, data: Dataset, rules: Rules, cv: Any, seed: int) -> str:
         """The name of this run's journal. A seed that was drawn is no part of it."""
         selector = copy(self._selector)
-        selector.cv = cv
+        selector.cv = resolved_cv(cv, data)
         if selector.random_state is not None:
             selector.random_state = seed
         return identify(data, (selector, rules.candidates))
@@ -150,6 +151,13 @@ class SearchRun:
             episodes=run.episodes,
             seed=seed,
         )
+
+
+def rows_to_score(data: Dataset, objective: Any) -> Dataset:
+    """A filter holds no rows out, so copies cannot flatter it and it is given them all."""
+    if isinstance(resolve_objective(objective), ModelObjective):
+        return with_few_copies_once(data)
+    return replace(data, copies=None)
 
 
 def _no_advisor(name: str) -> Advisor:

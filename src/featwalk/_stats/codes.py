@@ -6,6 +6,7 @@ follow a curve, so that neighbours are alike. Those of codes jump about.
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,6 +38,7 @@ MAX_COUNT_LIKENESS = 0.6  # The autocorrelation of their counts.
 # Counts have one peak if that leaves at most this share of their variance. Fewer levels often do.
 MAX_PEAK_MISFIT = 0.05
 MIN_LEVELS_OF_A_PEAK = 7
+MIN_COLUMNS_OF_ONE_SCALE = 20  # So many with one range are measurements, as pixels are.
 YEARS = (1800, 2100)
 
 # These bound the time on a large table.
@@ -67,6 +69,13 @@ def code_columns(data: Dataset) -> Mask:
     has_code_name = [bool(_CODE_NAME.search(name)) for name in table.column_names()]
     is_hinted = table.came_from(Origin.TEXT) | has_code_name
     candidates = [each for each in numeric if _may_be_codes(table, each, rows, is_hinted[each])]
+    ranges = [(np.nanmin(table.numbers[i]), np.nanmax(table.numbers[i])) for i in candidates]
+    n_alike = Counter(ranges)
+    candidates = [
+        each
+        for each, its_range in zip(candidates, ranges, strict=True)
+        if is_hinted[each] or n_alike[its_range] < MIN_COLUMNS_OF_ONE_SCALE
+    ]
     if not candidates:
         return found
     target = _target_responses(data, rows)

@@ -152,7 +152,8 @@ def test_a_confounder_that_is_included_is_kept_alone():
     assert kept(SubsetSelector(include=["batch"], random_state=0).fit(X, y)) == [1000]
     found = assessed(X, y, SubsetSelector(include=["batch"], min_features=20), cv=3)
     assert "included_suffice" in codes(found)
-    assert found.included_score == pytest.approx(-0.15 * 0.85, abs=0.03)
+    entropy = -0.15 * np.log(0.15) - 0.85 * np.log(0.85)
+    assert found.included_score == pytest.approx(-entropy, abs=0.05)
 
 
 def test_columns_that_add_to_the_included_are_kept():

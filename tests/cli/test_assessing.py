@@ -79,15 +79,15 @@ def test_every_model_takes_categories_and_gaps(model, classes):
     table, target = mixed(120, classes=classes)
     flags = "--include", "colour,gappy,count", "--max-features", 3, "--cv", 2, "--jobs", 1
     result = as_json(table.assign(y=target), "--model", model, *flags, "--no-assess")
-    chance = -target.var() if result["scores"]["metric"].startswith("neg_") else 0.5
+    chance = -np.log(2) if classes else -target.var()
     assert result["scores"]["search_optimistic"] > chance + abs(chance) / 4
 
 
 def test_a_named_model_is_the_judge_too():
-    assessment = as_json(TABLE, "--model", "svm", "--folds", 2, "--max-evals", 8, "--jobs", 1)[
-        "assessment"
-    ]
-    assert assessment["metric"] == assessment["evidence_metric"] == "balanced_accuracy"
+    flags = "--model", "knn", "--metric", "accuracy", "--folds", 2, "--max-evals", 8, "--jobs", 1
+    assessment = as_json(TABLE, *flags)["assessment"]
+    # The built-in forest would give its evidence in its own loss.
+    assert assessment["metric"] == assessment["evidence_metric"] == "accuracy"
 
 
 def test_a_table_too_small_for_folds_still_gets_its_selection():

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -43,9 +42,10 @@ def test_a_released_checkpoint_is_found_by_its_digest(name):
     assert resume(name)["seed"] == CHECKPOINTS[name]["seed"]
 
 
-def test_resuming_an_unchanged_search_repeats_only_the_checks():
+def test_stale_scores_are_replaced_and_a_second_resume_repeats_only_the_checks():
+    """The stored scores are Brier scores, and the default is now the log loss."""
     with mock.patch.object(GaussianNB, "fit", autospec=True, side_effect=GaussianNB.fit) as fit:
-        assert resume("forward") == CHECKPOINTS["forward"]
-        n_checks = fit.call_count
-        CHECKPOINTED_RUNS["forward"](Path("empty"))
-        assert fit.call_count > 10 * n_checks
+        first = resume("forward")
+        n_fits = fit.call_count
+        assert CHECKPOINTED_RUNS["forward"]("forward") == first
+        assert fit.call_count - n_fits < n_fits / 5

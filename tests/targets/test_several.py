@@ -121,7 +121,9 @@ def test_a_rare_label_and_a_constant_one_break_nothing(objective):
 def test_the_assessment_scores_each_target_and_names_one_that_is_served_worse():
     X, Y = labels(600)
     Y = pd.DataFrame(Y, columns=["a", "<b>", "c"])
-    selector = SubsetSelector("linear", exclude=[], include=[0, 1, 3], max_features=3)
+    selector = SubsetSelector(
+        "linear", scoring="neg_brier_score", include=[0, 1, 3], max_features=3
+    )
     assessment = assess(selector, X, Y, random_state=0)
     targets = assessment.targets
     assert targets["name"][targets["is_worse"]].tolist() == ["<b>"]

@@ -30,8 +30,8 @@ from featwalk import SubsetSelector, score_subsets
 @pytest.mark.parametrize(
     ("model", "scoring", "same_as"),
     [
-        (LogisticRegression(), None, "neg_brier_score"),
-        (LinearSVC(), None, "balanced_accuracy"),
+        (LogisticRegression(), "neg_brier_score", "neg_brier_score"),
+        (LinearSVC(), "balanced_accuracy", "balanced_accuracy"),
         (Ridge(), None, "neg_mean_squared_error"),
         (KNeighborsClassifier(), "roc_auc", "roc_auc"),
         (Ridge(), lambda model, X, y: model.coef_.sum(), lambda model, X, y: model.coef_.sum()),
@@ -68,7 +68,13 @@ def test_weights_reach_the_model_and_the_metric(routing):
             model[0].set_fit_request(sample_weight=False)
             model[1].set_fit_request(sample_weight=True)
         (score,) = score_subsets(
-            X, y, [range(8)], objective=model, cv=[(train, test)], sample_weight=weights
+            X,
+            y,
+            [range(8)],
+            objective=model,
+            scoring="neg_brier_score",
+            cv=[(train, test)],
+            sample_weight=weights,
         )
     assert score == pytest.approx(-brier_score_loss(y[test], shares, sample_weight=weights[test]))
 

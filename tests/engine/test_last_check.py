@@ -77,6 +77,13 @@ def test_where_nothing_beats_a_constant_there_is_no_signal():
     assert "behind_constant" in codes
 
 
+def test_a_model_that_overfits_a_real_signal_keeps_its_columns():
+    noisy = y + 2.5 * np.random.default_rng(1).normal(size=300)
+    selector, codes = fitted((0, 1, 2), DecisionTreeRegressor(), y=noisy)
+    assert (kept(selector), selector.stop_reason_) == ([0, 1, 2], "finished")
+    assert codes == ["behind_constant"]
+
+
 @pytest.mark.parametrize("n_lines_lost", [0, 2, 5])
 def test_a_run_that_was_stopped_in_the_check_resumes_to_the_same_end(tmp_path, n_lines_lost):
     whole, _ = fitted((0,), checkpoint=tmp_path)

@@ -34,6 +34,7 @@ CLEAR_LEAD = 2.0  # In paired standard errors.
 LARGE_SHARE = 0.05
 MIN_LARGE_SAVING = 0.02
 WIDER_FACTOR = 2  # On both, for a rival of more columns: chance should not undo a selection.
+UNMISTAKABLE_SIGNAL = 4.0  # A z-score, of the forest's held-out predictions with the target.
 ROUGH_EFFORT = 0.16  # Of the scores that show which rivals are worth a full one.
 N_SINGLES = 2  # From each of two advisors.
 MAX_SIZE_FOR_DROPS = 30  # In a larger answer, trying each drop would take too long.
@@ -78,15 +79,27 @@ class LastCheck:
 
         mended = yield from self._mend(answer, winners)
         if not winners and _loss_lead(mended, constant) <= 0:
-            warn(
-                "behind_constant",
-                "On held-out rows the model does worse than a constant, with the selection and "
-                "with every other subset that was checked, so the result is 'no_signal'. A more "
-                "regularised model may find a weak signal.",
-            )
-            return Choice(subset, "no_signal")
+            least_bad = mended if _is_clearly_ahead(mended, answer) else answer
+            return (yield from self._behind_constant(least_bad.subset, choice.reason))
         self._warn_of_change(answer, best_of(winners) if winners else constant, mended)
         return Choice(mended.subset, choice.reason if has_signal else "finished")
+
+    def _behind_constant(self, subset: Mask, reason: str) -> Steps[Choice]:
+        """Nothing beats a constant: either there is no signal, or the model overfits a weak one."""
+        problem = self._problem
+        outcomes = yield [
+            ImportanceRequest(problem.candidates, FOREST, fold=fold)
+            for fold in range(problem.n_folds)
+        ]
+        agreement = sum(outcome.agreement for outcome in outcomes) / math.sqrt(len(outcomes))
+        has_signal = agreement > UNMISTAKABLE_SIGNAL
+        meaning = "The columns do carry a signal, so regularise the model, or try 'linear'."
+        warn(
+            "behind_constant",
+            "On held-out rows the model does worse than a constant, with the selection and with "
+            f"every other subset that was checked. {meaning if has_signal else 'It fits noise.'}",
+        )
+        return Choice(subset, reason if has_signal else "no_signal")
 
     def _single_columns(self) -> Steps[list[Mask]]:
         """The smallest allowed subsets around the columns that two advisors rank first."""

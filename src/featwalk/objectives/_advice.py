@@ -70,7 +70,9 @@ class ModelAdvisor:
         if self.is_calibrated and len(rows):
             constant = np.tile(null_prediction, (len(rows), 1))
             null_losses = calibrated_losses(target, constant, rows, predictions.weights)
-            removed = null_losses - pooled_log_losses([predictions], fit.variant)
+            # On new rows the fitted slope would lose a little more, which counts on a small fold.
+            losses = pooled_log_losses([predictions], fit.variant) + 1 / (2 * len(rows))
+            removed = null_losses - losses
         else:
             removed = target.row_losses(null_prediction, rows) - predictions.losses()[fit.variant]
         return float(weighted_mean(removed, predictions.weights)) / self.null_loss

@@ -9,7 +9,7 @@ from tables import frame, planted, shared_table
 
 from featwalk import RankSelector, SubsetSelector, assess
 from featwalk._core.table import read_table
-from featwalk._stats.identifiers import find_identifiers
+from featwalk._plan.identifiers import find_identifiers
 from featwalk.objectives import Linear
 
 

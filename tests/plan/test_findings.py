@@ -70,6 +70,14 @@ def test_a_date_becomes_the_time(order, spelled):
     assert all(rows[train].max() < rows[test].min() for train, test in look.folds)
 
 
+def test_dates_in_the_index_become_the_time():
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(300)
+    X = normal(rng, 300).set_index(pd.date_range("2020", periods=300))
+    look = Look(X.iloc[rows], slow(rng, 300)[rows])
+    assert all(rows[train].max() < rows[test].min() for train, test in look.folds)
+
+
 @pytest.mark.parametrize("by", [["date", "store"], ["store", "date"]])
 def test_the_series_of_several_stores_are_tested_on_later_dates(by):
     rng = np.random.default_rng(0)
@@ -211,6 +219,13 @@ def test_scattered_whole_numbers_are_an_identifier_only_by_their_name(name, is_i
 def test_columns_of_ranks_are_no_identifiers():
     X = normal(np.random.default_rng(0), 200).rank()
     assert not Look(X, X.x0 + X.x1).codes
+
+
+def test_one_shuffled_count_is_an_identifier_if_it_sorts_the_target():
+    rng = np.random.default_rng(0)
+    X = normal(rng, 200).assign(place=rng.permutation(200))
+    assert Look(X, X.place / 50 + X.x0).left_out == []
+    assert Look(X, X.place > 120).left_out == ["place"]
 
 
 # Wild values

@@ -36,6 +36,7 @@ from featwalk._core.checks import InputError
 from featwalk._core.doubts import Doubt
 from featwalk._core.estimators import unfitted_copy
 from featwalk._core.task import CONCORDANCE
+from featwalk._plan.identifiers import find_identifiers
 from featwalk._report.assessment import Assessment
 from featwalk._report.data import (
     Details,
@@ -47,7 +48,6 @@ from featwalk._report.data import (
 )
 from featwalk._selectors.leaks import DOMINANT, LEAK
 from featwalk._selectors.selection import Selection
-from featwalk._stats.identifiers import find_identifiers
 
 UNNAMED_METRIC = "score"  # What a user's own scorer is called. Its best value is unknown.
 WORST_SCORES = {"AUC": 0.0, "accuracy": 0.0, CONCORDANCE: 0.0, RANK_CORRELATION: -1.0}

@@ -28,19 +28,13 @@ from featwalk._core.doubts import Doubt
 from featwalk._core.targets.base import ALL_ROWS
 from featwalk._core.task import SURVIVAL
 from featwalk._report.words import shown_as
+from featwalk._selectors.leaks import LEAK_MESSAGES
 
 MAX_NAMED_COLUMNS = 3
 MIN_CLASS_ROWS = 15  # Of the rows outside the commonest class, or with an event.
 
 FLAG_MESSAGES = {
-    "leak": (
-        "{names} alone nearly determines the target and may be a leak. Check that it is known "
-        "before the outcome."
-    ),
-    "dominant": (
-        "{names} is dominant: on part of the rows it alone gives the target away, as a partial "
-        "leak does. Check that it is filled in before the outcome."
-    ),
+    **LEAK_MESSAGES,
     "harmful": (
         "{names} is harmful: unseen rows are predicted better without it. Check whether its "
         "meaning has changed, and exclude it."

@@ -15,7 +15,7 @@ from featwalk._io.names import Header
 from featwalk._io.reading import Reading, read_file
 from featwalk._io.roles import Roles
 from featwalk._plan import Plan, Stated, make_plan
-from featwalk._stats.identifiers import find_identifiers
+from featwalk._plan.identifiers import find_identifiers
 
 
 @dataclass(frozen=True)

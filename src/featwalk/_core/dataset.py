@@ -188,7 +188,9 @@ def make_dataset(
 def _read_times(time: Any, n_rows: int, rows: Indices) -> Floats:
     """Number the times of these rows from 0. They are read as a column of X would be."""
     cells = read_vector(time, "time", n_rows).values
-    column = read_table(time.to_frame() if hasattr(time, "to_frame") else cells[:, None])
+    # A series keeps its dtype, such as an order of categories, unless it holds plain numbers.
+    is_series = hasattr(time, "to_frame") and cells.dtype.kind not in "iuf"
+    column = read_table(time.to_frame() if is_series else cells[:, None])
     if column.categorical[0]:
         raise InputError(
             f"time must hold dates or numbers, not text such as {str(cells[0])!r}. Convert it to "

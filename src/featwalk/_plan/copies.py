@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.table import Table
-from featwalk._stats.identifiers import is_identifier
+from featwalk._plan.identifiers import is_identifier
 
 MIN_ROWS = 30  # With fewer, any pattern may be chance.
 # Equal rows are copies only if independent columns would give fewer matches of one than this.

@@ -17,11 +17,11 @@ from featwalk._core.table import Origin
 from featwalk._core.targets.classes import Classes
 from featwalk._plan.copies import MANY_ROWS, has_a_copy, with_copies
 from featwalk._plan.groups import find_unit, labels_groups
-from featwalk._plan.time_order import find_time_column, rows_depend_on_neighbours
+from featwalk._plan.identifiers import acts_as_quantity, find_identifiers
+from featwalk._plan.time_order import find_time_column, find_time_index, rows_depend_on_neighbours
 from featwalk._plan.variables import numbered
 from featwalk._plan.wild_values import find_missing_codes, find_wild_rows, tells_of_target
 from featwalk._stats.codes import code_columns, target_is_codes
-from featwalk._stats.identifiers import find_identifiers
 from featwalk._stats.ranks import effective_rows
 
 # Weights leave too few rows if the effective number is under both of these.
@@ -40,6 +40,7 @@ class Stated:
     typed: Mask  # Columns whose type is settled, so that their numbers are never taken as codes.
     cv: Any = None
     keep_identifiers: bool = False
+    holds_rows_out: bool = True  # Or tests them. If not, copies do no harm, and are not sought.
     offers_all: bool = False  # For a caller that is given its subsets, and leaves no column out.
 
     @classmethod
@@ -87,7 +88,8 @@ class Plan:
 def make_plan(data: Dataset, stated: Stated) -> Plan:
     data = _without_missing_codes(_without_wild_rows(data))
     _warn_of_weights(data)
-    data = with_copies(data)
+    if stated.holds_rows_out:
+        data = with_copies(data)
     plan = Plan(data, identifiers_to_leave_out(data, stated))
     if data.groups is not None or data.times is not None:
         plan = _without_stated_columns(plan, stated)
@@ -163,6 +165,8 @@ def identifiers_to_leave_out(data: Dataset, stated: Stated) -> Mask:
     if not stated.can_leave_out.any():
         return stated.can_leave_out
     found = find_identifiers(data.table) & stated.can_leave_out
+    for column in np.flatnonzero(found).tolist():
+        found[column] = not acts_as_quantity(data, column)
     names = listing(data.table.column_names()[found].tolist())
     remedy = "keep_identifiers=True (--keep COLUMN) keeps"
     if found.any() and (found | stated.excluded).all():
@@ -226,20 +230,27 @@ def _with_groups(plan: Plan, stated: Stated) -> Plan:
 
 def _with_time_order(plan: Plan, stated: Stated) -> Plan:
     data = plan.data
-    column = None if stated.has_folds else find_time_column(data)
-    if column is None:
+    column = times = None
+    if not stated.has_folds:
+        column = find_time_column(data)
+        times = find_time_index(data) if column is None else data.table.column(column)
+    if times is None:
         offered = ~(plan.left_out | stated.excluded)
         return replace(plan, data=with_row_order(data, offered, stated.cv))
-    data = data.in_time_order(numbered(data.table.column(column)).astype(float))
+    data = data.in_time_order(numbered(times).astype(float))
     how = "each fold is tested on later rows than it learns from"
     if not can_go_forward(data):
         data = replace(data, times=None)
         how = "they are split in blocks of time"
-    plan = replace(plan, data=data, time_column=column).without(column, stated)
+    plan = replace(plan, data=data, time_column=column)
+    where = "the frame's index"
+    if column is not None:
+        plan = plan.without(column, stated)
+        where, how = plan.name(column), how + plan.about_offer(column)
     warn(
         "time_order",
-        f"Rows depend on their neighbours in {plan.name(column)}, as in a time series. So {how}"
-        f"{plan.about_offer(column)}. To split them in another way, give cv or groups (--groups).",
+        f"Rows depend on their neighbours in {where}, as in a time series. So {how}. To split "
+        "them in another way, give cv or groups (--groups).",
     )
     return plan
 

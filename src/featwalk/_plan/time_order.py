@@ -11,7 +11,7 @@ import numpy as np
 
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
-from featwalk._core.table import Origin, Table
+from featwalk._core.table import Origin, Table, read_table
 from featwalk._plan.variables import (
     beyond_target,
     column_scores,
@@ -72,6 +72,16 @@ def find_time_column(data: Dataset) -> int | None:
         if _orders_in_time(data, clocks[column], bool(is_date[column])):
             return column
     return None
+
+
+def find_time_index(data: Dataset) -> Floats | None:
+    """The dates in a pandas frame's index, if the target depends on its neighbours along them."""
+    index = getattr(data.table.source, "index", None)
+    if data.n_rows < MIN_ROWS or type(index).__name__ not in ("DatetimeIndex", "PeriodIndex"):
+        return None
+    times = read_table(index.to_frame(name="time")).column(0)  # type: ignore[union-attr]
+    is_usable = not np.isnan(times).any() and len(np.unique(times)) >= MIN_TIMES
+    return times if is_usable and _orders_in_time(data, times, is_date=True) else None
 
 
 def rows_depend_on_neighbours(data: Dataset, offered: Mask) -> bool:

@@ -6,6 +6,7 @@ A new selector inherits from `BaseSelector`, and writes ``__init__`` and ``_fit_
 
 import inspect
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -95,7 +96,8 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         with recording_doubts() as doubts:
             table = read_table(X, self.categorical_features)
             data = self._dataset(table, y, **by_row).with_fit_params(fit_params, table)
-            plan = make_plan(data, self._stated(table))
+            stated = replace(self._stated(table), holds_rows_out=self._holds_rows_out())
+            plan = make_plan(data, stated)
             with recording_columns(self, table):
                 self._fit_dataset(plan.data, plan.left_out, self._verbose_progress())
             self._warn_of_result(plan.data)
@@ -133,6 +135,10 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         return make_dataset(
             table, y, task=self.task, estimator=estimator, scoring=scoring, **by_row
         )
+
+    def _holds_rows_out(self) -> bool:
+        """Whether it scores or tests on rows, so that their copies would flatter it."""
+        return True
 
     def _warn_of_result(self, data: Dataset) -> None:
         warn_of_leaks(data, self.support_)

@@ -139,6 +139,9 @@ class RankSelector(BaseSelector):
             self.seed_ = seed
         return self
 
+    def _holds_rows_out(self) -> bool:
+        return self.k == "auto"
+
     def _estimator(self) -> Any:
         return getattr(self.ranking, "estimator", None)
 
@@ -146,8 +149,7 @@ class RankSelector(BaseSelector):
         ranking = resolve_ranking(self.ranking)
         size = _fixed_size(self.k, data.table.n_columns)
         seed = resolve_seed(self.random_state)
-        # Only k="auto" holds rows out, where copies would flatter.
-        data = with_few_copies_once(data) if self.k == "auto" else replace(data, copies=None)
+        data = with_few_copies_once(data) if self._holds_rows_out() else replace(data, copies=None)
         if left_out.any():
             data = replace(data, table=data.table.take_columns(~left_out))
         config = ScoringConfig.of(data, scoring=None, cv=self.cv, seed=seed)

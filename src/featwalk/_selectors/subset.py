@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from featwalk._core.arrays import Mask
-from featwalk._core.checks import InputError
+from featwalk._core.checks import InputError, counted
 from featwalk._core.constraints import Constraints, Units
 from featwalk._core.dataset import Dataset
 from featwalk._core.doubts import warn
@@ -278,12 +278,21 @@ class SubsetSelector(BaseSelector):
         """A row for each evaluation. Built only when it is read, since it can be large."""
         return self._history.as_arrays
 
+    def _holds_rows_out(self) -> bool:
+        return isinstance(resolve_objective(self.objective), ModelObjective)
+
     def _estimator(self) -> Any:
         return getattr(resolve_objective(self.objective), "estimator", None)
 
     def _fit_dataset(self, data: Dataset, left_out: Mask | None, progress: Progress | None) -> None:
         run = SearchRun(self, progress)
         left_out = with_censoring_left_out(data, left_out, self._constraints())
+        n_offered = data.table.n_columns - (0 if left_out is None else int(left_out.sum()))
+        if self.min_features in range(n_offered + 1, data.table.n_columns + 1):
+            raise InputError(
+                f"min_features is {self.min_features}, but only {counted(n_offered, 'column')} can "
+                "be offered. Lower it, or name in include those that were left out."
+            )
         rules = self._constraints().resolve(data.table, data.table.digests, left_out)
         self._store(run.on_rows(data, rules), data.task)
 

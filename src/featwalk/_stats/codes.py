@@ -43,6 +43,7 @@ YEARS = (1800, 2100)
 
 # These bound the time on a large table.
 MAX_ROWS = 50_000
+MAX_UNHINTED_COLUMNS = 2000
 MAX_RESPONSE_CELLS = 2_000_000
 MAX_INDICATORS = 20  # Of a category's or a target's commonest classes.
 MAX_COVARIATES = 20
@@ -68,7 +69,8 @@ def code_columns(data: Dataset) -> Mask:
     numeric = np.flatnonzero(table.quantities()).tolist()
     has_code_name = [bool(_CODE_NAME.search(name)) for name in table.column_names()]
     is_hinted = table.came_from(Origin.TEXT) | has_code_name
-    candidates = [each for each in numeric if _may_be_codes(table, each, rows, is_hinted[each])]
+    sought = [each for each in numeric if is_hinted[each] or len(numeric) <= MAX_UNHINTED_COLUMNS]
+    candidates = [each for each in sought if _may_be_codes(table, each, rows, is_hinted[each])]
     ranges = [(np.nanmin(table.numbers[i]), np.nanmax(table.numbers[i])) for i in candidates]
     n_alike = Counter(ranges)
     candidates = [

@@ -5,7 +5,9 @@ import re
 import numpy as np
 
 from featwalk._core.arrays import Floats, Mask
+from featwalk._core.dataset import Dataset
 from featwalk._core.table import Table
+from featwalk._plan.variables import target_scores
 
 # In fewer rows than this, any column may have no value twice.
 MIN_ROWS = 20
@@ -17,6 +19,8 @@ MIN_DISTINCT_SHARE = 0.95
 # rows were filtered out, and then it still ascends.
 MIN_DENSITY = 0.9
 MIN_DENSITY_IF_ASCENDING = 0.25
+MIN_Z = 4  # Standard errors, for a trend in the target.
+MAX_RUNS_PER_CLASS = 3  # As after two sorted files are joined.
 MAX_SHUFFLED_COUNTS = 1  # Without a name. More are columns that were replaced by their ranks.
 
 _IDENTIFIER_NAME = re.compile(
@@ -63,6 +67,28 @@ def find_identifiers(table: Table) -> Mask:
     if len(shuffled) > MAX_SHUFFLED_COUNTS:
         found[shuffled] = False
     return found
+
+
+def acts_as_quantity(data: Dataset, index: int) -> bool:
+    """Whether a shuffled count without a name, such as a rank, has an effect on the target.
+
+    One that was given out after the rows were sorted by their target has more: it sorts them.
+    """
+    if not _is_shuffled_count(data.table, index):
+        return False
+    rows = np.argsort(data.table.column(index), kind="stable")
+    target = data.target.as_column()[rows]
+    steps = np.diff(target)
+    if data.target.is_categorical:
+        is_sorted = int(np.count_nonzero(steps)) < MAX_RUNS_PER_CLASS * len(np.unique(target))
+    else:
+        is_sorted = bool((steps >= 0).all() or (steps <= 0).all())
+    scores = target_scores(data, rows)
+    places = np.arange(len(rows))[:, None] - (len(rows) - 1) / 2
+    z_scores = (
+        (places * scores).sum(axis=0) / np.linalg.norm(places) / scores.std(axis=0).clip(1e-12)
+    )
+    return bool(not is_sorted and np.abs(z_scores).max() > MIN_Z)
 
 
 def _is_shuffled_count(table: Table, index: int) -> bool:

@@ -111,7 +111,9 @@ def drop_noise(
             subset = stands_out
 
     sizes = elimination.curve.unanimous_sizes
-    if not sizes.size:
+    if sizes.max(initial=0) < max(
+        settings.MIN_UNANIMOUS_SIZE, settings.MIN_UNANIMOUS_SHARE * subset.sum()
+    ):
         return subset
     unanimous = subset & problem.top(elimination.priority, sizes.max())
     if not (_is_shorter(problem, unanimous, subset) and scorer.can_afford(2)):

@@ -104,5 +104,9 @@ IDLE_SHARE = 0.02  # A column with at most this share of the subset's importance
 # Of a subset over its columns that stand out from the noise. These rows chose the others, and so
 # flatter them.
 MIN_LEAD_OF_FAINT_COLUMNS = 1.5
+# A list that all folds chose is tried only if it has so many columns, and this share of the subset.
+# On a weak signal they agree on the strongest one or two, though others help.
+MIN_UNANIMOUS_SIZE = 3
+MIN_UNANIMOUS_SHARE = 0.4
 SCREENING_EFFORT = 0.32  # Of the cheap scores that pick one subset to be scored in full.
 PRECISE_ERROR = 0.006  # A loss. With a larger paired error, a drop's harm could hide in the noise.

@@ -13,7 +13,8 @@ from featwalk._core.arrays import Floats
 from featwalk._core.checks import listing
 from featwalk._core.doubts import Doubt
 from featwalk._core.targets import Target
-from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS, calibrated_losses
+from featwalk._core.targets.calibration import calibrated_losses
+from featwalk._core.task import CALIBRATED_LOG_LOSS
 from featwalk._report.data import no_targets
 
 # The chance that any target is called served worse by luck. It is shared among the targets.

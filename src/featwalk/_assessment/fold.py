@@ -54,12 +54,18 @@ def select_in_fold(nested: NestedCV, number: int, progress: Progress | None = No
     """Select on the fold's training rows."""
     train = nested.data.take(nested.outer.folds[number].train)
     started = time.perf_counter()
-    selection = select(nested.selector, train, left_out=nested.left_out, progress=progress)
+    selection = select(
+        nested.selector,
+        train,
+        left_out=nested.left_out,
+        progress=progress,
+        with_last_check=not nested.is_comparison,
+    )
     measurements = {
         SUPPORT: np.flatnonzero(selection.support).astype(float),
         SECONDS: np.array([time.perf_counter() - started]),
     }
-    if nested.keeps_curve and selection.search:
+    if nested.is_comparison and selection.search:
         measurements[BEST_SO_FAR] = selection.search.history.best_so_far()
     if selection.ran_out_of_time:
         measurements[UNFINISHED] = np.ones(1)

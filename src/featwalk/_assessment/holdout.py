@@ -13,8 +13,8 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.folds import Fold
 from featwalk._core.protocols import ScoringConfig
 from featwalk._core.targets import Numbers
-from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS, calibrated_losses
-from featwalk._core.task import CONCORDANCE
+from featwalk._core.targets.calibration import calibrated_losses
+from featwalk._core.task import CALIBRATED_LOG_LOSS, CONCORDANCE
 from featwalk._engine.workers import interruptibly
 from featwalk._models.base import Fit, FitRequest
 from featwalk._models.predictions import Predictions, null_predictions, pooled_log_losses

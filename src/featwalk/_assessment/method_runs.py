@@ -43,7 +43,7 @@ class MethodRuns:
         for offset in range(n_seeds):
             seed = (nested.config.seed + offset) % N_SEEDS
             seeded = unfitted_copy(selector).set_params(random_state=seed)
-            by_seed.append(run_folds(replace(nested, selector=seeded, keeps_curve=True), n_jobs))
+            by_seed.append(run_folds(replace(nested, selector=seeded, is_comparison=True), n_jobs))
         settings = settings_of(selector)
         has_model = settings.estimator is not None or settings.model_objective is not None
         return cls(nested, by_seed, searches_by_judge=has_model)

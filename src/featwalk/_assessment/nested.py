@@ -36,7 +36,8 @@ class NestedCV:
     leaders: Indices  # Columns with one leader are kept or dropped together.
     construction: Construction | None = None  # If the table was made by the user's pipeline.
     n_threads: int = 1  # For the fits within one fold.
-    keeps_curve: bool = False  # Whether a fold measures its search's best score so far.
+    # Of searches. Each fold then measures the best score so far, and takes the answer as it is.
+    is_comparison: bool = False
 
     @classmethod
     def of(

@@ -28,13 +28,19 @@ def judge_for(selector: Any, estimator: Any = None) -> Any:
 
 
 def select(
-    selector: Any, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
+    selector: Any,
+    data: Dataset,
+    *,
+    left_out: Mask | None = None,
+    progress: Progress | None = None,
+    with_last_check: bool = True,
 ) -> Selection:
     """Run a fresh copy of the selector, which itself is not changed."""
     if data.target.is_constant():
         raise InputError("The target has one value only in the training rows of a fold.")
-    selection = as_selector(unfitted_copy(selector))._select(
-        data, left_out=left_out, progress=progress
-    )
+    fresh = unfitted_copy(selector)
+    if not with_last_check:
+        fresh._checks_answer = False
+    selection = as_selector(fresh)._select(data, left_out=left_out, progress=progress)
     selection.raise_if_interrupted()
     return selection

@@ -19,7 +19,7 @@ from featwalk._assessment.verdict import beats_a_constant
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import counted
 from featwalk._core.doubts import Doubt
-from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS
+from featwalk._core.task import CALIBRATED_LOG_LOSS
 from featwalk._report.words import (
     LOSS_NAMES,
     WARNING_PREFIX,

@@ -13,7 +13,9 @@ from featwalk._core.checks import InputError, check_option, suggestion
 CLASSIFICATION = "classification"
 REGRESSION = "regression"
 SURVIVAL = "survival"
-CONCORDANCE = "concordance_index"  # The one scoring name that is not scikit-learn's.
+# The scoring names that are not scikit-learn's.
+CONCORDANCE = "concordance_index"
+CALIBRATED_LOG_LOSS = "neg_calibrated_log_loss"
 
 # Whole numbers with more distinct values than this are more likely counts than class labels.
 MAX_WHOLE_NUMBER_CLASSES = 20
@@ -37,7 +39,7 @@ def infer_task(
     if task != "auto" and by_estimator not in (None, task):
         raise InputError(f"task is {task!r}, but the objective is a model for {by_estimator}.")
     stated: str | None = by_estimator if task == "auto" else str(task)
-    by_scoring = None if scoring is None else _task_of_scorer(_checked_scorer(scoring))
+    by_scoring = _task_of_scoring(scoring)
     # A numeric error makes sense for ordered classes, but no class metric does for numbers.
     if stated == REGRESSION and by_scoring == CLASSIFICATION:
         raise InputError(
@@ -45,6 +47,12 @@ def infer_task(
             "Use a regression metric, such as 'r2'."
         )
     return stated or by_scoring or _task_of_target(y, has_category_dtype)
+
+
+def _task_of_scoring(scoring: Any) -> str | None:
+    if isinstance(scoring, str) and scoring == CALIBRATED_LOG_LOSS:
+        return CLASSIFICATION
+    return None if scoring is None else _task_of_scorer(_checked_scorer(scoring))
 
 
 def _task_of_target(y: NDArray[Any], has_category_dtype: bool) -> str:

@@ -72,7 +72,7 @@ class Engine:
             on_evaluation=self._report,
         )
 
-    def run(self, search: Steps[Choice]) -> Run:
+    def run(self, search: Steps[Choice], *, with_last_check: bool = True) -> Run:
         """Answer the search's requests until it ends, or a limit or Ctrl-C stops it.
 
         After Ctrl-C the best subset so far is returned. If there is none, the interrupt is raised.
@@ -81,7 +81,7 @@ class Engine:
             # One thread, so that linear algebra sums alike on any number of cores.
             with one_thread():
                 choice = self._drive(search)
-                return self._conclude(self._checked(choice))
+                return self._conclude(self._checked(choice) if with_last_check else choice)
         except KeyboardInterrupt:
             if self._status.best is None and not self._evaluator.failures.any_succeeded:
                 raise

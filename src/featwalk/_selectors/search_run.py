@@ -136,7 +136,7 @@ class SearchRun:
             engine = Engine(
                 problem, scorer, get_advisor, workers, self._deadline, self._progress, replay
             )
-            run = engine.run(steps)
+            run = engine.run(steps, with_last_check=self._selector._checks_answer)
         record = SearchRecord(
             history=run.history,
             metric=getattr(scorer, "metric_name", "score"),

@@ -136,6 +136,8 @@ class SubsetSelector(BaseSelector):
     array([2, 7])
     """
 
+    _checks_answer = True  # A comparison of searches turns the last check off.
+
     def __init__(
         self,
         objective: Any = "forest",
@@ -301,7 +303,7 @@ class SubsetSelector(BaseSelector):
             warn(
                 "no_signal",
                 "No subset predicted clearly better than a constant, so the kept columns are "
-                "likely noise. They are there only because min_features asks for some.",
+                "likely noise.",
             )
         elif self.stop_reason_ not in ("interrupted", "max_time"):
             super()._warn_of_result(data)

@@ -7,7 +7,8 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.problem import Advising
 from featwalk._core.protocols import Advisor, Scorer, ScoringConfig
 from featwalk._core.targets.base import ALL_ROWS
-from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS, null_log_loss
+from featwalk._core.targets.calibration import null_log_loss
+from featwalk._core.task import CALIBRATED_LOG_LOSS
 from featwalk._core.trial import CORRELATION, FOREST, LASSO, OWN, PROXY
 from featwalk._models.base import Model
 from featwalk._models.forest.model import ForestModel

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from featwalk._core.arrays import Floats, Indices
-from featwalk._core.targets.calibration import CALIBRATED_LOG_LOSS
+from featwalk._core.task import CALIBRATED_LOG_LOSS
 from featwalk._models.metrics import Metric
 from featwalk._models.predictions import (
     ArrayPredictions,

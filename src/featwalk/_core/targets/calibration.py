@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from featwalk._core.targets.classes import Classes
     from featwalk._core.targets.several import SeveralLabels
 
-CALIBRATED_LOG_LOSS = "neg_calibrated_log_loss"
-
 # Each probability is raised by this share of its class's frequency, so that a zero has a logarithm.
 FLOOR = 1e-3
 # Normal priors around the model's own calibration, which matter only on few rows.

@@ -15,11 +15,10 @@ from featwalk._core.checks import InputError, listing
 from featwalk._core.doubts import warn
 from featwalk._core.targets.base import ALL_ROWS, DirectMetric, Rows, Target
 from featwalk._core.targets.calibration import (
-    CALIBRATED_LOG_LOSS,
     CalibratedScorer,
     calibrated_score,
 )
-from featwalk._core.task import CLASSIFICATION, MAX_WHOLE_NUMBER_CLASSES
+from featwalk._core.task import CALIBRATED_LOG_LOSS, CLASSIFICATION, MAX_WHOLE_NUMBER_CLASSES
 
 MAX_CLASSES = 1000
 RARE_CLASS_ROWS = 5  # A class with fewer rows than this cannot be in each of five folds.

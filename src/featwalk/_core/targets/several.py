@@ -13,12 +13,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from featwalk._core.arrays import Floats, Indices
 from featwalk._core.targets.base import ALL_ROWS, DirectMetric, Rows, Target
 from featwalk._core.targets.calibration import (
-    CALIBRATED_LOG_LOSS,
     CalibratedScorer,
     calibrated_score,
 )
 from featwalk._core.targets.classes import Classes, margins_as_probabilities
-from featwalk._core.task import CLASSIFICATION, REGRESSION
+from featwalk._core.task import CALIBRATED_LOG_LOSS, CLASSIFICATION, REGRESSION
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from featwalk._core.targets.several import SeveralLabels
 
 # Each probability is raised by this share of its class's frequency, so that a zero has a logarithm.
-FLOOR = 1e-3
+# With much less, the zeros that a forest gives to a rare class outweigh all that it knows.
+FLOOR = 0.03
 # Normal priors around the model's own calibration, which matter only on few rows.
 SLOPE_VARIANCE = 1.0
 INTERCEPT_VARIANCE = 0.25

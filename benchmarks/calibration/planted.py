@@ -23,7 +23,7 @@ def drops_categories(flags, seed):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(rng.normal(size=(N_ROWS, 39))).add_prefix("x")
     y = X.x0 + X.x1 + X.x2 + rng.normal(size=N_ROWS) > 0
-    X["category"] = rng.integers(1000, size=N_ROWS).astype(str)
+    X["category"] = pd.Categorical(rng.integers(1000, size=N_ROWS))
     return not SubsetSelector(random_state=seed).fit(X, y).support_[-1]
 
 

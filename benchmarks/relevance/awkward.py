@@ -64,9 +64,9 @@ def many_levels_and_gaps(rng):
     X = X.mask(rng.random(X.shape) < 0.3)
     levels = rng.integers(30, size=N_ROWS)
     y = rng.normal(size=30)[levels] + 1.5 * X["x1"].isna() + rng.normal(size=N_ROWS)
-    X["x0"] = levels.astype(str)
+    X["x0"] = pd.Categorical(levels)
     for place, n_levels in enumerate([3, 10, 30, 100, 250] * 2, N_RELEVANT):
-        X[f"x{place}"] = rng.integers(n_levels, size=N_ROWS).astype(str)
+        X[f"x{place}"] = pd.Categorical(rng.integers(n_levels, size=N_ROWS))
     return {"X": X, "y": y}, None
 
 

@@ -98,3 +98,14 @@ def test_slices_give_their_frequencies_and_plot(name):
     slices = load(name)
     assert slices.frequency.tolist() == EXPECTED[name]["frequency"]
     assert any(axes.has_data() for axes in slices.plot().axes)
+
+
+def test_what_the_later_release_pickled_keeps_its_columns_and_its_page():
+    """The file holds the objects of commit db7fafe, and what they answered then."""
+    stored = load("db7fafe")
+    for name, estimator in stored["estimators"].items():
+        assert list(estimator.set_output(transform="pandas").transform(X)) == stored["names"][name]
+        assert clone(estimator).get_params().keys() == estimator.get_params().keys()
+    assert stored["estimators"]["boosting"].warnings_ == []
+    assert any(",2)" in name for name in stored["names"]["pipeline"])
+    assert stored["summary"] in unescape(stored["assessment"].to_html())

@@ -9,7 +9,10 @@ from featwalk._core.doubts import Doubt, collecting_doubts, issue
 Caught = list[Warning]
 
 # A fold's share of the rows may draw these, though the table does not. The table gets its own.
-ABOUT_THE_ROWS = ("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups")
+ABOUT_THE_ROWS = (
+    *("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups"),
+    *("selection_replaced", "behind_constant"),
+)
 # A selector's fit draws these from a quick look. An assessment finds out for itself.
 ABOUT_THE_RESULT = ("no_signal", "leak", "dominant")
 

@@ -72,7 +72,7 @@ class Engine:
             on_evaluation=self._report,
         )
 
-    def run(self, search: Steps[Choice], *, with_last_check: bool = True) -> Run:
+    def run(self, search: Steps[Choice], check: Callable[..., LastCheck] | None = None) -> Run:
         """Answer the search's requests until it ends, or a limit or Ctrl-C stops it.
 
         After Ctrl-C the best subset so far is returned. If there is none, the interrupt is raised.
@@ -81,7 +81,7 @@ class Engine:
             # One thread, so that linear algebra sums alike on any number of cores.
             with one_thread():
                 choice = self._drive(search)
-                return self._conclude(self._checked(choice) if with_last_check else choice)
+                return self._conclude(self._checked(choice, check) if check else choice)
         except KeyboardInterrupt:
             if self._status.best is None and not self._evaluator.failures.any_succeeded:
                 raise
@@ -110,7 +110,7 @@ class Engine:
                 return Choice(self._problem.widest(), stop.reason)
             return Choice(self._status.best, stop.reason)
 
-    def _checked(self, choice: Choice) -> Choice:
+    def _checked(self, choice: Choice, make_check: Callable[..., LastCheck]) -> Choice:
         """Give the answer its last check, as far as the budget and the time allow."""
         problem = self._problem
         if self._deadline.passed or not problem.advising.objective_fits_model:
@@ -118,7 +118,7 @@ class Engine:
         answer = Choice(problem.rules.units(self._chosen_columns(choice)), choice.reason)
         if self._deadline.passed or len(self._history) == problem.max_evals:
             return answer
-        check = LastCheck(problem, self._history, self._score_constant)
+        check = make_check(problem, self._history, self._score_constant)
         checked = self._drive(check.run(answer))
         return answer if checked.reason == "max_evals" else checked
 

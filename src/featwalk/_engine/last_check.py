@@ -44,8 +44,14 @@ class LastCheck:
     """Compares penalised losses, so the user's ``size_penalty`` has its say."""
 
     def __init__(
-        self, problem: Problem, history: History, score_constant: Callable[[], Outcome]
+        self,
+        problem: Problem,
+        history: History,
+        score_constant: Callable[[], Outcome],
+        *,
+        warns_of_change: bool,
     ) -> None:
+        self._warns_of_change = warns_of_change
         self._problem = problem
         self._history = history
         self._score_constant = score_constant
@@ -81,7 +87,8 @@ class LastCheck:
         if not winners and _loss_lead(mended, constant) <= 0:
             least_bad = mended if _is_clearly_ahead(mended, answer) else answer
             return (yield from self._behind_constant(least_bad.subset, choice.reason))
-        self._warn_of_change(answer, best_of(winners) if winners else constant, mended)
+        if self._warns_of_change:
+            self._warn_of_change(answer, best_of(winners) if winners else constant, mended)
         return Choice(mended.subset, choice.reason if has_signal else "finished")
 
     def _behind_constant(self, subset: Mask, reason: str) -> Steps[Choice]:

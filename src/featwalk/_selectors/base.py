@@ -216,6 +216,10 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         super().set_params(**params)
         return self
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A selector that an earlier release fitted has no record of its warnings."""
+        super().__setstate__({"warnings_": [], **state} if "support_" in state else state)
+
     def __sklearn_clone__(self) -> Any:
         """So that a pipeline or a search can clone a selector that holds CatBoost."""
         return unfitted_copy(self) if needs_help_to_clone(self) else super().__sklearn_clone__()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from featwalk._core.seeding import resolve_seed
 from featwalk._engine.engine import Engine, Progress
 from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal
+from featwalk._engine.last_check import LastCheck
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._plan.copies import with_few_copies_once
@@ -28,6 +30,7 @@ from featwalk._selectors.selection import SearchRecord
 from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._resolve import resolve_objective
 from featwalk.objectives._scorer import ModelObjective
+from featwalk.searches import Guided
 from featwalk.searches._resolve import resolve_search
 
 # Joined to the seed, so that the search's random draws differ from the folds' and the model's.
@@ -130,13 +133,16 @@ class SearchRun:
         journal: Journal | None,
     ) -> SearchResult:
         rng = np.random.default_rng([seed, SEARCH_STREAM])
-        steps = resolve_search(self._selector.search).propose(problem, rng)
+        search = resolve_search(self._selector.search)
+        steps = search.propose(problem, rng)
+        # The check is the last step of our own search, and overrules any other.
+        check = partial(LastCheck, warns_of_change=not isinstance(search, Guided))
         replay = Replay(journal) if journal else None
         with Workers(self._selector.n_jobs) as workers:
             engine = Engine(
                 problem, scorer, get_advisor, workers, self._deadline, self._progress, replay
             )
-            run = engine.run(steps, with_last_check=self._selector._checks_answer)
+            run = engine.run(steps, check if self._selector._checks_answer else None)
         record = SearchRecord(
             history=run.history,
             metric=getattr(scorer, "metric_name", "score"),

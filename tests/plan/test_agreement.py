@@ -39,8 +39,8 @@ def verdict(selector, X, y, **settings):
 
 
 def rare_events(rng):
-    X = normal(rng, 4000).round(3)
-    return X, (rng.random(4000) < expit(1.2 * X.x0 + X.x1 - 5)).astype(int), []
+    X = normal(rng, 2000, 4).round(3)
+    return X, (rng.random(2000) < expit(1.2 * X.x0 + X.x1 - 4.8)).astype(int), []
 
 
 def time_series(rng):
@@ -165,6 +165,20 @@ def test_shuffled_rows_with_a_time_give_the_same_as_sorted_ones():
 def test_a_bad_time_is_refused(time, problem):
     with pytest.raises(ValueError, match=problem):
         SubsetSelector().fit(*walks(0), time=time)
+
+
+def test_four_times_are_enough_for_nested_folds():
+    rng = np.random.default_rng(0)
+    X = normal(rng, 200)
+    y = X.x0 + 0.3 * rng.normal(size=200)
+    assert verdict(SubsetSelector("linear"), X, y, time=np.arange(200) // 50) != "no_signal"
+
+
+def test_shuffled_outer_folds_win_with_a_warning():
+    cv = KFold(3, shuffle=True, random_state=0)
+    assessment = assess(RankSelector(k=3), *walks(0), cv=cv, random_state=0, evidence=False)
+    assert assessment.score > assessment.no_features_score / 2  # Half the error, on noise.
+    assert "leaky_folds" in codes(assessment.warnings)
 
 
 def coins(seed):

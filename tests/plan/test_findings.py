@@ -1,5 +1,7 @@
 """What the one look at the data finds, and what it must leave alone. No model is fitted here."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,6 +143,53 @@ def test_the_users_shuffled_folds_win_with_a_warning():
     assert "flatter" in look.messages["time_order"]
 
 
+@pytest.mark.parametrize("clock", ["a missing date", "timestamp", "calendar parts"])
+def test_other_clocks_are_found(clock):
+    rng = np.random.default_rng(0)
+    X, y = normal(rng, 800), rng.normal(size=800).cumsum()
+    dates = pd.Series(pd.date_range("2020", periods=800))
+    rows = rng.permutation(800)
+    if clock == "calendar parts":
+        X, rows = X.assign(year=dates.dt.year, month=dates.dt.month, day=dates.dt.day), slice(None)
+    elif clock == "timestamp":
+        X["timestamp"] = 1.6e9 + 86_400 * np.arange(800)
+    else:
+        X["date"] = dates.mask(dates.index == 5)
+    assert Look(X.iloc[rows], y[rows]).codes == {"time_order"}
+
+
+def test_a_panel_of_few_years_is_tested_on_later_years():
+    rng = np.random.default_rng(0)
+    X = normal(rng, 450).assign(
+        year=2000 + np.arange(450) // 30, country=pd.Categorical(np.arange(450) % 30)
+    )
+    look = Look(X, rng.normal(size=(15, 30)).cumsum(axis=0).ravel())
+    assert all(X.year[train].max() < X.year[test].min() for train, test in look.folds)
+
+
+def test_meters_that_only_rise_are_a_time_series():
+    rng = np.random.default_rng(0)
+    assert "time_order" in Look(normal(rng, 300).abs().cumsum(), rng.random(300).cumsum()).codes
+
+
+def test_a_smooth_trend_is_tested_on_later_rows_and_keeps_its_date():
+    rng = np.random.default_rng(0)
+    X = normal(rng, 300).assign(date=pd.date_range("2020", periods=300))
+    look = Look(X, np.arange(300) / 100 + rng.normal(size=300))
+    assert (look.codes, look.left_out) == ({"time_order"}, [])
+
+
+def test_a_file_sorted_by_the_hour_or_a_designed_experiment_is_no_time_series():
+    rng = np.random.default_rng(0)
+    hour = np.arange(480) // 20
+    look = Look(
+        normal(rng, 480).assign(hour=hour), 3.0 * np.isin(hour, [8, 17]) + rng.normal(size=480)
+    )
+    assert (look.data.is_ordered, look.left_out) == (False, [])
+    design = np.array(list(product([-1.0, 1.0], repeat=7)))
+    assert not Look(design, design @ [3, 2, 0, 1, 0, 0, 0] + rng.normal(size=128)).codes
+
+
 # Groups
 
 
@@ -200,7 +249,29 @@ def test_a_column_that_may_be_either_stays_a_feature_and_the_setting_is_named():
     assert "groups (--groups)" in look.messages["possible_groups"]
 
 
+@pytest.mark.parametrize(("name", "n_units"), [("c7", 20), ("subject", 8)])
+def test_a_few_large_units_are_groups_if_the_columns_mark_them(name, n_units):
+    patient, X, y = patients(np.random.default_rng(0), n_units, n_visits=40, between=0.7)
+    assert Look(X.assign(**{name: pd.Categorical(patient)}), y).left_out == [name]
+
+
+@pytest.mark.parametrize("name", ["num_employee", "household_num"])
+def test_a_count_of_people_is_no_unit(name):
+    rng = np.random.default_rng(0)
+    count = rng.integers(1, 15, 400)
+    assert not Look(normal(rng, 400).assign(**{name: count}), count + rng.normal(size=400)).codes
+
+
 # Identifiers
+
+
+def test_an_id_is_found_among_copied_rows_and_a_swept_setting_is_none():
+    rng = np.random.default_rng(0)
+    X = normal(rng, 100).assign(order_id=range(100), temperature=range(100, 200))
+    y = X.temperature / 20 + X.x0
+    assert Look(X, y).left_out == ["order_id"]
+    rows = np.r_[:100, :12]
+    assert Look(X.iloc[rows], y.iloc[rows]).left_out == ["order_id"]
 
 
 @pytest.mark.parametrize(
@@ -262,6 +333,15 @@ def test_large_targets_that_a_column_explains_are_signal(cause, seed):
     if cause == "zeros":
         y = (rng.random(600) < 0.02) * rng.uniform(900, 1100, 600)
     assert Look(X, y).data.n_rows == 600
+
+
+@pytest.mark.parametrize("value", [9999, 700.5])
+def test_an_id_or_a_date_explains_no_run_of_wild_targets(value):
+    X = normal(np.random.default_rng(0), 300)
+    y = X.x0.mask(X.index.isin(range(100, 108)), value)
+    assert (
+        Look(X.assign(id=range(300), date=pd.date_range("2020", periods=300)), y).data.n_rows == 292
+    )
 
 
 def test_a_heavy_tail_is_not_wild():

@@ -14,8 +14,9 @@ from featwalk._assessment.selection import settings_of
 from featwalk._core.arrays import Mask
 from featwalk._core.checks import InputError, check_flag
 from featwalk._core.dataset import Dataset, make_dataset
+from featwalk._core.doubts import warn
 from featwalk._core.estimators import unfitted_copy
-from featwalk._core.folds import reusable_cv
+from featwalk._core.folds import is_count, reusable_cv, shuffles
 from featwalk._core.table import Table, read_table
 from featwalk._plan import Stated, make_plan, with_row_order
 from featwalk._report.assessment import Assessment
@@ -144,6 +145,7 @@ def assess(
         cv = outer_cv(cv, stated.cv, data)
         plan = make_plan(data, stated)
         data = plan.data
+        _warn_if_folds_leak(cv, stated, data)
         left_out: Mask | None = plan.left_out
         construction = None
         if found := find_construction(selector, data, left_out):
@@ -171,6 +173,17 @@ def assess(
     warn_once([*caught, *later])
     name = ", ".join(data.target.names) or str(getattr(y, "name", None) or "")
     return replace(assessment, target=name)
+
+
+def _warn_if_folds_leak(cv: Any, stated: Stated, data: Dataset) -> None:
+    """The user's outer folds win, even where the selector itself splits the rows otherwise."""
+    is_tied = data.has_found_groups or (data.is_ordered and shuffles(cv))
+    if is_tied and not is_count(cv) and not stated.has_folds:
+        warn(
+            "leaky_folds",
+            "The selector keeps related rows together, but the assessment uses the folds of cv, "
+            "which may part them and so flatter the score. Give cv a number to have both agree.",
+        )
 
 
 def _last_step(selector: Any) -> Any:

@@ -12,10 +12,10 @@ from typing import Any
 
 from featwalk._cli.terminal import Terminal
 from featwalk._core.checks import InputError
+from featwalk._core.files import PLOT_CREATOR
 from featwalk._io.file import STANDARD_INPUT
 from featwalk._io.result_file import write_result
 
-PLOT_CREATOR = "Drawn by featwalk"  # In a plot's metadata.
 # What only featwalk's own files hold near one of their ends, and their name, by the flag that
 # writes them. A table from ``apply`` has no such mark.
 _OWN_FILES = {

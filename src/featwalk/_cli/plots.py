@@ -4,9 +4,9 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from featwalk._cli.output import PLOT_CREATOR, check_destinations
+from featwalk._cli.output import check_destinations
 from featwalk._core.checks import check_option
-from featwalk._core.files import write_atomically
+from featwalk._core.files import PLOT_CREATOR, write_atomically
 from featwalk._io.file import File
 
 if TYPE_CHECKING:

@@ -14,6 +14,8 @@ from featwalk._core.checks import InputError
 # A program that removes a file once its standard input closes, which is when its parent is gone.
 _REMOVE_AFTER_PARENT = "import os, sys; sys.stdin.read(); os.remove(sys.argv[1])"
 
+PLOT_CREATOR = "Drawn by featwalk"  # In a plot's metadata.
+
 
 def write_atomically(out: Path, content: bytes) -> None:
     with atomic_path(out) as draft:

@@ -97,8 +97,10 @@ class ForwardFolds:
     def of(self, data: Dataset) -> list[Fold]:
         """A fold is dropped if its past holds one class only, as before the first rare event."""
         times, time_of_row = np.unique(np.asarray(data.times), return_inverse=True)
-        if len(times) < MIN_TIMES:
+        if len(times) < MIN_TIMES and data.n_rows == data.n_given_rows:
             raise InputError("Folds in time order need more different times than these rows hold.")
+        if len(times) < MIN_TIMES:  # The past of an assessment's first fold may be that short.
+            return block_folds(replace(data, times=None), self.n_splits or DEFAULT_FOLDS)
         splitter = TimeSeriesSplit(min(self.n_splits or DEFAULT_FOLDS, len(times) - 1))
         folds = [
             Fold(*(np.flatnonzero(np.isin(time_of_row, side)) for side in split))
@@ -199,7 +201,8 @@ def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
         n_groups = len(np.unique(data.groups))
         if n_groups < 2:
             raise InputError("groups must hold at least two different values.")
-        cv = GroupKFold(cv or min(DEFAULT_FOLDS, n_groups))
+        is_capped = cv is None or data.has_found_groups
+        cv = GroupKFold(min(cv or DEFAULT_FOLDS, n_groups) if is_capped else cv)
     if isinstance(cv, PredefinedSplit):  # It counts the user's rows, as a list of splits does.
         cv = cv.split()
     lists_splits = not isinstance(cv, Integral) and not hasattr(cv, "split")

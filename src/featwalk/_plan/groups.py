@@ -15,6 +15,7 @@ import numpy as np
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
 from featwalk._plan.copies import originals
+from featwalk._plan.identifiers import MIN_DISTINCT_SHARE
 from featwalk._plan.variables import (
     beyond_target,
     column_scores,
@@ -29,7 +30,7 @@ from featwalk._plan.variables import (
 UNIT_WORDS = word_set(
     """patient pat subject subj participant respondent person individual customer cust client user
     student pupil employee household donor animal mouse speaker borrower applicant patno pid uid
-    usubjid subjid mrn qid query"""
+    usubjid subjid mrn qid query recording"""
 )
 # ...and of what it will meet again.
 FEATURE_WORDS = word_set(
@@ -37,12 +38,13 @@ FEATURE_WORDS = word_set(
     zipcode postcode postal location neighborhood neighbourhood station product item sku brand make
     model category type class department dept channel"""
 )
-ID_WORDS = word_set("id uuid guid key no nr nbr num number code ref name")
+ID_WORDS = word_set("id uuid guid key hash no nr nbr num number code ref name")
+COUNT_WORDS = word_set("no nr nbr num number")
 
 MIN_NAMED_UNITS = 5  # Under a name such as "patient_id".
 MIN_UNITS = 10
 MIN_UNITS_IF_TARGET_VARIES = 20
-MAX_ROWS_PER_UNIT = 25  # On average. A level with more can be learned as a feature.
+MAX_ROWS_PER_UNIT = 25  # On average. A level with more can be learned, and needs more proof.
 MAX_UNIT_SHARE = 0.3  # Of the rows, in one unit.
 MIN_PAIRS = 30  # Rows that repeat a value. Fewer may be alike by chance.
 
@@ -55,6 +57,7 @@ FIXED_COLUMN = 0.8  # Less than 1, since the target's part of it is taken out.
 ALIKE_COLUMN = 0.35
 MIN_ALIKE_SHARE = 0.25  # Of the other columns...
 ENOUGH_FIXED_COLUMNS = 3  # ...unless this many are the same on all of a unit's rows.
+MIN_ALIKE_SHARE_IF_LARGE = 0.6
 
 # To bound the time.
 SAMPLE_ROWS = 5000
@@ -123,6 +126,8 @@ def _has_id_name(words: list[str]) -> bool:
 
 def _names_unit(words: list[str]) -> bool:
     """As "patient", "PatientID", "patientid" and "id" do, and "patient_age" does not."""
+    if len(words) > 1 and words[0] in COUNT_WORDS:  # As in "num_employee".
+        return False
     stem = [word.removesuffix("id") for word in words if word not in ID_WORDS]
     is_bare = len(words) == 1 and words[0] in UNIT_WORDS | {"id"}
     has_id = len(stem) < len(words) or (len(words) == 1 and words[0].endswith("id"))
@@ -136,6 +141,11 @@ def _as_unit(data: Dataset, column: int, sample: "_Sample") -> Unit | None:
     is_category = bool(table.categorical[column])
     is_label = is_category or (_has_id_name(words) and not (values % 1 > 0).any())
     is_named = is_label and _names_unit(words)
+    if is_named and not is_category and words[-1] in COUNT_WORDS:
+        # "household_num" is a count if the target follows its order.
+        as_label, as_number = (sample.target_alike(values, each) for each in (True, False))
+        if as_label >= ALIKE_TARGET and as_number < as_label / 3:
+            return None
     alike = 0.0 if is_named else sample.target_alike(values, is_label)
     if not is_named and alike < (ALIKE_TARGET if is_label else SUSPECT_TARGET):
         return None
@@ -143,11 +153,14 @@ def _as_unit(data: Dataset, column: int, sample: "_Sample") -> Unit | None:
     # A row without a value is a unit of its own.
     groups = numbered(np.where(np.isnan(values), -1 - np.arange(len(values)), numbered(values)))
     sizes = np.bincount(groups)
-    if len(sizes) == data.n_rows or sizes.max() > MAX_UNIT_SHARE * data.n_rows:
+    if len(sizes) > MIN_DISTINCT_SHARE * data.n_rows or sizes.max() > MAX_UNIT_SHARE * data.n_rows:
         return None
     unit = Unit(column, groups.astype(float), is_named, is_label, fixes_target=alike > SAME_TARGET)
-    if is_named:
-        return unit if len(sizes) >= (MIN_NAMED_UNITS if len(words) > 1 else MIN_UNITS) else None
+    if is_named and len(sizes) >= (MIN_NAMED_UNITS if len(words) > 1 else MIN_UNITS):
+        return unit
+    if is_named:  # "subject" may be a school's, but those do not mark the other columns.
+        is_unit = len(sizes) >= MIN_NAMED_UNITS and sample.columns_alike(column, values, is_label)
+        return unit if is_unit else None
 
     is_fixed = alike >= FIXED_TARGET
     is_small = data.n_rows <= MAX_ROWS_PER_UNIT * len(sizes)
@@ -157,7 +170,8 @@ def _as_unit(data: Dataset, column: int, sample: "_Sample") -> Unit | None:
         return None
     if is_fixed and is_small and _has_id_name(words) and not FEATURE_WORDS & set(words):
         return unit
-    if (is_fixed or is_small) and sample.columns_alike(column, values, is_label):
+    share = MIN_ALIKE_SHARE if is_fixed or is_small else MIN_ALIKE_SHARE_IF_LARGE
+    if (is_fixed or is_small or is_label) and sample.columns_alike(column, values, is_label, share):
         return unit
     is_suspect = is_label and is_small and alike >= SUSPECT_TARGET
     return unit._replace(is_certain=False) if is_suspect else None
@@ -192,14 +206,19 @@ class _Sample:
     def target_alike(self, values: Floats, is_label: bool) -> float:
         return _intraclass_correlation(self.target, values[self.rows], is_label)
 
-    def columns_alike(self, column: int, values: Floats, is_label: bool) -> bool:
+    def columns_alike(
+        self, column: int, values: Floats, is_label: bool, share: float = MIN_ALIKE_SHARE
+    ) -> bool:
         """Whether a model could recognise a unit by the other columns."""
         others = [scores for other, scores in self.columns.items() if other != column]
         keys = values[self.rows]
         alike = np.array([_intraclass_correlation(each, keys, is_label) for each in others])
-        n_needed = max(2, MIN_ALIKE_SHARE * len(others))
+        n_needed = max(2, share * len(others))
         n_fixed = np.sum(alike >= FIXED_COLUMN)
-        return bool(np.sum(alike >= ALIKE_COLUMN) >= n_needed or n_fixed >= ENOUGH_FIXED_COLUMNS)
+        return bool(
+            np.sum(alike >= ALIKE_COLUMN) >= n_needed
+            or (share == MIN_ALIKE_SHARE and n_fixed >= ENOUGH_FIXED_COLUMNS)
+        )
 
 
 def _intraclass_correlation(scores: Floats, keys: Floats, is_label: bool) -> float:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Mask
+from featwalk._core.arrays import Mask
 from featwalk._core.dataset import Dataset
 from featwalk._core.table import Table
 from featwalk._plan.variables import target_scores
@@ -15,6 +15,7 @@ MIN_ROWS = 20
 N_ROWS_TO_PEEK = 200
 # Distinct values as a share of the rows. It is below 1, since a file may hold a few rows twice.
 MIN_DISTINCT_SHARE = 0.95
+MIN_DISTINCT_SHARE_IF_NAMED = 0.7
 # The share of the whole numbers in its range that a running count holds. It has few gaps, unless
 # rows were filtered out, and then it still ascends.
 MIN_DENSITY = 0.9
@@ -32,8 +33,8 @@ _IDENTIFIER_NAME = re.compile(
         | (^|order|account|acct|invoice|serial|phone|ticket|case|policy|customer|client|patient
             |record|claim|loan|card|sample|receipt|transaction|reference|tracking|booking|member
             |employee|student|user|item|product|part|bar|contract|application|document|line|row)
-          [\W_]* (number|num|code|index) \.?$
-        | ^(id|row)[\W_]  # The first word.
+          [\W_]* (id|number|num|code|index) \.?$
+        | ^id[\W_]        # The first word.
         | ^unnamed        # An index that pandas wrote and read back.
     )
     | [a-z](Id|ID)$       # As in "customerId".
@@ -58,7 +59,7 @@ def find_identifiers(table: Table) -> Mask:
         candidates &= n_stored >= MIN_DISTINCT_SHARE * table.n_rows
     else:  # A narrow range cannot hold that many whole numbers. This spares a table of counts.
         spans = np.array([float(cells.max()) - float(cells.min()) for cells in table.numbers])
-        candidates &= ~(spans + 1 < MIN_DISTINCT_SHARE * table.n_rows)
+        candidates &= ~(spans + 1 < MIN_DISTINCT_SHARE_IF_NAMED * table.n_rows)
     for index in np.flatnonzero(candidates).tolist():
         found[index] = is_identifier(table, index)
     shuffled = [
@@ -70,11 +71,14 @@ def find_identifiers(table: Table) -> Mask:
 
 
 def acts_as_quantity(data: Dataset, index: int) -> bool:
-    """Whether a shuffled count without a name, such as a rank, has an effect on the target.
+    """Whether a count that need not number the rows, such as a rank or a dose, has a trend.
 
     One that was given out after the rows were sorted by their target has more: it sorts them.
     """
-    if not _is_shuffled_count(data.table, index):
+    table = data.table
+    if _has_identifier_name(table, index) or table.categorical[index]:
+        return False
+    if not _is_shuffled_count(table, index) and np.nanmin(table.column(index)) <= 1:
         return False
     rows = np.argsort(data.table.column(index), kind="stable")
     target = data.target.as_column()[rows]
@@ -104,22 +108,19 @@ def is_identifier(table: Table, index: int) -> bool:
     """The same test for one column, whatever its type."""
     if _starts_with_a_fraction(table, index):
         return False
-    must_be_a_count = not (_has_identifier_name(table, index) or table.categorical[index])
-    return _identifies_rows(table.column(index), must_be_a_count)
+    is_named = _has_identifier_name(table, index)
+    values = table.column(index)
+    distinct = np.unique(values[~np.isnan(values)])
+    least = MIN_DISTINCT_SHARE_IF_NAMED if is_named else MIN_DISTINCT_SHARE
+    if len(distinct) < least * len(values) or (distinct % 1).any():
+        return False
+    if is_named or table.categorical[index]:
+        return True
+    density = len(distinct) / (np.ptp(distinct) + 1)
+    is_ascending = (np.diff(values[~np.isnan(values)]) > 0).all()
+    return bool(density >= (MIN_DENSITY_IF_ASCENDING if is_ascending else MIN_DENSITY))
 
 
 def _starts_with_a_fraction(table: Table, index: int) -> bool:
     cells = table.stored(index)[1] if table.is_sparse else table.numbers[index]
     return bool((np.asarray(cells[:N_ROWS_TO_PEEK], float) % 1 > 0).any())
-
-
-def _identifies_rows(values: Floats, must_be_a_count: bool) -> bool:
-    known = values[~np.isnan(values)]
-    distinct = np.unique(known)
-    if len(distinct) < MIN_DISTINCT_SHARE * len(values) or (distinct % 1).any():
-        return False
-    if not must_be_a_count:
-        return True
-    density = len(distinct) / (np.ptp(distinct) + 1)
-    is_ascending = (np.diff(known) > 0).all()
-    return bool(density >= (MIN_DENSITY_IF_ASCENDING if is_ascending else MIN_DENSITY))

@@ -18,7 +18,13 @@ from featwalk._core.targets.classes import Classes
 from featwalk._plan.copies import MANY_ROWS, has_a_copy, with_copies
 from featwalk._plan.groups import find_unit, labels_groups
 from featwalk._plan.identifiers import acts_as_quantity, find_identifiers
-from featwalk._plan.time_order import find_time_column, find_time_index, rows_depend_on_neighbours
+from featwalk._plan.time_order import (
+    acts_smoothly,
+    find_time_column,
+    find_time_index,
+    rows_depend_on_neighbours,
+    times_of,
+)
 from featwalk._plan.variables import numbered
 from featwalk._plan.wild_values import find_missing_codes, find_wild_rows, tells_of_target
 from featwalk._stats.codes import code_columns, target_is_codes
@@ -86,15 +92,19 @@ class Plan:
 
 
 def make_plan(data: Dataset, stated: Stated) -> Plan:
-    data = _without_missing_codes(_without_wild_rows(data))
+    data = _without_missing_codes(_without_wild_rows(data, stated))
     _warn_of_weights(data)
     if stated.holds_rows_out:
         data = with_copies(data)
-    plan = Plan(data, identifiers_to_leave_out(data, stated))
-    if data.groups is not None or data.times is not None:
-        plan = _without_stated_columns(plan, stated)
-    else:
-        plan = _with_time_order(_with_groups(plan, stated), stated)
+    plan = Plan(data, left_out=np.zeros(data.table.n_columns, bool))
+    is_stated = data.groups is not None or data.times is not None
+    plan = _without_stated_columns(plan, stated) if is_stated else _with_groups(plan, stated)
+    identifiers = identifiers_to_leave_out(
+        data, replace(stated, excluded=stated.excluded | plan.left_out)
+    )
+    plan = replace(plan, left_out=plan.left_out | identifiers)
+    if not is_stated:
+        plan = _with_time_order(plan, stated)
     _warn_of_copies(plan.data)
     data = _with_class_codes(plan.data)
     return replace(
@@ -122,16 +132,16 @@ def with_row_order(data: Dataset, offered: Mask, cv: Any) -> Dataset:
     return replace(data, is_ordered=True)
 
 
-def _without_wild_rows(data: Dataset) -> Dataset:
-    wild = find_wild_rows(data)
+def _without_wild_rows(data: Dataset, stated: Stated) -> Dataset:
+    wild = find_wild_rows(data, stated.excluded)
     if not len(wild):
         return data
     values = data.y[wild]
     shown = np.unique(values).tolist() if values.ndim == 1 else values.tolist()
     warn(
         "wild_value",
-        f"Left out {counted(len(wild), 'row')} whose target lies far beyond all the others, and "
-        f"which no column explains: {listing(shown)} in row "
+        f"Left out {counted(len(wild), 'row')} whose target lies far beyond all the others, for "
+        f"no cause that a column shows: {listing(shown)} in row "
         f"{listing(np.sort(data.given_rows[wild]).tolist(), MAX_NAMED_ROWS)} (counting from 0). "
         "Check for a typo or a code for 'missing'. If the values are real, select on the target's "
         "logarithm.",
@@ -179,7 +189,7 @@ def identifiers_to_leave_out(data: Dataset, stated: Stated) -> Mask:
 def _without_stated_columns(plan: Plan, stated: Stated) -> Plan:
     """Leave out the column that the user took the groups or the times from, as a command does."""
     data, table = plan.data, plan.data.table
-    for column in np.flatnonzero(stated.can_leave_out & ~plan.left_out).tolist():
+    for column in np.flatnonzero(stated.can_leave_out).tolist():
         if labels_groups(data, column):
             plan, code, role = plan.without(column, stated), "groups", "groups"
         elif data.times is not None and _has_same_order(table.column(column), data):
@@ -199,10 +209,12 @@ def _with_groups(plan: Plan, stated: Stated) -> Plan:
     data, table = plan.data, plan.data.table
     if stated.keep_identifiers:
         return plan
-    candidates = ~(stated.features | plan.left_out | table.came_from(Origin.DATE))
+    candidates = ~(stated.features | table.came_from(Origin.DATE))
     unit = find_unit(data, candidates)
     # In a log, a slow sensor's readings mark stretches of rows, and blocks keep those whole.
-    if unit is None or (not unit.is_label and rows_depend_on_neighbours(data, candidates)):
+    if unit is None or (
+        not unit.is_label and rows_depend_on_neighbours(data, candidates & ~find_identifiers(table))
+    ):
         return plan
     about = (
         f"{plan.name(unit.column)} has {int(unit.groups.max()) + 1:,} values that each come on "
@@ -233,7 +245,7 @@ def _with_time_order(plan: Plan, stated: Stated) -> Plan:
     column = times = None
     if not stated.has_folds:
         column = find_time_column(data)
-        times = find_time_index(data) if column is None else data.table.column(column)
+        times = find_time_index(data) if column is None else times_of(data.table.column(column))
     if times is None:
         offered = ~(plan.left_out | stated.excluded)
         return replace(plan, data=with_row_order(data, offered, stated.cv))
@@ -245,7 +257,8 @@ def _with_time_order(plan: Plan, stated: Stated) -> Plan:
     plan = replace(plan, data=data, time_column=column)
     where = "the frame's index"
     if column is not None:
-        plan = plan.without(column, stated)
+        if not acts_smoothly(plan.data, column):  # A trend may well go on.
+            plan = plan.without(column, stated)
         where, how = plan.name(column), how + plan.about_offer(column)
     warn(
         "time_order",

@@ -28,9 +28,12 @@ from featwalk._plan.variables import (
 TIME_WORDS = word_set(
     "date datetime time timestamp ts t epoch step period hour day week month quarter year"
 )
+STAMP_WORDS = word_set("date datetime timestamp ts epoch")  # These tell it even if unsorted.
+BIRTH_WORDS = word_set("birth born dob birthdate birthday")
 MIN_ROWS = 30  # With fewer, any pattern may be chance.
 MIN_TIMES = 8
-MIN_NUMERIC_TIMES = 20  # Fewer years or months are more likely a feature.
+MIN_NUMERIC_TIMES = 60  # Outside a panel, fewer years or hours are more likely a feature.
+MAX_MISSING_SHARE = 0.1
 
 # An autocorrelation counts if it is so many standard errors above zero, and at least so high.
 MIN_Z = 3.3
@@ -39,7 +42,7 @@ MIN_COLUMN_CORRELATION = 0.4
 MIN_CORRELATION_BEYOND_TARGET = 0.2
 REACHES = (1, 8)  # In rows. The longer one sees a slow drift under much noise.
 
-MAX_SORT_KEYS = 3
+MAX_SORT_KEYS = 12  # A designed experiment is sorted by all its factors.
 MIN_LEVEL_ROWS = 3  # On average, for a sort key whose effect is taken out level by level.
 MIN_RESIDUAL_SHARE = 0.02  # Less of the variance is only what a fitted curve failed to follow.
 MIN_SERIES_ROWS = 8
@@ -60,18 +63,33 @@ def find_time_column(data: Dataset) -> int | None:
     if data.n_rows < MIN_ROWS:
         return None
     is_date = table.came_from(Origin.DATE)
-    is_named = [_has_time_name(table, column) for column in range(table.n_columns)]
+    is_named = np.array([_has_time_name(table, column) for column in range(table.n_columns)])
     clocks = {}
     for column in np.flatnonzero(is_date | (is_named & ~table.categorical)).tolist():
         values = table.column(column)
-        least = MIN_TIMES if is_date[column] else MIN_NUMERIC_TIMES
-        if not np.isnan(values).any() and len(np.unique(values)) >= least:
-            clocks[column] = values
-    sorted_first = sorted(clocks, key=lambda column: not _is_sorted(clocks[column]))
-    for column in sorted_first[:MAX_CLOCKS]:
-        if _orders_in_time(data, clocks[column], bool(is_date[column])):
+        is_usable = np.isnan(values).mean() <= MAX_MISSING_SHARE
+        if is_usable and not BIRTH_WORDS & set(words_of(table, column)):
+            clocks[column] = times_of(values)
+    usable = [column for column, times in clocks.items() if times.max() + 1 >= MIN_TIMES]
+    for column in sorted(usable, key=lambda each: not _is_sorted(clocks[each]))[:MAX_CLOCKS]:
+        is_stamp = is_date[column] or words_of(table, column)[-1] in STAMP_WORDS
+        if _orders_in_time(data, clocks[column], bool(is_stamp)):
             return column
     return None
+
+
+def times_of(values: Floats) -> Floats:
+    """Number the times from 0. A missing one follows its row if they are sorted, or comes first."""
+    is_known = ~np.isnan(values)
+    known = values[is_known]
+    filled = known[np.maximum(np.cumsum(is_known) - 1, 0)]
+    return numbered(np.where(is_known | _is_sorted(known), filled, known.min())).astype(float)
+
+
+def acts_smoothly(data: Dataset, column: int) -> bool:
+    """Whether a curve in this time explains all that the target's neighbours share."""
+    times = times_of(data.table.column(column))
+    return not find_series(data.table, times) and not _follows_neighbours(data, times, True)
 
 
 def find_time_index(data: Dataset) -> Floats | None:
@@ -105,12 +123,18 @@ def rows_depend_on_neighbours(data: Dataset, offered: Mask) -> bool:
         is_left = np.sum(rest**2) > MIN_RESIDUAL_SHARE * np.sum(whole**2)
         return bool(is_left) and _is_autocorrelated(rest, least, sorting.segments, groups)
 
+    if sorting.is_by_target and not data.target.is_categorical:
+        # Meters that only ever rise are sorted by time, and so by the target too.
+        rising = [_is_sorted(table.column(column)[rows]) for column in columns]
+        if sum(rising & table.varying_columns()[columns]) >= max(2, len(columns) / 4):
+            return True
     if not (sorting.is_by_target or is_slow(target, MIN_TARGET_CORRELATION, target)):
         return False
     are_slow = (
         is_slow(scores, MIN_COLUMN_CORRELATION, scores)
-        and is_slow(without_target(scores), MIN_CORRELATION_BEYOND_TARGET, scores)
+        and is_slow(rest, MIN_CORRELATION_BEYOND_TARGET, scores if sorting.is_by_target else rest)
         for scores in (column_scores(table, column, rows) for column in columns)
+        for rest in [without_target(scores)]
     )
     if sorting.is_by_target:
         return sum(are_slow) >= max(2, MIN_SLOW_SHARE_IF_SORTED * len(columns))
@@ -150,20 +174,28 @@ def _is_sorted(values: Floats) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
+def _by_time(times: Floats) -> Indices:
+    """Ties are shuffled, since the file may be sorted by the target within them."""
+    shuffled = np.random.default_rng(0).permutation(len(times))
+    return np.asarray(shuffled[np.argsort(times[shuffled], kind="stable")])
+
+
+def _follows_neighbours(data: Dataset, times: Floats, beyond_curve: bool) -> bool:
+    rows = _by_time(times)[:: -(-data.n_rows // (4 * MAX_ROWS))]
+    target = target_scores(data, rows)
+    rest = residuals(target, curve_terms(times[rows])) if beyond_curve else target
+    groups = None if data.groups is None else data.groups[rows]
+    is_left = np.sum(rest**2) > MIN_RESIDUAL_SHARE * np.sum(target**2)
+    return bool(is_left) and _is_autocorrelated(rest, MIN_TARGET_CORRELATION, groups=groups)
+
+
 def _orders_in_time(data: Dataset, times: Floats, is_date: bool) -> bool:
     is_sorted = _is_sorted(times)
-    # Ties are shuffled, since the file may be sorted by the target within them.
-    shuffled = np.random.default_rng(0).permutation(data.n_rows)
-    by_time = shuffled[np.argsort(times[shuffled], kind="stable")]
-    if is_date or is_sorted:
-        rows = by_time[:: -(-data.n_rows // (4 * MAX_ROWS))]
-        target = target_scores(data, rows)
-        # A date of birth may act smoothly, as any feature does. So may a year that sorts the file.
-        rest = target if is_date and is_sorted else residuals(target, curve_terms(times[rows]))
-        groups = None if data.groups is None else data.groups[rows]
-        is_left = np.sum(rest**2) > MIN_RESIDUAL_SHARE * np.sum(target**2)
-        if is_left and _is_autocorrelated(rest, MIN_TARGET_CORRELATION, groups=groups):
-            return True
+    is_running = is_sorted and len(np.unique(times)) >= MIN_NUMERIC_TIMES
+    # A date of signing up may act smoothly, as any feature does. So may a year that sorts the file.
+    if (is_date or is_running) and _follows_neighbours(data, times, not (is_date and is_sorted)):
+        return True
+    by_time = _by_time(times)
     if data.groups is not None:  # The folds keep each series whole already.
         return False
     for series in find_series(data.table, times):
@@ -216,14 +248,19 @@ def _find_sorting(data: Dataset, columns: list[int], rows: Indices) -> _Sorting:
     table = data.table
     target = numbered(data.target.as_column()[rows])
     levels = {column: numbered(table.column(column)[rows]) for column in columns}
-    segments = np.zeros(len(rows), np.intp)
+    segments = unsorted = np.zeros(len(rows), np.intp)
+    n_calendar_keys = 0
     for _ in range(MAX_SORT_KEYS):
         if _sorts(target, segments, data.target.is_categorical):
             return _Sorting(segments, is_by_target=True)
         keys = [key for key in columns if _sorts(levels[key], segments, table.categorical[key])]
         if not keys:
             break
-        key = levels[min(keys, key=lambda column: levels[column].max())]
+        coarsest = min(keys, key=lambda column: levels[column].max())
+        n_calendar_keys += _has_time_name(table, coarsest)
+        if n_calendar_keys > 1:  # The year and then the month: that is the order of time.
+            return _Sorting(unsorted)
+        key = levels[coarsest]
         finer = np.cumsum(np.append(0, (np.diff(key) != 0) | (np.diff(segments) != 0)))
         if len(rows) < MIN_LEVEL_ROWS * (finer[-1] + 1):
             return _Sorting(segments, curve_terms(key.astype(float)))

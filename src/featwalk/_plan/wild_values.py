@@ -7,8 +7,9 @@ from scipy.stats import binom, norm, rankdata
 
 from featwalk._core.arrays import Floats, Indices, Mask
 from featwalk._core.dataset import Dataset
-from featwalk._core.table import Table
+from featwalk._core.table import Origin, Table
 from featwalk._core.targets import Numbers
+from featwalk._plan.identifiers import find_identifiers
 from featwalk._plan.variables import target_scores
 
 WILD_FACTOR = 8  # A wild value lies this many times as far from the median as any other.
@@ -27,13 +28,13 @@ HUGE = 1e30  # Raster files mark an empty cell with the largest or smallest 32-b
 _CODE = re.compile(r"-99|-?9{2,}[789](\.9+)?|-?99\.9+|-8{3,}|-32768|32767|65535|-?214748364[78]")
 
 
-def find_wild_rows(data: Dataset) -> Indices:
-    """The rows whose target is wild, unless a column explains it: large values are then signal."""
+def find_wild_rows(data: Dataset, excluded: Mask) -> Indices:
+    """The rows whose target is wild: a code, or a far-out value that no column explains."""
     wild = np.zeros(data.n_rows, bool)
     for part in data.target.parts:
-        if isinstance(part, Numbers):
-            is_far = _far_out(part.y)
-            if is_far.any() and not _is_explained(data.table, is_far):
+        if isinstance(part, Numbers) and (is_far := _far_out(part.y)).any():
+            is_code = all(map(_is_code, np.unique(part.y[is_far]).tolist()))
+            if is_code or not _is_explained(data.table, is_far, excluded):
                 wild |= is_far
     return np.flatnonzero(wild)
 
@@ -94,10 +95,12 @@ def _far_out(values: Floats) -> Mask:
     return is_far
 
 
-def _is_explained(table: Table, is_wild: Mask) -> bool:
-    """Whether some column sets these rows apart from the others."""
-    n_columns = min(table.n_columns, max(1, MAX_EXPLAINING_CELLS // table.n_rows))
-    for column in range(n_columns):
+def _is_explained(table: Table, is_wild: Mask, excluded: Mask) -> bool:
+    """Whether some feature sets these rows apart. An id or a date marks any run of slips."""
+    features = ~(excluded | find_identifiers(table) | table.came_from(Origin.DATE))
+    columns = np.flatnonzero(features)[: max(1, MAX_EXPLAINING_CELLS // table.n_rows)].tolist()
+    n_columns = len(columns)
+    for column in columns:
         values = table.column(column)
         is_categorical = bool(table.categorical[column])
         if n_columns * _chance_so_apart(values, is_categorical, is_wild) < MAX_CHANCE:

@@ -15,11 +15,11 @@ from featwalk._plan.time_order import find_series
 from featwalk._plan.variables import as_scores, numbered
 from featwalk._relevance.adjustment import Adjustment
 from featwalk._relevance.terms import Terms, are_used, orthonormal
-from featwalk._stats.ranks import normal_scores
 
 # The filter reads the means of these spans of earlier rows, so that few terms reach far back.
 SPANS = (1, 2, 4, 8, 16, 32)
 MIN_ROWS_PER_SPAN = 8  # A span is used only if the table is so many times as long.
+MAX_KURTOSIS = 6  # A normal variable has 3.
 MAX_OUTPUTS = 30  # The commonest classes.
 
 
@@ -43,10 +43,10 @@ class Prewhitening:
         fitted = []
         for series in partings:
             earlier = _earlier_means(scores, series)
-            terms = earlier.reshape(len(earlier), -1).T
+            terms = (earlier - earlier.mean(axis=1, keepdims=True)).reshape(len(earlier), -1).T
             coefficients = np.linalg.lstsq(terms, scores.ravel(), rcond=None)[0]
             fitted.append(cls(data, series, coefficients.astype(float)))
-        return min(fitted, key=lambda each: float(np.sum(each._filtered(scores) ** 2)))
+        return min(fitted, key=lambda each: float(each._filtered(scores).var(axis=0).sum()))
 
     def target_terms(self, adjustment: Adjustment) -> Terms:
         """As `target_terms` of the score tests, but of the innovations.
@@ -63,7 +63,7 @@ class Prewhitening:
         table = self.data.table
         numbers = list(table.numbers)
         for column in np.flatnonzero(~table.categorical).tolist():
-            numbers[column] = self._filtered(as_scores(table.column(column), False))[:, 0]
+            numbers[column] = self._filtered(_levels(table.column(column)))[:, 0]
         return replace(self.data, table=replace(table, numbers=numbers))
 
     def _filtered(self, scores: Floats) -> Floats:
@@ -76,7 +76,19 @@ def _target_scores(data: Dataset) -> Floats:
     widest = np.argsort(-truth.var(axis=0), kind="stable")[:MAX_OUTPUTS]
     varying = widest[np.ptp(truth[:, widest], axis=0) > 0]
     is_binary = data.target.is_categorical and truth.shape[1] == 2  # Either class tells it all.
-    return normal_scores(truth[:, varying[:1] if is_binary else varying])
+    return np.hstack([_levels(truth[:, output]) for output in varying[: 1 if is_binary else None]])
+
+
+def _levels(values: Floats) -> Floats:
+    """Standardised, as (row, 1), and ranked only if a tail or a gap calls for it.
+
+    Ranks would make all series that only rise the same.
+    """
+    if np.isnan(values).any() or not np.ptp(values):
+        return as_scores(values, is_categorical=False)
+    scaled = values / np.abs(values).max()
+    standard = (scaled - scaled.mean()) / scaled.std()
+    return standard[:, None] if np.mean(standard**4) < MAX_KURTOSIS else as_scores(values, False)
 
 
 def _earlier_means(scores: Floats, series: Indices) -> Floats:

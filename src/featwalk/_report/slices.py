@@ -1,6 +1,6 @@
 """The plot of selection along a log."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from featwalk._core.arrays import Floats, Indices, Mask
+from featwalk._core.files import PLOT_CREATOR
 from featwalk._report.style import BLUE, GREY, LIGHT_GREY, ORANGE, PALE, open_frame, short_name
 
 MAX_COLUMNS = 80  # In the grid. More names could not be read.
@@ -24,6 +25,16 @@ class SliceScores(NamedTuple):
     no_columns: Floats
 
 
+class MarkedFigure(Figure):
+    """Its files say that featwalk drew them, so that ``--plot`` may replace one with another."""
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        form = options.get("format") or str(fname).rpartition(".")[2].lower()
+        if form in ("png", "svg", "pdf"):
+            options.setdefault("metadata", {"Creator": PLOT_CREATOR})
+        super().savefig(fname, **options)
+
+
 def draw_slices(
     names: list[str], selected: Mask, skipped: Mask, scores: SliceScores, metric: str
 ) -> Figure:
@@ -33,7 +44,7 @@ def draw_slices(
     # In inches. The grid grows with its cells; the rest is for the names and the other charts.
     grid_height = float(np.clip(0.16 * len(selected), 1.5, 6))
     width = max(9, 1 + 0.17 * len(shown))
-    figure = Figure((width, grid_height + 6), layout="constrained")
+    figure = MarkedFigure((width, grid_height + 6), layout="constrained")
     halves = figure.add_gridspec(2, height_ratios=[grid_height + 2.8, 3.2])
     above = figure.add_subfigure(halves[0])
     below = figure.add_subfigure(halves[1])

@@ -119,7 +119,7 @@ def test_ordinary_tables_are_left_alone(name):
     assert not Look(*getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)).codes
 
 
-@pytest.mark.parametrize("name", ["wall_following", "spambase", "ames_housing", "german_credit"])
+@pytest.mark.parametrize("name", ["wall_following", "spambase", "ames_housing", "leaf_flavia"])
 def test_public_tables(name):
     found = Look(*shared_table(name)).codes - {"copies", "category_codes"}
     assert found == ({"time_order"} if name == "wall_following" else set())

@@ -43,6 +43,7 @@ MIN_CORRELATION_BEYOND_TARGET = 0.2
 REACHES = (1, 8)  # In rows. The longer one sees a slow drift under much noise.
 
 MAX_SORT_KEYS = 12  # A designed experiment is sorted by all its factors.
+MAX_RUNS_PER_LEVEL = 1.25  # A few classes may have been merged, or added to later.
 MIN_LEVEL_ROWS = 3  # On average, for a sort key whose effect is taken out level by level.
 MIN_RESIDUAL_SHARE = 0.02  # Less of the variance is only what a fitted curve failed to follow.
 MIN_SERIES_ROWS = 8
@@ -269,11 +270,14 @@ def _find_sorting(data: Dataset, columns: list[int], rows: Indices) -> _Sorting:
 
 
 def _sorts(levels: Indices, segments: Indices, is_categorical: bool) -> bool:
-    """Whether the values rise or fall within every segment, or each category is one run."""
+    """Whether the values rise or fall within every segment, or each category is about one run."""
     steps = np.diff(levels)[np.diff(segments) == 0]
     n_changes = np.count_nonzero(steps)
     if not n_changes or not is_categorical:
         return bool(n_changes and ((steps >= 0).all() or (steps <= 0).all()))
     n_runs = n_changes + segments[-1] + 1
     is_repeated = n_runs * MIN_LEVEL_ROWS <= len(levels)
-    return bool(is_repeated and n_runs == len(np.unique(segments * len(levels) + levels)))
+    return bool(
+        is_repeated
+        and n_runs <= MAX_RUNS_PER_LEVEL * len(np.unique(segments * len(levels) + levels))
+    )

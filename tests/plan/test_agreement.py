@@ -124,8 +124,14 @@ class Recording(LinearRegression):
         return super().predict(X)
 
 
+class OwnFit(SubsetSelector):
+    def fit(self, X, y, **options):
+        return super().fit(X, y, **options)
+
+
+@pytest.mark.parametrize("kind", [SubsetSelector, OwnFit])
 @pytest.mark.parametrize("given", ["to the selector", "to assess", "as time"])
-def test_folds_in_time_order_reach_both_levels(given):
+def test_folds_in_time_order_reach_both_levels(given, kind):
     rng = np.random.default_rng(0)
     X, y = rng.permutation(120)[:, None] + 0.5, rng.normal(size=120)
     inner, outer = {}, {"time": X[:, 0]}
@@ -134,7 +140,7 @@ def test_folds_in_time_order_reach_both_levels(given):
         cv = {"cv": list(TimeSeriesSplit(3).split(X))}
         inner, outer = (cv, {}) if given == "to the selector" else ({}, cv)
     Recording.seen.clear()
-    verdict(SubsetSelector(Recording(), search="exhaustive", n_jobs=1, **inner), X, y, **outer)
+    verdict(kind(Recording(), search="exhaustive", n_jobs=1, **inner), X, y, **outer)
     assert len(Recording.seen) > 10
     assert all(Recording.seen)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._core.arrays import Mask
+from featwalk._core.arrays import Floats, Mask
 from featwalk._core.checks import InputError, counted, listing
 from featwalk._core.dataset import Dataset
 from featwalk._core.doubts import warn
@@ -192,7 +192,7 @@ def _without_stated_columns(plan: Plan, stated: Stated) -> Plan:
     for column in np.flatnonzero(stated.can_leave_out).tolist():
         if labels_groups(data, column):
             plan, code, role = plan.without(column, stated), "groups", "groups"
-        elif data.times is not None and _has_same_order(table.column(column), data):
+        elif data.times is not None and _has_same_order(table.column(column), data.times):
             plan, code, role = plan.without(column, stated), "time_order", "times"
         else:
             continue
@@ -201,8 +201,8 @@ def _without_stated_columns(plan: Plan, stated: Stated) -> Plan:
     return plan
 
 
-def _has_same_order(values: Any, data: Dataset) -> bool:
-    return np.array_equal(np.sign(np.diff(values)), np.sign(np.diff(np.asarray(data.times))))
+def _has_same_order(values: Floats, times: Floats) -> bool:
+    return np.array_equal(np.sign(np.diff(values)), np.sign(np.diff(times)))
 
 
 def _with_groups(plan: Plan, stated: Stated) -> Plan:

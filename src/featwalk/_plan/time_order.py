@@ -49,6 +49,7 @@ MIN_RESIDUAL_SHARE = 0.02  # Less of the variance is only what a fitted curve fa
 MIN_SERIES_ROWS = 8
 # A target that never turns back may still be a machine's failure, if so many sensors are slow.
 MIN_SLOW_SHARE_IF_SORTED = 0.5
+MIN_METER_SHARE = 0.25
 
 # To bound the time.
 MAX_ROWS = 50_000
@@ -124,22 +125,23 @@ def rows_depend_on_neighbours(data: Dataset, offered: Mask) -> bool:
         is_left = np.sum(rest**2) > MIN_RESIDUAL_SHARE * np.sum(whole**2)
         return bool(is_left) and _is_autocorrelated(rest, least, sorting.segments, groups)
 
-    if sorting.is_by_target and not data.target.is_categorical:
-        # Meters that only ever rise are sorted by time, and so by the target too.
-        rising = [_is_sorted(table.column(column)[rows]) for column in columns]
-        if sum(rising & table.varying_columns()[columns]) >= max(2, len(columns) / 4):
-            return True
-    if not (sorting.is_by_target or is_slow(target, MIN_TARGET_CORRELATION, target)):
-        return False
-    are_slow = (
-        is_slow(scores, MIN_COLUMN_CORRELATION, scores)
-        and is_slow(rest, MIN_CORRELATION_BEYOND_TARGET, scores if sorting.is_by_target else rest)
-        for scores in (column_scores(table, column, rows) for column in columns)
-        for rest in [without_target(scores)]
-    )
-    if sorting.is_by_target:
-        return sum(are_slow) >= max(2, MIN_SLOW_SHARE_IF_SORTED * len(columns))
-    return any(are_slow)
+    def is_slow_column(column: int) -> bool:
+        scores = column_scores(table, column, rows)
+        rest = without_target(scores)
+        # In rows sorted by the target, what a curve leaves of a close relative is slow too.
+        whole = scores if sorting.is_by_target else rest
+        return is_slow(scores, MIN_COLUMN_CORRELATION, scores) and is_slow(
+            rest, MIN_CORRELATION_BEYOND_TARGET, whole
+        )
+
+    if not sorting.is_by_target:
+        return is_slow(target, MIN_TARGET_CORRELATION, target) and any(map(is_slow_column, columns))
+    # Meters that only ever rise are sorted by time, and so by the target too.
+    cells = (table.column(column)[rows] for column in columns)
+    n_meters = sum(_is_sorted(values) and values[0] != values[-1] for values in cells)
+    if not data.target.is_categorical and n_meters >= max(2, MIN_METER_SHARE * len(columns)):
+        return True
+    return sum(map(is_slow_column, columns)) >= max(2, MIN_SLOW_SHARE_IF_SORTED * len(columns))
 
 
 def find_series(table: Table, times: Floats) -> list[Indices]:

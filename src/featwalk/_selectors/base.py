@@ -193,6 +193,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
             data,
             takes_groups=takes_any or "groups" in parameters,
             takes_weights=takes_any or "sample_weight" in parameters,
+            takes_time=takes_any or "time" in parameters,
             takes_fit_params=takes_any and estimator_of(self) is not None,
         )
 

@@ -14,6 +14,7 @@ from featwalk._core.dataset import Dataset
 from featwalk._core.doubts import warn
 from featwalk._core.estimators import estimators_in, is_search
 from featwalk._core.fit_params import requested_by
+from featwalk._core.folds import make_folds
 from featwalk._core.task import SURVIVAL
 from featwalk._relevance.censoring import predict_only_censoring
 
@@ -93,12 +94,17 @@ def call_fit(
     *,
     takes_groups: bool,
     takes_weights: bool,
+    takes_time: bool = False,
     takes_fit_params: bool = False,
 ) -> None:
     """Call the selector's public ``fit`` on the user's own X."""
+    if isinstance(getattr(selector, "cv", None), list | tuple):  # It counts all the user's rows.
+        selector.cv = make_folds(data, selector.cv, seed=0)
     arguments = data.fit_params.as_arguments() if takes_fit_params else {}
     if data.groups is not None and takes_groups:
         arguments["groups"] = data.groups
+    if data.times is not None and takes_time:
+        arguments["time"] = data.times
     if data.sample_weight is not None and takes_weights:
         arguments["sample_weight"] = data.sample_weight
     elif data.sample_weight is not None:

@@ -27,7 +27,7 @@ N_COLUMNS = 8
 N_PLANTED = 2
 PLANTED_SHARE = 0.9  # Of the variance of the normal variable from which each target is made.
 N_FRESH = 10_000
-SEEDS_BY_ROWS = {60: 100, 300: 100, 5000: 30}  # Of each kind of run, in one cell.
+SEEDS_BY_ROWS = {60: 50, 300: 50, 5000: 20}  # Of each kind of run, in one cell.
 TREES_BY_ROWS = {60: 100, 300: 100, 5000: 15}  # The judge's. Fewer than the default save time.
 
 ROWS_PER_GROUP = 5

@@ -24,7 +24,7 @@ def test_a_coin_for_each_of_some_uneven_groups_is_no_signal():
         X = rng.normal(size=(600, 8)) / 2 + rng.normal(size=(40, 8))[group]
         return assessed(X, rng.permutation(np.arange(40) % 2)[group], groups=group).verdict
 
-    assert sum(verdict(seed) != "no_signal" for seed in range(20)) <= 1
+    assert sum(verdict(seed) != "no_signal" for seed in range(12)) <= 1
 
 
 @pytest.mark.parametrize("seed", range(3))

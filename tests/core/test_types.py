@@ -151,11 +151,11 @@ def test_ordered_categories_are_ranks_in_every_library():
         assert table.codebook(0) == order
 
 
-@pytest.mark.filterwarnings("ignore:.*may be a leak")
 def test_integers_of_128_bits_are_numbers():
     values = pl.Series(np.arange(40) % 4, dtype=pl.Int128)
     X = pl.DataFrame({"noise": np.arange(40) % 3, "wide": values})
-    selector = RankSelector("pearson", k=1, task="regression").fit(X, values)
+    with pytest.warns(UserWarning, match="'wide' alone nearly determines"):
+        selector = RankSelector("pearson", k=1, task="regression").fit(X, values)
     assert selector.scores_[1] == pytest.approx(1)
     assert selector.transform(X)[:, -1].tolist() == values.to_list()
     assert selector.set_output(transform="pandas").transform(X).wide.tolist() == values.to_list()

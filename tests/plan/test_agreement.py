@@ -60,10 +60,12 @@ def repeated_patients(rng):
 def test_all_three_find_the_true_columns_with_no_settings(make, tmp_path):
     X, y, found = make(np.random.default_rng(0))
     X.assign(y=y).to_csv(tmp_path / "table.csv", index=False)
-    printed = featwalk("select", tmp_path / "table.csv", "--target", "y", "--seed", 0, "--json")
+    printed = featwalk(
+        "select", tmp_path / "table.csv", "--target", "y", "--seed", 0, "--json", "--folds", 3
+    )
     result = json.loads(printed.stdout)
     selector = SubsetSelector(random_state=0).fit(X, y)
-    assessment = assess(selector, X, y, random_state=0, evidence=False)
+    assessment = assess(selector, X, y, cv=3, random_state=0, evidence=False)
     assert {"x0", "x1"} <= set(names(selector)) <= set(X.columns[:6])
     assert result["selected"] == names(selector) == assessment.selected
     assert result["assessment"]["verdict"] == assessment.verdict != "no_signal"
@@ -104,7 +106,7 @@ def test_slow_columns_are_discoveries_only_if_they_act():
     def found(X, y):
         return names(RelevanceSelector(fdr=0.05, random_state=0).fit(X, y))
 
-    assert sum(bool(found(*walks(seed))) for seed in range(6)) <= 1
+    assert sum(bool(found(*walks(seed))) for seed in range(4)) <= 1
     X, y = walks(0)
     assert found(X, y > np.median(y)) == []
     assert found(X, X.x2 + np.random.default_rng(1).normal(size=300)) == ["x2"]

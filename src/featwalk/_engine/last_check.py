@@ -85,7 +85,9 @@ class LastCheck:
 
         mended = yield from self._mend(answer, winners)
         if not winners and _loss_lead(mended, constant) <= 0:
-            least_bad = mended if _is_clearly_ahead(mended, answer) else answer
+            # Noise columns steady a forest's full-depth votes, which is no reason to keep them.
+            is_steadied = problem.advising.forest_is_objective and problem.advising.proxy_stands_in
+            least_bad = mended if _is_clearly_ahead(mended, answer) and not is_steadied else answer
             return (yield from self._behind_constant(least_bad.subset, choice.reason))
         if self._warns_of_change:
             self._warn_of_change(answer, best_of(winners) if winners else constant, mended)

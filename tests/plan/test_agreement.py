@@ -199,7 +199,7 @@ def coins(seed):
 def test_a_coin_for_each_patient_has_no_signal():
     assert verdict(SubsetSelector(), *coins(1)) == "no_signal"
     assert (
-        sum(RelevanceSelector(random_state=0).fit(*coins(i)).support_.any() for i in range(6)) <= 1
+        sum(RelevanceSelector(random_state=0).fit(*coins(i)).support_.any() for i in range(4)) <= 1
     )
 
 

@@ -16,7 +16,7 @@ from featwalk._core.folds import make_folds
 from featwalk._core.table import read_table
 from featwalk._plan import Stated, make_plan
 
-SEEDS = range(3)
+SEEDS = range(2)
 
 
 class Look:

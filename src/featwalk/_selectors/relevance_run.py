@@ -24,6 +24,8 @@ from featwalk._relevance.terms import Terms
 from featwalk._stats.ranks import normal_scores
 
 COLUMNS_KEY = "columns"  # The journal's entry for the tests of single columns and of pairs.
+# Bonferroni's weight of the test of filtered columns. It is one test beside the other three.
+FILTERED_WEIGHT = 0.25
 PASS_SHARE = 0.2  # Of the progress bar, for each of the two passes over the columns.
 
 
@@ -55,7 +57,8 @@ class RelevanceRun:
         )
         adjustment = Adjustment.of(filtered.data, self.adjusting)
         of_changes = filtered._test_columns(whitening.target_terms(adjustment), adjustment)[0]
-        return np.asarray(np.minimum(2 * np.minimum(as_given, of_changes), 1))  # By Bonferroni.
+        least = np.minimum(as_given / (1 - FILTERED_WEIGHT), of_changes / FILTERED_WEIGHT)
+        return np.asarray(np.minimum(least, 1))
 
     def _all_tests(self, target: Terms, adjustment: Adjustment) -> Floats:
         data = self.data

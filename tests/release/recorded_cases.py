@@ -14,12 +14,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.datasets import load_diabetes, load_wine
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVC
 
-from featwalk import RankSelector, SubsetSelector, assess, score_subsets, searches, select_by_slice
+from featwalk import (
+    RankSelector,
+    RelevanceSelector,
+    SubsetSelector,
+    assess,
+    score_subsets,
+    searches,
+    select_by_slice,
+)
 from featwalk.objectives import Forest
 
 RECORDED = Path(__file__).with_name("recorded.json")
@@ -50,6 +60,16 @@ def wide():
     return sparse.csr_array(X), X[:, :3].sum(axis=1) + rng.normal(size=150) / 4, {}
 
 
+def censored():
+    """Times to an event that three of twelve columns hasten, a third of them censored."""
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(300, 12))
+    times = rng.exponential(np.exp(-X[:, :3].sum(axis=1) * 0.7))
+    limits = rng.exponential(2, 300)
+    y = np.rec.fromarrays([times <= limits, np.minimum(times, limits)], names="event,time")
+    return X, y, {}
+
+
 def run_search(table, objective="forest", **settings):
     X, y, extras = table()
     selector = SubsetSelector(objective, random_state=0, **settings).fit(X, y, **extras)
@@ -68,6 +88,15 @@ def run_ranking(table, ranking, k):
     return {
         "kept": selector.get_support(indices=True).tolist(),
         "scores": selector.scores_.tolist(),
+    }
+
+
+def run_relevance(table):
+    X, y, extras = table()
+    selector = RelevanceSelector(random_state=0).fit(X, y, **extras)
+    return {
+        "kept": selector.get_support(indices=True).tolist(),
+        "p_values": selector.p_values_.tolist(),
     }
 
 
@@ -127,6 +156,14 @@ CASES = {
     "guided/constrained": partial(
         run_search, diabetes, include=[0], feature_groups=[[4, 5]], costs={2: 3}, max_cost=7
     ),
+    "guided/survival": partial(run_search, censored),
+    "guided/neighbours": partial(run_search, diabetes, KNeighborsRegressor()),
+    "guided/ridge": partial(run_search, diabetes, Ridge()),
+    "guided/own-trees": partial(run_search, diabetes, ExtraTreesRegressor(10), max_features=3),
+    "relevance/awkward": partial(run_relevance, awkward),
+    "relevance/diabetes": partial(run_relevance, diabetes),
+    "relevance/survival": partial(run_relevance, censored),
+    "assess/linear": partial(run_assess, censored, SubsetSelector("linear")),
     "exhaustive/diabetes": partial(
         run_search, diabetes, Ridge(), search="exhaustive", max_features=2
     ),
@@ -149,6 +186,13 @@ CASES = {
     ),
     "slices/diabetes": run_slices,
 }
+for model in ("boosting", "linear"):
+    for table in (wine, diabetes, awkward, wide, censored):
+        CASES[f"{model}/{table.__name__}"] = partial(run_search, table, model)
+    CASES[f"{model}/budget"] = partial(run_search, diabetes, model, max_features=3)
+    CASES[f"{model}/costs"] = partial(
+        run_search, diabetes, model, include=[0], costs={2: 3}, max_cost=7
+    )
 for table in (wine, diabetes, awkward):
     for name, search in SEARCHES.items():
         CASES[f"{name}/{table.__name__}"] = partial(run_search, table, Forest(8), search=search)

@@ -14,9 +14,9 @@ from sklearn import datasets
 from tables import kept, shared_table
 
 from featwalk import RankSelector, SubsetSelector, score_subsets
-from featwalk._core.dataset import make_dataset
-from featwalk._core.table import read_table
-from featwalk._stats.mdl import find_cuts
+from featwalk._data.dataset import make_dataset
+from featwalk._data.table import read_table
+from featwalk._stats.discrete import find_cuts
 from featwalk.objectives import CFS
 from featwalk.searches import BestFirst
 

@@ -15,12 +15,12 @@ from scipy.stats import norm, spearmanr
 from sklearn.model_selection import TimeSeriesSplit
 
 from featwalk import InputError, RankSelector, assess
-from featwalk._assessment.holdout import HoldoutEvaluator
-from featwalk._assessment.measurements import RANK_CORRELATION, SELECTION
-from featwalk._core.dataset import make_dataset
-from featwalk._core.folds import Fold
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.table import read_table
+from featwalk._data.dataset import make_dataset
+from featwalk._data.folds import Fold
+from featwalk._data.table import read_table
+from featwalk.assessment._holdout import HoldoutEvaluator
+from featwalk.assessment._measurements import RANK_CORRELATION, SELECTION
+from featwalk.extend._protocols import ScoringConfig
 from featwalk.objectives import Forest
 
 N_COLUMNS = 8

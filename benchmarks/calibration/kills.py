@@ -38,7 +38,7 @@ def resumes_exactly(search, seed):
 
 def _kill_midway(selector, X, y, n_lines, rng):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["featwalk._selectors", "featwalk._kernels.forest"])
+    context.set_forkserver_preload(["featwalk.selectors", "featwalk._stats.kernels.forest"])
     process = context.Process(target=selector.fit, args=(X, y))
     process.start()
     while process.is_alive() and count_lines(selector.checkpoint) < n_lines:

@@ -6,11 +6,11 @@ import numpy as np
 from common import load_table, print_row, remembered
 
 from featwalk import SubsetSelector, assess
-from featwalk._assessment.holdout import HoldoutEvaluator
-from featwalk._core.dataset import make_dataset
-from featwalk._core.folds import Fold
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.table import read_table
+from featwalk._data.dataset import make_dataset
+from featwalk._data.folds import Fold
+from featwalk._data.table import read_table
+from featwalk.assessment._holdout import HoldoutEvaluator
+from featwalk.extend._protocols import ScoringConfig
 
 N_SEEDS, N_TABLES, N_FRESH = 20, 200, 4000
 METRICS = ["accuracy", "neg_brier_score", "roc_auc", "neg_mean_squared_error"]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from featwalk.searches import ESMCRFS, MARFS, MCRFS, Genetic, Random
-from featwalk.searches._reinforced.settings import REPAIRS
+from featwalk.searches._agents.settings import REPAIRS
 
 TABLES = ["forest_cover", "spambase", "insurance", "arrhythmia"]
 SEEDS = list(range(8))

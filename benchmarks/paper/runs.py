@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from featwalk import RankSelector, SubsetSelector, score_subsets
-from featwalk._core.trial import Status
+from featwalk.extend._trial import Status
 from featwalk.objectives import Forest
 from featwalk.rankings import Lasso
 from featwalk.searches import MARFS, MCRFS

@@ -18,9 +18,9 @@ from joblib import parallel_config
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from featwalk import SubsetSelector, assess
-from featwalk._assessment.spread_folds import SpreadFolds
+from featwalk._engine.dask_executor import ClusterExecutor
 from featwalk._engine.workers import Workers
-from featwalk._engine.workers.cluster import ClusterExecutor
+from featwalk.assessment._spread_folds import SpreadFolds
 
 N_REAL_WORKERS = 2
 MODEL_WORKERS = [N_REAL_WORKERS, 8, 32]

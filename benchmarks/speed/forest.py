@@ -10,7 +10,7 @@ from contest.tables import REGRESSIONS
 from scipy.stats import gmean
 
 from featwalk import score_subsets
-from featwalk._models.forest.growing import n_candidates
+from featwalk.objectives._forest.trees import n_candidates
 
 TABLES = ["forest_cover", "spambase", "insurance", "arrhythmia", "madelon", "communities_crime"]
 BINARY_TABLES = ["basehock", "permeability"]  # Their columns are mostly or wholly 0 and 1.

@@ -26,9 +26,9 @@ import json, re, sys, time
 from pathlib import Path
 
 import pandas
-from featwalk._io.file import File
-from featwalk._io.reading import read_file
-from featwalk._io.roles import Roles
+from featwalk._cli.files.file import File
+from featwalk._cli.files.reading import read_file
+from featwalk._cli.files.roles import Roles
 
 def resident(field):
     return 1024 * int(re.search(field + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1])

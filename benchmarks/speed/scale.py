@@ -92,7 +92,7 @@ def journal_share(flags, name):
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.multiple(replay.Replay, keep=timed(keep), recall=timed(recall)),
-        patch("featwalk._selectors.search_run.identify", timed(identify)),
+        patch("featwalk.selectors._search_run.identify", timed(identify)),
     ):
         started = time.perf_counter()
         SubsetSelector(checkpoint=folder, random_state=0).fit(X, y)

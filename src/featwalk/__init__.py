@@ -1,17 +1,20 @@
 """Which columns should I keep, and can I trust that answer?"""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from featwalk._migrations import FormerModules
+
 if TYPE_CHECKING:
-    from featwalk._assessment.assess import assess
-    from featwalk._assessment.compare import compare
-    from featwalk._assessment.slices import Slices, select_by_slice
-    from featwalk._core.checks import InputError
     from featwalk._report.assessment import Assessment
     from featwalk._report.comparison import Comparison
     from featwalk._report.episodes import plot_episodes
-    from featwalk._selectors import RankSelector, RelevanceSelector, SubsetSelector, score_subsets
+    from featwalk._utils.checks import InputError
+    from featwalk.assessment._assess import assess
+    from featwalk.assessment._compare import compare
+    from featwalk.assessment._slices import Slices, select_by_slice
+    from featwalk.selectors import RankSelector, RelevanceSelector, SubsetSelector, score_subsets
 
 __all__ = [
     "Assessment",
@@ -31,18 +34,20 @@ __all__ = [
 _DEFINED_IN = {
     "Assessment": "_report.assessment",
     "Comparison": "_report.comparison",
-    "InputError": "_core.checks",
-    "RankSelector": "_selectors",
-    "RelevanceSelector": "_selectors",
-    "Slices": "_assessment.slices",
-    "SubsetSelector": "_selectors",
-    "assess": "_assessment.assess",
-    "compare": "_assessment.compare",
+    "InputError": "_utils.checks",
+    "RankSelector": "selectors",
+    "RelevanceSelector": "selectors",
+    "Slices": "assessment._slices",
+    "SubsetSelector": "selectors",
+    "assess": "assessment._assess",
+    "compare": "assessment._compare",
     "plot_episodes": "_report.episodes",
-    "score_subsets": "_selectors",
-    "select_by_slice": "_assessment.slices",
+    "score_subsets": "selectors",
+    "select_by_slice": "assessment._slices",
 }
 _PUBLIC_MODULES = ["construction", "envs", "extend", "objectives", "rankings", "searches"]
+
+sys.meta_path.append(FormerModules())
 
 
 def __getattr__(name: str) -> Any:

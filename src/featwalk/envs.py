@@ -6,26 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._core.arrays import Mask
-from featwalk._core.checks import InputError
-from featwalk._core.deadline import Deadline
-from featwalk._core.history import pack
-from featwalk._core.protocols import Result, Steps
-from featwalk._core.seeding import resolve_seed
-from featwalk._core.table import read_table
-from featwalk._core.trial import Outcome, Trial
-from featwalk._models.threads import one_thread
+from featwalk._data.table import read_table
+from featwalk._engine.history import pack
 from featwalk._plan import Stated, make_plan
-from featwalk._selectors import SubsetSelector
-from featwalk._selectors.search_run import SearchRun
+from featwalk._utils.arrays import Mask
+from featwalk._utils.checks import InputError
+from featwalk._utils.deadline import Deadline
+from featwalk._utils.seeding import resolve_seed
+from featwalk._utils.threads import one_thread
+from featwalk.extend._protocols import Result, Steps
+from featwalk.extend._trial import Outcome, Trial
 from featwalk.searches import MCRFS
-from featwalk.searches._reinforced.information import Information
-from featwalk.searches._reinforced.path import evaluate_path, no_columns
-from featwalk.searches._reinforced.rewards import Rewards
-from featwalk.searches._reinforced.settings import TraverseSettings
-from featwalk.searches._reinforced.traverse import first_subset
-from featwalk.searches._reinforced.walk import Observer, Walk
+from featwalk.searches._agents.information import Information
+from featwalk.searches._agents.rewards import Rewards, evaluate_path, no_columns
+from featwalk.searches._agents.settings import TraverseSettings
+from featwalk.searches._agents.training import first_subset
+from featwalk.searches._agents.walk import Observer, Walk
 from featwalk.searches._requests import ScoredSubset, evaluate_one
+from featwalk.selectors import SubsetSelector
+from featwalk.selectors._search_run import SearchRun
 
 try:
     import gymnasium

@@ -10,10 +10,9 @@ from sklearn.model_selection import KFold, cross_val_score
 from tables import frame, planted
 
 from featwalk import RankSelector, SubsetSelector, assess, select_by_slice
-from featwalk._models.base import Fit, Model
-from featwalk._models.predictions import ArrayPredictions, null_predictions
-from featwalk._selectors.base import BaseSelector
+from featwalk.extend._model import ArrayPredictions, Fit, Model, null_predictions
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
+from featwalk.selectors._base import BaseSelector
 
 X, Y = planted(150, 4, classes=False)
 WHOLE_NUMBERS = Y.round().clip(-2, 2).astype(int)

@@ -21,7 +21,7 @@ from sklearn.svm import LinearSVC
 from tables import frame, mixed, planted
 
 from featwalk import RankSelector, SubsetSelector, assess
-from featwalk._assessment.estimates import Estimate, jackknife, nogueira_stability
+from featwalk.assessment._estimates import Estimate, jackknife, nogueira_stability
 
 
 class Fixed(SelectorMixin, BaseEstimator):

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from tables import frame, planted, shared_table
 
 from featwalk import RankSelector, SubsetSelector, assess
-from featwalk._core.table import read_table
+from featwalk._data.table import read_table
 from featwalk._plan.identifiers import find_identifiers
 from featwalk.objectives import Linear
 

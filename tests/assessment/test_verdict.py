@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from featwalk._assessment.estimates import Estimate
-from featwalk._assessment.measurements import FoldResults
-from featwalk._assessment.verdict import Signals, decide
-from featwalk._core.problem import Scale
+from featwalk.assessment._estimates import Estimate
+from featwalk.assessment._measurements import FoldResults
+from featwalk.assessment._verdict import Signals, decide
+from featwalk.extend._problem import Scale
 
 # Forty parts, with a standard error of 0.160. The margin of a lead is 1.2 * 2.023 * 0.160 = 0.389.
 NOISE = np.tile([-1.0, 1.0], 20)

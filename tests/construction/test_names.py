@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from featwalk import SubsetSelector, assess
-from featwalk._core.table import read_table
+from featwalk._data.table import read_table
 from featwalk.construction import CandidateFeatures
 
 VALUES = np.random.default_rng(0).uniform(1, 9, size=(120, 3))

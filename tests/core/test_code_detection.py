@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from tables import frame
 
-from featwalk._core.dataset import make_dataset
-from featwalk._core.table import read_table
+from featwalk._data.dataset import make_dataset
+from featwalk._data.table import read_table
 from featwalk._stats.codes import code_columns, target_is_codes
 
 N_ROWS = 1000

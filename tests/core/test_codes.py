@@ -14,8 +14,8 @@ from scipy import sparse
 from tables import kept, planted
 
 from featwalk import RankSelector, SubsetSelector
-from featwalk._core.dataset import make_dataset, read_batch
-from featwalk._core.table import distinct_floats, read_table
+from featwalk._data.dataset import make_dataset, read_batch
+from featwalk._data.table import distinct_floats, read_table
 from featwalk._engine.identity import identify
 from featwalk.objectives import Forest
 

@@ -7,8 +7,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import make_scorer, mean_absolute_error, recall_score
 
-from featwalk._core.dataset import make_dataset
-from featwalk._core.table import read_table
+from featwalk._data.dataset import make_dataset
+from featwalk._data.table import read_table
 
 ROWS = np.arange(210)
 DAYS = [dt.datetime(2024, 3, 1), None, dt.datetime(2023, 12, 31)]

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from featwalk._core.checks import InputError
-from featwalk._core.files import atomic_path, write_atomically
+from featwalk._utils.checks import InputError
+from featwalk._utils.files import atomic_path, write_atomically
 
 
 def mode(path):
@@ -60,7 +60,7 @@ def test_a_file_is_written_where_no_process_can_be_started(tmp_path, monkeypatch
 
 KILLED_WHILE_WRITING = """
 import os, pathlib, signal
-from featwalk._core.files import atomic_path
+from featwalk._utils.files import atomic_path
 
 with atomic_path(pathlib.Path("out")) as draft:
     draft.write_text("half")

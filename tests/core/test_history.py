@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tables import planted
 
 from featwalk import SubsetSelector
-from featwalk._core import history
+from featwalk._engine import history
 
 
 def fitted():

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from featwalk._core import memory
-from featwalk._io import limits
+from featwalk._cli.files import limits
+from featwalk._utils import memory
 
 MACHINE = 64_000
 V1 = "memory.limit_in_bytes"

@@ -11,8 +11,8 @@ import pytest
 from tables import frame, kept
 
 from featwalk import RankSelector, SubsetSelector
-from featwalk._core.dataset import make_dataset
-from featwalk._core.table import Origin, read_table
+from featwalk._data.dataset import make_dataset
+from featwalk._data.table import Origin, read_table
 
 pytestmark = pytest.mark.filterwarnings("error::featwalk._core.doubts.Doubt")
 

@@ -19,17 +19,18 @@ from sklearn.naive_bayes import GaussianNB
 from tables import frame, planted
 
 from featwalk import RankSelector, SubsetSelector, assess, compare, select_by_slice
-from featwalk._assessment import procedure, spread_folds
-from featwalk._core.doubts import Doubt, warn
-from featwalk._core.problem import Scale
-from featwalk._core.trial import Outcome
 from featwalk._engine.engine import Engine
 from featwalk._engine.workers import Workers
+from featwalk._utils.checks import Doubt, warn
+from featwalk.assessment import _procedure as procedure
+from featwalk.assessment import _spread_folds as spread_folds
+from featwalk.extend._problem import Scale
+from featwalk.extend._trial import Outcome
 from featwalk.objectives import Forest
 from featwalk.searches import Guided, Random
 
 distributed = pytest.importorskip("distributed")
-ClusterExecutor = pytest.importorskip("featwalk._engine.workers.cluster").ClusterExecutor
+ClusterExecutor = pytest.importorskip("featwalk._engine.dask_executor").ClusterExecutor
 pytestmark = pytest.mark.xdist_group("cluster")
 X, y = planted(200, 6)
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_port": 0}
@@ -110,7 +111,7 @@ def test_quick_items_share_a_task_and_slow_ones_do_not(client, monkeypatch):
         return n_tasks(client) - before
 
     assert tasks_for(0.05, 6) == 6
-    monkeypatch.setattr("featwalk._engine.workers.cluster.TASK_SECONDS", 600)
+    monkeypatch.setattr("featwalk._engine.dask_executor.TASK_SECONDS", 600)
     assert tasks_for(0, 103) == 3  # Two halves, and the odd one.
 
 
@@ -273,7 +274,7 @@ def test_the_data_travels_once_to_a_worker_and_a_killed_worker_changes_nothing(c
 
 @pytest.mark.filterwarnings("ignore:Port 8787")  # The fixture's cluster has it.
 def test_losing_every_worker_gives_a_notice_and_a_new_one_ends_the_wait(monkeypatch):
-    monkeypatch.setattr("featwalk._engine.workers.cluster.QUIET_SECONDS", 0.2)
+    monkeypatch.setattr("featwalk._engine.dask_executor.QUIET_SECONDS", 0.2)
     notices = []
 
     def lose_the_worker(engine):

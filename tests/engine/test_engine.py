@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from tables import kept, planted
 
 from featwalk import SubsetSelector
-from featwalk._core.problem import Scale
-from featwalk._core.trial import Choice, Outcome, Status, Trial
+from featwalk.extend._problem import Scale
+from featwalk.extend._trial import Choice, Outcome, Status, Trial
 
 
 def subset(*columns):

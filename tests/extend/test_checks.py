@@ -7,7 +7,6 @@ import time
 import numpy as np
 import pytest
 
-from featwalk import extend
 from featwalk.extend import (
     Choice,
     Outcome,
@@ -243,10 +242,3 @@ def test_a_faulty_ranking_is_told_the_remedy(rank, remedy):
 def test_what_is_no_method_is_told_what_it_lacks(check, method):
     with pytest.raises(AssertionError, match=r"method (propose|prepare|rank)\(self"):
         check(method)
-
-
-def test_the_first_manuals_imports_give_the_public_types():
-    from featwalk._core import problem, trial
-
-    assert (trial.Trial, trial.Outcome, trial.Choice) == (Trial, Outcome, Choice)
-    assert (problem.Scale, problem.Problem) == (Scale, extend.Problem)

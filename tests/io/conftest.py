@@ -2,9 +2,9 @@ from dataclasses import fields
 
 import pytest
 
-from featwalk._io.file import File
-from featwalk._io.reading import read_file
-from featwalk._io.roles import Roles
+from featwalk._cli.files.file import File
+from featwalk._cli.files.reading import read_file
+from featwalk._cli.files.roles import Roles
 
 
 @pytest.fixture(scope="session")

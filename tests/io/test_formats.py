@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from command_line import featwalk
 
-from featwalk._core.checks import InputError
+from featwalk._utils.checks import InputError
 
 CLEAN = b"size,kind,day,y\n1.234,None,2024-01-31,a\n,b c,2024-02-01,b\n0,None,2024-03-01,a\n"
 ROWS = [
@@ -122,7 +122,7 @@ def test_standard_input_takes_every_format(content):
     ids=["gzip", "xlsx", "cells"],
 )
 def test_a_file_too_large_for_memory_is_refused(read, monkeypatch, content, message):
-    monkeypatch.setattr("featwalk._io.limits.memory_limit", lambda: 4_000_000)
+    monkeypatch.setattr("featwalk._cli.files.limits.memory_limit", lambda: 4_000_000)
     with pytest.raises(InputError, match=message):
         read(content)
 

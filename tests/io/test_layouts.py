@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from command_line import featwalk
 
-from featwalk._core.checks import InputError
+from featwalk._utils.checks import InputError
 
 TABLE = [[0.5, -1.25], [0, 2], [1.5, 0]]
 TARGET = [1, 0, 1]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from featwalk._core.checks import InputError
+from featwalk._utils.checks import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -140,8 +140,8 @@ def test_an_accent_is_one_letter_however_it_is_encoded(read):
 
 
 def test_what_a_late_block_holds_still_decides(read, monkeypatch):
-    monkeypatch.setattr("featwalk._io.csv_file.BLOCK_CHARACTERS", 50)
-    monkeypatch.setattr("featwalk._io.csv_file.BLOCK_CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("featwalk._cli.files.csv_file.BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("featwalk._cli.files.csv_file.BLOCK_CHARACTERS_PER_COLUMN", 1)
     early = "1.200;1;a\n\n" * 30
     np.testing.assert_equal(read(f"p;q;y\n{early}9;0,5;a\n").table.source[0], [1200, 1])
     with pytest.raises(InputError, match="'q', line 62: 'tbd'"):

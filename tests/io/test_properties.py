@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from featwalk._core.checks import InputError
+from featwalk._utils.checks import InputError
 
 N_TABLES = 8
 # Set it higher for a longer fuzz.
@@ -84,11 +84,13 @@ WRITERS = {
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("form", WRITERS)
 def test_a_random_table_reads_back_equal(read, monkeypatch, form):
-    monkeypatch.setattr("featwalk._io.csv_file.BLOCK_CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("featwalk._cli.files.csv_file.BLOCK_CHARACTERS_PER_COLUMN", 1)
     for seed in range(N_TABLES):
         # Tiny blocks put their boundaries everywhere, and each way to cut a block gets its turn.
-        monkeypatch.setattr("featwalk._io.csv_file.BLOCK_CHARACTERS", [1, 200, 10**6][seed % 3])
-        monkeypatch.setattr("featwalk._io.csv_file.MAX_ARROW_COLUMNS", [1, 500][seed % 2])
+        monkeypatch.setattr(
+            "featwalk._cli.files.csv_file.BLOCK_CHARACTERS", [1, 200, 10**6][seed % 3]
+        )
+        monkeypatch.setattr("featwalk._cli.files.csv_file.MAX_ARROW_COLUMNS", [1, 500][seed % 2])
         table = random_table(seed)
         found = read(WRITERS[form](table), transpose=form == "transposed")
         features = table.drop(columns="y")

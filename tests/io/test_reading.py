@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featwalk._core.checks import InputError
+from featwalk._utils.checks import InputError
 
 CLEAN = "größe,kind,y\n1234.5,None,a\n,b,b\n-0.25,,a\n"
 

@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from featwalk._core.checks import InputError
+from featwalk._utils.checks import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -89,7 +89,7 @@ def test_hidden_rows_are_data_and_that_is_said(read):
 
 
 def test_a_far_cell_costs_no_memory_and_moves_no_line(read, monkeypatch):
-    monkeypatch.setattr("featwalk._io.limits.memory_limit", lambda: 4_000_000)
+    monkeypatch.setattr("featwalk._cli.files.limits.memory_limit", lambda: 4_000_000)
     assert read(workbook(ROWS, Z1048576=" ")).table.source.tolist() == CELLS
     far = workbook(ROWS, ["A500:A501"], A500=9.5, C500=0, C501=1, XFD1048576=" ")
     assert read(far).table.column(0).tolist() == [0.5, 1.5, 2.5, 9.5, 9.5]

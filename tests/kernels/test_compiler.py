@@ -31,7 +31,7 @@ def test_with_no_writable_folder_every_run_says_so_and_names_the_remedy(tmp_path
     package = tmp_path / "installed" / "featwalk"
     ignore = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(featwalk.__file__).parent, package, ignore=ignore)
-    (package / "_kernels" / "__pycache__").touch()
+    (package / "_stats/kernels" / "__pycache__").touch()
     home = tmp_path / "home"
     home.touch()
     read_only = {"PYTHONPATH": str(package.parent), "HOME": str(home), "XDG_CACHE_HOME": str(home)}
@@ -49,18 +49,18 @@ def test_a_cache_that_is_damaged_stale_or_full_is_compiled_afresh(tmp_path):
     package = tmp_path / "featwalk"
     ignore = shutil.ignore_patterns("__pycache__")
     shutil.copytree(
-        Path(featwalk.__file__).parent / "_kernels", package / "_kernels", ignore=ignore
+        Path(featwalk.__file__).parent / "_stats/kernels", package / "_stats/kernels", ignore=ignore
     )
     (package / "__init__.py").touch()
-    constants = package / "_kernels" / "constants.py"
-    (package / "_kernels" / "probe.py").write_text(
-        "from featwalk._kernels.compiler import kernel\n"
-        "from featwalk._kernels.constants import ANSWER\n"
+    constants = package / "_stats/kernels" / "constants.py"
+    (package / "_stats/kernels" / "probe.py").write_text(
+        "from featwalk._stats.kernels.compiler import kernel\n"
+        "from featwalk._stats.kernels.constants import ANSWER\n"
         "@kernel\ndef answer(): return ANSWER\n"
     )
 
     def answer(before=""):
-        code = f"from featwalk._kernels.probe import answer; {before}print(answer())"
+        code = f"from featwalk._stats.kernels.probe import answer; {before}print(answer())"
         environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path)}
         line = [sys.executable, "-B", "-c", code]
         done = subprocess.run(line, env=environment, capture_output=True, text=True, check=True)

@@ -13,9 +13,9 @@ from sklearn.svm import SVC, LinearSVC
 from tables import kept, planted
 
 from featwalk import SubsetSelector, assess, score_subsets
-from featwalk._core.targets.calibration import calibrated_losses
-from featwalk._core.targets.classes import Classes
-from featwalk._core.task import CALIBRATED_LOG_LOSS
+from featwalk._data.targets.base import CALIBRATED_LOG_LOSS
+from featwalk._data.targets.calibration import calibrated_losses
+from featwalk._data.targets.classes import Classes
 
 FOLDS = KFold(4)
 

@@ -11,16 +11,16 @@ from sklearn.model_selection import KFold, cross_val_predict
 from tables import frame, planted
 
 from featwalk import score_subsets
-from featwalk._core.dataset import make_dataset
-from featwalk._core.deadline import Deadline
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.table import read_table
-from featwalk._core.trial import ImportanceRequest, Trial
-from featwalk._kernels.layout import EncodedTarget
-from featwalk._models.forest.binned import BinnedData
-from featwalk._models.forest.votes import Votes
+from featwalk._data.dataset import make_dataset
+from featwalk._data.table import read_table
+from featwalk._stats.kernels.layout import EncodedTarget
+from featwalk._utils.deadline import Deadline
+from featwalk.extend._protocols import ScoringConfig
+from featwalk.extend._trial import ImportanceRequest, Trial
 from featwalk.objectives import Forest
 from featwalk.objectives._advisors import Advisors
+from featwalk.objectives._forest.binned import BinnedData
+from featwalk.objectives._forest.model import Votes
 
 
 def score(X, y, n_trees=100, random_state=0, **options):

@@ -10,11 +10,11 @@ from sklearn import datasets
 from sklearn.model_selection import KFold
 from tables import shared_table
 
-from featwalk._core.dataset import make_dataset
-from featwalk._core.doubts import collecting_doubts
-from featwalk._core.folds import make_folds
-from featwalk._core.table import read_table
+from featwalk._data.dataset import make_dataset
+from featwalk._data.folds import make_folds
+from featwalk._data.table import read_table
 from featwalk._plan import Stated, make_plan
+from featwalk._utils.checks import collecting_doubts
 
 SEEDS = range(2)
 

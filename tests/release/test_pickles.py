@@ -23,6 +23,12 @@ def load(name):
     return pickle.loads((STORED / "pickles" / f"{name.replace('/', '-')}.pickle").read_bytes())
 
 
+def test_every_class_that_a_release_could_pickle_is_found_under_its_old_name():
+    for name in (STORED / "pickled-classes.txt").read_text().split():
+        module, class_name = name.rsplit(".", 1)
+        assert isinstance(pickle.loads(f"c{module}\n{class_name}\n.".encode()), type), name
+
+
 @pytest.mark.parametrize("name", EXPECTED)
 def test_it_keeps_its_public_attributes_and_can_be_pickled_again(name):
     sample = pickle.loads(pickle.dumps(load(name)))

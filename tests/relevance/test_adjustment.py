@@ -3,9 +3,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 
-from featwalk._core.dataset import make_dataset
-from featwalk._core.table import read_table
-from featwalk._relevance.adjustment import Adjustment
+from featwalk._data.dataset import make_dataset
+from featwalk._data.table import read_table
+from featwalk.relevance._adjustment import Adjustment
 
 
 def adjustment_for(columns, weights=None):

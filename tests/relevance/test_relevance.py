@@ -12,8 +12,8 @@ from scipy.stats import false_discovery_control, kstest
 from tables import kept
 
 from featwalk import InputError, RelevanceSelector, assess
-from featwalk._relevance.decoys import DecoyForests
-from featwalk._relevance.p_values import against_null
+from featwalk.relevance._decoys import DecoyForests
+from featwalk.relevance._p_values import against_null
 
 
 def found(X, y, fdr=0.02, **options):

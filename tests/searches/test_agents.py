@@ -6,14 +6,14 @@ import pytest
 from tables import kept, planted
 
 from featwalk import SubsetSelector
-from featwalk._core.problem import Scale
-from featwalk._core.trial import Outcome, Status, Trial
+from featwalk.extend._problem import Scale
+from featwalk.extend._trial import Outcome, Status, Trial
 from featwalk.objectives import Forest
 from featwalk.searches import ESMCRFS, MARFS, MCRFS, Genetic, Random
-from featwalk.searches._reinforced import off_policy
-from featwalk.searches._reinforced.learner import Learner
-from featwalk.searches._reinforced.multi_agent import ColumnAgents
-from featwalk.searches._reinforced.settings import REPAIRS
+from featwalk.searches._agents import off_policy
+from featwalk.searches._agents.learner import Learner
+from featwalk.searches._agents.marfs import ColumnAgents
+from featwalk.searches._agents.settings import REPAIRS
 
 
 @dataclass

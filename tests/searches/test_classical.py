@@ -9,9 +9,9 @@ from sklearn.linear_model import LinearRegression
 from tables import kept, planted
 
 from featwalk import SubsetSelector, score_subsets
-from featwalk._core import history
-from featwalk._core.problem import Scale
-from featwalk._core.trial import Outcome
+from featwalk._engine import history
+from featwalk.extend._problem import Scale
+from featwalk.extend._trial import Outcome
 from featwalk.searches import Backward, BestFirst, Exhaustive, Forward
 
 

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 from tables import kept, planted
 
 from featwalk import SubsetSelector
-from featwalk._core.checks import InputError
+from featwalk._utils.checks import InputError
 from featwalk.extend import check_objective, check_search
 from featwalk.objectives import Boosting, Forest
 from featwalk.objectives._resolve import BY_NAME as OBJECTIVE_NAMES

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from featwalk.searches._reinforced import off_policy as eq
+from featwalk.searches._agents import off_policy as eq
 
 
 def test_eq_5_as_printed_sums_backward():

@@ -8,8 +8,8 @@ from sklearn.model_selection import KFold, train_test_split
 from tables import frame, kept, planted, shared_table
 
 from featwalk import SubsetSelector
-from featwalk._core.problem import Scale
-from featwalk._core.trial import Outcome
+from featwalk.extend._problem import Scale
+from featwalk.extend._trial import Outcome
 from featwalk.searches import Guided
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.refine import justifies_dropping

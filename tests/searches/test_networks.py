@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from featwalk.searches._reinforced.network import Adam, Network
+from featwalk.searches._agents.network import Adam, Network
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import normalized_mutual_info_score
 from tables import mixed
 
-from featwalk._core.dataset import make_dataset
-from featwalk._core.table import read_table
-from featwalk.searches._reinforced import states
-from featwalk.searches._reinforced.information import Information
+from featwalk._data.dataset import make_dataset
+from featwalk._data.table import read_table
+from featwalk.searches._agents import states
+from featwalk.searches._agents.information import Information
 
 X = np.random.default_rng(0).exponential(size=(50, 6))
 masks = st.lists(st.booleans(), min_size=6, max_size=6).map(np.array)

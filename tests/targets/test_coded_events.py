@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from featwalk import InputError
-from featwalk._core.targets.survival import Survival
+from featwalk._data.targets.survival import Survival
 
 
 def events(event, censored):

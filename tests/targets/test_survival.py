@@ -26,14 +26,14 @@ from featwalk import (
     assess,
     score_subsets,
 )
-from featwalk._core.dataset import make_dataset
-from featwalk._core.folds import make_folds
-from featwalk._core.table import read_table
-from featwalk._core.targets.concordance import concordance_index
-from featwalk._relevance.adjustment import Adjustment
-from featwalk._relevance.censoring import predict_only_censoring
-from featwalk._relevance.cox import fit_cox
+from featwalk._data.dataset import make_dataset
+from featwalk._data.folds import make_folds
+from featwalk._data.table import read_table
+from featwalk._data.targets.survival import concordance_index
 from featwalk.objectives import Boosting
+from featwalk.relevance._adjustment import Adjustment
+from featwalk.relevance._censoring import predict_only_censoring
+from featwalk.relevance._cox import fit_cox
 
 
 def censored(n_rows=500, seed=0):

@@ -7,18 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from featwalk._cli.files.content import Content
+from featwalk._cli.files.cutting import Cut, check_ending, cut_libsvm, cut_table
+from featwalk._cli.files.file import File
+from featwalk._cli.files.libsvm_file import GROUPS
+from featwalk._cli.files.names import Header
+from featwalk._cli.files.opening import LibsvmFile, open_table
+from featwalk._cli.files.result_file import read_result
 from featwalk._cli.output import check_destinations, holds_data
 from featwalk._cli.process import exit_if_output_failed
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import InputError, counted, listing, suggestion
-from featwalk._core.files import write_atomically
-from featwalk._io.content import Content
-from featwalk._io.cutting import Cut, check_ending, cut_libsvm, cut_table
-from featwalk._io.file import File
-from featwalk._io.libsvm_file import GROUPS
-from featwalk._io.names import Header
-from featwalk._io.opening import LibsvmFile, open_table
-from featwalk._io.result_file import read_result
+from featwalk._utils.checks import InputError, counted, listing, suggestion
+from featwalk._utils.files import write_atomically
 
 LAYOUT_FLAGS = ("no_header", "transpose", "libsvm")
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from featwalk._cli import flags
 from featwalk._cli.file_flags import copies_a_table, reads_a_table
-from featwalk._io.file import File
+from featwalk._cli.files.file import File
 
 app = typer.Typer(
     help="Which columns should I keep, and can I trust that answer?",

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._assessment.measurements import ALL_COLUMNS, NO_COLUMNS, SELECTION
-from featwalk._assessment.method_runs import MethodRuns, comparison_of
-from featwalk._assessment.nested import NestedCV
-from featwalk._assessment.selection import DEFAULT_JUDGE
 from featwalk._cli.named_methods import DEFAULT_METHODS, methods_by_name, selector_for
 from featwalk._cli.plots import check_plot, write_plot
 from featwalk._cli.reading import Source, read_plan
 from featwalk._cli.settings import blaming_the_model, named_model, on_cluster
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import InputError, check_count, printable
-from featwalk._core.seeding import resolve_seed
 from featwalk._report.comparison import Comparison, lead_text
 from featwalk._report.data import ScoreTable
 from featwalk._report.words import share_text, shown_as
+from featwalk._utils.checks import InputError, check_count, printable
+from featwalk._utils.seeding import resolve_seed
+from featwalk.assessment._measurements import ALL_COLUMNS, NO_COLUMNS, SELECTION
+from featwalk.assessment._method_runs import MethodRuns, comparison_of
+from featwalk.assessment._nested import NestedCV
+from featwalk.assessment._selection import DEFAULT_JUDGE
 
 PLOT_DPI = 150
 

@@ -7,9 +7,9 @@ from sklearn.model_selection import train_test_split
 
 from featwalk._cli.selecting import print_selection, search
 from featwalk._cli.terminal import Terminal
-from featwalk._core.table import table_of_columns
+from featwalk._data.table import table_of_columns
 from featwalk._plan import make_plan
-from featwalk._selectors import SubsetSelector
+from featwalk.selectors import SubsetSelector
 
 N_NOISE = 70  # Columns. With the 30 real ones they make 100.
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._cli.files.names import Header
+from featwalk._cli.files.result_file import make_result
 from featwalk._cli.output import deliver_result
 from featwalk._cli.reading import Source, plan_fields, read_plan
 from featwalk._cli.settings import command_to_repeat, on_cluster
 from featwalk._cli.terminal import Terminal
-from featwalk._core.files import write_atomically
-from featwalk._io.names import Header
-from featwalk._io.result_file import make_result
 from featwalk._plan import Plan
 from featwalk._report.discoveries import Discoveries, Tested, q_value_text, render
-from featwalk._selectors.leaks import warn_of_leaks
-from featwalk._selectors.relevance import RelevanceSelector, check_fdr
-from featwalk._stats.clusters import clusters_of
+from featwalk._stats.association import clusters_of
+from featwalk._utils.files import write_atomically
+from featwalk.selectors._leakage import warn_of_leaks
+from featwalk.selectors._relevance import RelevanceSelector, check_fdr
 
 
 def run_relevant(

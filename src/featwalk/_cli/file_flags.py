@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from featwalk._io.file import File
+from featwalk._cli.files.file import File
 
 Command = Callable[..., None]
 

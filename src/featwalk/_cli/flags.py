@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from featwalk._core import catalogue
+from featwalk import _catalogue as catalogue
 
 
 def _alternatives(names: Iterable[str]) -> str:

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from featwalk._core.catalogue import RANKINGS, SEARCHES
-from featwalk._core.checks import InputError, check_option
-from featwalk._selectors import RankSelector, SubsetSelector
+from featwalk._catalogue import RANKINGS, SEARCHES
+from featwalk._utils.checks import InputError, check_option
+from featwalk.selectors import RankSelector, SubsetSelector
 
 DEFAULT_METHODS = ["guided", "rfe", "mrmr", "mutual-info", "lasso"]
 FILTERS = ("cfs", "consistency")

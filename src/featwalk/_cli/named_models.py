@@ -11,13 +11,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from featwalk._core.arrays import Indices, Mask
-from featwalk._core.dataset import Dataset
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.seeding import seeded
-from featwalk._core.task import CLASSIFICATION
-from featwalk._models.estimator.model import EstimatorModel
+from featwalk._data.dataset import Dataset
+from featwalk._data.targets.base import CLASSIFICATION
+from featwalk._utils.arrays import Indices, Mask
+from featwalk._utils.seeding import seeded
+from featwalk.extend._protocols import ScoringConfig
 from featwalk.objectives._estimator import estimator_scorer, per_target_scorer
+from featwalk.objectives._estimator.model import EstimatorModel
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
 MAX_ONE_HOT = 30

@@ -10,11 +10,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from featwalk._cli.files.file import STANDARD_INPUT
+from featwalk._cli.files.result_file import write_result
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import InputError
-from featwalk._core.files import PLOT_CREATOR
-from featwalk._io.file import STANDARD_INPUT
-from featwalk._io.result_file import write_result
+from featwalk._utils.checks import InputError
+from featwalk._utils.files import PLOT_CREATOR
 
 # What only featwalk's own files hold near one of their ends, and their name, by the flag that
 # writes them. A table from ``apply`` has no such mark.

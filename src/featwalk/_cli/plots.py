@@ -4,10 +4,10 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from featwalk._cli.files.file import File
 from featwalk._cli.output import check_destinations
-from featwalk._core.checks import check_option
-from featwalk._core.files import PLOT_CREATOR, write_atomically
-from featwalk._io.file import File
+from featwalk._utils.checks import check_option
+from featwalk._utils.files import PLOT_CREATOR, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._cli.files.result_file import make_result
 from featwalk._cli.output import deliver_result
 from featwalk._cli.reading import Source, plan_fields, read_plan
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import counted
-from featwalk._core.doubts import as_records
-from featwalk._io.result_file import make_result
-from featwalk._selectors import RankSelector
-from featwalk._selectors.leaks import warn_of_leaks
+from featwalk._utils.checks import as_records, counted
+from featwalk.selectors import RankSelector
+from featwalk.selectors._leakage import warn_of_leaks
 
 
 def parse_k(text: str) -> int | float | str:

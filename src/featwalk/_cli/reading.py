@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._cli.files.file import File
+from featwalk._cli.files.names import Header
+from featwalk._cli.files.reading import Reading, read_file
+from featwalk._cli.files.roles import Roles
 from featwalk._cli.terminal import Terminal
-from featwalk._core.arrays import Mask
-from featwalk._core.dataset import Dataset, make_dataset
-from featwalk._core.task import CLASSIFICATION, REGRESSION, SURVIVAL
-from featwalk._io.file import File
-from featwalk._io.names import Header
-from featwalk._io.reading import Reading, read_file
-from featwalk._io.roles import Roles
+from featwalk._data.dataset import Dataset, make_dataset
+from featwalk._data.targets.base import CLASSIFICATION, REGRESSION, SURVIVAL
 from featwalk._plan import Plan, Stated, make_plan
 from featwalk._plan.identifiers import find_identifiers
+from featwalk._utils.arrays import Mask
 
 
 @dataclass(frozen=True)

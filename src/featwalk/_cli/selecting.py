@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._assessment.caught_warnings import catching_warnings, warn_once
-from featwalk._assessment.procedure import assess_dataset
 from featwalk._cli.assessing import assessment_fields, print_assessment
+from featwalk._cli.files.reading import Reading
+from featwalk._cli.files.result_file import make_result, write_result
 from featwalk._cli.named_models import BUILT_IN, NamedModel
 from featwalk._cli.output import deliver_result, is_replaceable
 from featwalk._cli.reading import Source, plan_fields, read_plan
@@ -23,23 +23,22 @@ from featwalk._cli.settings import (
     selector_parameters,
 )
 from featwalk._cli.terminal import Terminal
-from featwalk._core.checks import InputError, check_count, counted
-from featwalk._core.dataset import Dataset
-from featwalk._core.deadline import Deadline
-from featwalk._core.doubts import as_records
-from featwalk._core.folds import DEFAULT_FOLDS
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.trial import Trial
-from featwalk._io.reading import Reading
-from featwalk._io.result_file import make_result, write_result
+from featwalk._data.dataset import Dataset
+from featwalk._data.folds import DEFAULT_FOLDS
 from featwalk._plan import Plan
 from featwalk._plan.copies import with_few_copies_once
 from featwalk._report.assessment import Assessment
 from featwalk._report.words import shown_as
-from featwalk._selectors import SubsetSelector
-from featwalk._selectors.leaks import warn_of_leaks
-from featwalk._selectors.selection import SearchRecord, Selection
+from featwalk._utils.checks import InputError, as_records, check_count, counted
+from featwalk._utils.deadline import Deadline
+from featwalk.assessment._caught_warnings import catching_warnings, warn_once
+from featwalk.assessment._procedure import assess_dataset
+from featwalk.extend._protocols import ScoringConfig
+from featwalk.extend._trial import Trial
 from featwalk.objectives._resolve import resolve_objective
+from featwalk.selectors import SubsetSelector
+from featwalk.selectors._interface import SearchRecord, Selection
+from featwalk.selectors._leakage import warn_of_leaks
 
 # The reasons to stop that leave a search unfinished, in the user's words.
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}

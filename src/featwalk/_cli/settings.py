@@ -7,11 +7,11 @@ from typing import Any
 
 from joblib import parallel_config
 
+from featwalk._cli.files.names import Header
 from featwalk._cli.named_models import BUILT_IN, MODELS, NamedModel
 from featwalk._cli.reading import Source
-from featwalk._core.checks import InputError, check_option
-from featwalk._core.dataset import Dataset
-from featwalk._io.names import Header
+from featwalk._data.dataset import Dataset
+from featwalk._utils.checks import InputError, check_option
 
 # These flags are in every result file. The others are there only if they were given.
 ALWAYS_SAVED = (

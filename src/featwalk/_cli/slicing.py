@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._assessment.cutting import slice_starts
-from featwalk._assessment.selection import judge_for, select
-from featwalk._assessment.slices import Slices, run_slices
 from featwalk._cli.named_models import BUILT_IN
 from featwalk._cli.plots import check_plot, write_plot
 from featwalk._cli.ranking import parse_k
 from featwalk._cli.reading import Source, note_task, read_dataset, stated_by
 from featwalk._cli.terminal import Terminal
-from featwalk._core.arrays import Indices, Mask
-from featwalk._core.checks import InputError, counted
-from featwalk._core.seeding import resolve_seed
 from featwalk._plan.plan import identifiers_to_leave_out, make_plan
-from featwalk._selectors import RankSelector, SubsetSelector
+from featwalk._utils.arrays import Indices, Mask
+from featwalk._utils.checks import InputError, counted
+from featwalk._utils.seeding import resolve_seed
+from featwalk.assessment._cutting import slice_starts
+from featwalk.assessment._selection import judge_for, select
+from featwalk.assessment._slices import Slices, run_slices
+from featwalk.selectors import RankSelector, SubsetSelector
 
 PLOT_DPI = 130
 MAX_DRAWN_SLICES = 100  # Each takes one character of a line on the terminal.

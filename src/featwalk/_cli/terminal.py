@@ -11,9 +11,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from featwalk._core.checks import InputError, printable
-from featwalk._core.doubts import Doubt
-from featwalk._core.trial import Status
+from featwalk._utils.checks import Doubt, InputError, printable
+from featwalk.extend._trial import Status
 
 # Exit codes.
 USER_ERROR = 2  # As for a wrong flag.
@@ -76,7 +75,7 @@ class Terminal(ExitStack):
     def for_scripts(self, result: dict[str, Any]) -> None:
         """Print the result as JSON, if the output is for scripts."""
         if self.is_for_scripts:
-            from featwalk._io.result_file import as_json
+            from featwalk._cli.files.result_file import as_json
 
             print(as_json(result), flush=True)
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from featwalk._core.history import pack
-from featwalk._core.trial import Outcome, Request, Trial
+from featwalk._engine.history import pack
+from featwalk.extend._trial import Outcome, Request, Trial
 
 
 class Key(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 import distributed
 
-from featwalk._core.checks import InputError
+from featwalk._utils.checks import InputError
 
 # Seconds to wait for the scheduler, and again for a first worker. A mistyped address should fail
 # sooner than after Dask's own thirty.

@@ -8,19 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featwalk._core.arrays import Mask
-from featwalk._core.deadline import Deadline
-from featwalk._core.episodes import EpisodeRow, episode_table
-from featwalk._core.history import Columns, History
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Advisor, Filter, Scorer, Steps
-from featwalk._core.trial import Choice, Outcome, Status, Trial
-from featwalk._engine.diagnosis import Diagnosis, diagnose
 from featwalk._engine.evaluator import Evaluator, SearchStopped
+from featwalk._engine.failures import Diagnosis, diagnose
+from featwalk._engine.history import Columns, EpisodeRow, History, episode_table
 from featwalk._engine.last_check import LastCheck
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
-from featwalk._models.threads import one_thread
+from featwalk._utils.arrays import Mask
+from featwalk._utils.deadline import Deadline
+from featwalk._utils.threads import one_thread
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Advisor, Filter, Scorer, Steps
+from featwalk.extend._trial import Choice, Outcome, Status, Trial
 
 # Called with the search's latest status, and the number of evaluations so far.
 Progress = Callable[[Status, int], None]

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from featwalk._core.arrays import Mask
-from featwalk._core.deadline import Deadline
-from featwalk._core.history import History, Record
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Advisor, Scorer
-from featwalk._core.trial import ImportanceRequest, Outcome, Request, Trial
 from featwalk._engine.cache import Cache, Key, request_key
 from featwalk._engine.failures import Failures, probe_subsets
+from featwalk._engine.history import History, Record
 from featwalk._engine.journal import TOLERANCE, is_stale
 from featwalk._engine.replay import Replay, SpotCheck, outcome_discrepancy
 from featwalk._engine.workers import Workers
+from featwalk._utils.arrays import Mask
+from featwalk._utils.deadline import Deadline
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Advisor, Scorer
+from featwalk.extend._trial import ImportanceRequest, Outcome, Request, Trial
 
 # A cached answer costs no budget, so a search that only repeats itself would never end. It has
 # stalled once it passes both limits with nothing new. The second is there because one batch on a

@@ -20,10 +20,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from featwalk._core.dataset import Dataset
-from featwalk._core.eval_sets import EvalSets
-from featwalk._core.fit_params import FitParams
-from featwalk._core.table import distinct_floats, has_long_integers
+from featwalk._data.dataset import Dataset
+from featwalk._data.fit_params import EvalSets, FitParams
+from featwalk._data.table import distinct_floats, has_long_integers
 
 DIGEST_LENGTH = 32  # Hexadecimal digits: 128 bits, in a file name that is still short.
 PICKLE_PROTOCOL = 4  # Fixed, since the default changes with Python's version.

@@ -25,8 +25,8 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._core.arrays import Floats
-from featwalk._core.checks import InputError
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import InputError
 
 FORMAT = 1  # Raise it if a file of the old format could be misread.
 # A stored number still holds if it is within this share of a fresh one, as on another processor.

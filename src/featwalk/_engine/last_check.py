@@ -9,14 +9,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.checks import counted
-from featwalk._core.doubts import warn
-from featwalk._core.history import History
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.scored import Scored, best_of
-from featwalk._core.trial import (
+from featwalk._engine.history import History
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import counted, warn
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._scored import Scored, best_of
+from featwalk.extend._trial import (
     CORRELATION,
     FOREST,
     Choice,

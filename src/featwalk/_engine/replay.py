@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.history import unpack
-from featwalk._core.trial import CORRELATION, FOREST, ImportanceRequest, Outcome, Request, Trial
 from featwalk._engine.cache import Key
+from featwalk._engine.history import unpack
 from featwalk._engine.journal import Entry, Journal, discrepancy, from_text, to_text
+from featwalk.extend._trial import CORRELATION, FOREST, ImportanceRequest, Outcome, Request, Trial
 
 
 class SpotCheck(NamedTuple):

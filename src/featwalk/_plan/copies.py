@@ -11,10 +11,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.dataset import Dataset
-from featwalk._core.table import Table
+from featwalk._data.dataset import Dataset
+from featwalk._data.table import Table
 from featwalk._plan.identifiers import is_identifier
+from featwalk._utils.arrays import Floats, Indices, Mask
 
 MIN_ROWS = 30  # With fewer, any pattern may be chance.
 # Equal rows are copies only if independent columns would give fewer matches of one than this.

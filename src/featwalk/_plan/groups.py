@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.dataset import Dataset
+from featwalk._data.dataset import Dataset
 from featwalk._plan.copies import originals
 from featwalk._plan.identifiers import MIN_DISTINCT_SHARE
 from featwalk._plan.variables import (
@@ -25,6 +24,7 @@ from featwalk._plan.variables import (
     word_set,
     words_of,
 )
+from featwalk._utils.arrays import Floats, Indices, Mask
 
 # Names of what is sampled, so that the model will meet new ones...
 UNIT_WORDS = word_set(

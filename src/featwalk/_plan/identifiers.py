@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from featwalk._core.arrays import Mask
-from featwalk._core.dataset import Dataset
-from featwalk._core.table import Table
+from featwalk._data.dataset import Dataset
+from featwalk._data.table import Table
 from featwalk._plan.variables import target_scores
+from featwalk._utils.arrays import Mask
 
 # In fewer rows than this, any column may have no value twice.
 MIN_ROWS = 20

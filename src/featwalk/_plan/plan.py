@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Mask
-from featwalk._core.checks import InputError, counted, listing
-from featwalk._core.dataset import Dataset
-from featwalk._core.doubts import warn
-from featwalk._core.folds import can_go_forward, is_count, shuffles
-from featwalk._core.table import Origin
-from featwalk._core.targets.classes import Classes
+from featwalk._data.dataset import Dataset
+from featwalk._data.folds import can_go_forward, is_count, shuffles
+from featwalk._data.table import Origin
+from featwalk._data.targets.classes import Classes
 from featwalk._plan.copies import MANY_ROWS, has_a_copy, with_copies
 from featwalk._plan.groups import find_unit, labels_groups
 from featwalk._plan.identifiers import acts_as_quantity, find_identifiers
@@ -29,6 +26,8 @@ from featwalk._plan.variables import numbered
 from featwalk._plan.wild_values import find_missing_codes, find_wild_rows, tells_of_target
 from featwalk._stats.codes import code_columns, target_is_codes
 from featwalk._stats.ranks import effective_rows
+from featwalk._utils.arrays import Floats, Mask
+from featwalk._utils.checks import InputError, counted, listing, warn
 
 # Weights leave too few rows if the effective number is under both of these.
 MIN_EFFECTIVE_ROWS = 50

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.dataset import Dataset
-from featwalk._core.table import Origin, Table, read_table
+from featwalk._data.dataset import Dataset
+from featwalk._data.table import Origin, Table, read_table
 from featwalk._plan.variables import (
     beyond_target,
     column_scores,
@@ -23,6 +22,7 @@ from featwalk._plan.variables import (
     word_set,
     words_of,
 )
+from featwalk._utils.arrays import Floats, Indices, Mask
 
 # The last word in the name of a numeric column that may tell the time.
 TIME_WORDS = word_set(

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from scipy.stats import rankdata
 
-from featwalk._core.arrays import Floats, Indices
-from featwalk._core.dataset import Dataset
-from featwalk._core.table import Table
+from featwalk._data.dataset import Dataset
+from featwalk._data.table import Table
 from featwalk._stats.ranks import normal_scores
+from featwalk._utils.arrays import Floats, Indices
 
 MAX_LEVELS = 8  # Of a category, the commonest ones stand for it.
 N_KNOTS = 9

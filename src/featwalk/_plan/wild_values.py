@@ -5,12 +5,12 @@ import re
 import numpy as np
 from scipy.stats import binom, norm, rankdata
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.dataset import Dataset
-from featwalk._core.table import Origin, Table
-from featwalk._core.targets import Numbers
+from featwalk._data.dataset import Dataset
+from featwalk._data.table import Origin, Table
+from featwalk._data.targets import Numbers
 from featwalk._plan.identifiers import find_identifiers
 from featwalk._plan.variables import target_scores
+from featwalk._utils.arrays import Floats, Indices, Mask
 
 WILD_FACTOR = 8  # A wild value lies this many times as far from the median as any other.
 FEW_ROWS = 5  # So many may be wild in any table...

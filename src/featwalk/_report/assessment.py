@@ -9,10 +9,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from featwalk._core.files import write_atomically
-from featwalk._core.plain import plain
 from featwalk._report import data
 from featwalk._report.data import AssessmentData
+from featwalk._utils.files import plain, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

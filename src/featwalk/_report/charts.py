@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from featwalk._core.checks import InputError
 from featwalk._report.data import AssessmentData
 from featwalk._report.style import BLUE, GREY, ORANGE, open_frame, short_name
 from featwalk._report.words import SUBSET_NAMES, shown_as
+from featwalk._utils.checks import InputError
 
 MAX_BARS = 25  # Columns in the stability chart. More names could not be read.
 MIN_BAR_SLOTS = 4  # Room is left for this many bars, so that one or two are not drawn fat.

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from featwalk._core.arrays import Floats
-from featwalk._core.checks import counted, printable
-from featwalk._core.history import Columns
+from featwalk._engine.history import Columns
 from featwalk._report.style import GREY, open_frame, short_name
 from featwalk._report.words import shown_as
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import counted, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Mask
+from featwalk._utils.arrays import Floats, Mask
 
 
 class ScoreInterval(NamedTuple):

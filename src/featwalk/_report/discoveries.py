@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from featwalk._core.arrays import Floats
-from featwalk._core.checks import counted
 from featwalk._report.html import chart_as_url, template
 from featwalk._report.style import BLUE, GREY, ORANGE, PALE, open_frame, short_name
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import counted
 
 MAX_BARS = 40
 N_RUNNERS_UP = 5

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from featwalk._core.arrays import Floats
-from featwalk._core.checks import InputError
-from featwalk._core.history import Columns
+from featwalk._engine.history import Columns
 from featwalk._report.style import open_frame, short_name
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

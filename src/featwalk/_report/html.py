@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from matplotlib import rc_context, style
 from matplotlib.figure import Figure
 
-from featwalk._core.checks import printable
+from featwalk._utils.checks import printable
 
 # Text stays text, so the reader's fonts draw any script. The salt keeps the page repeatable.
 SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "featwalk", "font.size": 9.5}

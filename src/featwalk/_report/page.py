@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.checks import printable
 from featwalk._report.budgets import budget_metrics, budget_rows
 from featwalk._report.charts import CHARTS, MAX_BARS
 from featwalk._report.data import AssessmentData, ScoreTable
@@ -13,6 +12,7 @@ from featwalk._report.html import chart_as_url, template
 from featwalk._report.reasons import Reason, reasons, removal_metric
 from featwalk._report.targets import target_rows
 from featwalk._report.words import SUBSET_NAMES, WARNING_PREFIX, shown_as, stability_text
+from featwalk._utils.checks import printable
 
 MAX_KEPT_ON_TOP = 60  # Kept columns named under the verdict. The table has them all.
 ROWS_AT_FIRST = 30  # Of the table of columns, before "Show more".

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Indices
 from featwalk._report.data import AssessmentData
 from featwalk._report.words import LOSS_NAMES, number_text, shown_as
+from featwalk._utils.arrays import Indices
 
 MAX_STAND_INS = 3  # Named for one column. The rest are counted.
 FULLY_REDUNDANT = 0.7  # The likeness below which a column is only "partly" redundant.

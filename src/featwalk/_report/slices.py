@@ -8,9 +8,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.files import PLOT_CREATOR
 from featwalk._report.style import BLUE, GREY, LIGHT_GREY, ORANGE, PALE, open_frame, short_name
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.files import PLOT_CREATOR
 
 MAX_COLUMNS = 80  # In the grid. More names could not be read.
 MAX_NUMBERED_SLICES = 40  # Past this, the points' numbers would cover each other.

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from featwalk._core.checks import printable
+from featwalk._utils.checks import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

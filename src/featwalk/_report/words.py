@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Mask
-from featwalk._core.checks import counted
+from featwalk._utils.arrays import Mask
+from featwalk._utils.checks import counted
 
 # The losses that featwalk scores by unless told otherwise, or did in a stored result.
 LOSS_NAMES = {

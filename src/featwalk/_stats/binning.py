@@ -1,13 +1,13 @@
-"""Bin a table once, for the forest. ``_kernels/layout.py`` describes the result."""
+"""Bin a table once, for the forest. ``kernels/layout.py`` describes the result."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._core.arrays import Floats
-from featwalk._core.table import Table
-from featwalk._kernels import layout
+from featwalk._data.table import Table
+from featwalk._stats.kernels import layout
+from featwalk._utils.arrays import Floats
 
 Bins = NDArray[np.uint8]
 
@@ -33,7 +33,7 @@ class _CellList(NamedTuple):
 
 def bin_values(values: Floats, n_more_zeros: int = 0) -> Bins:
     """Return each value's bin. The bins are chosen as if there were ``n_more_zeros`` more zeros."""
-    from featwalk._kernels.binning import N_BINS, bin_column
+    from featwalk._stats.kernels.binning import N_BINS, bin_column
 
     bins = np.empty(len(values), np.uint8)
     counts = np.empty(len(values), np.int64)

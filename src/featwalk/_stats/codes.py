@@ -14,12 +14,12 @@ import numpy as np
 from scipy import sparse, special
 from scipy.optimize import isotonic_regression
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.dataset import Dataset
-from featwalk._core.table import Origin, Table
-from featwalk._core.targets.classes import MAX_CLASSES, RARE_CLASS_ROWS
-from featwalk._core.task import MAX_WHOLE_NUMBER_CLASSES, REGRESSION
+from featwalk._data.dataset import Dataset
+from featwalk._data.table import Origin, Table
+from featwalk._data.targets.base import MAX_WHOLE_NUMBER_CLASSES, REGRESSION
+from featwalk._data.targets.classes import MAX_CLASSES, RARE_CLASS_ROWS
 from featwalk._stats.ranks import normal_scores
+from featwalk._utils.arrays import Floats, Indices, Mask
 
 # The chance of finding differences between levels in a table of noise.
 FALSE_ALARM_RATE = 1e-4

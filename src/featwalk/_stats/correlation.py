@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.dataset import Dataset
+from featwalk._data.dataset import Dataset
 from featwalk._stats.discrete import MAX_LEVELS, pooled
+from featwalk._utils.arrays import Floats, Indices, Mask
 
 # A matrix of terms is sparse if under this share of its cells are stored.
 DENSE_SHARE = 0.25

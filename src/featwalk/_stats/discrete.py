@@ -1,4 +1,4 @@
-"""Reduce each column to a few levels, and measure the information that columns share."""
+"""Discretise columns, in equal bins or by MDL, and measure the information that they share."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._core.arrays import Floats, Indices
-from featwalk._core.dataset import Dataset
-from featwalk._core.targets import Target
+from featwalk._data.dataset import Dataset
+from featwalk._data.targets import Target
+from featwalk._data.targets.base import SURVIVAL
+from featwalk._utils.arrays import Floats, Indices
+from featwalk._utils.checks import InputError
 
 Levels = NDArray[np.uint16]
 
@@ -126,7 +128,7 @@ class Discrete:
         return self._entropies(self.column(index), columns)
 
     def _entropies(self, other: Variable, columns: Indices) -> Entropies:
-        from featwalk._kernels.information import entropies
+        from featwalk._stats.kernels.information import entropies
 
         max_levels = int(self.n_levels.max())
         out = np.empty((3, len(columns)))
@@ -219,3 +221,58 @@ def pooled(values: Floats, max_levels: int) -> Variable:
     levels = np.full(len(values), n_kept, np.uint16)
     levels[known] = np.minimum(ranks, n_kept - 1)[categories]
     return Variable(levels, n_kept + 1)
+
+
+# A missing cell is spread over the known levels, or is a separate level.
+MISSING_OPTIONS = ("spread", "separate")
+
+
+def by_mdl(data: Dataset, missing: str) -> Discrete:
+    """Cut each numeric column by Fayyad and Irani's method. The target must be classes."""
+    columns = variables(data, partial(find_cuts, data=data), MAX_LEVELS)
+    targets = [class_variable(data.target)]
+    return Discrete.of(columns, targets, data.weights, spreads_missing=missing == "spread")
+
+
+def find_cuts(values: Floats, data: Dataset, as_published: bool = False) -> Floats:
+    """Return a column's cuts in ascending order, each midway between two neighbouring values.
+
+    Missing cells are left out. Weights are ignored: a heavy row is no more evidence than a light
+    one, but would cause cuts in noise. The kernel `mdl_cuts` explains ``as_published``.
+    """
+    from featwalk._stats.kernels.mdl import N_SCRATCH_ROWS, mdl_cuts
+
+    known = np.flatnonzero(~np.isnan(values))
+    order = known[np.argsort(values[known])]
+    ordered = values[order]
+    labels = data.target.as_column()[order].astype(np.int64)
+    scratch = np.empty((N_SCRATCH_ROWS, data.target.n_outputs))
+    first_rows_above = np.empty(MAX_LEVELS - 1, np.int64)
+    n_cuts = mdl_cuts(ordered, labels, as_published, scratch, first_rows_above)
+
+    first_rows_above = np.sort(first_rows_above[:n_cuts])
+    below = ordered[first_rows_above - 1]
+    above = ordered[first_rows_above]
+    midpoints = below / 2 + above / 2  # Their sum might overflow.
+    # Between adjacent floats the midpoint can round up, and would then cut nothing.
+    return np.where(midpoints < above, midpoints, below)
+
+
+def require_one_target(data: Dataset, method: str, instead: str) -> None:
+    """Refuse several targets for ``method``, and suggest the method ``instead``."""
+    n_targets = len(data.target.parts)
+    if n_targets > 1:
+        raise InputError(
+            f"{method!r} takes one target, but there are {n_targets}. Use {instead!r}."
+        )
+
+
+def require_classes(data: Dataset, method: str, instead: str) -> None:
+    """Refuse a numeric target for ``method``, and suggest the method ``instead``."""
+    if data.task == SURVIVAL:
+        raise InputError(f"{method!r} needs classes, but the target is a time. Use {instead!r}.")
+    if not data.target.is_categorical:
+        raise InputError(
+            f"{method!r} needs classes, but the target is numeric. Use {instead!r}, or cut the "
+            "target into classes."
+        )

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from featwalk._core.arrays import Floats
+from featwalk._utils.arrays import Floats
 
 
 def normal_scores(values: Floats) -> Floats:

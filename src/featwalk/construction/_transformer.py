@@ -10,27 +10,28 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from featwalk._core.arrays import Floats
-from featwalk._core.checks import InputError, check_count, check_option, counted
-from featwalk._core.columns import check_columns, recording_columns
-from featwalk._core.dataset import make_dataset, read_batch
-from featwalk._core.doubts import warn
-from featwalk._core.output import output_frame, requested_output
-from featwalk._core.seeding import resolve_seed
-from featwalk._core.table import Table, read_table
-from featwalk._core.table.lineage import as_operand, note_lineage
-from featwalk._core.targets.reading import GivenTarget
-from featwalk._core.task import CLASSIFICATION, infer_task
+from featwalk._data.dataset import make_dataset, read_batch
+from featwalk._data.table import Table, read_table
+from featwalk._data.table.names import as_operand, note_lineage
+from featwalk._data.targets.base import CLASSIFICATION, infer_task
+from featwalk._data.targets.reading import GivenTarget
+from featwalk._data.transformers import (
+    check_columns,
+    output_frame,
+    recording_columns,
+    requested_output,
+)
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import InputError, check_count, check_option, counted, warn
+from featwalk._utils.seeding import resolve_seed
 from featwalk.construction._components import (
     METHODS,
     component_model,
     component_names,
     max_components,
 )
-from featwalk.construction._formulas import FUNCTION_OPTIONS, PAIRS
-from featwalk.construction._history import ROLLING, HistoryFeatures
-from featwalk.construction._panel import Panel, column_named
-from featwalk.construction._screening import choose_formulas
+from featwalk.construction._formulas import FUNCTION_OPTIONS, PAIRS, choose_formulas
+from featwalk.construction._history import ROLLING, HistoryFeatures, Panel, column_named
 
 # Formulas are compared on the commonest classes only, since each class adds to the time.
 MAX_SCREENED_CLASSES = 20

@@ -1,6 +1,6 @@
 """Objectives score subsets of columns. A scikit-learn estimator serves as one too."""
 
-from featwalk._core import catalogue as _catalogue
+from featwalk import _catalogue
 from featwalk.objectives._boosting import Boosting as Boosting
 from featwalk.objectives._cfs import CFS as CFS
 from featwalk.objectives._consistency import Consistency as Consistency

@@ -4,19 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featwalk._core.deadline import Deadline
-from featwalk._core.folds import Fold
-from featwalk._core.targets.calibration import calibrated_losses
-from featwalk._core.trial import ImportanceRequest, Outcome, Trial
-from featwalk._models.base import NO_ROWS, Fit, FitRequest, Model
-from featwalk._models.forest.model import ForestModel
-from featwalk._models.linear.lasso import lasso_importances
-from featwalk._models.linear.model import LinearModel
-from featwalk._models.null_model import NullModel
-from featwalk._models.predictions import Predictions, pooled_log_losses, weighted_mean
-from featwalk._models.threads import one_thread
+from featwalk._data.folds import Fold
+from featwalk._data.targets.calibration import calibrated_losses
 from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
+from featwalk._utils.deadline import Deadline
+from featwalk._utils.threads import one_thread
+from featwalk.extend._model import (
+    NO_ROWS,
+    Fit,
+    FitRequest,
+    Model,
+    Predictions,
+    pooled_log_losses,
+    weighted_mean,
+)
+from featwalk.extend._trial import ImportanceRequest, Outcome, Trial
 from featwalk.objectives._fold_scores import MeanOfFolds, PooledFolds
+from featwalk.objectives._forest.model import ForestModel
+from featwalk.objectives._linear.importance import lasso_importances
+from featwalk.objectives._linear.model import LinearModel
+from featwalk.objectives._null_model import NullModel
 from featwalk.objectives._scorer import ModelScorer
 
 # With more, ranking each class's probabilities takes longer than the fit. They have no outliers.

@@ -3,23 +3,22 @@
 from dataclasses import replace
 from functools import cached_property
 
-from featwalk._core.dataset import Dataset
-from featwalk._core.problem import Advising
-from featwalk._core.protocols import Advisor, Scorer, ScoringConfig
-from featwalk._core.targets.base import ALL_ROWS
-from featwalk._core.targets.calibration import null_log_loss
-from featwalk._core.task import CALIBRATED_LOG_LOSS
-from featwalk._core.trial import CORRELATION, FOREST, LASSO, OWN, PROXY
-from featwalk._models.base import Model
-from featwalk._models.forest.model import ForestModel
-from featwalk._models.linear.model import LinearModel
-from featwalk._models.losses import LossScorer
+from featwalk._data.dataset import Dataset
+from featwalk._data.targets.base import ALL_ROWS, CALIBRATED_LOG_LOSS
+from featwalk._data.targets.calibration import null_log_loss
+from featwalk.extend._model import Model
+from featwalk.extend._problem import Advising
+from featwalk.extend._protocols import Advisor, Scorer, ScoringConfig
+from featwalk.extend._trial import CORRELATION, FOREST, LASSO, OWN, PROXY
 from featwalk.objectives._advice import (
     CorrelationAdvisor,
     LassoAdvisor,
     ModelAdvisor,
     ProxyAdvisor,
 )
+from featwalk.objectives._forest.model import ForestModel
+from featwalk.objectives._linear.model import LinearModel
+from featwalk.objectives._losses import LossScorer
 from featwalk.objectives._scorer import ModelScorer
 
 # A metric may be undefined, or mostly noise, on a fold with fewer test rows than this.

@@ -10,17 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from featwalk._core.arrays import Floats, Mask
-from featwalk._core.checks import InputError, check_flag, check_half_life, check_option
-from featwalk._core.dataset import Dataset
-from featwalk._core.deadline import Deadline
-from featwalk._core.problem import Problem, Scale
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.trial import Outcome, Trial
+from featwalk._data.dataset import Dataset
 from featwalk._stats.correlation import Design, Terms, association, fading
-from featwalk._stats.discrete import Discrete
-from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl, require_one_target
+from featwalk._stats.discrete import MISSING_OPTIONS, Discrete, by_mdl, require_one_target
 from featwalk._stats.stream import Stream
+from featwalk._utils.arrays import Floats, Mask
+from featwalk._utils.checks import InputError, check_flag, check_half_life, check_option
+from featwalk._utils.deadline import Deadline
+from featwalk.extend._problem import Problem, Scale
+from featwalk.extend._protocols import ScoringConfig
+from featwalk.extend._trial import Outcome, Trial
 from featwalk.objectives._filters import common_subset, refuse_scoring
 
 # Correlations are held in fixed point, with this for 1, so that their sums are exact in any order.

@@ -7,15 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from featwalk._core.arrays import Floats, Mask
-from featwalk._core.dataset import Dataset
-from featwalk._core.deadline import Deadline
-from featwalk._core.problem import Problem, Scale
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.targets.classes import MAX_CLASSES
-from featwalk._core.trial import Outcome, Trial
-from featwalk._stats.discrete import Discrete
-from featwalk._stats.mdl import by_mdl, require_classes, require_one_target
+from featwalk._data.dataset import Dataset
+from featwalk._data.targets.classes import MAX_CLASSES
+from featwalk._stats.discrete import Discrete, by_mdl, require_classes, require_one_target
+from featwalk._utils.arrays import Floats, Mask
+from featwalk._utils.deadline import Deadline
+from featwalk.extend._problem import Problem, Scale
+from featwalk.extend._protocols import ScoringConfig
+from featwalk.extend._trial import Outcome, Trial
 from featwalk.objectives._filters import common_subset, refuse_scoring
 
 Hashes = NDArray[np.uint64]

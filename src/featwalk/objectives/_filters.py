@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from featwalk._core.arrays import Mask
-from featwalk._core.checks import InputError
-from featwalk._core.trial import Trial
+from featwalk._utils.arrays import Mask
+from featwalk._utils.checks import InputError
+from featwalk.extend._trial import Trial
 
 # Three subsets that each change another column are enough to outvote every change.
 N_VOTING_TRIALS = 3

@@ -9,16 +9,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices
-from featwalk._core.task import CALIBRATED_LOG_LOSS
-from featwalk._models.metrics import Metric
-from featwalk._models.predictions import (
+from featwalk._data.targets.base import CALIBRATED_LOG_LOSS
+from featwalk._utils.arrays import Floats, Indices
+from featwalk.extend._model import (
     ArrayPredictions,
     Predictions,
     best_variant,
     pooled_log_losses,
     weighted_mean,
 )
+from featwalk.objectives._metrics import Metric
 
 # Parts of a single fold. A metric such as AUC needs more rows in each than a mean of losses does.
 N_PARTS_OF_LOSSES = 20

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from featwalk import objectives
-from featwalk._core.catalogue import OBJECTIVES, classes_in
-from featwalk._core.checks import InputError, check_option
-from featwalk._core.protocols import Objective
+from featwalk._catalogue import OBJECTIVES, classes_in
+from featwalk._utils.checks import InputError, check_option
+from featwalk.extend._protocols import Objective
 from featwalk.objectives._estimator import EstimatorObjective
 
 BY_NAME: dict[str, Callable[[], Objective]] = classes_in(objectives, OBJECTIVES)

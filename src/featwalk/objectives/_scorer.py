@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from featwalk._core.checks import InputError
-from featwalk._core.dataset import Dataset
-from featwalk._core.deadline import Deadline
-from featwalk._core.folds import Fold
-from featwalk._core.problem import Scale
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.trial import Outcome, Trial
-from featwalk._models.base import NO_ROWS, FitRequest, Model, OutOfBagModel
-from featwalk._models.metrics import Metric, WrongDirectionError, unknown_scale
-from featwalk._models.null_model import NullModel
-from featwalk._models.threads import one_thread
+from featwalk._data.dataset import Dataset
+from featwalk._data.folds import Fold
+from featwalk._utils.checks import InputError
+from featwalk._utils.deadline import Deadline
+from featwalk._utils.threads import one_thread
+from featwalk.extend._model import NO_ROWS, FitRequest, Model, OutOfBagModel
+from featwalk.extend._problem import Scale
+from featwalk.extend._protocols import ScoringConfig
+from featwalk.extend._trial import Outcome, Trial
 from featwalk.objectives._fold_scores import FoldScores, MeanOfFolds, PooledFolds
+from featwalk.objectives._metrics import Metric, WrongDirectionError, unknown_scale
+from featwalk.objectives._null_model import NullModel
 
 FOLDS_PER_EARLY_FOLD = 3  # A trial with a cutoff may be abandoned after a third of its folds.
 

@@ -1,6 +1,6 @@
 """Rankings score each column. Pass one as ``ranking`` to change its settings."""
 
-from featwalk._core import catalogue as _catalogue
+from featwalk import _catalogue
 from featwalk.rankings._embedded import RFE as RFE
 from featwalk.rankings._embedded import ForestImportance as ForestImportance
 from featwalk.rankings._information import FCBF as FCBF

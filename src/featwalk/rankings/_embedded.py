@@ -10,18 +10,18 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
-from featwalk._core.arrays import Floats, Indices
-from featwalk._core.checks import InputError, check_count, check_number
-from featwalk._core.dataset import Dataset
-from featwalk._core.estimators import estimators_in, unfitted_copy
-from featwalk._core.folds import Fold
-from featwalk._core.protocols import RankingContext
-from featwalk._core.seeding import seeded
-from featwalk._models.base import NO_ROWS
-from featwalk._models.estimator.importances import column_importances
-from featwalk._models.estimator.kinds import final_estimator
-from featwalk._models.estimator.preparation import Preparation
-from featwalk._models.estimator.settings import NoUsableColumnError
+from featwalk._data.dataset import Dataset
+from featwalk._data.folds import Fold
+from featwalk._utils.arrays import Floats, Indices
+from featwalk._utils.checks import InputError, check_count, check_number
+from featwalk._utils.estimators import estimators_in, unfitted_copy
+from featwalk._utils.seeding import seeded
+from featwalk.extend._model import NO_ROWS
+from featwalk.extend._protocols import RankingContext
+from featwalk.objectives._estimator.column_settings import NoUsableColumnError
+from featwalk.objectives._estimator.importances import column_importances
+from featwalk.objectives._estimator.kinds import final_estimator
+from featwalk.objectives._estimator.preparation import Preparation
 
 # The trees in each of RFE's forests. A round needs only to tell the weakest columns from the rest.
 TREES_PER_ROUND = 100

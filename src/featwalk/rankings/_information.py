@@ -5,12 +5,20 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from featwalk._core.arrays import Floats
-from featwalk._core.checks import check_count, check_number, check_option
-from featwalk._core.dataset import Dataset
-from featwalk._core.protocols import RankingContext
-from featwalk._stats.discrete import DEFAULT_BINS, MAX_LEVELS, Discrete, in_equal_bins
-from featwalk._stats.mdl import MISSING_OPTIONS, by_mdl, require_classes, require_one_target
+from featwalk._data.dataset import Dataset
+from featwalk._stats.discrete import (
+    DEFAULT_BINS,
+    MAX_LEVELS,
+    MISSING_OPTIONS,
+    Discrete,
+    by_mdl,
+    in_equal_bins,
+    require_classes,
+    require_one_target,
+)
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import check_count, check_number, check_option
+from featwalk.extend._protocols import RankingContext
 from featwalk.rankings._several import for_each_target
 
 # Added to the redundancy that mRMR's quotient divides by, in bits. It is the value in Peng's code.

@@ -11,12 +11,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold
 
-from featwalk._core.arrays import Floats
-from featwalk._core.checks import check_half_life, check_number
-from featwalk._core.dataset import Dataset
-from featwalk._core.folds import DEFAULT_FOLDS, Fold, make_folds
-from featwalk._core.protocols import RankingContext
+from featwalk._data.dataset import Dataset
+from featwalk._data.folds import DEFAULT_FOLDS, Fold, make_folds
 from featwalk._stats.correlation import Design, association, explained, fading
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import check_half_life, check_number
+from featwalk.extend._protocols import RankingContext
 from featwalk.rankings._several import for_each_target
 
 # Decimals kept of the explained share, so that equal columns tie whatever the order of the sums.

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from featwalk import rankings
-from featwalk._core.catalogue import RANKINGS, classes_in
-from featwalk._core.checks import named_or_own
-from featwalk._core.protocols import Ranking
+from featwalk._catalogue import RANKINGS, classes_in
+from featwalk._utils.checks import named_or_own
+from featwalk.extend._protocols import Ranking
 
 BY_NAME: dict[str, Callable[[], Ranking]] = classes_in(rankings, RANKINGS)
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from featwalk._core.arrays import Floats
-from featwalk._core.dataset import Dataset
-from featwalk._core.protocols import RankingContext
+from featwalk._data.dataset import Dataset
+from featwalk._utils.arrays import Floats
+from featwalk.extend._protocols import RankingContext
 
 Rank = TypeVar("Rank", bound=Callable[[Any, Dataset, RankingContext], Floats])
 

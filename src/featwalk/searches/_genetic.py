@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from featwalk._core.arrays import Mask
-from featwalk._core.checks import check_count, check_number
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.trial import Choice, Status
-from featwalk.searches._random import random_subset
+from featwalk._utils.arrays import Mask
+from featwalk._utils.checks import check_count, check_number
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._trial import Choice, Status
+from featwalk.searches._baselines import random_subset
 from featwalk.searches._requests import evaluate
 
 # A parent is the best of this many members, drawn at random.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.trial import Status
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._trial import Status
 from featwalk.searches._requests import ScoredSubset, evaluate, evaluate_one, importances_in
 
 # The most entries in one batch's masks, so that a wide table's are not all held at once.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Mask
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.trial import ImportanceRequest, Trial
+from featwalk._utils.arrays import Floats, Mask
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._trial import ImportanceRequest, Trial
 
 
 class ScoredSubset(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from featwalk import searches
-from featwalk._core.catalogue import SEARCHES, classes_in
-from featwalk._core.checks import named_or_own
-from featwalk._core.protocols import Search
+from featwalk._catalogue import SEARCHES, classes_in
+from featwalk._utils.checks import named_or_own
+from featwalk.extend._protocols import Search
 
 BY_NAME: dict[str, Callable[[], Search]] = classes_in(searches, SEARCHES)
 

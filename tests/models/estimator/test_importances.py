@@ -21,12 +21,12 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
-from featwalk._core.dataset import make_dataset
-from featwalk._core.folds import Fold
-from featwalk._core.protocols import ScoringConfig
-from featwalk._core.table import read_table
-from featwalk._models.base import NO_ROWS, FitRequest
-from featwalk._models.estimator.model import EstimatorModel
+from featwalk._data.dataset import make_dataset
+from featwalk._data.folds import Fold
+from featwalk._data.table import read_table
+from featwalk.extend._model import NO_ROWS, FitRequest
+from featwalk.extend._protocols import ScoringConfig
+from featwalk.objectives._estimator.model import EstimatorModel
 
 NORMAL = np.random.default_rng(0).normal(size=(400, 4))
 X = NORMAL * [1, 100, 1, 0.01]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Mask
-from featwalk._core.problem import Problem
+from featwalk._utils.arrays import Floats, Mask
+from featwalk.extend._problem import Problem
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.eliminate import ranks_of
 

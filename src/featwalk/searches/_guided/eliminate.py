@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.rules import Rules
-from featwalk._core.trial import CORRELATION, FOREST, OWN, ImportanceRequest, Outcome, Status
+from featwalk._data.rules import Rules
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._trial import CORRELATION, FOREST, OWN, ImportanceRequest, Outcome, Status
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.size import HeldOutCurve, smooth
 

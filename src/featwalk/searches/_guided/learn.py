@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._core.arrays import Mask
-from featwalk._core.episodes import EpisodeRow, episode_row
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.scored import Scored, best_of
-from featwalk._core.trial import Status
+from featwalk._engine.history import EpisodeRow, episode_row
+from featwalk._utils.arrays import Mask
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._scored import Scored, best_of
+from featwalk.extend._trial import Status
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.agent import Agent, robust_deviation
 from featwalk.searches._guided.eliminate import PROGRESS_SHARE

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.scored import Scored, best_of
-from featwalk._core.trial import OWN, ImportanceRequest, Status
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._scored import Scored, best_of
+from featwalk.extend._trial import OWN, ImportanceRequest, Status
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.eliminate import Elimination, forest_effort, ranks_of, rough_effort
 from featwalk.searches._guided.scoring import BudgetedScorer

@@ -2,11 +2,11 @@
 
 import math
 
-from featwalk._core.arrays import Mask
-from featwalk._core.problem import Problem, Scale
-from featwalk._core.protocols import Steps
-from featwalk._core.scored import Scored
-from featwalk._core.trial import PROXY, ImportanceRequest, Outcome, Trial
+from featwalk._utils.arrays import Mask
+from featwalk.extend._problem import Problem, Scale
+from featwalk.extend._protocols import Steps
+from featwalk.extend._scored import Scored
+from featwalk.extend._trial import PROXY, ImportanceRequest, Outcome, Trial
 
 ADVISOR_SCALE = Scale(null=0.0, perfect=1.0)
 

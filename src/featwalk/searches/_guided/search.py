@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from featwalk._core.arrays import Mask
-from featwalk._core.checks import check_count
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.task import CLASSIFICATION
-from featwalk._core.trial import FOREST, OWN, Choice, Status
+from featwalk._data.targets.base import CLASSIFICATION
+from featwalk._utils.arrays import Mask
+from featwalk._utils.checks import check_count
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._trial import FOREST, OWN, Choice, Status
+from featwalk.searches._baselines import random_subset
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.agent import Agent
 from featwalk.searches._guided.eliminate import (
@@ -25,7 +26,6 @@ from featwalk.searches._guided.learn import confirm, train
 from featwalk.searches._guided.refine import drop_idle, drop_noise, drop_unused, prune, swap
 from featwalk.searches._guided.scoring import BudgetedScorer
 from featwalk.searches._guided.start import Start, choose_start, included_suffice
-from featwalk.searches._random import random_subset
 
 WIDEST_EFFORT = 0.48  # Of the first trial. It has only to tell a signal from none.
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices
-from featwalk._core.problem import Problem
+from featwalk._utils.arrays import Floats, Indices
+from featwalk.extend._problem import Problem
 from featwalk.searches._guided import settings
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featwalk._core.arrays import Floats, Indices, Mask
-from featwalk._core.problem import Problem
-from featwalk._core.protocols import Steps
-from featwalk._core.scored import best_of
-from featwalk._core.trial import FOREST, LASSO, OWN, ImportanceRequest, Status
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Steps
+from featwalk.extend._scored import best_of
+from featwalk.extend._trial import FOREST, LASSO, OWN, ImportanceRequest, Status
 from featwalk.searches._guided import settings
 from featwalk.searches._guided.eliminate import (
     PROGRESS_SHARE,

@@ -1,0 +1,162 @@
+"""A file's bytes and its text, unpacked, and as often as a reader needs them."""
+
+import gzip
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import chardet
+import numpy as np
+
+from featwalk._cli.files.file import STANDARD_INPUT
+from featwalk._cli.files.limits import check_bytes
+from featwalk._utils.checks import InputError
+
+GZIP_START = b"\x1f\x8b"
+PIECE_BYTES = 2**20
+# The encoding is told from about this much of the lines that are not ASCII.
+SAMPLE_BYTES = 200_000
+# Unicode, and what Windows saves around the world. Given every encoding to choose from, chardet
+# misreads two short Western headers in five.
+ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
+    *("cp866", "koi8-r", "cp874", "cp932", "cp949", "gb18030", "big5"),
+]
+# A few accented letters fit several encodings, so the commonest counts this many times.
+PRIOR_WEIGHTS = {"Windows-1252": 3}
+# Enough to tell any format by.
+N_FIRST_BYTES = 256
+
+
+class Content:
+    """The bytes at a path. Those of a pipe are kept in memory, as it can be read only once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._kept: bytes | None = None
+        with self._naming_the_cause():
+            if path == STANDARD_INPUT:
+                self._kept = _read_all(sys.stdin.buffer)
+            elif not path.is_file():
+                with path.open("rb") as pipe:
+                    self._kept = _read_all(pipe)
+        with self.open() as stream:
+            self.first_bytes = stream.read(N_FIRST_BYTES)
+            self.is_plain_file = self._kept is None and not isinstance(stream, gzip.GzipFile)
+        if not self.first_bytes:
+            raise InputError("The file is empty.")
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """A binary stream of the unpacked bytes."""
+        with self._naming_the_cause(), ExitStack() as stack:
+            stream: Any
+            if self._kept is None:
+                stream = stack.enter_context(self.path.open("rb"))
+            else:
+                stream = io.BytesIO(self._kept)
+            is_packed = stream.read(len(GZIP_START)) == GZIP_START
+            stream.seek(0)
+            yield gzip.GzipFile(fileobj=stream) if is_packed else stream
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return _read_all(stream)
+
+    @contextmanager
+    def _naming_the_cause(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", "") or error
+            raise InputError(f"Cannot read {self.path}: {cause}.") from None
+
+
+def _read_all(stream: IO[bytes]) -> bytes:
+    content = io.BytesIO()
+    while piece := stream.read(PIECE_BYTES):
+        check_bytes(content.tell() + len(piece))
+        content.write(piece)
+    return content.getvalue()
+
+
+@dataclass(frozen=True)
+class Text:
+    """Content whose encoding is known."""
+
+    content: Content
+    encoding: str
+    is_ascii: bool
+    n_lines: int
+
+    @classmethod
+    def of(cls, content: Content, encoding: str | None) -> "Text":
+        """Count the lines and, unless it is given, detect the encoding."""
+        if content.is_plain_file:
+            check_bytes(content.path.stat().st_size)
+        sample = bytearray()
+        n_lines = 0
+        with content.open() as stream:
+            while piece := stream.read(PIECE_BYTES) + stream.readline(PIECE_BYTES):
+                check_bytes(stream.tell())
+                n_lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
+                if len(sample) < SAMPLE_BYTES and not _is_ascii(piece):
+                    lines = piece.splitlines(keepends=True)
+                    sample += b"".join(line for line in lines if not _is_ascii(line))
+        if not encoding:
+            # For plain ASCII chardet would name cp1252, which is slower to decode.
+            encoding = _detect_encoding(bytes(sample)) if sample else "utf-8"
+        return cls(content, encoding, is_ascii=not sample, n_lines=n_lines)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        """A text stream whose lines keep their ends, after any byte order mark."""
+        with self.content.open() as stream:
+            try:
+                text = io.TextIOWrapper(stream, self.encoding, newline="")
+            except LookupError as error:
+                raise self._wrong_encoding(error) from None
+            try:
+                if text.read(1) != "\ufeff":
+                    text.seek(0)
+                yield text
+            except UnicodeError as error:
+                raise self._wrong_encoding(error) from None
+
+    def _wrong_encoding(self, error: Exception) -> InputError:
+        return InputError(f"Cannot read the file as {self.encoding} ({error}). Set --encoding.")
+
+
+def _detect_encoding(lines: bytes) -> str:
+    """chardet sees each cell that is not ASCII, once. Numbers and repeats drown its evidence."""
+    cells = dict.fromkeys(re.split(rb"[,;\t\r\n]", lines))
+    sample = b" ".join(cell for cell in cells if not _is_ascii(cell)) + b"\n"
+    guesses = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        max_bytes=len(sample),
+        prefer_superset=True,
+        include_encodings=ENCODINGS,
+    )
+    best = max(
+        guesses, key=lambda each: each["confidence"] * PRIOR_WEIGHTS.get(each["encoding"] or "", 1)
+    )
+    encoding = best["encoding"]
+    if not encoding:
+        raise InputError(
+            "The file is not text, Parquet or a workbook. Save it as one, unpack it unless it is "
+            "gzipped, or set --encoding."
+        )
+    return encoding
+
+
+def _is_ascii(piece: bytes) -> bool:
+    """A few zero bytes only pad some cells, but in UTF-16 they are half of all."""
+    return piece.isascii() and (b"\0" not in piece or piece.count(0) < len(piece) / 4)

@@ -1,0 +1,115 @@
+"""Notice a row of totals or means among the data, which would pass for one more observation."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from featwalk._cli.files.picking import Picked
+from featwalk._utils.arrays import Floats, Indices
+from featwalk._utils.checks import InputError
+
+MIN_TERMS = 5  # With fewer values to add up, a small count may equal their sum by chance.
+TOLERANCE = 1e-3  # Relative, since a spreadsheet saves its cells rounded.
+ROUNDING = 0.005  # Of a mean that is shown with two decimals.
+MIN_SPREAD = 0.1  # In a column that varies less, many a cell is that near to the mean.
+
+# A label only says where to look. The numbers decide, since "Total" may be a kind of surgery.
+_TOTAL = re.compile(r"(?i)\b(sub)?tota(l|le|ls|al)\b|\bsum\b|summe\b|gesamt|ergebnis|итог|[合小]計")
+_MEAN = re.compile(r"(?i)(average|avg|mean|mittelwert|moyenne|promedio)\W*")
+
+
+def refuse_totals(picked: Picked, rows: Indices) -> None:
+    """Raise if one of those rows sums up others, in two columns, of which one is the target.
+
+    A target of labels has no sum, so with it any two columns do, in a row that is called a total.
+    """
+    target = picked.roles.target
+    columns = {
+        name: column.values
+        for name in (target, *picked.features)  # Sparse features are not among the columns.
+        if (column := picked.columns.get(name)) and column.categories is None
+    }
+    for row, kind, names in _summaries(picked, columns, rows):
+        if len(names) > 1 and (target in names or target not in columns):
+            which = {rows[0]: "The first row", rows[-1]: "The last row"}.get(row)
+            which = which or f"The row where {names[0]!r} is {columns[names[0]][row]:.10g}"
+            remedy = "Remove all such rows." if kind == "subtotals" else "Remove that row."
+            raise InputError(f"{which} holds the {kind} of {names[0]!r} and {names[1]!r}. {remedy}")
+
+
+def _summaries(
+    picked: Picked, columns: dict[str, Floats], rows: Indices
+) -> Iterator[tuple[int, str, list[str]]]:
+    """Each row that may sum up others, what it would hold, and the columns in which it does."""
+    totals = _labelled(picked, _TOTAL.search, rows)
+    if len(totals) == 1:
+        yield totals[0], "totals", _totalled(columns, totals[0])
+    if len(totals) > 1:
+        names = [name for name, values in columns.items() if _are_subtotals(values, totals)]
+        yield totals[0], "subtotals", names
+    means = _labelled(picked, _MEAN.fullmatch, rows)
+    if len(means) == 1 and means[0] in (*rows[:2], *rows[-2:]):
+        yield means[0], "means", [name for name in columns if _is_mean(columns[name], means[0])]
+
+    target = columns.get(picked.roles.target)
+    if target is None:
+        return
+    largest = rows[np.abs(target[rows]).argmax()]
+    for row in dict.fromkeys([rows[-1], rows[0], largest]):
+        if _is_total(target, row):
+            names = _totalled(columns, row)
+            # Among numbers of both signs, an ordinary row may equal the others' sum by chance.
+            clear = [name for name in names if _is_largest(columns[name], row)]
+            is_likely = row in (rows[0], rows[-1]) and len(names) > len(columns) / 2
+            yield row, "totals", names if is_likely else clear
+
+
+def _labelled(picked: Picked, matches: Callable[[str], object], rows: Indices) -> Indices:
+    """Of those rows, the ones with a category that matches."""
+    is_labelled = np.zeros(len(rows), bool)
+    for column in picked.columns.values():
+        codes = [code for code, text in enumerate(column.categories or ()) if matches(text)]
+        if codes:
+            is_labelled |= np.isin(column.values[rows], codes)
+    return rows[is_labelled]
+
+
+def _totalled(columns: dict[str, Floats], row: int) -> list[str]:
+    return [name for name, values in columns.items() if _is_total(values, row)]
+
+
+def _others(values: Floats, row: int) -> Floats:
+    others = np.delete(values, row)
+    return np.asarray(others[np.isfinite(others)])
+
+
+def _is_total(values: Floats, row: int) -> bool:
+    terms = _others(values, row)
+    if np.count_nonzero(terms) < MIN_TERMS or values[row] == 0:
+        return False
+    return bool(np.isclose(values[row], terms.sum(), rtol=TOLERANCE, atol=0))
+
+
+def _is_largest(values: Floats, row: int) -> bool:
+    return bool(np.abs(values[row]) > np.abs(_others(values, row)).max())
+
+
+def _is_mean(values: Floats, row: int) -> bool:
+    terms = _others(values, row)
+    if len(terms) < MIN_TERMS or terms.std() < MIN_SPREAD:
+        return False
+    return bool(np.isclose(values[row], terms.mean(), rtol=0, atol=ROUNDING))
+
+
+def _are_subtotals(values: Floats, totals: Indices) -> bool:
+    """Whether those rows hold the sums of the runs above them, or below. One may be the whole's."""
+    terms = np.where(np.isfinite(values), values, 0)
+    terms[totals] = 0
+    sums = np.diff(np.cumsum(terms)[[*totals, -1]], prepend=0)
+    sizes = np.diff(np.cumsum(terms != 0)[[*totals, -1]], prepend=0)
+    for runs in (slice(None, -1), slice(1, None)):
+        fits = np.isclose(values[totals], sums[runs], rtol=TOLERANCE, atol=0)
+        if np.sum(~fits) <= 1 and np.sum(sizes[runs][fits & (sizes[runs] > 1)]) >= MIN_TERMS:
+            return True
+    return False

@@ -1,1 +1,0 @@
-"""What every layer shares: the data, the constraints, the problem, trials and the protocols."""

@@ -1,7 +1,0 @@
-"""What is to be predicted. Each kind of target is one module, and `reading` tells them apart."""
-
-from featwalk._core.targets.base import Target
-from featwalk._core.targets.classes import Classes
-from featwalk._core.targets.numbers import Numbers
-
-__all__ = ["Classes", "Numbers", "Target"]

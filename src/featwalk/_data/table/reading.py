@@ -1,0 +1,198 @@
+"""Make a table of the user's X, and refuse one that cannot be used."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_array
+
+from featwalk._data.table.base import Table
+from featwalk._data.table.encoding import (
+    Encoded,
+    TextAs,
+    encode_cells,
+    encode_series,
+    is_missing,
+    number_categories,
+)
+from featwalk._data.table.integers import (
+    distinct_floats,
+    exceeds_float_precision,
+    has_long_integers,
+)
+from featwalk._data.table.names import ColumnFinder, noted_lineage
+from featwalk._utils.arrays import Mask
+from featwalk._utils.checks import InputError, counted
+
+# The stated limits. A larger table is refused at once, and not after minutes of copying it.
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 2_000_000
+
+
+def read_table(
+    X: Any, categorical_features: Any = "from_dtype", *, earlier: Mapping[int, bool] | None = None
+) -> Table:
+    """Read an array, a sparse matrix or a data frame.
+
+    ``categorical_features`` refers to columns that are categories whatever their cells spell.
+    ``earlier`` says of some columns whether earlier rows made them categorical. A frame's text is
+    then read as it was there, since a few rows might suggest otherwise.
+    """
+    shape = getattr(X, "shape", ())
+    if len(shape) == 2:
+        check_shape(*shape)
+    if nw.dependencies.is_into_dataframe(X):
+        table = _from_frame(X, categorical_features, earlier or {})
+    else:
+        table = _from_array(X, categorical_features)
+    _refuse_infinities(table)
+    return replace(table, lineage=noted_lineage(X, table.n_columns))
+
+
+def table_of_columns(columns: dict[str, NDArray[Any]]) -> Table:
+    """Make a table of named columns of floats or text, with None for missing text."""
+    categorical = np.array([cells.dtype == object for cells in columns.values()])
+    numbers = [
+        number_categories(cells, is_missing(cells)) if is_text else cells
+        for cells, is_text in zip(columns.values(), categorical, strict=True)
+    ]
+    source = np.array(numbers).T
+    table = Table(
+        source=source,
+        numbers=list(source.T),
+        names=list(columns),
+        categorical=categorical,
+        n_rows=len(source),
+    )
+    _refuse_infinities(table)
+    return table
+
+
+def check_shape(n_rows: int, n_columns: int) -> None:
+    """Refuse a table past the limits."""
+    if n_rows > MAX_ROWS:
+        raise InputError(f"The table has {n_rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    if n_columns > MAX_COLUMNS:
+        raise InputError(f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+def _from_array(X: Any, categorical_features: Any) -> Table:
+    if hasattr(X, "collect"):
+        raise InputError("X is a lazy frame. Pass X.collect().")
+    source = check_array(
+        X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X"
+    )
+    if sparse.issparse(source):
+        return _from_sparse(source, categorical_features)
+    if np.ma.is_masked(X):  # check_array drops the mask.
+        source = np.ma.filled(X.astype(float), np.nan)
+    exact = source
+    # A list that mixes them with floats, or a mask, has by now turned whole numbers into floats.
+    is_converted = isinstance(X, list | tuple) or np.ma.is_masked(X)
+    if is_converted and source.dtype.kind == "f" and exceeds_float_precision(source):
+        exact = np.where(np.isnan(source), np.nan, np.array(X, object))
+    declared = _declared_categorical(categorical_features, None, source.shape[1])
+    return _from_encoded(source, _encode_array(exact, declared), None, declared)
+
+
+def _from_sparse(source: Any, categorical_features: Any) -> Table:
+    numbers = source.tocsc(copy=True)
+    numbers.sum_duplicates()
+    numbers.eliminate_zeros()
+    if has_long_integers(numbers.data):
+        numbers.data = distinct_floats(numbers.data)
+    n_rows, n_columns = source.shape
+    return Table(
+        source=source,
+        numbers=numbers,
+        names=None,
+        categorical=_declared_categorical(categorical_features, None, n_columns),
+        n_rows=n_rows,
+    )
+
+
+def _from_frame(X: Any, categorical_features: Any, earlier: Mapping[int, bool]) -> Table:
+    frame = nw.from_native(X, eager_only=True)
+    if 0 in frame.shape:
+        raise InputError(f"X is empty: its shape is {frame.shape}.")
+    declared = _declared_categorical(categorical_features, frame.columns, frame.shape[1])
+    block = _as_one_array(X) if nw.dependencies.is_pandas_dataframe(X) else None
+    if block is not None:
+        return _from_encoded(X, _encode_array(block, declared), frame.columns, declared)
+    as_earlier = {True: TextAs.CATEGORIES, False: TextAs.NUMBERS, None: TextAs.EITHER}
+    columns = []
+    for index, series in enumerate(frame.iter_columns()):
+        text_as = as_earlier[earlier.get(index)]
+        columns.append(encode_series(series, TextAs.CATEGORIES if declared[index] else text_as))
+    return _from_encoded(X, columns, frame.columns, declared)
+
+
+def _as_one_array(frame: Any) -> NDArray[Any] | None:
+    """A pandas frame of plain numbers as a 2-D array, if that beats reading column by column.
+
+    With one dtype the array is usually a view. With several it is a copy, which pays only for a
+    wide frame, since that is slow to take apart.
+    """
+    dtypes = set(frame.dtypes)
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    if len(dtypes) == 1:
+        return np.asarray(frame.to_numpy())
+    n_rows, n_columns = frame.shape
+    if n_columns <= n_rows:
+        return None
+    floats: NDArray[Any] = frame.to_numpy(float)
+    return None if exceeds_float_precision(floats) else floats
+
+
+def _encode_array(array: NDArray[Any], declared: Mask) -> list[Encoded]:
+    # One look at the whole array is far quicker than one at each of a million columns.
+    if array.dtype.kind in "biuf" and not has_long_integers(array):
+        return [Encoded(cells) for cells in array.T]
+    # One dtype serves all of an array's columns, so text is no sign of categories there.
+    return [
+        encode_cells(cells, index, TextAs.CATEGORIES if declared[index] else TextAs.NUMBERS)
+        for index, cells in enumerate(array.T)
+    ]
+
+
+def _from_encoded(
+    source: Any, columns: list[Encoded], names: Sequence[Any] | None, declared: Mask
+) -> Table:
+    columns = [
+        column.as_categories() if is_declared else column
+        for column, is_declared in zip(columns, declared, strict=True)
+    ]
+    return Table(
+        source=source,
+        numbers=[column.numbers for column in columns],
+        names=names,
+        categorical=np.array([column.is_categorical for column in columns]),
+        n_rows=len(columns[0].numbers),
+        codebooks=[column.codebook for column in columns],
+        origins=[column.origin for column in columns],
+    )
+
+
+def _declared_categorical(
+    categorical_features: Any, names: Sequence[Any] | None, n_columns: int
+) -> Mask:
+    is_default = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    if is_default or categorical_features is None:
+        return np.zeros(n_columns, bool)
+    return ColumnFinder(names, n_columns).mask(categorical_features, "categorical_features")
+
+
+def _refuse_infinities(table: Table) -> None:
+    for index in range(table.n_columns):
+        values = table.stored(index)[1] if table.is_sparse else table.numbers[index]
+        n_infinite = int(np.count_nonzero(np.isinf(values)))
+        if n_infinite:
+            raise InputError(
+                f"Found {counted(n_infinite, 'infinite value')} in {table.name(index)}. "
+                "Replace them with NaN (a missing value) or with a finite number."
+            )

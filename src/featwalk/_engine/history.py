@@ -1,0 +1,244 @@
+"""The record of a run's evaluations and episodes, kept small: there may be a million."""
+
+import math
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from featwalk._data.rules import Rules
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk.extend._problem import Problem
+
+# A table as a dict of arrays that all have one length.
+Columns = dict[str, Any]
+
+# Past this many cells, of a byte each, the subsets may be given as a sparse array.
+MAX_DENSE_CELLS = 100_000_000
+BYTES_PER_SPARSE_CELL = 5  # An int32 index and a boolean.
+
+
+def pack(subset: Mask) -> bytes:
+    """Encode a subset as its indices or as one bit a column, whichever is shorter.
+
+    The length tells which, so no mark is needed.
+    """
+    indices: Indices = subset.nonzero()[0].astype(_index_dtype(len(subset)))
+    if indices.nbytes < _n_bytes_as_bits(len(subset)):
+        return indices.tobytes()
+    return np.packbits(subset).tobytes()
+
+
+def unpack(packed: bytes, n_columns: int) -> Indices:
+    """The indices of a packed subset's columns."""
+    if len(packed) < _n_bytes_as_bits(n_columns):
+        return np.frombuffer(packed, _index_dtype(n_columns))
+    return np.unpackbits(np.frombuffer(packed, np.uint8)).nonzero()[0]
+
+
+def _index_dtype(n_columns: int) -> type:
+    return np.uint16 if n_columns <= 2**16 else np.uint32
+
+
+def _n_bytes_as_bits(n_columns: int) -> int:
+    return math.ceil(n_columns / 8)
+
+
+class SubsetColumns(dict[str, Any]):
+    """A dict of arrays, in which "subset" is 2-D, and which ``pandas.DataFrame`` takes even so.
+
+    pandas refuses a 2-D value, and has no hook by which an array or a dict could offer another
+    form. Changing the value, or hiding it from ``keys``, would break code that reads the dict. So
+    pandas alone, known by the calling module, is handed the subsets as a list of rows.
+    """
+
+    def __getitem__(self, key: str) -> Any:
+        values = super().__getitem__(key)
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if key != "subset" or not caller.startswith("pandas."):
+            return values
+        if sparse.issparse(values):  # Masks would be too large, so these rows are column indices.
+            return [values.indices[start:stop] for start, stop in pairwise(values.indptr)]
+        return list(values)
+
+
+class Record(NamedTuple):
+    """One evaluation. The last four fields are those of its trial and its outcome."""
+
+    packed: bytes  # The subset, of columns.
+    size: int  # Its number of columns.
+    score: float
+    effort: float
+    abandoned: bool
+    stage: str
+
+
+class History:
+    """A run's evaluations, in the order in which the search asked for them.
+
+    A subset may have several. The most *thorough* is one that was not abandoned, and then the one
+    with the most effort.
+    """
+
+    def __init__(self, n_columns: int) -> None:
+        self.records: list[Record] = []
+        self._n_columns = n_columns
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def table(self) -> Columns:
+        """An array for each field of the records, but for the subsets."""
+        return {
+            field: np.array([getattr(record, field) for record in self.records])
+            for field in Record._fields
+            if field != "packed"
+        }
+
+    @cached_property
+    def as_arrays(self) -> Columns:
+        """The selector's ``history_``. It is cached, so read it only once the run has ended."""
+        return SubsetColumns(subset=self._subsets(self.records), **self.table())
+
+    def front(self, rules: Rules) -> Columns:
+        """The selector's ``front_``: for each size, the best of its most thorough evaluations.
+
+        With costs it is the best for each cost, and only those that beat all the cheaper ones.
+        """
+        table = self.table()
+        axis = "size"
+        if rules.has_costs:
+            axis = "cost"
+            table["cost"] = self._sum_over_subsets(rules.costs)
+        # lexsort sorts by its last key first.
+        order = np.lexsort((-table["score"], -table["effort"], table["abandoned"], table[axis]))
+        order = order[~np.isnan(table["score"][order])]
+        _, first_of_each = np.unique(table[axis][order], return_index=True)
+        best = order[first_of_each]
+        if rules.has_costs:
+            scores = table["score"][best]
+            best_of_cheaper = np.maximum.accumulate([-np.inf, *scores])[:-1]
+            best = best[scores > best_of_cheaper]
+        subsets = self._subsets([self.records[index] for index in best])
+        shown = {field: table[field][best] for field in ("size", "score", "effort", axis)}
+        return SubsetColumns(subset=subsets, **shown)
+
+    def best_subset(self, problem: Problem) -> Mask:
+        """The subset with the lowest penalised loss. Ties go to the smaller one.
+
+        An abandoned evaluation counts only if there is no full one, and a failed one comes last.
+        """
+        table = self.table()
+        if problem.rules.limits_size_only:
+            sizes = table["size"]
+        else:
+            sizes = self._sum_over_subsets(problem.rules.size_weights)
+        penalised_losses = problem.penalised_loss(problem.loss(table["score"]), sizes)
+        has_failed = np.isinf(penalised_losses)
+        order = np.lexsort((sizes, penalised_losses, table["abandoned"], has_failed))
+        subset = np.zeros(self._n_columns, bool)
+        subset[self._columns_of(self.records[int(order[0])])] = True
+        return subset
+
+    def best_so_far(self) -> Floats:
+        """The best score after each evaluation. NaN until one has been scored to its end."""
+        scores = [math.nan if record.abandoned else record.score for record in self.records]
+        return np.asarray(np.fmax.accumulate(scores))
+
+    def can_be_answer(self, subset: Mask) -> bool:
+        """Whether it was tried, and either scored or cut off before it could fail."""
+        return any(
+            record.abandoned or not math.isnan(record.score) for record in self._records_of(subset)
+        )
+
+    def single_scores(self) -> Floats:
+        """Each column's latest score alone, or NaN if it has none."""
+        scores = np.full(self._n_columns, np.nan)
+        for record in self.records:
+            if record.size == 1 and not record.abandoned:
+                scores[self._columns_of(record)] = record.score
+        return scores
+
+    def has_scored(self, subset: Mask) -> bool:
+        """Whether it was scored to its end at full effort, or failed there."""
+        return any(not each.abandoned and each.effort >= 1 for each in self._records_of(subset))
+
+    def score_of(self, subset: Mask) -> float:
+        """Its latest score among the most thorough, or NaN if it has none."""
+        scored = [record for record in self._records_of(subset) if not math.isnan(record.score)]
+        if not scored:
+            return math.nan
+        # max returns the first of equals.
+        return max(reversed(scored), key=lambda record: (not record.abandoned, record.effort)).score
+
+    def _records_of(self, subset: Mask) -> list[Record]:
+        packed = pack(subset)
+        return [record for record in self.records if record.packed == packed]
+
+    def _columns_of(self, record: Record) -> Indices:
+        return unpack(record.packed, self._n_columns)
+
+    def _sum_over_subsets(self, by_column: Floats) -> Floats:
+        """For each record, the sum over its columns. It is exact, so that equal costs tie."""
+        return np.array([math.fsum(by_column[self._columns_of(each)]) for each in self.records])
+
+    def _subsets(self, records: list[Record]) -> Any:
+        """A boolean row for each record: sparse where dense is too large and sparse is smaller."""
+        n_dense_bytes = len(records) * self._n_columns
+        n_sparse_bytes = BYTES_PER_SPARSE_CELL * sum(record.size for record in records)
+        if n_dense_bytes > max(MAX_DENSE_CELLS, n_sparse_bytes):
+            return self._sparse_subsets(records)
+        subsets = np.zeros((len(records), self._n_columns), bool)
+        for row, record in zip(subsets, records, strict=True):
+            row[self._columns_of(record)] = True
+        return subsets
+
+    def _sparse_subsets(self, records: list[Record]) -> Any:
+        starts = np.cumsum([0, *(record.size for record in records)])
+        columns = np.empty(starts[-1], np.int32)
+        for start, record in zip(starts[:-1], records, strict=True):
+            columns[start : start + record.size] = self._columns_of(record)
+        # SciPy would widen the column indices to the dtype of the starts.
+        starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
+        cells = np.ones(len(columns), bool)
+        return sparse.csr_array((cells, columns, starts), shape=(len(records), self._n_columns))
+
+
+# One episode's numbers, by name.
+EpisodeRow = dict[str, float]
+
+NOT_STOPPED = -1  # In ``stopped_at``.
+# The fields that every table of episodes has, even an empty one.
+COMMON_FIELDS = ("episode", "steps", "reward", "loss", "n_evals")
+
+
+def episode_row(
+    *,
+    steps: int,
+    reward: float,
+    loss: float,
+    size: int,
+    stopped_at: int | None = None,
+    weight: float = 1.0,
+    q_error: float | None = None,
+) -> EpisodeRow:
+    """A row with the fields that all our agents report. `SubsetSelector` says what each means."""
+    row = {
+        "steps": steps,
+        "stopped_at": NOT_STOPPED if stopped_at is None else stopped_at,
+        "weight": float(weight),
+        "reward": float(reward),
+        "loss": float(loss),
+        "size": size,
+    }
+    return row if q_error is None else row | {"q_error": q_error}
+
+
+def episode_table(rows: Sequence[EpisodeRow]) -> Columns:
+    """An array for each field. It is NaN where an episode did not report that field."""
+    fields = dict.fromkeys([*COMMON_FIELDS, *(field for row in rows for field in row)])
+    return {field: np.array([row.get(field, math.nan) for row in rows]) for field in fields}

@@ -1,1 +1,0 @@
-"""Models that predict the target from a subset of the columns, behind one interface."""

@@ -1,1 +1,0 @@
-"""Gradient boosting by LightGBM as a model."""

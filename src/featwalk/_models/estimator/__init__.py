@@ -1,1 +1,0 @@
-"""The user's scikit-learn estimator as a model."""

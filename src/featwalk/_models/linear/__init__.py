@@ -1,1 +1,0 @@
-"""Ridge and logistic regression as a model."""

@@ -1,0 +1,114 @@
+"""The agents' parameters, checked. `ESMCRFS` says what each one means."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from featwalk._utils.checks import InputError, check_count, check_flag, check_number, check_option
+from featwalk.searches._agents.information import UTILITIES, Utility
+from featwalk.searches._agents.states import STATES
+
+REPAIRS = (
+    "state",
+    "start",
+    "reward",
+    "returns",
+    "loss",
+    "softmax",
+    "exploration",
+    "stopping",
+    "network",
+    "outputs",
+    "answer",
+    "one-step",
+    "advice",
+)
+# At this epsilon both actions are equally likely, so the behaviour policy is random.
+RANDOM_EPSILON = 0.5
+# The most transitions in a replayed batch, which bounds the memory of an update.
+MAX_BATCH_SIZE = 10_000
+# The greatest weight of a term in the reward. The score's own is 1, so more would only drown it.
+MAX_REWARD_WEIGHT = 1000
+
+
+@dataclass(frozen=True)
+class LearningSettings:
+    """The parameters that the single agent and MARFS both have."""
+
+    n_steps: int
+    epsilon: float
+    discount: float
+    state: str
+    relevance_weight: float
+    redundancy_weight: float
+    batch_size: int
+    learning_rate: float
+    memory: int
+
+    @classmethod
+    def of(cls, search: object) -> Self:
+        """Read each setting from the search's attribute of the same name."""
+        return cls(**{field.name: getattr(search, field.name) for field in fields(cls)})
+
+    def __post_init__(self) -> None:
+        check_count("n_steps", self.n_steps)
+        check_number("epsilon", self.epsilon, low=0, high=RANDOM_EPSILON)
+        check_number("discount", self.discount, low=0, high=1)
+        check_option("state", self.state, STATES)
+        check_number("relevance_weight", self.relevance_weight, low=0, high=MAX_REWARD_WEIGHT)
+        check_number("redundancy_weight", self.redundancy_weight, low=0, high=MAX_REWARD_WEIGHT)
+        check_count("batch_size", self.batch_size, high=MAX_BATCH_SIZE)
+        check_number("learning_rate", self.learning_rate, low=0, high=1)
+        check_count("memory", self.memory)
+
+    @property
+    def memory_capacity(self) -> int:
+        """The transitions that the replay memory holds."""
+        return int(min(self.memory, self.n_steps))
+
+
+@dataclass(frozen=True)
+class TraverseSettings(LearningSettings):
+    """All the parameters of the single agent."""
+
+    threshold: float
+    answer: str
+    decision_history: bool
+    start: str
+    behaviour: str
+    update: str
+    advice: str | Utility | None
+    advice_steps: int
+    advice_weight: float
+    as_printed: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("threshold", self.threshold, low=0, high=1)
+        check_option("answer", self.answer, ("best", "policy"))
+        check_flag("decision_history", self.decision_history)
+        check_option("start", self.start, ("half", "all"))
+        check_option("behaviour", self.behaviour, ("epsilon-greedy", "random"))
+        check_option("update", self.update, ("monte-carlo", "one-step"))
+        if self.advice is not None and not callable(self.advice):
+            check_option("advice (if not None or a function)", self.advice, UTILITIES)
+        check_count("advice_steps", self.advice_steps, low=0)
+        check_number("advice_weight", self.advice_weight, low=0, high=MAX_REWARD_WEIGHT)
+        if not isinstance(self.as_printed, bool | list | tuple | set | frozenset):
+            raise InputError(
+                "as_printed must be True, False or a list such as ['returns'], "
+                f"not {self.as_printed!r}."
+            )
+        if not isinstance(self.as_printed, bool):
+            for repair in self.as_printed:
+                check_option("Each entry of as_printed", repair, REPAIRS)
+
+    @property
+    def learns_each_step(self) -> bool:
+        """Whether this is Algorithm 3 as printed, which scores and learns before it acts again."""
+        return self.update == "one-step" and self.is_printed("one-step")
+
+    def is_printed(self, repair: str) -> bool:
+        """Whether this one of `REPAIRS` is left out, so that the paper is followed as printed."""
+        if isinstance(self.as_printed, bool):
+            return self.as_printed
+        return repair in self.as_printed

@@ -1,0 +1,425 @@
+"""What our selectors share: scikit-learn's contract, progress, and ``partial_fit``."""
+
+import inspect
+import sys
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from featwalk._data.constraints import Constraints
+from featwalk._data.dataset import Dataset, make_dataset, read_batch
+from featwalk._data.fit_params import requested_by
+from featwalk._data.folds import make_folds
+from featwalk._data.table import Table, read_table
+from featwalk._data.targets.base import CLASSIFICATION, REGRESSION, SURVIVAL, infer_task
+from featwalk._data.transformers import (
+    check_columns,
+    output_frame,
+    recording_columns,
+    requested_output,
+    with_narrow_integers,
+)
+from featwalk._engine.engine import Progress
+from featwalk._plan import make_plan
+from featwalk._stats.stream import Stream
+from featwalk._utils.arrays import Mask
+from featwalk._utils.checks import (
+    InputError,
+    as_records,
+    check_count,
+    check_flag,
+    check_half_life,
+    listing,
+    recording_doubts,
+    warn,
+)
+from featwalk._utils.estimators import estimators_in, is_search, needs_help_to_clone, unfitted_copy
+from featwalk.extend._trial import Status
+from featwalk.relevance._censoring import predict_only_censoring
+from featwalk.selectors._interface import Selection, Selector, SelectorSettings
+from featwalk.selectors._leakage import warn_of_leaks
+
+
+def select_without(data: Dataset, left_out: Mask | None, select: Callable[[Dataset], Mask]) -> Mask:
+    """Show ``select`` all but the left-out columns. Return its choice among all the columns."""
+    if left_out is None or not left_out.any():
+        return select(data)
+    support = np.zeros(len(left_out), bool)
+    support[~left_out] = select(replace(data, table=data.table.take_columns(~left_out)))
+    return support
+
+
+def with_censoring_left_out(
+    data: Dataset, left_out: Mask | None, constraints: Constraints
+) -> Mask | None:
+    """Add to the left-out columns those that would mislead a model of censored times.
+
+    None is added that the user's constraints name, or that ``min_features`` needs.
+    """
+    if data.task != SURVIVAL:
+        return left_out
+    offered = ~constraints.units(data.table).is_excluded
+    if left_out is not None:
+        offered &= ~left_out
+    found = predict_only_censoring(data, offered) & constraints.unmentioned(data.table)
+    check_count("min_features", constraints.min_features)
+    if not found.any() or np.sum(offered & ~found) < constraints.min_features:
+        return left_out
+    warn(
+        "censoring",
+        f"Left out {listing(data.table.column_names()[found].tolist())}, which predicts who is "
+        "censored, and adds nothing on the event. Name it in include to keep it.",
+    )
+    return found if left_out is None else left_out | found
+
+
+def with_inner_requests(request: Any, scoring: Any, estimator: Any) -> Any:
+    """The selector's metadata request, which also asks for what its scorer and its model do.
+
+    A pipeline or a search then routes that to the selector's ``fit``.
+    """
+    request = deepcopy(request)
+    for inner in (requested_by(scoring, "score"), requested_by(estimator, "fit")):
+        for key in inner.values():
+            if request.fit.requests.get(key) is None:
+                request.fit.add_request(param=key, alias=True)
+    return request
+
+
+def hold_to_dataset(selector: Any, data: Dataset) -> None:
+    """Set the selector to what was decided on the whole table, before it is shown a part of it.
+
+    A few rows could suggest another task, and indices shift when a column is left out.
+    """
+    if hasattr(selector, "task"):
+        selector.task = data.task
+    named = getattr(selector, "categorical_features", None)
+    if np.iterable(named) and not isinstance(named, str):
+        selector.categorical_features = data.table.categorical
+
+
+def check_fit_params(fit_params: dict[str, Any], *estimators: Any, scoring: Any = None) -> None:
+    """Refuse parameters that the scorer does not request, if none of these is a user's model."""
+    for_scorer = requested_by(scoring, "score").values()
+    unexpected = [key for key in fit_params if key not in for_scorer]
+    if unexpected and not any(hasattr(estimator, "fit") for estimator in estimators):
+        raise TypeError(
+            f"Got the unexpected keyword argument {listing(unexpected)}. Fit parameters go to "
+            "your own model, and none was given."
+        )
+
+
+def call_fit(
+    selector: Any,
+    data: Dataset,
+    *,
+    takes_groups: bool,
+    takes_weights: bool,
+    takes_time: bool = False,
+    takes_fit_params: bool = False,
+) -> None:
+    """Call the selector's public ``fit`` on the user's own X."""
+    if isinstance(getattr(selector, "cv", None), list | tuple):  # It counts all the user's rows.
+        selector.cv = make_folds(data, selector.cv, seed=0)
+    arguments = data.fit_params.as_arguments() if takes_fit_params else {}
+    if data.groups is not None and takes_groups:
+        arguments["groups"] = data.groups
+    if data.times is not None and takes_time:
+        arguments["time"] = data.times
+    if data.sample_weight is not None and takes_weights:
+        arguments["sample_weight"] = data.sample_weight
+    elif data.sample_weight is not None:
+        warn(
+            "weights_unused",
+            f"{type(selector).__name__} takes no sample_weight, so only the judge uses it.",
+        )
+    selector.fit(data.table.source, data.y, **arguments)
+
+
+def estimator_of(selector: Any) -> Any:
+    """The scikit-learn model that the selector or its ranking holds, or None."""
+    for holder in (selector, getattr(selector, "ranking", None)):
+        for name in ("objective", "estimator"):
+            candidate = getattr(holder, name, None)
+            # A search with refit=False has no predict, but is refitted in our copy.
+            if hasattr(candidate, "predict") or any(map(is_search, estimators_in(candidate))):
+                return candidate
+    return None
+
+
+LINES_PER_RUN = 10  # Besides one for each new stage.
+
+
+class StagePrinter:
+    """Prints a line to standard error for each stage, and each tenth of the run."""
+
+    def __init__(self) -> None:
+        self._last_printed: tuple[str, int] | None = None
+
+    def __call__(self, status: Status, n_evals: int) -> None:
+        position = (status.stage, int(LINES_PER_RUN * status.done))
+        if position != self._last_printed:
+            self._last_printed = position
+            scored = f" ({n_evals} scored)" if n_evals else ""
+            print(f"featwalk {status.done:4.0%} {status.stage}{scored}", file=sys.stderr)
+
+
+_INSTANCES = {
+    "objective": "featwalk.objectives.Forest()",
+    "search": "featwalk.searches.Guided()",
+    "ranking": "featwalk.rankings.ReliefF()",
+}
+
+
+class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc]
+    """Reads and checks the input, and cuts a table down to the kept columns."""
+
+    # The parameters that every selector has.
+    task: str
+    categorical_features: Any
+    n_jobs: int | None
+    random_state: Any
+
+    keep_identifiers: bool = False  # For a user's subclass or a pickle that lacks the parameter.
+
+    support_: Mask
+    warnings_: list[dict[str, str]]
+
+    @abstractmethod
+    def _fit_dataset(self, data: Dataset, left_out: Mask, progress: Progress | None) -> None:
+        """Select, and set ``support_``, ``task_``, ``seed_`` and any other fitted attributes."""
+
+    def fit(
+        self, X: Any, y: Any, *, groups: Any = None, time: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Choose the columns to keep.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            The table. It may hold categories, text, dates and missing values.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The target, with nothing missing: class labels, numbers, several columns of either, or a
+            structured array of event and time.
+        groups : array-like of shape (n_rows,) or None, default=None
+            Rows that share a value are never on both sides of a fold.
+        time : array-like of shape (n_rows,) or None, default=None
+            A date or number for each row. Each fold is then tested on later rows than it learns
+            from. With neither ``groups`` nor ``time``, both are sought in the table.
+        sample_weight : array-like of shape (n_rows,) or None, default=None
+            A weight for each row, zero or more. Rows of weight zero have no effect.
+
+        Returns
+        -------
+        self : object
+            The fitted selector.
+        """
+        return self._fit(X, y, {}, groups=groups, time=time, sample_weight=sample_weight)
+
+    def _fit(self, X: Any, y: Any, fit_params: dict[str, Any], **by_row: Any) -> Self:
+        """``by_row`` holds the groups, the time and the weights."""
+        check_fit_params(fit_params, estimator_of(self), scoring=getattr(self, "scoring", None))
+        check_flag("keep_identifiers", self.keep_identifiers)
+        with recording_doubts() as doubts:
+            table = read_table(X, self.categorical_features)
+            data = self._dataset(table, y, **by_row).with_fit_params(fit_params, table)
+            stated = replace(self._stated(table), holds_rows_out=self._holds_rows_out())
+            plan = make_plan(data, stated)
+            with recording_columns(self, table):
+                self._fit_dataset(plan.data, plan.left_out, self._verbose_progress())
+            self._warn_of_result(plan.data)
+        self.warnings_ = as_records(doubts)
+        self._stream = None  # The running sums of any earlier partial_fit.
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Keep the selected columns.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+            A table with the columns that ``fit`` saw, in the same order.
+
+        Returns
+        -------
+        X_kept : ndarray, sparse matrix or data frame of shape (n_rows, n_kept)
+            The kept columns. It is a data frame, with its own dtypes, under ``set_output``.
+        """
+        check_is_fitted(self, "support_")
+        if not nw.dependencies.is_into_dataframe(X):
+            return super().transform(X)
+        check_columns(self, X)
+        # Cut first: the dropped columns' dtypes should have no say in the result's.
+        kept = nw.from_native(X, eager_only=True)[:, np.flatnonzero(self.support_).tolist()]
+        if requested_output(self) == "default":
+            return with_narrow_integers(kept).to_numpy()
+        return output_frame(self, kept.to_native())
+
+    def _dataset(self, table: Table, y: Any, **by_row: Any) -> Dataset:
+        """Check the target, and decide the task. The selector's own model has a say in it."""
+        scoring = getattr(self, "scoring", None)
+        estimator = self._estimator()
+        return make_dataset(
+            table, y, task=self.task, estimator=estimator, scoring=scoring, **by_row
+        )
+
+    def _holds_rows_out(self) -> bool:
+        """Whether it scores or tests on rows, so that their copies would flatter it."""
+        return True
+
+    def _warn_of_result(self, data: Dataset) -> None:
+        warn_of_leaks(data, self.support_)
+
+    def _estimator(self) -> Any:
+        """The scikit-learn model that it selects for, if any."""
+        return None
+
+    def _select(
+        self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
+    ) -> Selection:
+        def select(shown: Dataset) -> Mask:
+            self._call_users_fit(shown)
+            return np.asarray(self.get_support())
+
+        if self._has_users_fit():
+            return Selection(select_without(data, left_out, select))
+        if left_out is None:
+            left_out = np.zeros(data.table.n_columns, bool)
+        self._fit_dataset(data, left_out, progress)
+        return Selection(np.asarray(self.get_support()))
+
+    def _settings(self) -> SelectorSettings:
+        # A user's subclass may offer fewer parameters than its base.
+        parameters = frozenset(self.get_params(deep=False))
+        draws_seed = "random_state" in parameters and self.random_state is None
+        return SelectorSettings(
+            task=self.task,
+            categorical_features=self.categorical_features,
+            scoring=getattr(self, "scoring", None),
+            cv=getattr(self, "cv", None),
+            keep_identifiers=self.keep_identifiers,
+            checkpoint=getattr(self, "checkpoint", None),
+            n_jobs=self.n_jobs,
+            drawn_seed=getattr(self, "seed_", None) if draws_seed else None,
+            estimator=estimator_of(self),
+            run_parameters=parameters & {"n_jobs", "checkpoint"},
+            is_parallel=True,
+        )
+
+    def _has_users_fit(self) -> bool:
+        """Whether this is a user's subclass with a ``fit`` of its own, which must then run."""
+        owner = next(cls for cls in type(self).__mro__ if "fit" in vars(cls))
+        return not owner.__module__.startswith("featwalk.")
+
+    def _call_users_fit(self, data: Dataset) -> None:
+        hold_to_dataset(self, data)
+        parameters = inspect.signature(self.fit).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        call_fit(
+            self,
+            data,
+            takes_groups=takes_any or "groups" in parameters,
+            takes_weights=takes_any or "sample_weight" in parameters,
+            takes_time=takes_any or "time" in parameters,
+            takes_fit_params=takes_any and estimator_of(self) is not None,
+        )
+
+    def _verbose_progress(self) -> Progress | None:
+        return StagePrinter() if getattr(self, "verbose", 0) else None
+
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def set_params(self, **params: Any) -> Self:
+        """Set the parameters, as for any scikit-learn estimator."""
+        for key in params:
+            name, _, inner = key.partition("__")
+            value = params.get(name, getattr(self, name, None))
+            if inner and isinstance(value, str):
+                raise InputError(
+                    f"Cannot set {key}, since {name} is the name {value!r}. Give an instance in "
+                    f"its place, such as {_INSTANCES.get(name, 'an estimator')}."
+                )
+        super().set_params(**params)
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A selector that an earlier release fitted has no record of its warnings."""
+        super().__setstate__({"warnings_": [], **state} if "support_" in state else state)
+
+    def __sklearn_clone__(self) -> Any:
+        """So that a pipeline or a search can clone a selector that holds CatBoost."""
+        return unfitted_copy(self) if needs_help_to_clone(self) else super().__sklearn_clone__()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+@dataclass(frozen=True)
+class Update:
+    """The state after one more batch of rows."""
+
+    stream: Stream  # The running sums of all the batches so far.
+    task: str  # As ``fit`` would decide it on all of them.
+    table: Table  # The new batch.
+
+
+@contextmanager
+def adding_batch(
+    selector: Any, X: Any, y: Any, *, sample_weight: Any, half_life: Any, all_pairs: bool
+) -> Iterator[Update]:
+    """Add a batch to a copy of the selector's running sums, and keep it if the block succeeds.
+
+    ``all_pairs`` also sums the products of every two columns, as CFS needs.
+    """
+    check_half_life(half_life)
+    earlier = getattr(selector, "_stream", None)
+    table = read_table(X, selector.categorical_features, earlier=earlier and earlier.categorical())
+    if hasattr(selector, "support_"):
+        check_columns(selector, table.source)
+        if earlier is None:
+            warnings.warn(
+                "partial_fit starts afresh here, because fit keeps no running sums. "
+                "Give the earlier rows to partial_fit too.",
+                stacklevel=4,
+            )
+    stream = deepcopy(earlier) if earlier else Stream(table.n_columns, all_pairs)
+    rows, values, has_category_dtype, weights = read_batch(table, y, sample_weight)
+    is_text = values.dtype.kind not in "biuf"
+    batch_task = infer_task(selector.task, None, None, values, has_category_dtype)
+    if batch_task == REGRESSION and is_text:
+        raise InputError(f"The target holds text, such as {str(values[0])!r}, but needs numbers.")
+    # A few whole numbers in one batch prove nothing: later batches may bring many more.
+    is_certain = selector.task != "auto" or has_category_dtype or is_text
+    are_classes = batch_task == CLASSIFICATION and is_certain
+    if are_classes and all_pairs:
+        raise InputError(
+            "partial_fit of 'cfs' needs a numeric target, since classes are discretised on all the "
+            "rows at once. Use RankSelector('pearson'), or fit."
+        )
+    stream.add(rows, values, are_classes, weights, half_life)
+    if are_classes or (selector.task == "auto" and stream.looks_like_classes):
+        task = CLASSIFICATION
+    else:
+        task = REGRESSION
+    with nullcontext() if earlier else recording_columns(selector, table):
+        yield Update(stream, task, table)
+    selector._stream = stream
+    selector.warnings_ = []  # No row is stored, so none is looked at.

@@ -84,7 +84,7 @@ def test_ctrl_c_while_ranking_says_that_nothing_was_saved(monkeypatch):
 
 
 def test_ctrl_c_names_what_was_saved(monkeypatch):
-    monkeypatch.setattr("featwalk._cli.selecting._assessed", interrupt)
+    monkeypatch.setattr("featwalk._cli.select._assessed", interrupt)
     outputs = ["--out", "r.json", "--report", "r.html", "--checkpoint", "work"]
     run = featwalk("select", *TABLE, "--search", "forward", *outputs)
     assert run.stderr.splitlines()[-1] == "Interrupted. Saved r.json and work."

@@ -54,7 +54,7 @@ def test_a_full_disk_does_not_cost_the_printed_result():
 
 def test_too_little_memory_for_the_assessment_leaves_the_selection(tmp_path):
     code = (
-        "import numpy, featwalk._cli.selecting as selecting;"
+        "import numpy, featwalk._cli.select as selecting;"
         "selecting.assess_dataset = lambda *_, **__: numpy.empty(2**58);"
         "from featwalk._cli import main; main()"
     )

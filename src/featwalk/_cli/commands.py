@@ -88,9 +88,9 @@ def select(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.output import claim_outputs
-        from featwalk._cli.reading import Source
-        from featwalk._cli.selecting import Job, run_select
+        from featwalk._cli.inputs import Source
+        from featwalk._cli.outputs import claim_outputs
+        from featwalk._cli.select import Job, run_select
 
         claim_outputs(terminal, file.paths, force, out=out, report=report, checkpoint=checkpoint)
         selector_flags = {
@@ -166,9 +166,9 @@ def relevant(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.discovering import run_relevant
-        from featwalk._cli.output import claim_outputs
-        from featwalk._cli.reading import Source
+        from featwalk._cli.inputs import Source
+        from featwalk._cli.outputs import claim_outputs
+        from featwalk._cli.relevant import run_relevant
 
         claim_outputs(terminal, file.paths, force, out=out, report=report, checkpoint=checkpoint)
         source = Source.of(
@@ -215,7 +215,7 @@ def apply(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.applying import run_apply
+        from featwalk._cli.apply import run_apply
 
         run_apply(terminal, result, file, keep=keep or [], out=out, force=force)
 
@@ -268,10 +268,10 @@ def compare(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.comparing import run_compare
-        from featwalk._cli.output import claim_outputs
-        from featwalk._cli.ranking import parse_k
-        from featwalk._cli.reading import Source
+        from featwalk._cli.compare import run_compare
+        from featwalk._cli.inputs import Source
+        from featwalk._cli.outputs import claim_outputs
+        from featwalk._cli.rank import parse_k
 
         claim_outputs(terminal, file.paths, force, plot=plot)
         settings = {"task": task, "model": model, "scoring": scoring, "folds": folds}
@@ -316,9 +316,9 @@ def rank(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.output import claim_outputs
-        from featwalk._cli.ranking import parse_k, run_rank
-        from featwalk._cli.reading import Source
+        from featwalk._cli.inputs import Source
+        from featwalk._cli.outputs import claim_outputs
+        from featwalk._cli.rank import parse_k, run_rank
 
         claim_outputs(terminal, file.paths, force, out=out)
         settings = {"task": task, "ranking": ranking, "k": parse_k(k), "cv": cv}
@@ -375,10 +375,10 @@ def slices(
     from featwalk._cli.terminal import Terminal
 
     with Terminal(as_json) as terminal:
-        from featwalk._cli.output import claim_outputs
-        from featwalk._cli.reading import Source
+        from featwalk._cli.inputs import Source
+        from featwalk._cli.outputs import claim_outputs
         from featwalk._cli.settings import on_cluster
-        from featwalk._cli.slicing import make_selector, run_slicing
+        from featwalk._cli.slices import make_selector, run_slicing
 
         claim_outputs(terminal, file.paths, force, plot=plot)
         shared = {"task": task, "cv": cv, "random_state": seed, "n_jobs": jobs}

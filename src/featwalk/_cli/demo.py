@@ -5,7 +5,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 
-from featwalk._cli.selecting import print_selection, search
+from featwalk._cli.select import print_selection, search
 from featwalk._cli.terminal import Terminal
 from featwalk._data.table import table_of_columns
 from featwalk._plan import make_plan

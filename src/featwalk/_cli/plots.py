@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from featwalk._cli.files.file import File
-from featwalk._cli.output import check_destinations
+from featwalk._cli.outputs import check_destinations
 from featwalk._utils.checks import check_option
 from featwalk._utils.files import PLOT_CREATOR, write_atomically
 

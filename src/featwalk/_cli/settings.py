@@ -8,8 +8,8 @@ from typing import Any
 from joblib import parallel_config
 
 from featwalk._cli.files.names import Header
+from featwalk._cli.inputs import Source
 from featwalk._cli.named_models import BUILT_IN, MODELS, NamedModel
-from featwalk._cli.reading import Source
 from featwalk._data.dataset import Dataset
 from featwalk._utils.checks import InputError, check_option
 

@@ -12,9 +12,9 @@ import numpy as np
 from featwalk._cli.assessing import assessment_fields, print_assessment
 from featwalk._cli.files.reading import Reading
 from featwalk._cli.files.result_file import make_result, write_result
+from featwalk._cli.inputs import Source, plan_fields, read_plan
 from featwalk._cli.named_models import BUILT_IN, NamedModel
-from featwalk._cli.output import deliver_result, is_replaceable
-from featwalk._cli.reading import Source, plan_fields, read_plan
+from featwalk._cli.outputs import deliver_result, is_replaceable
 from featwalk._cli.settings import (
     blaming_the_model,
     command_to_repeat,

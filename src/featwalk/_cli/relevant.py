@@ -7,8 +7,8 @@ import numpy as np
 
 from featwalk._cli.files.names import Header
 from featwalk._cli.files.result_file import make_result
-from featwalk._cli.output import deliver_result
-from featwalk._cli.reading import Source, plan_fields, read_plan
+from featwalk._cli.inputs import Source, plan_fields, read_plan
+from featwalk._cli.outputs import deliver_result
 from featwalk._cli.settings import command_to_repeat, on_cluster
 from featwalk._cli.terminal import Terminal
 from featwalk._plan import Plan

@@ -14,7 +14,7 @@ from featwalk._cli.files.libsvm_file import GROUPS
 from featwalk._cli.files.names import Header
 from featwalk._cli.files.opening import LibsvmFile, open_table
 from featwalk._cli.files.result_file import read_result
-from featwalk._cli.output import check_destinations, holds_data
+from featwalk._cli.outputs import check_destinations, holds_data
 from featwalk._cli.process import exit_if_output_failed
 from featwalk._cli.terminal import Terminal
 from featwalk._utils.checks import InputError, counted, listing, suggestion

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._cli.inputs import Source, read_plan
 from featwalk._cli.named_methods import DEFAULT_METHODS, methods_by_name, selector_for
 from featwalk._cli.plots import check_plot, write_plot
-from featwalk._cli.reading import Source, read_plan
 from featwalk._cli.settings import blaming_the_model, named_model, on_cluster
 from featwalk._cli.terminal import Terminal
 from featwalk._report.comparison import Comparison, lead_text

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from featwalk._cli.files.result_file import make_result
-from featwalk._cli.output import deliver_result
-from featwalk._cli.reading import Source, plan_fields, read_plan
+from featwalk._cli.inputs import Source, plan_fields, read_plan
+from featwalk._cli.outputs import deliver_result
 from featwalk._cli.terminal import Terminal
 from featwalk._utils.checks import as_records, counted
 from featwalk.selectors import RankSelector

@@ -17,7 +17,7 @@ MOVED_CLASSES = {
     "_core.checks.InputError": "InputError",
     "_core.history.History": "_engine.history.History",
     "_core.history.Record": "_engine.history.Record",
-    "_core.history.SubsetColumns": "_engine.history.SubsetColumns",
+    "_core.history.SubsetColumns": "_migrations.SubsetColumns",
     "_core.problem.Scale": "extend.Scale",
     "_core.protocols.Objective": "extend.Objective",
     "_core.protocols.Ranking": "extend.Ranking",
@@ -61,3 +61,13 @@ def _moved_class(module: str, name: str) -> Any:
     if present is None:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     return pkgutil.resolve_name(f"featwalk.{present}")
+
+
+class SubsetColumns(dict[str, Any]):
+    """``history_`` and ``front_`` of 0.1.0, whose "subset" was a plain matrix."""
+
+    def __setitem__(self, key: str, values: Any) -> None:
+        from featwalk._engine.history import Masks
+
+        is_plain = key == "subset" and not isinstance(values, Masks)
+        super().__setitem__(key, Masks(values) if is_plain else values)

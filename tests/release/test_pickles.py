@@ -5,6 +5,7 @@ import pickle
 from html import unescape
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from release.samples import STORED, X, batch, y
@@ -112,6 +113,9 @@ def test_what_the_later_release_pickled_keeps_its_columns_and_its_page():
     for name, estimator in stored["estimators"].items():
         assert list(estimator.set_output(transform="pandas").transform(X)) == stored["names"][name]
         assert clone(estimator).get_params().keys() == estimator.get_params().keys()
-    assert stored["estimators"]["boosting"].warnings_ == []
+    boosting = stored["estimators"]["boosting"]
+    assert boosting.warnings_ == []
+    for table in (boosting.front_, boosting.history_):
+        assert pd.DataFrame(table)["subset"].map(sum).tolist() == table["size"].tolist()
     assert any(",2)" in name for name in stored["names"]["pipeline"])
     assert stored["summary"] in unescape(stored["assessment"].to_html())

@@ -1,13 +1,13 @@
 """The record of a run's evaluations and episodes, kept small: there may be a million."""
 
 import math
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import sparse
 
 from featwalk._data.rules import Rules
@@ -48,22 +48,37 @@ def _n_bytes_as_bits(n_columns: int) -> int:
     return math.ceil(n_columns / 8)
 
 
-class SubsetColumns(dict[str, Any]):
-    """A dict of arrays, in which "subset" is 2-D, and which ``pandas.DataFrame`` takes even so.
+class Masks(NDArrayOperatorsMixin):
+    """A boolean matrix with a row for each subset, in a form that can be a column of a data frame.
 
-    pandas refuses a 2-D value, and has no hook by which an array or a dict could offer another
-    form. Changing the value, or hiding it from ``keys``, would break code that reads the dict. So
-    pandas alone, known by the calling module, is handed the subsets as a list of rows.
+    pandas refuses an array of two dimensions, and takes this as a list of rows. Otherwise it is
+    indexed, compared and summed as the matrix is, and ``numpy.asarray`` returns the matrix.
     """
 
-    def __getitem__(self, key: str) -> Any:
-        values = super().__getitem__(key)
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        if key != "subset" or not caller.startswith("pandas."):
-            return values
-        if sparse.issparse(values):  # Masks would be too large, so these rows are column indices.
-            return [values.indices[start:stop] for start, stop in pairwise(values.indptr)]
-        return list(values)
+    def __init__(self, matrix: Any) -> None:
+        self._matrix = matrix
+
+    def __len__(self) -> int:
+        return int(self._matrix.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        """The rows of a sparse matrix are given as column indices: masks would be too large."""
+        matrix = self._matrix
+        if sparse.issparse(matrix):
+            return (matrix.indices[start:stop] for start, stop in pairwise(matrix.indptr))
+        return iter(matrix)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._matrix[key]
+
+    def __getattr__(self, name: str) -> Any:
+        # pandas tells an array from a list by ndim and by special methods.
+        if name == "ndim" or name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._matrix, name)
+
+    def __repr__(self) -> str:
+        return repr(self._matrix)
 
 
 class Record(NamedTuple):
@@ -102,7 +117,7 @@ class History:
     @cached_property
     def as_arrays(self) -> Columns:
         """The selector's ``history_``. It is cached, so read it only once the run has ended."""
-        return SubsetColumns(subset=self._subsets(self.records), **self.table())
+        return {"subset": Masks(self._subsets(self.records)), **self.table()}
 
     def front(self, rules: Rules) -> Columns:
         """The selector's ``front_``: for each size, the best of its most thorough evaluations.
@@ -125,7 +140,7 @@ class History:
             best = best[scores > best_of_cheaper]
         subsets = self._subsets([self.records[index] for index in best])
         shown = {field: table[field][best] for field in ("size", "score", "effort", axis)}
-        return SubsetColumns(subset=subsets, **shown)
+        return {"subset": Masks(subsets), **shown}
 
     def best_subset(self, problem: Problem) -> Mask:
         """The subset with the lowest penalised loss. Ties go to the smaller one.

@@ -1,6 +1,6 @@
-"""Recognise and copy the user's estimators, without importing their libraries."""
+"""Recognise, copy and adapt the user's estimators, without importing their libraries."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -15,6 +15,9 @@ CATBOOST = "catboost"
 # The settings that name a booster's objective, with LightGBM's and CatBoost's aliases.
 OBJECTIVE_SETTINGS = ("objective_type", "app", "application", "loss", "objective", "loss_function")
 COX_OBJECTIVES = ("survival:cox", "cox")
+
+# Called as ``wrapper(method, *args, **kwargs)``, with the bound method that it stands in for.
+Wrapper = Callable[..., Any]
 
 
 def boosting_library(estimator: Any) -> str | None:
@@ -116,3 +119,28 @@ def _clone_catboost(model: Any) -> Any:
     fresh = type(model)()
     fresh.set_params(**model.get_params())
     return _make_clonable(fresh)
+
+
+def wrap_methods(estimator: Any, wrappers: dict[str, Wrapper]) -> Any:
+    """Put wrappers around these methods of our copy of the estimator, in place, and return it.
+
+    Its clones get them too, so they hold inside a search or an ensemble. A wrapping estimator would
+    do that as well, but would hide the user's model from a scorer that looks inside it.
+    """
+    for name, wrapper in wrappers.items():
+        if hasattr(estimator, name):
+            wrapped: Any = partial(wrapper, getattr(estimator, name))
+            wrapped.__self__ = estimator  # As a bound method has, for a wrapper around this one.
+            setattr(estimator, name, wrapped)
+    plain_clone = getattr(estimator, "__sklearn_clone__", partial(_rebuilt, estimator))
+    estimator.__sklearn_clone__ = partial(_clone_wrapped, plain_clone, wrappers)
+    return estimator
+
+
+def _clone_wrapped(plain_clone: Callable[[], Any], wrappers: dict[str, Wrapper]) -> Any:
+    return wrap_methods(plain_clone(), wrappers)
+
+
+def _rebuilt(estimator: Any) -> Any:
+    """A clone of an estimator that does not inherit from scikit-learn's base class."""
+    return type(estimator)(**clone(estimator.get_params(deep=False), safe=False))

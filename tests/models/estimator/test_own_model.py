@@ -163,6 +163,24 @@ def test_an_eval_set_is_cut_to_the_subset(make):
     assert select(make(early_stopping_rounds=3), *table(), eval_set=[table(seed=1)]) == TRUE
 
 
+@pytest.mark.parametrize(
+    "booster",
+    [
+        XGBRegressor(**SMALL, early_stopping_rounds=3),
+        CatBoostRegressor(**SMALL, use_best_model=True),
+    ],
+    ids=["xgboost", "catboost"],
+)
+def test_a_booster_stops_early_inside_a_parallel_search_and_a_scorer_sees_its_class(booster):
+    """Each of these raises an error if it is fitted without an eval set."""
+
+    def is_the_users_class(search, X, y):
+        return float(type(search.best_estimator_) is type(booster))
+
+    search = GridSearchCV(booster, {"max_depth": [2]}, cv=2, n_jobs=2, error_score="raise")
+    assert score(search, *table(), scoring=is_the_users_class) == 1
+
+
 def test_a_callback_stops_lightgbm():
     callbacks = [lightgbm.early_stopping(3, verbose=False)]
     assert select(lgbm(), *table(), eval_set=[table(seed=1)], callbacks=callbacks) == TRUE

@@ -19,11 +19,11 @@ from featwalk._utils.estimators import (
     CATBOOST,
     LIGHTGBM,
     XGBOOST,
+    Wrapper,
     boosting_library,
     is_ranker,
 )
 from featwalk.objectives._estimator.column_settings import LIGHTGBM_LISTS
-from featwalk.objectives._estimator.overrides import Wrapper
 
 # The first of each is the one to set.
 THREAD_PARAMETERS = {

@@ -1,10 +1,12 @@
 """The user's estimator as they set it up, ready to be fitted on any rows and columns."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from joblib import parallel_config
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.utils import _safe_indexing
@@ -17,16 +19,17 @@ from featwalk._data.targets.survival import Survival
 from featwalk._utils.arrays import Indices, Mask
 from featwalk._utils.checks import InputError
 from featwalk._utils.estimators import (
+    CATBOOST,
     boosting_library,
     estimators_in,
     is_ranker,
     takes_signed_times,
     unfitted_copy,
+    wrap_methods,
 )
 from featwalk.objectives._estimator import routing
 from featwalk.objectives._estimator.boosters import FinalFit, prediction_wrappers, set_defaults
 from featwalk.objectives._estimator.column_settings import BoundSettings, fit_keys_of
-from featwalk.objectives._estimator.overrides import override
 from featwalk.objectives._estimator.parts import Given, Part, parts_of
 
 
@@ -98,7 +101,10 @@ class Preparation:
             arguments[self.weights_key] = data.sample_weight[fold.train]
         if data.groups is not None and (groups_key := routing.groups_key(estimator)):
             arguments.setdefault(groups_key, data.groups[fold.train])
-        estimator.fit(X_train, y, **arguments)
+        # CatBoost's pickles drop wrapped methods, so a search around it must stay in this process.
+        has_catboost = CATBOOST in map(boosting_library, estimators_in(estimator))
+        with parallel_config("threading") if has_catboost else nullcontext():
+            estimator.fit(X_train, y, **arguments)
 
     def _route(self, part: Part, fold: Fold) -> None:
         if self.data.groups is not None:
@@ -132,7 +138,7 @@ class Preparation:
             is_ordered=bool(len(fold.test) and fold.train.max() < fold.test.min()),
             seed=self.seed,
         )
-        override(part.estimator, {"fit": final_fit, **prediction_wrappers(library)})
+        wrap_methods(part.estimator, {"fit": final_fit, **prediction_wrappers(library)})
         return eval_keys
 
     def _eval_sets_for(self, part: Part, given: EvalSets, columns: Indices) -> EvalSets:

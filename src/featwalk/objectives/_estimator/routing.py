@@ -24,7 +24,7 @@ from featwalk._data.dataset import Dataset
 from featwalk._data.fit_params import metadata_requests, requested_by
 from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError
-from featwalk.objectives._estimator.overrides import override
+from featwalk._utils.estimators import wrap_methods
 from featwalk.objectives._estimator.parts import Part
 
 WEIGHTS = "sample_weight"
@@ -97,8 +97,7 @@ def pass_weights_to_members(estimator: Any) -> None:
         except InputError:  # Only a calibrator gets here. It weights its own fit, and warns.
             continue
         if key != WEIGHTS or not has_fit_parameter(member, WEIGHTS):
-            override(member, {"fit": partial(_fit_with_weights, key)})
-            type(member).fit.__signature__ = _SIGNATURE_WITH_WEIGHTS
+            wrap_methods(member, {"fit": partial(_fit_with_weights, key)})
 
 
 def groups_key(estimator: Any) -> str | None:
@@ -179,6 +178,3 @@ def _fit_with_weights(
     if sample_weight is not None:
         arguments[key] = sample_weight
     return fit(X, y, **arguments)
-
-
-_SIGNATURE_WITH_WEIGHTS = inspect.signature(lambda self, X, y=None, sample_weight=None, **_: None)

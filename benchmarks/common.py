@@ -11,7 +11,6 @@ from pathlib import Path
 import pandas as pd
 
 HERE = Path(__file__).resolve().parent
-DOCS = HERE.parent / "docs"
 
 
 def flag_parser(description):
@@ -26,7 +25,7 @@ def flag_parser(description):
         "--results",
         type=Path,
         default=HERE / "results",
-        help="the folder that keeps finished measurements",
+        help="the folder for the manual's tables, with the raw runs in folders below it",
     )
     return parser
 
@@ -98,13 +97,8 @@ def store(file, measured):
     draft.replace(file)
 
 
-def format_row(*cells, header=False):
-    """A row of a Markdown table. A header is followed by its rule."""
-    row = f"| {' | '.join(map(str, cells))} |"
-    if header:
-        return row + "\n| --- |" + " ---: |" * (len(cells) - 1)
-    return row
-
-
 def print_row(*cells, header=False):
-    print(format_row(*cells, header=header), flush=True)
+    """Print a row of a Markdown table that is not stored. A header is followed by its rule."""
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    if header:
+        print("| --- |" + " ---: |" * (len(cells) - 1))

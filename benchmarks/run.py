@@ -1,4 +1,4 @@
-"""Print the tables of docs/benchmarks.md, but for the contest's. A stopped run resumes."""
+"""Measure the tables of docs/benchmarks.md, except the contest's. A stopped run resumes."""
 
 import warnings
 from importlib import import_module

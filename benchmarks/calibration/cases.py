@@ -1,7 +1,8 @@
 """The three cases of Pilarski's slides, and which methods get each right."""
 
 import numpy as np
-from common import print_row, remembered
+from common import remembered
+from publish import store_table
 
 from featwalk import RankSelector, SubsetSelector
 from featwalk.rankings._resolve import BY_NAME as RANKINGS
@@ -41,6 +42,8 @@ def n_right(flags, method, case):
 
 
 def report(flags):
-    print_row("method", *CASES, header=True)
-    for method in METHODS:
-        print_row(method, *(remembered(flags, n_right, method, case) for case in CASES))
+    rows = [
+        [method, *(remembered(flags, n_right, method, case) for case in CASES)]
+        for method in METHODS
+    ]
+    store_table(flags, "three-cases", ["method", *CASES], rows)

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from common import print_row, remembered
+from common import remembered
+from publish import store_table
 from scipy.stats import norm, spearmanr
 from sklearn.model_selection import TimeSeriesSplit
 
@@ -166,7 +167,9 @@ def _shares(runs):
 
 
 def report(flags):
-    heads = ["noise called a signal", "signal found", "covers", "interval for ranks only"]
-    print_row("target", "rows", "tied by", *heads, header=True)
-    for cell in product(TARGETS, SEEDS_BY_ROWS, TIES):
-        print_row(*cell, *_shares(remembered(flags, cell_runs, *cell)))
+    figures = ["false positives", "power", "coverage", "interval for ranks only"]
+    rows = [
+        [*cell, *_shares(remembered(flags, cell_runs, *cell))]
+        for cell in product(TARGETS, SEEDS_BY_ROWS, TIES)
+    ]
+    store_table(flags, "assess-grid", ["target", "rows", "dependence", *figures], rows)

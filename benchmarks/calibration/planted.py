@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from common import print_row, remembered
+from common import remembered
+from publish import store_table
 
 from featwalk import SubsetSelector
 
@@ -41,13 +42,15 @@ def finds_weak_columns(flags, seed):
 
 
 def report(flags):
-    def count(label, measure, *arguments):
-        print_row(label, sum(remembered(flags, measure, *arguments, s) for s in range(N_SEEDS)))
+    def n_right(measure, *arguments):
+        return sum(remembered(flags, measure, *arguments, seed) for seed in range(N_SEEDS))
 
-    print_row("case", f"right, of {N_SEEDS}", header=True)
-    count("pure noise, 100 rows by 1000 columns, is called no signal", calls_it_noise)
-    count("a noise column of 1000 categories among 40 is dropped", drops_categories)
-    count("all ten equal columns among 5000 are kept, with 500 rows", finds_weak_columns)
-    count("exactly an XOR pair among 40 columns, with a rescaled copy", finds_xor, 40, "rescaled")
-    for width in XOR_WIDTHS:
-        count(f"exactly an XOR pair among {width} columns, with a copy", finds_xor, width, "exact")
+    xor = "exactly an XOR pair among {} columns, with a {}".format
+    rows = [
+        ["pure noise, 100 rows by 1000 columns, is called no signal", n_right(calls_it_noise)],
+        ["a noise column of 1000 categories among 40 is dropped", n_right(drops_categories)],
+        ["all ten equal columns among 5000 are kept, with 500 rows", n_right(finds_weak_columns)],
+        [xor(40, "rescaled copy"), n_right(finds_xor, 40, "rescaled")],
+        *([xor(width, "copy"), n_right(finds_xor, width, "exact")] for width in XOR_WIDTHS),
+    ]
+    store_table(flags, "planted-answers", ["case", f"right, of {N_SEEDS}"], rows)

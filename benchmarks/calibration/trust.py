@@ -3,7 +3,8 @@
 import time
 
 import numpy as np
-from common import load_table, print_row, remembered
+from common import load_table, remembered
+from publish import store_table
 
 from featwalk import SubsetSelector, assess
 from featwalk._data.dataset import make_dataset
@@ -14,6 +15,7 @@ from featwalk.extend._protocols import ScoringConfig
 
 N_SEEDS, N_TABLES, N_FRESH = 20, 200, 4000
 METRICS = ["accuracy", "neg_brier_score", "roc_auc", "neg_mean_squared_error"]
+METRIC_NAMES = ["accuracy", "Brier score", "AUC", "mean squared error"]
 COSTED = ["spambase", "madelon", "ames_housing"]
 
 
@@ -56,7 +58,7 @@ def costs(flags, name):
         started = time.process_time()
         return run(), time.process_time() - started
 
-    # One selection's time varies with how long its agent goes on, so take a mean.
+    # One selection's time varies with its seed, so take a mean.
     fits = [SubsetSelector(random_state=seed) for seed in range(3)]
     one = np.mean([seconds(lambda each=each: each.fit(X, y))[1] for each in fits])
     _, bare = seconds(lambda: assess(fits[0], X, y, evidence=False, random_state=0))
@@ -64,23 +66,43 @@ def costs(flags, name):
     return [one, bare / one, (whole - bare) / one, int(np.sum(found.columns["flag"] != ""))]
 
 
-def report(flags):
-    print_row("table", "mean assessed accuracy", f"called no signal, of {N_SEEDS}", header=True)
-    for label, measure in (("pure noise", on_noise), ("planted signal", on_signal)):
+def report_verdicts(flags):
+    cases = {
+        "pure noise, 100 rows by 1000 columns": on_noise,
+        "a planted signal whose best accuracy is 0.75, 500 rows by 50": on_signal,
+    }
+    rows = []
+    for label, measure in cases.items():
         scores, verdicts = np.transpose([remembered(flags, measure, i) for i in range(N_SEEDS)])
-        print_row(label, f"{scores.mean():.3f}", int(verdicts.sum()))
-    print()
+        rows.append([label, f"{scores.mean():.3f}", int(verdicts.sum())])
+    header = ["data", "mean estimated accuracy", f"called no signal, of {N_SEEDS}"]
+    store_table(flags, "assess-verdicts", header, rows)
+
+
+def report_coverage(flags):
     runs = np.array([remembered(flags, interval_and_truth, seed) for seed in range(N_TABLES)])
-    print_row("metric", "tables", "covered", "width, over what the errors need", header=True)
-    groups = {name: runs[i :: len(METRICS)] for i, name in enumerate(METRICS)} | {"all": runs}
-    for name, (score, low, high, fresh) in ((name, each.T) for name, each in groups.items()):
+    groups = {name: runs[i :: len(METRICS)] for i, name in enumerate(METRIC_NAMES)} | {"all": runs}
+    rows = []
+    for name, group in groups.items():
+        score, low, high, fresh = group.T
         needed = 2 * 1.96 * np.sqrt(np.mean((score - fresh) ** 2))
         covered = np.mean((low <= fresh) & (fresh <= high))
-        print_row(name, len(score), f"{covered:.1%}", f"{np.mean(high - low) / needed:.2f}")
-    print()
-    print_row(
-        "table", "one selection, seconds", "assess", "evidence", "columns flagged", header=True
-    )
+        rows.append([name, len(score), f"{covered:.1%}", f"{np.mean(high - low) / needed:.2f}"])
+    header = ["metric", "data sets", "coverage", "relative width"]
+    store_table(flags, "assess-coverage", header, rows)
+
+
+def report_cost(flags):
+    rows = []
     for name in flags.tables or COSTED:
-        one, *shares, n_flagged = remembered(flags, costs, name)
-        print_row(name, f"{one:.1f}", *(f"{each:.1f} times" for each in shares), n_flagged)
+        *figures, n_flagged = remembered(flags, costs, name)
+        print(f"{n_flagged} columns of {name} are flagged.")
+        rows.append([name, *(f"{each:.1f}" for each in figures)])
+    header = ["data set", "one selection, seconds", "`assess` without evidence", "the evidence"]
+    store_table(flags, "assess-cost", header, rows, is_complete=not flags.tables)
+
+
+def report(flags):
+    report_verdicts(flags)
+    report_coverage(flags)
+    report_cost(flags)

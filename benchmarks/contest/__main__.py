@@ -2,7 +2,8 @@
 
 From benchmarks/, run ``python -m contest``. A stopped run resumes. Each ratio is the entry's over
 the baseline's, so one under 1 favours featwalk. AUC is a difference, so one above 0 does. The two
-halves are always reported apart.
+halves are always reported apart. An entry that has run on every table and split is stored for
+the manual.
 """
 
 import sys
@@ -15,7 +16,7 @@ from contest.comparison import Case, baselines, selection_of
 from contest.entries import ENTRIES, n_entry_splits, run_and_store, stored_run
 from contest.judges import Judge
 from contest.peers import STORED
-from contest.report import print_report
+from contest.report import print_report, store_summary
 from contest.tables import BUDGETS, FIT_SECONDS, FREE, HALVES, MAX_SPLITS
 
 
@@ -113,6 +114,23 @@ def report(flags, entry, half, cases):
         print_report(entry, Judge(name, flags.data, flags.results), ours, others)
 
 
+def store_if_complete(flags, entry, judge, budgets, name):
+    """Store the entry's summary over these budgets, if its tag has every run that this needs."""
+    by_half = {}
+    for half in ("held-out", "tuning"):
+        cases = [
+            Case(table=table, split=split, budget=budget)
+            for table in HALVES[half]
+            for split in range(n_entry_splits(entry, table))
+            for budget in budgets
+        ]
+        by_half[half] = stored_selections(flags, flags.tag, entry, cases)
+        if len(by_half[half]) < len(cases):
+            return
+    with_baselines = {half: (ours, baselines(flags, judge, ours)) for half, ours in by_half.items()}
+    store_summary(flags, name, Judge(judge, flags.data, flags.results), with_baselines)
+
+
 def main():
     flags = parse_flags()
     plan = {
@@ -127,6 +145,11 @@ def main():
             run_missing(flags, entry, cases)
             run_missing(flags, entry, cases, flags.without)
         report(flags, entry, half, cases)
+    for entry in flags.entry:
+        judges = ENTRIES[entry].judges
+        for judge in judges:
+            store_if_complete(flags, entry, judge, [FREE], f"contest-{entry}-{judge}")
+        store_if_complete(flags, entry, judges[0], BUDGETS, f"contest-{entry}-budgets")
 
 
 if __name__ == "__main__":

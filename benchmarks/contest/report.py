@@ -1,7 +1,8 @@
-"""Print an entry's results on one half of the tables, as Markdown."""
+"""Print an entry's results on each half of the tables, and store their summary for the manual."""
 
 import numpy as np
 from common import print_row
+from publish import store_table
 from scipy.stats import gmean
 
 from contest.comparison import ALL_COLUMNS, auc_gain, compare
@@ -24,6 +25,19 @@ def print_report(entry, judge, ours, baselines):
         print(f"\n### {entry} at these budgets together, judged by {judge.name}")
         _print_ratios(judge, budgeted, baselines)
     _print_targets(entry, judge, free, budgeted, baselines)
+
+
+def store_summary(flags, name, judge, by_half):
+    """Store the ratios against each baseline. ``by_half`` holds pairs ``(ours, baselines)``."""
+    rows = []
+    for half, (ours, baselines) in by_half.items():
+        for baseline, theirs in baselines.items():
+            if ratios := compare(judge, ours, theirs):
+                quality = f"{ratios.loss:.3f}", _cell(ratios.auc_gain, "+.3f")
+                cost = f"{ratios.columns:.2f}", _cell(ratios.cpu, ".2f")
+                rows.append([half, baseline, ratios.n_tables, *quality, *cost])
+    figures = ["loss ratio", "AUC difference", "column ratio", "CPU time ratio"]
+    store_table(flags, name, ["half", "against", "data sets", *figures], rows)
 
 
 def _print_tables(judge, ours, baselines):

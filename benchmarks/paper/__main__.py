@@ -1,4 +1,4 @@
-"""Run the study of Liu et al. 2021, then write its tables and figures into docs/paper-study.md.
+"""Run the study of Liu et al. 2021, then store the tables and draw the figures of its page.
 
 A stopped study resumes where it was. Its runs take hours, so they outlive changes to the code:
 delete results/paper, or the runs that a change touches, to measure them again.
@@ -31,5 +31,5 @@ if __name__ == "__main__":
             waiting = [run for run in stage if not result_file(flags, run).exists()]
             for place, run in enumerate(pool.imap_unordered(partial(measure, flags), waiting), 1):
                 print(f"{place}/{len(waiting)}", *run, file=sys.stderr)
-    tables.write(flags, flags.docs / "paper-study.md")
+    tables.store(flags)
     figures.write(flags, flags.docs / "figures")

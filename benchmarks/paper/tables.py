@@ -1,10 +1,9 @@
-"""Fill each ``<!-- name -->`` ... ``<!-- end -->`` block of the study's page with its table."""
+"""The tables of docs/paper-study.md. Each function returns a header and its rows."""
 
-import re
 from functools import partial
 
 import numpy as np
-from common import format_row
+from publish import store_table
 
 from paper import plan, published
 from paper.claims import CLAIMS, Interval, gains, verdict
@@ -24,16 +23,15 @@ METHODS = {
     "ES-MCRFS, 3000 steps": "ES-MCRFS",
 }
 PROTOCOLS = ["reward_accuracy", "test_accuracy"]
-ENDS = ["from", "to"]  # Of an interval.
+CI = "95% CI"
+GAINS = ["gain, best seen", CI, "gain, test set", CI]
 
 
-def table(header, rows):
-    return "\n".join([format_row(*header, header=True), *(format_row(*row) for row in rows)])
-
-
-def cells(interval):
-    """A gain and the two ends of its interval, or for None as many empty cells."""
-    return ["", "", ""] if interval is None else [f"{each:+z.1f}" for each in interval]
+def cells(interval, form="+z.1f"):
+    """A figure and its confidence interval, or for None two empty cells."""
+    if interval is None:
+        return ["", ""]
+    return [f"{interval.mean:{form}}", f"{interval.low:{form}} to {interval.high:{form}}"]
 
 
 def verdicts(flags):
@@ -45,15 +43,8 @@ def verdicts(flags):
         on_unseen = "" if claim.is_about_speed else verdict(unseen)[0]
         gain = cells(best_seen[reading])
         rows.append([claim.text, f"**{word}**", papers, *gain, reading, on_unseen])
-    heads = [
-        "verdict",
-        "the paper's gain",
-        "gain here",
-        *ENDS,
-        "under the reading",
-        "on unseen rows",
-    ]
-    return table(["claim", *heads], rows)
+    heads = ["the paper's gain", "gain here", CI, "under the reading", "verdict on the test set"]
+    return ["claim", "verdict", *heads], rows
 
 
 def readings(flags):
@@ -64,7 +55,7 @@ def readings(flags):
             on_unseen = cells(None if claim.is_about_speed else unseen[reading])
             name = "" if place else claim.text
             rows.append([name, reading, *cells(best_seen[reading]), *on_unseen])
-    return table(["claim", "reading", "best seen", *ENDS, "unseen rows", *ENDS], rows)
+    return ["claim", "reading", *GAINS], rows
 
 
 def cost(flags):
@@ -75,9 +66,9 @@ def cost(flags):
         word = "held" if log_ratio.high < 0 else "cannot tell"
         if log_ratio.low > 0:
             word = "did not hold"
-        ratios = [f"{each:.2f}" for each in np.exp(log_ratio)]
+        ratios = cells(Interval(*np.exp(log_ratio)), ".2f")
         rows.append([f"One agent needs less {text} (Table IV)", f"**{word}**", *ratios])
-    return table(["claim", "verdict", "MCRFS over MARFS", *ENDS], rows)
+    return ["claim", "verdict", "MCRFS over MARFS", CI], rows
 
 
 def overall(flags):
@@ -96,11 +87,11 @@ def overall(flags):
                 f"{of(method, 'n_evals').mean():.0f}" if method in plan.SEARCHES else "",
             ]
         )
-    heads = ["the paper", "best seen", "unseen", "unseen macro F1", "unseen, over all columns"]
-    return table(["accuracy", *heads, *ENDS, "columns kept", "evaluations"], rows)
+    heads = ["the paper", "best seen", "test set", "test macro F1", "gain over all columns"]
+    return ["method", *heads, CI, "columns kept", "evaluations"], rows
 
 
-def by_table(flags):
+def by_data_set(flags):
     rows = [
         [
             method,
@@ -109,7 +100,7 @@ def by_table(flags):
         ]
         for method in METHODS
     ]
-    return table(["accuracy on unseen rows", *plan.TABLES, "insurance, AUC"], rows)
+    return ["test accuracy", *plan.TABLES, "insurance, AUC"], rows
 
 
 def widths(flags):
@@ -121,7 +112,7 @@ def widths(flags):
         seconds = [f"{run['agent_seconds']:.1f}" for run in runs]
         rows.append([width, *seconds, *(f"{run['added_mb']:.0f}" for run in runs)])
     heads = ["MCRFS, seconds", "MARFS, seconds", "MCRFS, added MB", "MARFS, added MB"]
-    return table(["columns", *heads], rows)
+    return ["columns", *heads], rows
 
 
 def repairs(flags):
@@ -138,25 +129,14 @@ def repairs(flags):
                 f"{plan.N_STEPS / of(method, 'n_walks').mean():.1f}",
             ]
         )
-    heads = ["best seen", *ENDS, "unseen rows", *ENDS]
-    return table(["variant", *heads, "columns kept", "steps a walk"], rows)
+    return ["variant", *GAINS, "columns kept", "steps per episode"], rows
 
 
 def hours(flags):
     seconds = [result(flags, run)["whole_seconds"] for stage in plan.stages() for run in stage]
-    return f"The study's {len(seconds):,} runs took {sum(seconds) / 3600:.1f} CPU hours."
+    return ["runs in the study", "CPU hours"], [[f"{len(seconds):,}", f"{sum(seconds) / 3600:.1f}"]]
 
 
-BLOCKS = [verdicts, cost, readings, overall, by_table, widths, repairs, hours]
-
-
-def write(flags, page):
-    by_name = {block.__name__: block for block in BLOCKS}
-
-    def filled(match):
-        return f"<!-- {match[1]} -->\n\n{by_name[match[1]](flags)}\n\n<!-- end -->"
-
-    text = page.read_text("utf-8")
-    page.write_text(
-        re.sub(r"<!-- (\w+) -->.*?<!-- end -->", filled, text, flags=re.DOTALL), "utf-8"
-    )
+def store(flags):
+    for table in (verdicts, cost, readings, overall, by_data_set, widths, repairs, hours):
+        store_table(flags, f"paper-{table.__name__.replace('_', '-')}", *table(flags))

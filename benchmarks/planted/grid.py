@@ -1,6 +1,7 @@
-"""Run each objective on each cell, with no setting but the seed, and print two tables.
+"""Run each objective on each cell, with no setting but the seed.
 
-The first is of selections on a planted signal. The second is of verdicts on pure noise.
+It prints a table of selections on a planted signal, and one of verdicts on pure noise. A run of the
+whole grid on the held-out seeds also stores their summary, for the manual.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from itertools import product
 
 import numpy as np
 from common import Stopwatch, code_digest, print_row, store
+from publish import store_table
 
 from featwalk import SubsetSelector, assess
 from planted.models import fresh_scores
@@ -95,17 +97,24 @@ def _count(n, total, is_met):
     return f"{n} of {total}" if is_met else f"**{n} of {total}**"
 
 
-def _signal_figures(runs):
+def _against_all_columns(runs):
+    """Over the usable runs: how many passed, and the median and worst of their shortfalls."""
     usable = [run for run in runs if run["all"]["loss"] < USABLE_LOSS * run["constant"]["loss"]]
     ratios = np.array([run["selection"]["loss"] / run["all"]["loss"] for run in usable])
     drops = np.array([(run["all"]["auc"] or 0) - (run["selection"]["auc"] or 0) for run in usable])
     n_passed = np.sum((ratios <= MAX_LOSS_RATIO) & (drops <= MAX_AUC_DROP))
     return [
-        len(runs),
         _count(n_passed, len(usable), n_passed >= MIN_PASSED * len(usable)),
         f"{np.median(ratios):.3f}" if usable else "",
         f"{ratios.max():.3f}" if usable else "",
         f"{drops.max():.3f}" if any(run["all"]["auc"] for run in usable) else "",
+    ]
+
+
+def _signal_figures(runs):
+    return [
+        len(runs),
+        *_against_all_columns(runs),
         f"{np.mean([np.isin(run['true'], run['kept']).mean() for run in runs]):.0%}",
         f"{np.mean([len(set(run['kept']) - set(run['true'])) for run in runs]):.1f}",
     ]
@@ -145,7 +154,29 @@ def print_tables(flags, runs):
         print()
 
 
+def store_summary(flags, runs):
+    """The manual's table, with a row for each cell and the objectives side by side."""
+
+    def figures(cells):
+        def pooled(grid, objectives):
+            return [run for key in product([grid], cells, objectives) for run in runs.get(key, [])]
+
+        passed = [_against_all_columns(pooled("signal", [each]))[0] for each in OBJECTIVES]
+        worst = _against_all_columns(pooled("signal", OBJECTIVES))[2:]
+        return [*passed, *worst, *_noise_figures(pooled("noise", OBJECTIVES))]
+
+    rows = [[cell.label, f"{cell.n_rows:,}", *figures([name])] for name, cell in CELLS.items()]
+    rows.append(["all", "", *figures(CELLS)])
+    objectives = [f'`"{each}"`' for each in OBJECTIVES]
+    worst = ["worst loss ratio", "worst AUC drop"]
+    header = ["target", "rows", *objectives, *worst, "noise called a signal"]
+    store_table(flags, "planted-defaults", header, rows)
+
+
 def report(flags):
     """Flags that the caller's parser lacks take their defaults."""
     flags = add_flags(argparse.ArgumentParser()).parse_args([], namespace=flags)
-    print_tables(flags, measure(flags))
+    runs = measure(flags)
+    print_tables(flags, runs)
+    if flags.seeds == "held-out" and runs.keys() == set(product(GRIDS, CELLS, OBJECTIVES)):
+        store_summary(flags, runs)

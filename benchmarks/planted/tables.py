@@ -19,6 +19,13 @@ AUTOCORRELATION = 0.9  # Of the true columns, from one row to the next.
 N_WALKS = 5  # Noise columns that are random walks.
 WALK_VARIANCE = 4  # What a walk gains over the length of the table.
 LABELS = ["patient", "date"]  # These name a row's group or time, and are no real columns.
+NOISE_LABELS = {"normal": "numbers", "Student": "Student's noise", "log-normal": "log-normal noise"}
+STRUCTURE_LABELS = {
+    "time": "numbers in time order",
+    "dated": "classes with a date",
+    "groups": "classes with a patient's id",
+    "categories": f"categories of {N_LEVELS} levels",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,19 @@ class Cell:
     n_classes: int = 2
     structure: str = ""  # "time", "dated", "groups" or "categories".
     thinning: int = 1  # A costly cell gets one run for so many of a cheap cell's.
+
+    @property
+    def label(self):
+        """What the manual calls this kind of target."""
+        if self.structure:
+            return STRUCTURE_LABELS[self.structure]
+        if self.target == "classes":
+            return f"{self.n_classes} classes"
+        if self.target == "binary":
+            return (
+                "half positive" if self.positives == 0.5 else f"{100 * self.positives:g}% positive"
+            )
+        return NOISE_LABELS[self.target]
 
 
 CELLS = {

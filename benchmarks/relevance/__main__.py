@@ -1,11 +1,12 @@
-"""Print the tables of docs/relevance.md. From benchmarks/: ``python -m relevance``. It resumes."""
+"""Measure the tables of docs/relevance.md. From benchmarks/, run ``python -m relevance``."""
 
 import subprocess
 import sys
 import warnings
 
 import numpy as np
-from common import compile_kernels, flag_parser, print_row, remembered
+from common import compile_kernels, flag_parser, remembered
+from publish import store_table
 from scipy.stats import false_discovery_control, gmean, pearsonr
 
 from featwalk import RelevanceSelector
@@ -84,34 +85,42 @@ def in_reference_jobs(runs):
     return gmean([run["seconds"] / run["reference_seconds"] for run in runs])
 
 
-def print_false_shares(flags):
-    levels = [f"at {level}" for level in LEVELS]
-    print_row("false share", *levels, "standard error", f"power at {USUAL_LEVEL}", header=True)
+def report_false_discoveries(flags):
     by_name = {design: runs_of(flags, "featwalk", design) for design in DESIGNS}
     for case in AWKWARD_CASES:
         runs = [remembered(flags, awkward_run, case, seed) for seed in range(2 * N_SEEDS)]
         by_name[case.replace("_", " ")] = runs
-    for name, runs in by_name.items():
-        print_row(
-            name, *false_share_cells(runs), f"{power(runs, USUAL_LEVEL):.2f}".replace("nan", "")
-        )
+    rows = [
+        [name, *false_share_cells(runs), f"{power(runs, USUAL_LEVEL):.2f}".replace("nan", "")]
+        for name, runs in by_name.items()
+    ]
+    levels = labelled("FDR", [f"at {level}" for level in LEVELS])
+    header = ["design", *levels, "standard error", f"power at {USUAL_LEVEL}"]
+    store_table(flags, "relevance-fdr", header, rows)
 
 
-def print_peers(flags):
+def labelled(label, headings):
+    """The headings of a group of columns, with the group's label on the first."""
+    return [f"{label} {headings[0]}", *headings[1:]]
+
+
+def report_peers(flags):
     """On the seeds that IPSS has, so that all see the same tables. Boruta has the first alone."""
     n_seeds = PEERS["IPSS"][2]
     methods = [*QUICK, *PEERS]
-    print_row("power", "level", *methods, *(f"{each}: false" for each in methods[1:]), header=True)
+    rows = []
     for design in [each for each in DESIGNS if each != "noise"]:
         runs = [runs_of(flags, method, design, n_seeds) for method in methods]
         for level in LEVELS:
             powers = [f"{power(each, level):.2f}" for each in runs]
             shares = [f"{false_shares(each, level).mean():.2f}" for each in runs[1:]]
-            print_row(design, level, *powers, *shares)
+            rows.append([design, level, *powers, *shares])
+    header = ["design", "level", *labelled("power:", methods), *labelled("FDR:", methods[1:])]
+    store_table(flags, "relevance-peers", header, rows)
 
 
-def print_speed(flags):
-    print_row("CPU time over featwalk's", *PEERS, header=True)
+def report_time(flags):
+    rows = []
     for half, designs in (("tuning", TUNING), ("held out", HELD_OUT)):
         ratios = [
             [
@@ -124,21 +133,21 @@ def print_speed(flags):
         for design, row in zip(
             [*designs, f"{half}: geometric mean"], [*ratios, gmean(ratios)], strict=True
         ):
-            print_row(design, *(f"{ratio:.0f}" for ratio in row))
+            rows.append([design, *(f"{ratio:.0f}" for ratio in row)])
+    store_table(flags, "relevance-time", ["CPU time over featwalk's", *PEERS], rows)
 
 
-def print_memory(flags):
-    print_row("200 rows, 20,000 columns", "peak MB", header=True)
-    for selector in ("RelevanceSelector", "SubsetSelector"):
-        print_row(selector, remembered(flags, peak_megabytes, selector))
+def report_memory(flags):
+    selectors = "RelevanceSelector", "SubsetSelector"
+    rows = [[selector, remembered(flags, peak_megabytes, selector)] for selector in selectors]
+    store_table(flags, "relevance-memory", ["200 rows, 20,000 columns", "peak MB"], rows)
 
 
 def main():
     flags = flag_parser(__doc__).parse_args()
     compile_kernels()
-    for print_table in (print_false_shares, print_peers, print_speed, print_memory):
-        print_table(flags)
-        print()
+    for report in (report_false_discoveries, report_peers, report_time, report_memory):
+        report(flags)
 
 
 if __name__ == "__main__":

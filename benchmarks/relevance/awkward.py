@@ -58,7 +58,7 @@ def rare_words_and_a_rare_class(rng):
     return {"X": X, "y": effect > np.quantile(effect, 0.95)}, None
 
 
-def many_levels_and_gaps(rng):
+def many_levels_and_missing_values(rng):
     """The first column is a category of 30 levels, and the second acts only by being missing."""
     X = pd.DataFrame(rng.normal(size=(N_ROWS, N_COLUMNS))).add_prefix("x")
     X = X.mask(rng.random(X.shape) < 0.3)
@@ -96,7 +96,7 @@ CASES = [
     batches,
     uneven_weights,
     rare_words_and_a_rare_class,
-    many_levels_and_gaps,
+    many_levels_and_missing_values,
     heavy_tails,
     several_labels,
     censored_times,

@@ -13,7 +13,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from common import HERE, as_numbers, load_table, print_row, remembered, table_path
+from common import HERE, as_numbers, load_table, remembered, table_path
+from publish import store_table
 from scipy import sparse
 
 from featwalk import RankSelector, SubsetSelector
@@ -109,24 +110,39 @@ def on_sparse(flags, name, method):
     is_same = bool((selector.fit(X, y).support_ == expected).all())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return is_same, peak / 2**20, 8 * np.prod(X.shape) / 2**20
+    return is_same, peak / 2**20
 
 
-def report(flags):
-    print_row("method", "table", "seconds", "peer", "its seconds", "times as fast", header=True)
+def report_speed(flags):
+    rows = []
     for label, measure in (("ReliefF", relieff), ("mRMR", mrmr), ("CFS, best-first", cfs)):
         for name in flags.tables or TABLES:
             ours, peers = remembered(flags, measure, name)
-            for peer, theirs in peers.items():
-                print_row(label, name, f"{ours:.3f}", peer, f"{theirs:.2f}", f"{theirs / ours:.1f}")
+            rows += [
+                [label, name, f"{ours:.3f}", peer, f"{theirs:.2f}", f"{theirs / ours:.1f}"]
+                for peer, theirs in peers.items()
+            ]
+    header = ["method", "data set", "seconds", "peer", "its seconds", "speed-up"]
+    store_table(flags, "classical", header, rows, is_complete=not flags.tables)
+
+
+def report_wide(flags):
     size, n_evals, seconds, peak = remembered(flags, wide_cfs, "prostate_ge")
-    print(
-        f"\nOn prostate_ge, CFS with best-first scores {n_evals:,} subsets in {seconds} seconds "
-        f"and keeps {size} columns. The whole process peaks at {peak / 1024:.0f} MB.\n"
-    )
-    methods = ["pearson", "mutual-info", "info-gain", "relieff", "mrmr", "lasso", "cfs"]
-    runs = [remembered(flags, on_sparse, "basehock", method) for method in methods]
-    are_same, peaks, dense = zip(*runs, strict=True)
-    print(f"Sparse basehock gives the result of dense ({dense[0]:.0f} MB): {all(are_same)}.\n")
-    print_row("", *methods, header=True)
-    print_row("peak MB", *(f"{peak:.0f}" for peak in peaks))
+    header = ["data set", "subsets scored", "seconds", "columns kept", "peak MB"]
+    row = ["prostate_ge", f"{n_evals:,}", seconds, size, f"{peak / 1024:.0f}"]
+    store_table(flags, "classical-wide", header, [row])
+
+
+def report_sparse(flags):
+    rows = []
+    for method in ["pearson", "mutual-info", "info-gain", "relieff", "mrmr", "lasso", "cfs"]:
+        is_same, peak = remembered(flags, on_sparse, "basehock", method)
+        rows.append([method, f"{peak:.0f}", "yes" if is_same else "no"])
+    header = ["method", "peak MB", "same columns as on dense input"]
+    store_table(flags, "classical-sparse", header, rows)
+
+
+def report(flags):
+    report_speed(flags)
+    report_wide(flags)
+    report_sparse(flags)

@@ -12,9 +12,10 @@ from collections import defaultdict, deque
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from common import Stopwatch, load_table, print_row, remembered
+from common import Stopwatch, load_table, remembered
 from distributed import Client, SubprocessCluster
 from joblib import parallel_config
+from publish import store_table
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from featwalk import SubsetSelector, assess
@@ -166,8 +167,10 @@ def speed_ups(flags, work, name):
 
 
 def report(flags):
-    heads = [f"{N_REAL_WORKERS} workers, real", *(f"{n}, model" for n in MODEL_WORKERS)]
-    print_row("work", "table", "seconds alone", *heads, header=True)
+    rows = []
     for work, name in [("assess", name) for name in flags.tables or []] or CASES:
         alone, *gains = remembered(flags, speed_ups, work, name)
-        print_row(work, name, f"{alone:.0f}", *(f"{each:.1f}" for each in gains))
+        rows.append([work, name, f"{alone:.0f}", *(f"{each:.1f}" for each in gains)])
+    workers = [f"{N_REAL_WORKERS} workers, real", *(f"{n}, simulated" for n in MODEL_WORKERS)]
+    header = ["work", "data set", "seconds on one core", *workers]
+    store_table(flags, "cluster", header, rows, is_complete=not flags.tables)

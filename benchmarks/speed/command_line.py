@@ -7,7 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import print_row, remembered, table_path
+from common import remembered, table_path
+from publish import store_table
 
 TABLES = ["ames_housing", "communities_crime", "basehock", "prostate_ge"]
 SELECT = ["-m", "featwalk", "select"]
@@ -28,7 +29,7 @@ def select(flags, name):
 
 
 def report(flags):
-    print_row("command", "columns kept", "of", "seconds", header=True)
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         tiny = Path(folder) / "tiny.csv"
         tiny.write_text("x,y\n" + "0,a\n1,b\n" * 10)
@@ -44,7 +45,10 @@ def report(flags):
             "only importing scikit-learn, for scale": ["-c", "import sklearn.feature_selection"],
         }
         for label, arguments in short_runs.items():
-            print_row(label, "", "", f"{min(timed(*arguments)[0] for _ in range(5)):.1f}")
+            rows.append([label, "", "", f"{min(timed(*arguments)[0] for _ in range(5)):.1f}"])
     for name in flags.tables or TABLES:
         *counts, seconds = remembered(flags, select, name)
-        print_row(f"`select {name}.csv.gz --target target --no-assess`", *counts, f"{seconds:.0f}")
+        command = f"`select {name}.csv.gz --target target --no-assess`"
+        rows.append([command, *counts, f"{seconds:.0f}"])
+    header = ["command", "columns kept", "of", "seconds"]
+    store_table(flags, "commands", header, rows, is_complete=not flags.tables)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import Stopwatch, print_row, remembered
+from common import Stopwatch, remembered
 from lightgbm import LGBMClassifier
+from publish import store_table
 from scipy.special import softmax
 
 from featwalk import SubsetSelector, score_subsets
@@ -76,12 +77,15 @@ def report(flags):
     fits, n_wrong = remembered(flags, tall)
     pairs = [remembered(flags, first_select, repeat) for repeat in range(N_INSTALLS)]
     first, later = np.mean(pairs, axis=0)
-    print_row("case", "measured", header=True)
-    print_row("a selection on 100,000 x 100, in LightGBM fits", f"{fits:.2f}")
-    print_row("the columns that it missed or added, of ten planted", n_wrong)
-    print_row(
-        "6000 x 10 with 300 classes, over 3 classes", f"{remembered(flags, many_classes):.1f}"
-    )
-    print_row("the first `select` after installing, over a later one", f"{first / later:.1f}")
-    print_row("a signal in the top 0.1%, average precision", f"{remembered(flags, tail):.2f}")
-    print(f"\nThe first `select` took {first:.1f} seconds, and the next {later:.1f}.")
+    class_ratio = remembered(flags, many_classes)
+    precision = remembered(flags, tail)
+    rows = [
+        ["a selection on 100,000 x 100, in LightGBM fits", f"{fits:.2f}"],
+        ["columns that it missed or added, with ten planted", n_wrong],
+        ["time with 300 classes over time with 3, on 6000 x 10", f"{class_ratio:.1f}"],
+        ["the first `select` after installing, seconds", f"{first:.0f}"],
+        ["a later `select`, seconds", f"{later:.0f}"],
+        ["the first over a later one", f"{first / later:.1f}"],
+        ["average precision for a signal in the top 0.1% of a column", f"{precision:.2f}"],
+    ]
+    store_table(flags, "corners", ["case", "measured"], rows)

@@ -4,9 +4,10 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
-from common import Stopwatch, as_numbers, load_table, print_row, remembered
+from common import Stopwatch, as_numbers, load_table, remembered
 from contest.forest_track.peers import filled
 from contest.tables import REGRESSIONS
+from publish import store_table
 from scipy.stats import gmean
 
 from featwalk import score_subsets
@@ -69,15 +70,16 @@ def race(flags, name, *packages):
 
 
 def report(flags):
-    rivals = [f"times as fast as {package}" for package in PRESENT]
-    print_row("table", "seconds", *rivals, "accuracy or R²", "scikit-learn's", header=True)
-    rows = []
+    rows, figures = [], []
     for name in flags.tables or [*TABLES, *BINARY_TABLES]:
         (ours, *theirs), scores = np.transpose(remembered(flags, race, name, *PRESENT))
-        rows.append((theirs / ours, scores[:2]))
-        print_row(name, f"{ours:.2f}", *_cells(*rows[-1]))
-    ratios, scores = zip(*rows, strict=True)
-    print_row("mean (geometric for speed)", "", *_cells(gmean(ratios), np.mean(scores, axis=0)))
+        figures.append((theirs / ours, scores[:2]))
+        rows.append([name, f"{ours:.2f}", *_cells(*figures[-1])])
+    ratios, scores = zip(*figures, strict=True)
+    rows.append(["mean (geometric for speed)", "", *_cells(gmean(ratios), np.mean(scores, axis=0))])
+    rivals = [f"speed-up over {name}" for name in ["scikit-learn", *PRESENT[1:]]]
+    header = ["data set", "seconds", *rivals, "accuracy or R²", "scikit-learn's"]
+    store_table(flags, "forest-speed", header, rows, is_complete=not flags.tables)
 
 
 def _cells(ratios, scores):

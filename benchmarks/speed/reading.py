@@ -11,12 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import print_row, table_path
+from common import table_path
+from publish import store_table
 
 N_ROWS = 300_000
 N_COLUMNS = 50
 N_DECIMALS = 4
-GAP_SHARE = 0.01
+MISSING_SHARE = 0.01
 N_REPEATS = 3
 WIDE_TABLE = "basehock"
 
@@ -53,7 +54,7 @@ def measure(reader, path, options):
 
 
 def compare(label, path, **options):
-    """Each reader's quickest run. They run by turns, since the machine's speed drifts."""
+    """A row of each reader's quickest run. They run by turns, since the machine's speed drifts."""
     ours = []
     theirs = []
     for _ in range(N_REPEATS):
@@ -62,26 +63,25 @@ def compare(label, path, **options):
     seconds, memory = min(ours)
     pandas_seconds, pandas_memory = min(theirs)
     ratio = seconds / pandas_seconds
-    print_row(label, f"{ratio:.1f}", f"{memory:.1f}", f"{pandas_memory:.1f}")
-    return seconds
+    return [label, f"{seconds:.2f}", f"{ratio:.1f}", f"{memory:.1f}", f"{pandas_memory:.1f}"]
 
 
 def report(flags):
     rng = np.random.default_rng(0)
     names = [*(f"x{number}" for number in range(1, N_COLUMNS)), "target"]
     table = pd.DataFrame(rng.normal(size=(N_ROWS, N_COLUMNS)).round(N_DECIMALS), columns=names)
-    with_gaps = table.mask(rng.random(table.shape) < GAP_SHARE)
+    with_missing = table.mask(rng.random(table.shape) < MISSING_SHARE)
     size = f"{N_ROWS:,} x {N_COLUMNS}"
-    print_row("file", "time over pandas'", "memory over the table's", "pandas' memory", header=True)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
         table[: N_ROWS // 10].to_csv(path, index=False)
-        short_seconds = compare(f"{N_ROWS // 10:,} x {N_COLUMNS}", path)
+        rows = [compare(f"{N_ROWS // 10:,} x {N_COLUMNS}", path)]
         table.to_csv(path, index=False)
-        long_seconds = compare(size, path)
-        with_gaps.to_csv(path, index=False, na_rep="NA")
-        compare(f"{size}, 1% `NA`", path)
+        rows.append(compare(size, path))
+        with_missing.to_csv(path, index=False, na_rep="NA")
+        rows.append(compare(f"{size}, 1% `NA`", path))
         table.to_csv(path, index=False, sep=";", decimal=",")
-        compare(f"{size}, decimal commas", path, sep=";", decimal=",")
-    compare(f"{WIDE_TABLE}, gzipped", table_path(flags.data, WIDE_TABLE))
-    print(f"\nTen times the rows take {long_seconds / short_seconds:.1f} times as long.")
+        rows.append(compare(f"{size}, decimal commas", path, sep=";", decimal=","))
+    rows.append(compare(f"{WIDE_TABLE}, gzipped", table_path(flags.data, WIDE_TABLE)))
+    header = ["file", "seconds", "time over pandas'", "peak memory", "pandas' peak memory"]
+    store_table(flags, "reading", header, rows)

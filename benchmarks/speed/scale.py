@@ -9,7 +9,8 @@ from unittest.mock import patch
 
 import numpy as np
 from calibration.kills import SEARCHES, resumes_exactly
-from common import load_table, print_row, remembered
+from common import load_table, remembered
+from publish import store_table
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
@@ -103,21 +104,36 @@ def kill(flags, seed):
     return [int(each) for each in resumes_exactly(SEARCHES[seed % len(SEARCHES)], seed)]
 
 
-def report(flags):
+def report_large(flags):
     theirs = remembered(flags, their_forest)
-    names = "seconds", "share of scikit-learn's fit", "input MB", "peak MB", "planted kept", "false"
-    print_row("table", *names, header=True)
-    for shape in SHAPES:
-        seconds, size, peak, *counts = remembered(flags, large, *shape)
-        name = f"{shape[0]:,} x {shape[1]:,}{', sparse' * shape[2]}"
-        print_row(
-            name, f"{seconds:.1f}", f"{seconds / theirs:.2%}", f"{size:.0f}", f"{peak:.0f}", *counts
-        )
-    print(f"\nscikit-learn's 100 trees on the million rows: {theirs:.0f} s, scaled up from two.")
-    for name in ("spambase", "forest_cover"):
-        print(f"The journal on {name}: {remembered(flags, journal_share, name):.1%} of the run.")
-    n_left, n_whole, is_exact = np.transpose([remembered(flags, kill, i) for i in range(N_KILLS)])
-    n_midway = sum(n_left < n_whole)
-    print(f"{is_exact.sum()} of {N_KILLS} kills resumed exactly; {n_midway} fell mid-run.")
+    rows = []
+    for n_rows, n_columns, is_sparse in SHAPES:
+        seconds, size, peak, *counts = remembered(flags, large, n_rows, n_columns, is_sparse)
+        name = f"{n_rows:,} x {n_columns:,}{', sparse' * is_sparse}"
+        costs = f"{seconds:.1f}", f"{seconds / theirs:.2%}", f"{size:.0f}", f"{peak:.0f}"
+        rows.append([name, *costs, *counts])
+    costs = "seconds", "share of scikit-learn's fit", "input MB", "peak MB"
+    header = ["rows x columns", *costs, "planted columns kept", "others kept"]
+    store_table(flags, "scale", header, rows)
+
+
+def report_long_runs(flags):
+    theirs = remembered(flags, their_forest)
     one, two = remembered(flags, threads)
-    print(f"forest_cover: {one:.1f} s in one thread, {two:.1f} s in two: {one / two:.2f} times.")
+    rows = [
+        ["scikit-learn's 100 trees on the million rows, seconds", f"{theirs:.0f}"],
+        ["speed-up from a second thread, on forest_cover", f"{one / two:.1f}"],
+    ]
+    for name in ("spambase", "forest_cover"):
+        share = remembered(flags, journal_share, name)
+        rows.append([f"share of a run spent on its checkpoint, on {name}", f"{share:.1%}"])
+    n_left, n_whole, is_exact = np.transpose([remembered(flags, kill, i) for i in range(N_KILLS)])
+    print(f"{sum(n_left < n_whole)} of the kills fell in the middle of a run.")
+    resumed = f"{is_exact.sum()} of {N_KILLS}"
+    rows.append(["runs killed at random that resumed to the same result", resumed])
+    store_table(flags, "long-runs", ["case", "measured"], rows)
+
+
+def report(flags):
+    report_large(flags)
+    report_long_runs(flags)

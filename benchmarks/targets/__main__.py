@@ -1,11 +1,12 @@
-"""Print the tables of docs/targets.md. From benchmarks/: ``python -m targets``. It resumes."""
+"""Measure the tables of docs/targets.md. From benchmarks/: ``python -m targets``. It resumes."""
 
 import json
 import warnings
 from functools import cache
 
 import numpy as np
-from common import Stopwatch, compile_kernels, flag_parser, print_row, remembered, store
+from common import Stopwatch, compile_kernels, flag_parser, remembered, store
+from publish import store_table
 from threadpoolctl import threadpool_limits
 
 from featwalk import SubsetSelector
@@ -13,8 +14,10 @@ from targets.judges import JUDGES
 from targets.peers import PEERS
 from targets.tables import HELD_OUT, TUNING, folds_of, load_split
 
-# Each objective, and the judge that it is set before.
+# Each objective, and the evaluation model that scores its selections.
 ENTRIES = {"forest": "booster", "boosting": "booster", "linear": "linear"}
+JUDGE_NAMES = {"booster": "booster", "linear": "linear model"}
+TABLES = [*TUNING, *HELD_OUT]
 COST_SHAPE = (1000, 50)
 N_COST_SEEDS = 2
 
@@ -57,26 +60,24 @@ def mean_over_folds(flags, judge, table, method):
     return np.mean([one(fold) for fold in folds_of(table)], axis=0)
 
 
-def print_quality(flags):
-    for objective in flags.objectives:
-        judge = ENTRIES[objective]
-        heads = ("loss over all columns'", "columns kept", "over the best peer's", "its columns")
-        print_row(f"`{objective}`, judged by the {judge} model", *heads, header=True)
-        for table in flags.tables:
-            peers = PEERS[load_split(flags.data, table, 0).kind]
-            everything, _ = mean_over_folds(flags, judge, table, "all columns")
-            loss, share = mean_over_folds(flags, judge, table, objective)
-            peer_loss, peer_share = min(
-                tuple(mean_over_folds(flags, judge, table, p)) for p in peers
-            )
-            cells = (
-                f"{loss / everything:.3f}",
-                f"{share:.1%}",
-                f"{loss / peer_loss:.3f}",
-                f"{peer_share:.1%}",
-            )
-            print_row(table, *cells)
-        print()
+def report_quality(flags, objective):
+    judge = ENTRIES[objective]
+    rows = []
+    for table in flags.tables:
+        peers = PEERS[load_split(flags.data, table, 0).kind]
+        everything, _ = mean_over_folds(flags, judge, table, "all columns")
+        loss, share = mean_over_folds(flags, judge, table, objective)
+        peer_loss, peer_share = min(tuple(mean_over_folds(flags, judge, table, p)) for p in peers)
+        against_all = f"{loss / everything:.3f}", f"{share:.1%}"
+        rows.append([table, *against_all, f"{loss / peer_loss:.3f}", f"{peer_share:.1%}"])
+    header = [
+        f'`"{objective}"`, evaluated by the {JUDGE_NAMES[judge]}',
+        "loss over all columns'",
+        "columns kept",
+        "loss over the best peer's",
+        "the peer's columns",
+    ]
+    store_table(flags, f"targets-{objective}", header, rows, is_complete=flags.tables == TABLES)
 
 
 @cache
@@ -100,23 +101,26 @@ def cost_ratio(flags, objective, kind):
     return seconds[0] / seconds[1]
 
 
-def print_cost(flags):
+def report_cost(flags):
     kinds = ("labels", "numbers")
-    print_row("CPU time of ten targets over one", *kinds, header=True)
+    rows = []
     for objective in flags.objectives:
         ratios = [remembered(flags, cost_ratio, objective, kind) for kind in kinds]
-        print_row(f"`{objective}`", *(f"{ratio:.1f}" for ratio in ratios))
+        rows.append([f'`"{objective}"`', *(f"{ratio:.1f}" for ratio in ratios)])
+    header = ["CPU time of ten targets over one", *kinds]
+    store_table(flags, "targets-cost", header, rows, is_complete=len(rows) == len(ENTRIES))
 
 
 def main():
     parser = flag_parser(__doc__)
-    parser.add_argument("--tables", nargs="*", default=[*TUNING, *HELD_OUT])
+    parser.add_argument("--tables", nargs="*", default=TABLES)
     parser.add_argument("--objectives", nargs="+", choices=ENTRIES, default=list(ENTRIES))
     flags = parser.parse_args()
     compile_kernels()
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        print_quality(flags)
-        print_cost(flags)
+        for objective in flags.objectives:
+            report_quality(flags, objective)
+        report_cost(flags)
 
 
 if __name__ == "__main__":

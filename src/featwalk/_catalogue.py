@@ -28,6 +28,12 @@ OBJECTIVES = {
     "cfs": "CFS",
     "consistency": "Consistency",
 }
+# Objectives that are scikit-learn's models, as a classifier and a regressor.
+NAMED_MODELS = {
+    "knn": ("neighbors:KNeighborsClassifier", "neighbors:KNeighborsRegressor"),
+    "svm": ("svm:SVC", "svm:SVR"),
+    "random-forest": ("ensemble:RandomForestClassifier", "ensemble:RandomForestRegressor"),
+}
 RANKINGS = {
     "pearson": "Pearson",
     "f-score": "FScore",

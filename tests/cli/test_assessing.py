@@ -12,7 +12,6 @@ from sklearn.model_selection import TimeSeriesSplit
 from tables import frame, mixed, planted
 
 from featwalk import SubsetSelector, assess
-from featwalk._cli.named_models import MODELS
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -74,7 +73,7 @@ def test_a_time_column_orders_the_rows_and_the_folds():
 
 
 @pytest.mark.parametrize("classes", [True, False])
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", ["boosting", "linear", "knn", "svm", "random-forest"])
 def test_every_model_takes_categories_and_gaps(model, classes):
     table, target = mixed(120, classes=classes)
     flags = "--include", "colour,gappy,count", "--max-features", 3, "--cv", 2, "--jobs", 1

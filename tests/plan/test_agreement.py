@@ -204,7 +204,13 @@ def test_a_coin_for_each_patient_has_no_signal():
 
 
 @pytest.mark.parametrize(
-    "stated", [{"include": ["patient"]}, {"keep_identifiers": True}, {"cv": KFold(3)}]
+    "stated",
+    [
+        {"include": ["patient"]},
+        {"keep_identifiers": True},
+        {"keep_identifiers": ["patient"]},
+        {"cv": KFold(3)},
+    ],
 )
 def test_what_the_user_states_wins(stated):
     selector = SubsetSelector(random_state=0, **stated).fit(*coins(0))
@@ -222,6 +228,8 @@ def test_no_selector_keeps_a_row_id_unless_it_is_told_to(selector):
     assert "x0" in names(selector)
     assert "id" not in names(selector)
     assert codes(selector.warnings_) == ["identifier"]
+    summary = {"n_rows": 300, "left_out": ["id"], "groups": None, "time": None}
+    assert selector.data_summary_ == summary
     assert "id" in assess(selector, X, y, keep_identifiers=True, evidence=False).selected
 
 

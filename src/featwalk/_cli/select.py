@@ -13,9 +13,9 @@ from featwalk._cli.assessing import assessment_fields, print_assessment
 from featwalk._cli.files.reading import Reading
 from featwalk._cli.files.result_file import make_result, write_result
 from featwalk._cli.inputs import Source, plan_fields, read_plan
-from featwalk._cli.named_models import BUILT_IN, NamedModel
 from featwalk._cli.outputs import deliver_result, is_replaceable
 from featwalk._cli.settings import (
+    BUILT_IN,
     blaming_the_model,
     command_to_repeat,
     on_cluster,
@@ -238,13 +238,13 @@ def _assessed(
         terminal.note("Not assessed, as time is up. With --assess each fold gets the same limit.")
         return None
     terminal.note("Assessing: the selection runs again in each fold (--no-assess skips this).")
-    model = selector.objective if isinstance(selector.objective, NamedModel) else None
+    model = selector.objective if selector.objective in ("knn", "svm", "random-forest") else None
     try:
         with terminal.progress() as progress, catching_warnings() as caught:
             assessment = assess_dataset(
                 selector,
                 plan.data,
-                estimator=model,
+                estimator=None,
                 cv=job.folds or DEFAULT_FOLDS,
                 left_out=plan.left_out,
                 random_state=selector.seed_,

@@ -7,12 +7,13 @@ from typing import Any
 
 from joblib import parallel_config
 
+from featwalk._catalogue import NAMED_MODELS
 from featwalk._cli.files.names import Header
 from featwalk._cli.inputs import Source
-from featwalk._cli.named_models import BUILT_IN, MODELS, NamedModel
 from featwalk._data.dataset import Dataset
 from featwalk._utils.checks import InputError, check_option
 
+BUILT_IN = ("forest", "boosting", "linear")
 # These flags are in every result file. The others are there only if they were given.
 ALWAYS_SAVED = (
     "task",
@@ -57,12 +58,12 @@ def _parse_cost(text: str) -> tuple[str, float]:
     raise InputError(f"--cost {text!r} must be COLUMN=NUMBER.")
 
 
-def named_model(name: str | None, data: Dataset) -> NamedModel | str | None:
+def named_model(name: str | None, data: Dataset) -> str | None:
     """The objective that --model names, or None for the built-in forest."""
     if name is None or name == "forest":
         return None
-    check_option("--model", name, dict.fromkeys([*BUILT_IN, *MODELS]))
-    return name if name in BUILT_IN else NamedModel(name, data.task)
+    check_option("--model", name, dict.fromkeys([*BUILT_IN, *NAMED_MODELS]))
+    return name
 
 
 def saved_settings(flags: dict[str, Any], source: Source) -> dict[str, Any]:

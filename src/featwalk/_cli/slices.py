@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from featwalk._cli.inputs import Source, note_task, read_dataset, stated_by
-from featwalk._cli.named_models import BUILT_IN
 from featwalk._cli.plots import check_plot, write_plot
 from featwalk._cli.rank import parse_k
+from featwalk._cli.settings import BUILT_IN
 from featwalk._cli.terminal import Terminal
 from featwalk._plan.plan import identifiers_to_leave_out, make_plan
 from featwalk._utils.arrays import Indices, Mask

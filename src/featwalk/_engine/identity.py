@@ -28,8 +28,9 @@ DIGEST_LENGTH = 32  # Hexadecimal digits: 128 bits, in a file name that is still
 PICKLE_PROTOCOL = 4  # Fixed, since the default changes with Python's version.
 
 # Parameters that change how a run goes, but not its result: of any estimator, and of our own.
+# The effect of keep_identifiers is in the digest through the columns and the groups.
 IGNORED_PARAMETERS = {"n_jobs", "verbose"}
-OWN_IGNORED_PARAMETERS = {*IGNORED_PARAMETERS, "max_time", "checkpoint"}
+OWN_IGNORED_PARAMETERS = {*IGNORED_PARAMETERS, "max_time", "checkpoint", "keep_identifiers"}
 
 # A global variable of one of these types counts as a setting of the function that reads it.
 SETTING_TYPES = (Number, str, tuple, list, set, Mapping, SimpleNamespace, FunctionType)

@@ -1,5 +1,6 @@
-"""The errors and warnings that users see, and the checks of parameters that raise them."""
+"""The errors, warnings and notices that users see, and the checks of parameters that raise them."""
 
+import logging
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +11,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+# Notices are logged at INFO. Progress is at DEBUG, in records with `stage`, `done` and `n_evals`.
+logger = logging.getLogger("featwalk")
 
 MAX_LISTED_OPTIONS = 30  # Enough to show every choice that any parameter has.
 

@@ -1,6 +1,7 @@
 """What our selectors share: scikit-learn's contract, progress, and ``partial_fit``."""
 
 import inspect
+import logging
 import sys
 import warnings
 from abc import abstractmethod
@@ -30,7 +31,7 @@ from featwalk._data.transformers import (
     with_narrow_integers,
 )
 from featwalk._engine.engine import Progress
-from featwalk._plan import make_plan
+from featwalk._plan import Plan, Stated, make_plan
 from featwalk._stats.stream import Stream
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import (
@@ -40,6 +41,7 @@ from featwalk._utils.checks import (
     check_flag,
     check_half_life,
     listing,
+    logger,
     recording_doubts,
     warn,
 )
@@ -104,8 +106,33 @@ def hold_to_dataset(selector: Any, data: Dataset) -> None:
     if hasattr(selector, "task"):
         selector.task = data.task
     named = getattr(selector, "categorical_features", None)
-    if np.iterable(named) and not isinstance(named, str):
+    if _is_list(named):
         selector.categorical_features = data.table.categorical
+
+
+def _is_list(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str)
+
+
+def log_task(data: Dataset, given_task: str) -> None:
+    is_inferred = given_task == "auto" and data.task != SURVIVAL
+    how = " (inferred; set task or --task to override)" if is_inferred else ""
+    logger.info("Task: %s%s.", data.target.describe(), how)
+
+
+def _log_progress(status: Status, n_evals: int) -> None:
+    fields = {"stage": status.stage, "done": status.done, "n_evals": n_evals}
+    logger.debug("%4.0f%% %s (%d scored)", 100 * status.done, status.stage, n_evals, extra=fields)
+
+
+def _summary_of(plan: Plan) -> dict[str, Any]:
+    names = plan.data.table.column_names()
+    found = {"groups": plan.groups_column, "time": plan.time_column}
+    return {
+        "n_rows": plan.data.n_rows,
+        "left_out": names[plan.left_out].tolist(),
+        **{role: None if column is None else str(names[column]) for role, column in found.items()},
+    }
 
 
 def check_fit_params(fit_params: dict[str, Any], *estimators: Any, scoring: Any = None) -> None:
@@ -190,10 +217,11 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
     n_jobs: int | None
     random_state: Any
 
-    keep_identifiers: bool = False  # For a user's subclass or a pickle that lacks the parameter.
+    keep_identifiers: Any = False  # For a user's subclass or a pickle that lacks the parameter.
 
     support_: Mask
     warnings_: list[dict[str, str]]
+    data_summary_: dict[str, Any]
 
     @abstractmethod
     def _fit_dataset(self, data: Dataset, left_out: Mask, progress: Progress | None) -> None:
@@ -229,16 +257,17 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
     def _fit(self, X: Any, y: Any, fit_params: dict[str, Any], **by_row: Any) -> Self:
         """``by_row`` holds the groups, the time and the weights."""
         check_fit_params(fit_params, estimator_of(self), scoring=getattr(self, "scoring", None))
-        check_flag("keep_identifiers", self.keep_identifiers)
         with recording_doubts() as doubts:
             table = read_table(X, self.categorical_features)
             data = self._dataset(table, y, **by_row).with_fit_params(fit_params, table)
             stated = replace(self._stated(table), holds_rows_out=self._holds_rows_out())
             plan = make_plan(data, stated)
+            log_task(plan.data, self.task)
             with recording_columns(self, table):
                 self._fit_dataset(plan.data, plan.left_out, self._verbose_progress())
             self._warn_of_result(plan.data)
         self.warnings_ = as_records(doubts)
+        self.data_summary_ = _summary_of(plan)
         self._stream = None  # The running sums of any earlier partial_fit.
         return self
 
@@ -307,7 +336,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
             categorical_features=self.categorical_features,
             scoring=getattr(self, "scoring", None),
             cv=getattr(self, "cv", None),
-            keep_identifiers=self.keep_identifiers,
+            keep_identifiers=not _is_list(self.keep_identifiers) and self.keep_identifiers,
             checkpoint=getattr(self, "checkpoint", None),
             n_jobs=self.n_jobs,
             drawn_seed=getattr(self, "seed_", None) if draws_seed else None,
@@ -315,6 +344,14 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
             run_parameters=parameters & {"n_jobs", "checkpoint"},
             is_parallel=True,
         )
+
+    def _stated(self, table: Table) -> Stated:
+        stated = super()._stated(table)
+        if not _is_list(self.keep_identifiers):
+            check_flag("keep_identifiers (if not a list of columns)", self.keep_identifiers)
+            return stated
+        kept = table.mask(self.keep_identifiers, "keep_identifiers") & ~stated.excluded
+        return replace(stated, features=stated.features | kept, typed=stated.typed | kept)
 
     def _has_users_fit(self) -> bool:
         """Whether this is a user's subclass with a ``fit`` of its own, which must then run."""
@@ -335,7 +372,9 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         )
 
     def _verbose_progress(self) -> Progress | None:
-        return StagePrinter() if getattr(self, "verbose", 0) else None
+        if getattr(self, "verbose", 0):
+            return StagePrinter()
+        return _log_progress if logger.isEnabledFor(logging.DEBUG) else None
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self, "support_")

@@ -146,8 +146,9 @@ class RankSelector(BaseSelector):
         Without those ``k="auto"`` uses five shuffled folds.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns to treat as categories, besides those of text or category dtype.
-    keep_identifiers : bool, default=False
+    keep_identifiers : bool, or list of indices or names, default=False
         True offers every column, even one that only names the rows, their groups or their time.
+        A list offers just those columns as they are, and never takes their numbers for categories.
     n_jobs : int or None, default=None
         Workers; -1 uses every core. The result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
@@ -167,6 +168,9 @@ class RankSelector(BaseSelector):
         Pass it as ``random_state`` to repeat the run.
     warnings_ : list of dict
         What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
+    data_summary_ : dict
+        How ``fit`` used the table: its ``n_rows``, the names of the columns that were ``left_out``,
+        and those of the columns in which it found the ``groups`` and the ``time``, or None.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -188,7 +192,7 @@ class RankSelector(BaseSelector):
         task: str = "auto",
         cv: Any = None,
         categorical_features: Any = "from_dtype",
-        keep_identifiers: bool = False,
+        keep_identifiers: Any = False,
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:

@@ -151,8 +151,9 @@ class RelevanceSelector(BaseSelector):
         classification.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns to treat as categories, besides those of text or category dtype.
-    keep_identifiers : bool, default=False
+    keep_identifiers : bool, or list of indices or names, default=False
         True offers every column, even one that only names the rows, their groups or their time.
+        A list offers just those columns as they are, and never takes their numbers for categories.
     checkpoint : path or None, default=None
         A folder in which to keep each finished part. The same call then resumes from there.
     n_jobs : int or None, default=None
@@ -172,6 +173,8 @@ class RelevanceSelector(BaseSelector):
     scores_ : ndarray
         Minus the base-10 logarithm of the p-value before its floor, so that the clearest columns
         have an order too. It measures evidence, not the size of an effect.
+    tested_ : ndarray of bool
+        The columns that were tested: those not constant, adjusted for or left out.
     support_ : ndarray of bool
         The discoveries: the columns whose q-value is at most ``fdr``. There may be none.
     task_ : {"classification", "regression", "survival"}
@@ -180,6 +183,9 @@ class RelevanceSelector(BaseSelector):
         Pass it as ``random_state`` to repeat the run.
     warnings_ : list of dict
         What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
+    data_summary_ : dict
+        How ``fit`` used the table: its ``n_rows``, the names of the columns that were ``left_out``,
+        and those of the columns in which it found the ``groups`` and the ``time``, or None.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -203,7 +209,7 @@ class RelevanceSelector(BaseSelector):
         adjust_for: Any = None,
         task: str = "auto",
         categorical_features: Any = "from_dtype",
-        keep_identifiers: bool = False,
+        keep_identifiers: Any = False,
         checkpoint: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -235,6 +241,7 @@ class RelevanceSelector(BaseSelector):
         self.p_values_ = np.maximum(p_values, floor)
         q_values[is_tested] = false_discovery_control(self.p_values_[is_tested])
         self.q_values_ = q_values
+        self.tested_ = is_tested
         self.support_ = q_values <= self.fdr
         self.task_ = data.task
         self.seed_ = seed

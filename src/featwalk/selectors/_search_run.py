@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._catalogue import NAMED_MODELS
 from featwalk._data.dataset import Dataset
 from featwalk._data.folds import resolved_cv, reusable_cv
 from featwalk._data.rules import Rules
@@ -21,12 +22,13 @@ from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._plan.copies import with_few_copies_once
 from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import InputError, check_count, check_number
+from featwalk._utils.checks import InputError, check_count, check_number, counted, logger
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.seeding import resolve_seed
 from featwalk.extend._problem import Problem, resolve_size_penalty
 from featwalk.extend._protocols import Advisor, Filter, Scorer, ScoringConfig
 from featwalk.objectives._advisors import Advisors
+from featwalk.objectives._named_models import NamedModel
 from featwalk.objectives._resolve import resolve_objective
 from featwalk.objectives._scorer import ModelObjective
 from featwalk.searches import Guided
@@ -105,6 +107,8 @@ class SearchRun:
         """The name of this run's journal. A seed that was drawn is no part of it."""
         selector = copy(self._selector)
         selector.cv = resolved_cv(cv, data)
+        if isinstance(selector.objective, str) and selector.objective in NAMED_MODELS:
+            selector.objective = NamedModel(selector.objective, data.task)  # As in checkpoint 1.
         if selector.random_state is not None:
             selector.random_state = seed
         return identify(data, (selector, rules.candidates))
@@ -143,6 +147,10 @@ class SearchRun:
                 problem, scorer, get_advisor, workers, self._deadline, self._progress, replay
             )
             run = engine.run(steps, check if self._selector._checks_answer else None)
+        if journal and journal.n_recalled:
+            logger.info(
+                "Resumed: %s came from the checkpoint.", counted(journal.n_recalled, "score")
+            )
         record = SearchRecord(
             history=run.history,
             metric=getattr(scorer, "metric_name", "score"),

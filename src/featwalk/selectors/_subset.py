@@ -45,7 +45,9 @@ class SubsetSelector(BaseSelector):
     objective : str, objective or estimator, default="forest"
         What scores a subset: ``"forest"``, ``"boosting"``, ``"linear"``, ``"cfs"``,
         ``"consistency"``, an object from `featwalk.objectives`, or any scikit-learn estimator or
-        pipeline, which is cross-validated. Name the kind of model that you will deploy.
+        pipeline, which is cross-validated. ``"knn"``, ``"svm"`` and ``"random-forest"`` are
+        scikit-learn's models, after imputation, scaling and one-hot encoding. Name the kind of
+        model that you will deploy.
     search : str or search, default="guided"
         ``"guided"``, ``"es-mcrfs"``, ``"mcrfs"``, ``"marfs"``, ``"genetic"``, ``"forward"``,
         ``"backward"``, ``"best-first"``, ``"exhaustive"``, ``"random"``, or an object from
@@ -61,8 +63,9 @@ class SubsetSelector(BaseSelector):
         at most 20 distinct whole numbers mean classification.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns for the forest to treat as categories, besides those of text or category dtype.
-    keep_identifiers : bool, default=False
+    keep_identifiers : bool, or list of indices or names, default=False
         True offers every column, even one that only names the rows, their groups or their time.
+        A list offers just those columns as they are, and never takes their numbers for categories.
     size_penalty : "auto" or float, default="auto"
         Searches minimise ``loss / loss of no columns + size_penalty * ln(size)``. For "cfs" and
         "consistency", "auto" is 0.
@@ -101,6 +104,8 @@ class SubsetSelector(BaseSelector):
         The kept columns.
     score_ : float
         The search's own score for them. It is optimistic, because the same rows guided the search.
+    metric_ : str
+        The name of the metric that ``score_`` is in.
     n_evals_ : int
         The number of subsets that the objective scored.
     task_ : {"classification", "regression", "survival"}
@@ -123,6 +128,9 @@ class SubsetSelector(BaseSelector):
         squared error). `plot_episodes` draws them.
     warnings_ : list of dict
         What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
+    data_summary_ : dict
+        How ``fit`` used the table: its ``n_rows``, the names of the columns that were ``left_out``,
+        and those of the columns in which it found the ``groups`` and the ``time``, or None.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -149,7 +157,7 @@ class SubsetSelector(BaseSelector):
         cv: Any = None,
         task: str = "auto",
         categorical_features: Any = "from_dtype",
-        keep_identifiers: bool = False,
+        keep_identifiers: Any = False,
         size_penalty: float | str = "auto",
         min_features: int = 1,
         max_features: int | None = None,
@@ -281,6 +289,11 @@ class SubsetSelector(BaseSelector):
     def history_(self) -> Columns:
         """A row for each evaluation. Built only when it is read, since it can be large."""
         return self._history.as_arrays
+
+    @property
+    def metric_(self) -> str:
+        """The name of the metric that ``score_`` is in."""
+        return self._metric
 
     def _holds_rows_out(self) -> bool:
         return isinstance(resolve_objective(self.objective), ModelObjective)

@@ -43,6 +43,8 @@ class GivenTarget(NamedTuple):
         if len(columns) > MAX_TARGETS:
             raise InputError(f"y has {len(columns):,} columns; the limit is {MAX_TARGETS} targets.")
         own_names = [getattr(column, "name", None) for column in columns]
+        if len(columns) > 1 and nw.dependencies.is_into_dataframe(y):  # Arrow's have no name.
+            own_names = nw.from_native(y, eager_only=True).columns
         return cls([read_vector(each, "y", n_rows) for each in columns], list(names) or own_names)
 
     @property

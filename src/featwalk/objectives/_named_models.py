@@ -1,6 +1,6 @@
-"""Common models by name, for the command line, with the preparation that each needs."""
+"""Common scikit-learn models by name, each with the preprocessing that it needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import Any
 
@@ -11,6 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from featwalk._catalogue import NAMED_MODELS
 from featwalk._data.dataset import Dataset
 from featwalk._data.targets.base import CLASSIFICATION
 from featwalk._utils.arrays import Indices, Mask
@@ -21,38 +22,24 @@ from featwalk.objectives._estimator.model import EstimatorModel
 from featwalk.objectives._scorer import ModelObjective, ModelScorer
 
 MAX_ONE_HOT = 30
-# The names that stand for built-in objectives. The last two are also in ``MODELS``, which serves
-# only to finish a run whose checkpoint holds the scores of those scikit-learn models.
-BUILT_IN = ("forest", "boosting", "linear")
-
-# A classifier and a regressor, imported only when they are wanted.
-MODELS = {
-    "linear": ("linear_model:LogisticRegression", "linear_model:RidgeCV"),
-    "knn": ("neighbors:KNeighborsClassifier", "neighbors:KNeighborsRegressor"),
-    "svm": ("svm:SVC", "svm:SVR"),
-    "boosting": (
-        "ensemble:HistGradientBoostingClassifier",
-        "ensemble:HistGradientBoostingRegressor",
-    ),
-    "random-forest": ("ensemble:RandomForestClassifier", "ensemble:RandomForestRegressor"),
-}
-SETTINGS: dict[str, dict[str, Any]] = {
-    "linear_model:LogisticRegression": {"max_iter": 1000},
-    "linear_model:RidgeCV": {"alphas": [0.01, 0.1, 1, 10, 100, 1000, 10_000]},
-}
 
 
 @dataclass(eq=False, repr=False)
 class NamedModel(ModelObjective, BaseEstimator):  # type: ignore[misc]
-    """The objective that ``--model`` names. A checkpoint's digest holds its name and fields."""
+    """One of `NAMED_MODELS` as an objective. A checkpoint's digest holds this class's name."""
 
     name: str
-    task: str
+    task: str = "auto"  # `prepare` takes it from the data.
 
     def prepare(self, data: Dataset, config: ScoringConfig) -> ModelScorer:
+        table = data.table
+        # The pipeline is given the table as numbers, whatever the types of the user's columns.
+        numbers = table.numbers.tocsr() if table.is_sparse else np.array(table.numbers, float).T
+        data = replace(data, table=replace(table, source=numbers))
+        model_of = replace(self, task=data.task)._model_of
         if len(data.target.parts) > 1:
-            return per_target_scorer(self._model_of, data, config)
-        return estimator_scorer(self._model_of(data, config, is_one_of_several=False), config)
+            return per_target_scorer(model_of, data, config)
+        return estimator_scorer(model_of(data, config, is_one_of_several=False), config)
 
     def _model_of(
         self, data: Dataset, config: ScoringConfig, is_one_of_several: bool
@@ -67,9 +54,9 @@ class NamedModel(ModelObjective, BaseEstimator):  # type: ignore[misc]
         levels = OneHotEncoder(
             handle_unknown="infrequent_if_exist", max_categories=MAX_ONE_HOT, sparse_output=False
         )
-        classifier, regressor = MODELS[self.name]
+        classifier, regressor = NAMED_MODELS[self.name]
         path = classifier if self.task == CLASSIFICATION else regressor
-        model = resolve_name(f"sklearn.{path}")(**SETTINGS.get(path, {}))
+        model = resolve_name(f"sklearn.{path}")()
         if path == "svm:SVR":  # Its defaults assume a target of unit variance.
             model = TransformedTargetRegressor(model, transformer=StandardScaler())
         if not categorical.any():

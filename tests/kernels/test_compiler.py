@@ -82,29 +82,11 @@ def test_a_cache_that_is_damaged_stale_or_full_is_compiled_afresh(tmp_path):
 
 def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):
     """Compiled code checks no index, so run awkward tables once with the checks on."""
-    script = """
-import numpy as np, scipy.sparse, warnings
-from featwalk import SubsetSelector
-from featwalk.searches import Guided
-warnings.simplefilter("ignore")
-rng = np.random.default_rng(0)
-for n in (2, 3, 40, 700):
-    X = rng.normal(size=(n, 6)) * (rng.random((n, 6)) < [1, 1, 0.5, 0.05, 1, 1])
-    X[:, 4:] = rng.integers([3, 300], size=(n, 2))
-    X[rng.random(X.shape) < 0.1] = np.nan
-    X = np.column_stack([X, rng.normal(size=n), rng.random(n) < 0.5])
-    for y in (np.arange(n) % 2, np.arange(n) % 13, rng.normal(size=n), rng.normal(size=(n, 2))):
-        for table in (X, scipy.sparse.csr_array(X)):
-            for groups in (None, np.arange(n) % 4):
-                selector = SubsetSelector(search=Guided(0), categorical_features=[4, 5])
-                try:
-                    selector.fit(table, y, groups=groups, sample_weight=rng.random(n) ** 4)
-                except ValueError as error:
-                    assert n < 40 and "could be scored" in str(error)
-"""
+    script = Path(__file__).with_name("out_of_bounds.py")
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    done = subprocess.run([sys.executable, script], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+    assert done.stdout.split() == []  # It prints the kernels that it did not reach.
 
 
 @pytest.mark.parametrize("was_enabled", [True, False])

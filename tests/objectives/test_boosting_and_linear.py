@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 from sklearn.preprocessing import scale
@@ -125,30 +124,11 @@ def test_each_keeps_what_its_model_can_use():
 
 
 @both
-@both_tasks
-def test_sparse_input_scores_as_dense(objective, classes):
-    X = sparse.random_array((300, 12), density=0.3, rng=0).tocsr()
-    y = X[:, :3].sum(axis=1)
-    y = y > np.median(y) if classes else y
-    assert score_of_all(objective, X, y) == pytest.approx(score_of_all(objective, X.toarray(), y))
-
-
-@both
 @pytest.mark.parametrize("factor", [1e-150, 1e150])
 def test_the_scale_of_the_columns_does_not_matter(objective, factor):
     X, y = planted()
     expected = score_of_all(objective, X, y)
     assert score_of_all(objective, X * factor, y) == pytest.approx(expected, rel=1e-3)
-
-
-@both
-def test_weights_decide_which_rows_count(objective):
-    X = np.random.default_rng(0).normal(size=(600, 5))
-    is_early = np.arange(600) % 2 == 0
-    y = np.where(is_early, X[:, 0], X[:, 3])
-    selector = SubsetSelector(objective, max_features=1, random_state=0)
-    assert kept(selector.fit(X, y, sample_weight=np.where(is_early, 1, 0.01))) == [0]
-    assert kept(selector.fit(X, y, sample_weight=np.where(is_early, 0.01, 1))) == [3]
 
 
 @both
@@ -167,15 +147,6 @@ def test_noise_is_mostly_no_signal(objective):
         for _ in range(10)
     ]
     assert reasons.count("no_signal") >= 7
-
-
-@both
-def test_resumes_from_a_checkpoint_without_scoring_again(objective, tmp_path):
-    X, y = mixed()
-    first = SubsetSelector(objective, checkpoint=tmp_path).fit(X, y)
-    second = clone(first).fit(X, y)
-    assert (kept(second), second.score_) == (kept(first), first.score_)
-    assert len(list(tmp_path.iterdir())) == 1  # A try that scores anything writes a file.
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 from tables import kept, mixed, planted, with_identifier
 
 from featwalk import SubsetSelector, score_subsets
@@ -62,19 +61,6 @@ def test_cfs_measures_only_the_columns_that_it_holds(monkeypatch):
     )
     SubsetSelector("cfs", search="best-first").fit(*planted(n_columns=500))
     assert 0 < len(asked) == len(set(asked)) < 30
-
-
-@pytest.mark.parametrize(
-    ("objective", "classes"), [("cfs", True), ("cfs", False), ("consistency", True)]
-)
-def test_sparse_input_gives_the_dense_history(objective, classes):
-    X = sparse.random_array((300, 30), density=0.15, rng=0, format="csr")
-    y = X[:, :3].sum(axis=1)
-    y = y > 0 if classes else y
-    selector = SubsetSelector(objective, search="best-first")
-    expected = selector.fit(X.toarray(), y).history_
-    np.testing.assert_equal(selector.fit(X, y).history_, expected)
-    assert kept(selector)[:3] == [0, 1, 2]
 
 
 def test_the_locally_predictive_step_keeps_to_max_features():

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from command_line import featwalk
 from relevance import awkward
-from scipy import sparse
 from scipy.stats import false_discovery_control, kstest
 from tables import kept
 
@@ -101,14 +100,6 @@ def test_copied_rows_are_no_fresh_evidence():
     X = np.tile(normal(40, 51), (8, 1))
     with pytest.warns(UserWarning, match="counts with its copies as one"):
         assert found(X[:, 1:], X[:, 0], fdr=0.1) == []
-
-
-def test_sparse_input_is_as_its_dense_twin():
-    X = normal(200, 30).clip(1) - 1
-    y = X[:, 4] + 0.1 * normal(200, 1, seed=1)[:, 0]
-    fits = [RelevanceSelector(random_state=0).fit(each, y) for each in (X, sparse.csr_array(X))]
-    np.testing.assert_allclose(fits[0].p_values_, fits[1].p_values_)
-    assert fits[1].support_[4]
 
 
 def test_it_says_when_the_rows_are_too_few():

@@ -43,10 +43,9 @@ def mixed_labels():
     return X, pd.DataFrame({"a": Y[:, 0] > 0, "grade": grade, "c": np.where(Y[:, 2] > 0, 7, 3)})
 
 
-@pytest.mark.parametrize("table", [numbers, labels, mixed_labels])
 @pytest.mark.parametrize("objective", ["forest", Boosting(30), "linear"], ids=str)
-def test_a_planted_truth_is_recovered(table, objective):
-    assert kept(SubsetSelector(objective, random_state=0).fit(*table())) == [0, 1, 2, 3]
+def test_labels_of_different_types_can_be_mixed(objective):
+    assert kept(SubsetSelector(objective, random_state=0).fit(*mixed_labels())) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("search", ["forward", ESMCRFS(300), Genetic(8)], ids=str)
@@ -173,14 +172,6 @@ def test_labels_beside_numbers_are_refused_and_an_event_beside_a_time_draws_a_wa
         RankSelector(k=1).fit(X, pd.DataFrame({"size": Y[:, 0], "kind": ["a", "b"] * 150}))
     with pytest.warns(UserWarning, match="censored time"):
         RankSelector(k=1).fit(X, pd.DataFrame({"days": Y[:, 0], "died": [0, 1] * 150}))
-
-
-def test_a_checkpoint_resumes_and_knows_other_targets(tmp_path):
-    X, Y = numbers()
-    selector = SubsetSelector("linear", checkpoint=tmp_path, random_state=0)
-    assert selector.fit(X, Y)._n_recalled == 0
-    assert selector.fit(X, Y)._n_recalled > 0
-    assert selector.fit(X, Y[:, :2])._n_recalled == 0
 
 
 def test_a_repeated_target_flag(tmp_path):

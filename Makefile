@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint check-install check-lowest
+.PHONY: demo test lint docs tables check-install check-lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/featwalk demo
@@ -15,6 +15,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build --strict
+
+tables:
+	$(PYTHON) benchmarks/publish.py
 
 check-install: $(VENV)/.installed-dev
 	bash .ci/check-install $(BIN)/python

@@ -1,20 +1,17 @@
-"""``help()`` describes every parameter of every public class, function and method."""
+"""Every public name is documented in full, since its docstring is its page in the reference."""
 
-import doctest
+import dataclasses
 import inspect
 import pkgutil
-import re
 
 import pytest
+from numpydoc.docscrape import NumpyDocString
+from numpydoc.validate import validate
 from release.interface import PUBLIC_MODULES
 
-# Users get these from featwalk and never call them, so they describe attributes instead.
-RESULT_TYPES = ["featwalk.Assessment", "featwalk.Comparison", "featwalk.Slices"]
-# Nor do they call these: they write a class that fits a protocol, and are handed a problem.
-NEVER_CALLED = [
-    "featwalk.InputError",
-    *(f"featwalk.extend.{name}" for name in ("Search", "Objective", "Ranking", "Problem")),
-]
+# numpydoc's codes for a parameter that is missing, unknown, or without a type or a description.
+PARAMETER_CHECKS = {"PR01", "PR02", "PR04", "PR07", "PR10"}
+NO_RETURNS_SECTION = "RT01"
 MAIN_NAMES = [
     "featwalk.SubsetSelector",
     "featwalk.RankSelector",
@@ -35,47 +32,25 @@ FIT_METHODS = [
     for method in ("fit", "partial_fit")
     if hasattr(pkgutil.resolve_name(name), method)
 ]
-CALLED_NAMES = [
-    name for name in PUBLIC_NAMES + FIT_METHODS if name not in RESULT_TYPES + NEVER_CALLED
-]
-FUNCTIONS = [name for name in CALLED_NAMES if inspect.isfunction(pkgutil.resolve_name(name))]
 
 
-def docstring_of(name):
-    return inspect.getdoc(pkgutil.resolve_name(name)) or ""
+def sections(name):
+    return NumpyDocString(inspect.getdoc(pkgutil.resolve_name(name)) or "")
 
 
-def section(docstring, title):
-    """The text under a numpydoc heading; empty if there is none."""
-    _, *parts = re.split(r"^(\w[\w ]*)\n-{3,}$", docstring, flags=re.MULTILINE)
-    return dict(zip(parts[::2], parts[1::2], strict=True)).get(title, "")
+def is_result(name):
+    """Whether it is a dataclass that users are handed, which describes attributes instead."""
+    is_dataclass = dataclasses.is_dataclass(pkgutil.resolve_name(name))
+    return is_dataclass and sections(name)["Attributes"] and not sections(name)["Parameters"]
 
 
-def described(text):
-    """The names in a section's ``name : type`` lines that have an indented meaning below them."""
-    entries = re.findall(r"^(\S.*?) : \S.*\n +\S", text, re.MULTILINE)
-    return {name.lstrip("*\\") for entry in entries for name in entry.split(", ")}
+def is_called(name):
+    public = pkgutil.resolve_name(name)
+    return not (is_result(name) or getattr(public, "_is_protocol", False))
 
 
-def test_a_parameter_needs_both_a_type_and_a_meaning():
-    docstring = inspect.cleandoc("""Summary.
-
-        Parameters
-        ----------
-        a, b : int
-            Described together.
-        no_meaning : int
-        no_type
-            Not enough.
-        **rest : dict
-            Described.
-
-        Returns
-        -------
-        result : int
-            No parameter.
-        """)
-    assert described(section(docstring, "Parameters")) == {"a", "b", "rest"}
+# A problem's fields are featwalk's own. A search reads it through properties and methods.
+RESULTS = [name for name in PUBLIC_NAMES if is_result(name) and name != "featwalk.extend.Problem"]
 
 
 @pytest.mark.parametrize("name", PUBLIC_NAMES + FIT_METHODS)
@@ -85,25 +60,20 @@ def test_it_has_a_docstring_of_its_own(name):
     assert not public.__doc__.startswith(f"{public.__name__}("), "dataclass made this one up"
 
 
-@pytest.mark.parametrize("name", CALLED_NAMES)
-def test_every_parameter_is_described_and_no_other(name):
-    parameters = set(inspect.signature(pkgutil.resolve_name(name)).parameters) - {"self"}
-    assert described(section(docstring_of(name), "Parameters")) == parameters
+@pytest.mark.parametrize("name", list(filter(is_called, PUBLIC_NAMES + FIT_METHODS)))
+def test_it_describes_its_parameters_and_what_it_returns(name):
+    checks = {*PARAMETER_CHECKS, NO_RETURNS_SECTION}
+    assert [message for code, message in validate(name)["errors"] if code in checks] == []
 
 
-@pytest.mark.parametrize("name", RESULT_TYPES)
+@pytest.mark.parametrize("name", RESULTS)
 def test_every_field_of_a_result_is_described(name):
-    fields = inspect.signature(pkgutil.resolve_name(name)).parameters
-    public_fields = {field for field in fields if not field.startswith("_")}
-    assert public_fields - described(section(docstring_of(name), "Attributes")) == set()
-
-
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_function_says_what_it_returns(name):
-    assert section(docstring_of(name), "Returns").strip()
+    fields = {field.name for field in dataclasses.fields(pkgutil.resolve_name(name))}
+    described = {each for entry in sections(name)["Attributes"] for each in entry.name.split(", ")}
+    assert {field for field in fields if not field.startswith("_")} - described == set()
 
 
 @pytest.mark.parametrize("name", MAIN_NAMES)
 def test_the_main_names_have_an_example(name):
     """``test_manual.py`` runs the examples of every source file."""
-    assert doctest.DocTestParser().get_examples(section(docstring_of(name), "Examples"))
+    assert any(line.startswith(">>> ") for line in sections(name)["Examples"])

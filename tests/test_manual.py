@@ -1,7 +1,6 @@
 """The manual is true: its examples run, its figures are current, and its links lead somewhere."""
 
 import doctest
-import inspect
 import json
 import pkgutil
 import re
@@ -11,7 +10,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from command_line import featwalk as run
-from release.interface import PUBLIC_MODULES
 from sklearn.datasets import load_wine
 
 ROOT = Path(__file__).parents[1]
@@ -87,22 +85,6 @@ def test_the_commands_in_the_manual_write_what_it_says(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(pd.read_csv("smaller.csv"), expected)
     assert all(name in Path("report.html").read_text("utf-8") for name in result["selected"])
     assert Path("slices.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.parametrize("place", PUBLIC_MODULES)
-def test_the_reference_has_every_public_signature(place):
-    page = " ".join((ROOT / "docs" / "api.md").read_text("utf-8").replace('"', "'").split())
-    module = pkgutil.resolve_name(place)
-    for name in module.__all__:
-        if place == "featwalk.extend":  # These have a page of their own.
-            assert f"`{name}" in (ROOT / "docs" / "extending.md").read_text("utf-8")
-            continue
-        if name in ("Assessment", "Comparison", "Slices", "InputError"):  # Users never call these.
-            assert f"### {name} " in page
-            continue
-        parameters = inspect.signature(getattr(module, name)).parameters.values()
-        bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-        assert f"{name}{bare}" in page
 
 
 @with_text(PAGES, "](")

@@ -1,0 +1,114 @@
+"""MkDocs hooks, which let the site share its pages with GitHub and its reference with ``help``."""
+
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+
+import griffe
+from mkdocs.structure.files import File
+
+import featwalk
+from featwalk import _catalogue
+
+DOCS = Path(__file__).resolve().parent
+ROOT = DOCS.parent
+MODULES = [import_module(f"featwalk.{name}") for name in featwalk._PUBLIC_MODULES]
+PUBLIC_PATHS = {
+    name: f"{module.__name__}.{name}" for module in [*MODULES, featwalk] for name in module.__all__
+}
+SHORT_NAMES = {
+    "featwalk.objectives": _catalogue.OBJECTIVES,
+    "featwalk.rankings": _catalogue.RANKINGS,
+    "featwalk.searches": _catalogue.SEARCHES,
+}
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+# The files outside docs/ that the site shows, and the page of each.
+OUTSIDE_PAGES = {
+    ROOT / "README.md": "index.md",
+    ROOT / "CHANGELOG.md": "changelog.md",
+    ROOT / "CONTRIBUTING.md": "contributing.md",
+    **{script: f"example-{script.stem}.md" for script in EXAMPLES},
+}
+RELATIVE_LINK = re.compile(r"\[([^\[\]]*)\]\(([^)#:\s]+)(#[^)]*)?\)")
+
+
+def on_config(config):
+    sections = {title: pages for entry in config.nav for title, pages in entry.items()}
+    sections["API"] += [{module.__name__: f"{module.__name__}.md"} for module in MODULES]
+    sections["Guide"].append({"Examples": [{each.name: OUTSIDE_PAGES[each]} for each in EXAMPLES]})
+
+
+def on_files(files, config):
+    for source, page in OUTSIDE_PAGES.items():
+        text = source.read_text("utf-8")
+        if source in EXAMPLES:
+            text = f"# examples/{source.name}\n\n```python\n{text}```\n"
+        files.append(File.generated(config, page, content=text))
+    for module in MODULES:
+        text = f"# {module.__name__}\n\n{module.__doc__}\n\n{reference(module)}"
+        files.append(File.generated(config, f"{module.__name__}.md", content=text))
+
+
+def on_page_markdown(markdown, page, **_):
+    folder = ROOT if page.file.generated_by else DOCS
+    markdown = RELATIVE_LINK.sub(lambda link: site_link(folder, *link.groups("")), markdown)
+    if page.file.src_uri == "api.md":
+        return f"{markdown}\n{reference(featwalk)}"
+    return markdown.replace('<img src="docs/', '<img src="')
+
+
+def site_link(folder, text, path, anchor):
+    """Turn a link between the repository's files into one between the site's pages."""
+    target = (folder / path).resolve()
+    if target.exists() and target not in OUTSIDE_PAGES and not target.is_relative_to(DOCS):
+        return f"{text} (`{target.relative_to(ROOT)}`)"  # The site has no page for it.
+    return f"[{text}]({OUTSIDE_PAGES.get(target, os.path.relpath(target, DOCS))}{anchor})"
+
+
+def reference(module):
+    """A table of the module's public names, and then the docstring of each."""
+    short_names = {name: short for short, name in SHORT_NAMES.get(module.__name__, {}).items()}
+    rows = ["| name | what it is |", "| --- | --- |"]
+    entries = []
+    for name in module.__all__:
+        path, docstring = f"{module.__name__}.{name}", getattr(module, name).__doc__
+        short = f' or `"{short_names[name]}"`' if name in short_names else ""
+        rows.append(f"| [`{name}`][{path}]{short} | {docstring.splitlines()[0]} |")
+        # Users are handed a result and never construct one, so its signature is left out.
+        is_result = "Attributes\n" in docstring and "Parameters\n" not in docstring
+        entries.append(f"::: {path}\n    options: {{merge_init_into_class: {not is_result}}}")
+    return "\n\n".join(["\n".join(rows), *entries])
+
+
+class NumpydocAsMarkdown(griffe.Extension):
+    """Convert what griffe leaves as it is: names in single backticks, See Also and References."""
+
+    def on_instance(self, *, obj, **_):
+        if obj.docstring:
+            text = re.sub(r"(?ms)^See Also\n-+\n.*?(?=\n\n\S|\Z)", _as_list, obj.docstring.value)
+            text = re.sub(r"(?m)^\.\. \[(\w+)\] ", r"- \\[\1\\] ", text)
+            obj.docstring.value = re.sub(r"(?<!`)`([\w.]+)`(?!`)", _as_link, text)
+
+
+def _as_list(see_also):
+    return re.sub(r"(?m)^([\w.]+)(?: (?=:)|$)", r"- `\1`", see_also[0])
+
+
+def _as_link(quoted):
+    path = PUBLIC_PATHS.get(quoted[1].rpartition(".")[2])
+    return f"[{quoted[0]}][{path}]" if path and path.endswith(quoted[1]) else quoted[0]
+
+
+class NamedTupleSignatures(griffe.Extension):
+    """Give a named tuple its fields as parameters, as griffe does for a dataclass."""
+
+    def on_class_members(self, *, cls, **_):
+        if "NamedTuple" in map(str, cls.bases):
+            fields = [
+                griffe.Parameter(name, annotation=field.annotation, default=field.value)
+                for name, field in cls.attributes.items()
+                if "property" not in field.labels
+            ]
+            parameters = griffe.Parameters(griffe.Parameter("self"), *fields)
+            cls.set_member("__init__", griffe.Function("__init__", parameters=parameters))

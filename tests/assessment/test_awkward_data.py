@@ -126,7 +126,7 @@ def test_rows_that_are_equal_by_chance_are_no_copies(noise, is_one_hot):
 def test_one_huge_weight_draws_a_warning_and_no_leak():
     X, y = planted(classes=False, noise=1)
     found = assessed(X, y, sample_weight=np.append(1e6, np.ones(299)))
-    assert "effective number of 1 of the 300 rows" in found.summary
+    assert "effective sample size of 1 in 300 rows" in found.summary
     assert flags(found) == {}
 
 

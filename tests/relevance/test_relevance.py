@@ -98,7 +98,7 @@ def test_a_function_of_the_adjusting_column_is_no_discovery():
 
 def test_copied_rows_are_no_fresh_evidence():
     X = np.tile(normal(40, 51), (8, 1))
-    with pytest.warns(UserWarning, match="counts with its copies as one"):
+    with pytest.warns(UserWarning, match="count as one row"):
         assert found(X[:, 1:], X[:, 0], fdr=0.1) == []
 
 

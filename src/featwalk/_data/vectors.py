@@ -59,7 +59,7 @@ def number_groups(groups: NDArray[Any]) -> Floats:
 
 
 def numbers_or_text(values: NDArray[Any], called: str) -> NDArray[Any]:
-    """Return the values as finite real numbers or as text, and refuse gaps and anything else.
+    """Return the values as finite real numbers or as text, and refuse missing ones and all else.
 
     Messages speak of them as ``called``.
     """

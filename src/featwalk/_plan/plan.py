@@ -87,7 +87,7 @@ class Plan:
 
     def about_offer(self, column: int) -> str:
         """The words to add to a message if the column is left out."""
-        return ", and it is no feature" if self.left_out[column] else ""
+        return ", and the column is left out" if self.left_out[column] else ""
 
 
 def make_plan(data: Dataset, stated: Stated) -> Plan:
@@ -118,15 +118,16 @@ def with_row_order(data: Dataset, offered: Mask, cv: Any) -> Dataset:
     if cv is None:
         warn(
             "time_order",
-            "Rows depend on their neighbours, as in a time series, so they are split in blocks and "
-            "not shuffled. To test on later rows only, give time (--time). To split them in "
-            "another way, give cv.",
+            "The rows are autocorrelated, as in a time series, so the folds are contiguous blocks "
+            "and are not shuffled. To test on later rows only, give time (--time). To split the "
+            "rows in another way, give cv.",
         )
     elif shuffles(cv):
         warn(
             "time_order",
-            "Rows depend on their neighbours, as in a time series, so the shuffled folds of cv "
-            "flatter useless columns. Leave cv out, or give time (--time).",
+            "The rows are autocorrelated, as in a time series, so the shuffled folds of cv leak "
+            "information and make useless columns look useful. Leave cv out, or give time "
+            "(--time).",
         )
     return replace(data, is_ordered=True)
 
@@ -139,8 +140,8 @@ def _without_wild_rows(data: Dataset, stated: Stated) -> Dataset:
     shown = np.unique(values).tolist() if values.ndim == 1 else values.tolist()
     warn(
         "wild_value",
-        f"Left out {counted(len(wild), 'row')} whose target lies far beyond all the others, for "
-        f"no cause that a column shows: {listing(shown)} in row "
+        f"Left out {counted(len(wild), 'row')} whose target is an extreme outlier that no column "
+        f"explains: {listing(shown)} in row "
         f"{listing(np.sort(data.given_rows[wild]).tolist(), MAX_NAMED_ROWS)} (counting from 0). "
         "Check for a typo or a code for 'missing'. If the values are real, select on the target's "
         "logarithm.",
@@ -163,9 +164,9 @@ def _without_missing_codes(data: Dataset) -> Dataset:
     warn(
         "missing_code",
         f"{spelled} in {listing(table.column_names()[list(codes)].tolist())} looks like a code for "
-        "'missing', and lies far from the other cells. It was taken as a missing value, unless it "
-        "tells of the target. A model of your own sees the cells as they are, so replace it with "
-        "NaN before you train one.",
+        "'missing', and lies far from the other values. It was treated as a missing value, except "
+        "where it predicts the target. A model of your own sees the original values, so replace it "
+        "with NaN before you train one.",
     )
     return replace(data, table=replace(table, numbers=numbers))
 
@@ -177,11 +178,13 @@ def identifiers_to_leave_out(data: Dataset, stated: Stated) -> Mask:
     for column in np.flatnonzero(found).tolist():
         found[column] = not acts_as_quantity(data, column)
     names = listing(data.table.column_names()[found].tolist())
-    remedy = "keep_identifiers=True (--keep COLUMN) keeps"
+    remedy = "To select among identifiers too, set keep_identifiers=True (--keep COLUMN)."
     if found.any() and (found | stated.excluded).all():
-        raise InputError(f"Every column looks like an identifier: {names}. {remedy} them.")
+        raise InputError(f"Every column looks like an identifier: {names}. {remedy}")
     if found.any():
-        warn("identifier", f"Left out {names}, which only names or counts the rows. {remedy} it.")
+        warn(
+            "identifier", f"Left out {names}: an identifier only names or counts the rows. {remedy}"
+        )
     return found
 
 
@@ -216,15 +219,15 @@ def _with_groups(plan: Plan, stated: Stated) -> Plan:
     ):
         return plan
     about = (
-        f"{plan.name(unit.column)} has {int(unit.groups.max()) + 1:,} values that each come on "
-        "several rows, as a patient's id does"
+        f"{plan.name(unit.column)} has {int(unit.groups.max()) + 1:,} values that each repeat on "
+        "several rows, like a patient ID"
     )
     if stated.has_folds or not unit.is_certain:
-        why = "cv decides the folds" if stated.has_folds else "it may as well be a real feature"
+        why = "cv decides the folds" if stated.has_folds else "it could be a real feature"
         warn(
             "possible_groups",
-            f"{about}. It was not used for the folds, since {why}. If the model will meet new "
-            "values of it, give it as groups (--groups).",
+            f"{about}. It was not used to group the folds, because {why}. If the model will see "
+            "new values of it in production, give it as groups (--groups) to prevent leakage.",
         )
         return plan
     data = replace(data, groups=unit.groups, has_found_groups=True)
@@ -233,8 +236,9 @@ def _with_groups(plan: Plan, stated: Stated) -> Plan:
         plan = plan.without(unit.column, stated)
     warn(
         "groups",
-        f"{about}. Rows that share one stay in one fold{plan.about_offer(unit.column)}. If the "
-        "model will meet the same values again, include it or set keep_identifiers=True (--keep).",
+        f"{about}. To prevent leakage, rows that share a value stay in one fold"
+        f"{plan.about_offer(unit.column)}. If the model will see the same values in production, "
+        "include the column or set keep_identifiers=True (--keep).",
     )
     return plan
 
@@ -249,7 +253,7 @@ def _with_time_order(plan: Plan, stated: Stated) -> Plan:
         offered = ~(plan.left_out | stated.excluded)
         return replace(plan, data=with_row_order(data, offered, stated.cv))
     data = data.in_time_order(numbered(times).astype(float))
-    how = "each fold is tested on later rows than it learns from"
+    how = "each fold is tested on later rows than it is trained on"
     if not can_go_forward(data):
         data = replace(data, times=None)
         how = "they are split in blocks of time"
@@ -261,8 +265,8 @@ def _with_time_order(plan: Plan, stated: Stated) -> Plan:
         where, how = plan.name(column), how + plan.about_offer(column)
     warn(
         "time_order",
-        f"Rows depend on their neighbours in {where}, as in a time series. So {how}. To split "
-        "them in another way, give cv or groups (--groups).",
+        f"The rows are autocorrelated along {where}, as in a time series. So {how}. To split the "
+        "rows in another way, give cv or groups (--groups).",
     )
     return plan
 
@@ -271,18 +275,18 @@ def _with_class_codes(data: Dataset) -> Dataset:
     is_codes = data.has_guessed_task and target_is_codes(data)
     if is_codes is False:
         return data
-    about = f"The target has {len(np.unique(data.y))} whole numbers"
+    about = f"The target has {len(np.unique(data.y))} distinct whole numbers"
     if is_codes is None:
         warn(
             "possible_classes",
-            f"{about}, and was taken as a quantity. If they are codes of classes, set "
+            f"{about}, and the task was taken to be regression. If they are class labels, set "
             "task='classification' (--task).",
         )
         return data
     warn(
         "class_codes",
-        f"{about} whose order tells nothing, so they were taken as classes. If they are a "
-        "quantity, set task='regression' (--task).",
+        f"{about} whose order carries no information, so they were taken as classes. If they "
+        "are a quantity, set task='regression' (--task).",
     )
     return replace(data, target=Classes.of(data.y.astype(np.int64), "The target"))
 
@@ -296,7 +300,8 @@ def _with_category_codes(data: Dataset, settled: Mask) -> Dataset:
     warn(
         "category_codes",
         f"Took {listing(data.table.column_names()[found].tolist())} as categories, since the "
-        "target depends on the values and not on their order. Give your own model that type too. "
+        "target depends on the values and not on their order. Declare them as categories to your "
+        "own model too. "
         "To keep them as numbers, list the categories in categorical_features (or use --keep).",
     )
     return replace(data, table=data.table.with_categories(found))
@@ -314,8 +319,8 @@ def _warn_of_copies(data: Dataset) -> None:
         warn(
             "copies",
             f"{n_copied:,} of {data.n_rows:,} rows are copies or near copies of each other, as "
-            "after a join or oversampling. Wherever rows are held out or tested, each counts with "
-            "its copies as one. Oversample inside the model, if at all.",
+            "after a join or oversampling. To prevent leakage, a row and its copies stay in one "
+            "fold and count as one row in tests. Oversample inside the model, if at all.",
         )
 
 
@@ -324,7 +329,7 @@ def _warn_of_weights(data: Dataset) -> None:
     if n_effective < min(MIN_EFFECTIVE_ROWS, MIN_EFFECTIVE_SHARE * data.n_rows):
         warn(
             "extreme_weights",
-            f"The weights leave an effective number of {n_effective:.0f} of the {data.n_rows:,} "
-            f"rows, so scores rest on very few. Row {data.given_rows[data.weights.argmax()]} "
+            f"The weights leave an effective sample size of {n_effective:.0f} in {data.n_rows:,} "
+            f"rows, so the scores are noisy. Row {data.given_rows[data.weights.argmax()]} "
             "(counting from 0) is the heaviest. Cap the weights.",
         )

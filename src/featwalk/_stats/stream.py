@@ -63,7 +63,7 @@ def columns_of(table: Table) -> Iterator[Column]:
         known = ~np.isnan(values)
         spelled = (codebook[int(each)] if codebook else str(each) for each in values[known])
         texts = np.full(table.n_rows, None)
-        # Whole numbers arrive as floats in a batch that has a gap.
+        # Whole numbers arrive as floats in a batch that has a missing value.
         texts[known] = [text.removesuffix(".0") for text in spelled]
         yield Column(table.name(index), texts)
 

@@ -80,7 +80,7 @@ def with_censoring_left_out(
     warn(
         "censoring",
         f"Left out {listing(data.table.column_names()[found].tolist())}, which predicts who is "
-        "censored, and adds nothing on the event. Name it in include to keep it.",
+        "censored, but says nothing more about the event. Name it in include to keep it.",
     )
     return found if left_out is None else left_out | found
 

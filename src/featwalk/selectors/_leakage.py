@@ -21,12 +21,12 @@ LEAK = "leak"
 DOMINANT = "dominant"
 LEAK_MESSAGES = {
     LEAK: (
-        "{names} alone nearly determines the target and may be a leak. Check that it is known "
-        "before the outcome."
+        "{names} alone nearly determines the target and may be a leak (target leakage). Check that "
+        "it is known before the outcome."
     ),
     DOMINANT: (
-        "{names} is dominant: on part of the rows it alone gives the target away, as a partial "
-        "leak does. Check that it is filled in before the outcome."
+        "{names} is dominant: on part of the rows it alone determines the target, which may be a "
+        "partial leak. Check that it is filled in before the outcome is known."
     ),
 }
 

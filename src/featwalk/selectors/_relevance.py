@@ -278,8 +278,8 @@ class RelevanceSelector(BaseSelector):
         warn(
             "too_few_rows",
             f"With {have}, the rows are too few: even a column that followed the target perfectly "
-            f"could not be a discovery by itself at fdr={self.fdr}. Finding nothing says nothing. "
-            "Get more rows, or test fewer columns.",
+            f"could not be a discovery by itself at fdr={self.fdr}. An empty result is "
+            "therefore no evidence against a signal. Get more rows, or test fewer columns.",
         )
 
     def _named_columns(self, table: Table) -> Mask:

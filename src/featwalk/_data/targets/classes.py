@@ -74,7 +74,7 @@ class Classes(Target):
 
     @classmethod
     def of(cls, y: NDArray[Any], called: str) -> Self:
-        """Check values that have no gaps. Messages speak of them as ``called``."""
+        """Check values of which none is missing. Messages speak of them as ``called``."""
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) > min(MAX_CLASSES, max(MAX_WHOLE_NUMBER_CLASSES, len(y) / 2)):
             raise InputError(
@@ -231,5 +231,5 @@ def _warn_of_rare_classes(classes: NDArray[Any], codes: Indices, called: str) ->
         warn(
             "rare_classes",
             f"{called} has rare classes, with under {RARE_CLASS_ROWS} rows each: "
-            f"{listing(rare.tolist())}. They will have little say in the selection.",
+            f"{listing(rare.tolist())}. They have little influence on the selection.",
         )

@@ -27,7 +27,7 @@ class Numbers(Target):
 
     @classmethod
     def of(cls, y: NDArray[Any], called: str) -> Self:
-        """Check values that have no gaps. Messages speak of them as ``called``."""
+        """Check values of which none is missing. Messages speak of them as ``called``."""
         if y.dtype.kind not in "biuf":
             raise InputError(
                 f"{called} holds text, such as {str(y[0])!r}, but regression needs numbers. "

@@ -89,7 +89,10 @@ class GivenTarget(NamedTuple):
             raise InputError("Every target has one value only, so there is nothing to predict.")
         if is_constant.any():
             constant = listing(np.array(names)[is_constant].tolist())
-            warn("constant_target", f"The target {constant} has one value only, and has no say.")
+            warn(
+                "constant_target",
+                f"The target {constant} has one value only, and does not affect the selection.",
+            )
         varying = {names[i]: columns[i] for i in np.flatnonzero(~is_constant)}
         values = [column.values for column in columns]
         if _common_task(varying, task_of) == REGRESSION:

@@ -292,7 +292,7 @@ def _read_events(given: NDArray[Any], called: str) -> Mask:
     if has_event.sum() < RARE_EVENTS:
         warn(
             "rare_classes",
-            f"{called} has only {counted(int(has_event.sum()), 'event')}, so scores rest on few.",
+            f"{called} has only {counted(int(has_event.sum()), 'event')}, so the scores are noisy.",
         )
     return np.asarray(has_event)
 

@@ -21,7 +21,7 @@ The terms, beside the axes and arrays that ``layout.py`` describes:
   stored, and a node that has no eval rows need not be split.
 - *Weights* are integers (fixed point), which add up to at most ``FIXED_POINT`` in a tree. Integer
   sums do not depend on their order, so ties are exact and a sparse column gets the same splits as
-  its dense twin.
+  its dense form.
 - A node's *outputs* are the classes that its drawn rows have, or else the target's numbers. Its
   mean is stored for those alone, so a small node is cheap however many classes the table has.
 - A *histogram* has one sum for each bin of a column. A node with three classes or more has one
@@ -799,7 +799,7 @@ def chain_rows(bins: Bins, search: SplitSearch, rows: Rows) -> None:
 def best_chained_cut(
     search: SplitSearch, summary: NodeSummary, gain_to_beat: float
 ) -> tuple[Cut, bool]:
-    """Do as `best_gini_cut` does for a column without gaps, from the chains of `chain_rows`.
+    """Do as `best_gini_cut` does for a complete column, from the chains of `chain_rows`.
 
     A row that moves left changes one class's square on each side, so the time does not grow with
     the number of classes.

@@ -30,7 +30,7 @@ SPARSE = 1  # Numbers, with a bin stored only for the listed rows.
 FEW_LEVELS = 2  # Categories, each of which gets a bin of its own.
 MANY_LEVELS = 3  # Categories, coded by ordered target statistics.
 
-# The shapes of column. The last two are DENSE and have no gaps, and allow a quicker search.
+# The shapes of column. The last two are DENSE with no missing values: quicker to search.
 GENERAL = 0
 SPREAD = 1  # It has no common bin.
 BINARY = 2  # Its bins are 0 and 1.

@@ -161,7 +161,7 @@ def _cells_at(by_slot: NDArray[Any], slots: NDArray[np.uint32], rows: Indices) -
 
 CELLS_PER_CHUNK = 1_000_000  # Of dense columns, held as floats at one time.
 MIN_VARIANCE = 1e-3  # In squared bins, so that a nearly constant column cannot score high.
-DECIMALS = 7  # Rounded, a sparse column ties with its dense twin.
+DECIMALS = 7  # Rounded, a sparse column ties with its dense form.
 
 
 def squared_correlations(

@@ -33,8 +33,8 @@ def column_importances(design: Design, solution: Solution) -> Floats:
         losses[place] = approximation.drop_loss(terms_of[place])
     losses -= by_chance
 
-    # Neither of two twins is missed while the other stays. So that a round does not drop both,
-    # each weak column is weighed again without those that are weaker.
+    # Of two correlated columns, each looks useless while the other stays. So that a round does not
+    # drop both, each weak column is weighed again without those that are weaker.
     weakest = np.argsort(losses, kind="stable")[: 1 + int(DROPPED_SHARE * len(losses))]
     limit = losses[weakest[-1]]
     for place in weakest:

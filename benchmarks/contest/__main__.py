@@ -87,8 +87,7 @@ def run_missing(flags, entry, cases, without=None):
     for case in cases:
         if stored_run(flags.results, tag, entry, case) is not None:
             continue
-        with WITHOUT[without]:
-            run_and_store(flags, tag, entry, case)
+        run_and_store(flags, tag, entry, case, WITHOUT[without])
         run = stored_run(flags.results, tag, entry, case)
         selection = selection_of(run, case.budget)
         loss = judge.relative_loss(case.table, case.split, selection.columns)

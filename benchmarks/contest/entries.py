@@ -53,10 +53,11 @@ def stored_run(results, tag, entry, case):
     return json.loads(file.read_text()) if file.exists() else None
 
 
-def run_and_store(flags, tag, entry, case):
+def run_and_store(flags, tag, entry, case, search):
     split = load_split(flags.data, case.table, case.split)
     selector = SubsetSelector(
         ENTRIES[entry].objective(split.is_regression, case.split),
+        search=search,
         max_features=None if case.budget == FREE else case.budget,
         random_state=case.split,
     )

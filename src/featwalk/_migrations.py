@@ -7,6 +7,7 @@ A pickle names each of its classes by the module that defined it. Where that mod
 import pkgutil
 from collections.abc import Sequence
 from functools import partial
+from hashlib import blake2b
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -71,3 +72,16 @@ class SubsetColumns(dict[str, Any]):
 
         is_plain = key == "subset" and not isinstance(values, Masks)
         super().__setitem__(key, Masks(values) if is_plain else values)
+
+
+def former_fit_key(trial: Any, packed: bytes) -> str:
+    """The key under which a journal of 0.1.0 kept a single fit of the objective's own model.
+
+    Its score there is the share of the null model's loss that the fit removed. The built-in
+    advisors' fits are cheap, and are made again. Any other trial gets a key that no entry has.
+    """
+    if not (trial.model == "objective" and trial.with_importances):
+        return ""
+    fold = None if trial.fold is None else int(trial.fold)
+    settings = (float(trial.effort), int(trial.replicate), "own", fold)
+    return blake2b(repr(settings).encode() + packed, digest_size=16).hexdigest()

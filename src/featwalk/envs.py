@@ -1,12 +1,13 @@
 """The walk of Liu et al. 2021 as a Gymnasium environment. It needs the extra ``featwalk[gym]``."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from featwalk._data.table import read_table
+from featwalk._engine.engine import answered
 from featwalk._engine.history import pack
 from featwalk._plan import Stated, make_plan
 from featwalk._utils.arrays import Mask
@@ -14,15 +15,14 @@ from featwalk._utils.checks import InputError
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.seeding import resolve_seed
 from featwalk._utils.threads import one_thread
-from featwalk.extend._protocols import Result, Steps
-from featwalk.extend._trial import Outcome, Trial
+from featwalk.extend import Outcome, Scored, Trial
 from featwalk.searches import MCRFS
 from featwalk.searches._agents.information import Information
 from featwalk.searches._agents.rewards import Rewards, evaluate_path, no_columns
 from featwalk.searches._agents.settings import TraverseSettings
 from featwalk.searches._agents.training import first_subset
 from featwalk.searches._agents.walk import Observer, Walk
-from featwalk.searches._requests import ScoredSubset, evaluate_one
+from featwalk.searches._moves import evaluate_one
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._search_run import SearchRun
 
@@ -145,7 +145,7 @@ class TraverseEnv(gymnasium.Env[Vector, np.int64]):
         )
         self._order = np.flatnonzero(self._problem.candidates).tolist()
         self._scores: dict[bytes, float] = {}  # By packed subset.
-        self._best = ScoredSubset(no_columns(self._problem).subset, np.inf)
+        self._best = Scored(no_columns(self._problem).subset, np.inf, np.inf)
         self._walk = Walk(self._problem, self._observer, self._best.subset, self._order)
         self._is_running = False
 
@@ -182,14 +182,16 @@ class TraverseEnv(gymnasium.Env[Vector, np.int64]):
         if np.ndim(action) or action not in (0, 1):
             raise InputError(f"An action must be 0 (deselect) or 1 (select), not {action!r}.")
         self._walk.decide(bool(action), self._preferences)
-        path = self._answered(evaluate_path(self._problem, self._reached, [self._walk.subset]))
+        path = answered(
+            evaluate_path(self._problem, self._reached, [self._walk.subset]), self._answer
+        )
         (reward,) = self._rewards.of(path)
         self._reached = path.at(-1)
         self._best = path.best_or(self._best)
         self._is_running = self._walk.column is not None
         return self._observation(), float(reward), not self._is_running, False, self._info()
 
-    def _start(self, options: Info) -> ScoredSubset:
+    def _start(self, options: Info) -> Scored:
         problem = self._problem
         if unknown := options.keys() - {"subset"}:
             raise InputError(f"The only option is 'subset', not {sorted(unknown)}.")
@@ -203,17 +205,10 @@ class TraverseEnv(gymnasium.Env[Vector, np.int64]):
             return no_columns(problem)
         if not problem.allows(subset):
             raise InputError(f"The subset has more columns than max_features: {subset.sum()}.")
-        return self._answered(evaluate_one(problem, subset, "start"))
+        return answered(evaluate_one(problem, subset, "start"), self._answer)
 
-    def _answered(self, steps: Steps[Result]) -> Result:
-        """Do the engine's part for a piece of the agents' code: score the trials that it yields."""
-        try:
-            trials: Any = next(steps)
-            while True:
-                trials = steps.send([Outcome(self._score(trial)) for trial in trials])
-        except StopIteration as end:
-            result: Result = end.value
-            return result
+    def _answer(self, trials: Sequence[Trial]) -> list[Outcome]:
+        return [Outcome(self._score(trial)) for trial in trials]
 
     def _score(self, trial: Trial) -> float:
         key = pack(trial.subset)

@@ -11,7 +11,7 @@ from featwalk import RankSelector, SubsetSelector, select_by_slice
 from featwalk._cli import flags
 from featwalk.objectives._resolve import BY_NAME as OBJECTIVES
 from featwalk.rankings._resolve import BY_NAME as RANKINGS
-from featwalk.searches._resolve import BY_NAME as SEARCHES
+from featwalk.selectors._search_run import BY_NAME as SEARCHES
 
 X = frame(planted(600, 4)[0])
 LOG = X.assign(run=np.repeat([*"abc"], 200), y=np.where(X.index < 400, X.x0, X.x2) > 0)

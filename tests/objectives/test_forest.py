@@ -16,7 +16,7 @@ from featwalk._data.table import read_table
 from featwalk._stats.kernels.layout import EncodedTarget
 from featwalk._utils.deadline import Deadline
 from featwalk.extend._protocols import ScoringConfig
-from featwalk.extend._trial import ImportanceRequest, Trial
+from featwalk.extend._trial import Trial
 from featwalk.objectives import Forest
 from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._forest.binned import BinnedData
@@ -35,12 +35,12 @@ def prepared(X, y, cv=None, groups=None):
     data = make_dataset(read_table(X), y, groups=groups)
     config = ScoringConfig.of(data, None, cv, 0)
     scorer = Forest().prepare(data, config)
-    return scorer, Advisors(data, config, scorer).forest
+    return scorer, Advisors(data, config, scorer)
 
 
 def importances(X, y, fold=None, **options):
-    trial = ImportanceRequest(np.ones(X.shape[1], bool), fold=fold)
-    return prepared(X, y, **options)[1].score(trial, Deadline()).importances
+    trial = Trial(np.ones(X.shape[1], bool), fold=fold, with_importances=True, model="forest")
+    return prepared(X, y, **options)[1].answer(trial).importances
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,7 @@ def record_manual(release):
     examples = {}
     for page in [release / "README.md", *sorted((release / "docs").glob("*.md"))]:
         blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-        if blocks:
+        if blocks and page.stem != "architecture":  # That page describes private code.
             examples[page.stem] = "\n".join(blocks)
     write_json("examples.json", examples)
     page = (release / "docs" / "command-line.md").read_text("utf-8")

@@ -28,7 +28,7 @@ from featwalk.searches import (
     Guided,
     Random,
 )
-from featwalk.searches._resolve import BY_NAME as SEARCH_NAMES
+from featwalk.selectors._search_run import BY_NAME as SEARCH_NAMES
 
 SEARCHES = [
     Guided(max_rounds=1),

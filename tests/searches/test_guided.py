@@ -8,13 +8,12 @@ from sklearn.model_selection import KFold, train_test_split
 from tables import frame, kept, planted, shared_table
 
 from featwalk import SubsetSelector
+from featwalk.extend import Scored
 from featwalk.extend._problem import Scale
 from featwalk.extend._trial import Outcome
 from featwalk.searches import Guided
-from featwalk.searches._guided import settings
-from featwalk.searches._guided.refine import justifies_dropping
-from featwalk.searches._guided.scoring import Scored
-from featwalk.searches._guided.size import smooth
+from featwalk.searches._guided.curve import smooth
+from featwalk.searches._guided.run import CONVINCING_LEAD, justifies_dropping
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -116,7 +115,7 @@ def test_abandons_hopeless_episodes_and_stops_when_it_gains_nothing(seed):
     assert not history["subset"][history["abandoned"], :3].all(axis=1).any()
     assert history["abandoned"].any()
     assert set(history["stage"][history["abandoned"]]) == {"episode"}
-    assert (history["stage"] == "episode").sum() < Guided().max_rounds * 96
+    assert (history["stage"] == "episode").sum() < 6 * 96
 
 
 def test_a_higher_size_penalty_keeps_fewer():
@@ -149,7 +148,7 @@ def test_what_it_takes_to_replace_a_subset(n_dropped, gain, error, beats, sheds)
         return Scored(np.arange(3) < size, cost, cost, np.array(parts))
 
     smaller, whole = scored(3 - n_dropped, 0.5 - gain, [-error, error]), scored(3, 0.5, [0, 0])
-    assert (smaller.lead_over(whole) > settings.CONVINCING_LEAD) == beats
+    assert (smaller.lead_over(whole) > CONVINCING_LEAD) == beats
     assert justifies_dropping(smaller, whole) == sheds
 
 

@@ -1,28 +1,25 @@
-"""Outcomes by request, so that no work is done twice."""
+"""Outcomes by trial, so that no work is done twice."""
 
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
 from featwalk._engine.history import pack
-from featwalk.extend._trial import Outcome, Request, Trial
+from featwalk.extend._trial import Outcome, Trial
 
 
 class Key(NamedTuple):
-    """Everything that can change a request's outcome."""
+    """Everything that can change a trial's outcome."""
 
     packed: bytes  # The subset.
     settings: Hashable  # How it is to be scored.
     cutoff: float | None  # Kept apart, because an outcome can serve other cutoffs than its own.
 
-
-def request_key(request: Request) -> Key:
-    settings: Hashable
-    if isinstance(request, Trial):
-        settings = (request.effort, request.replicate, request.with_parts)
-        return Key(pack(request.subset), settings, request.cutoff)
-    settings = (request.effort, request.replicate, request.advisor, request.fold)
-    return Key(pack(request.subset), settings, None)
+    @classmethod
+    def of(cls, trial: Trial) -> "Key":
+        draws = (trial.effort, trial.replicate)
+        settings = (*draws, trial.with_parts, trial.with_importances, trial.fold, trial.model)
+        return cls(pack(trial.subset), settings, trial.cutoff)
 
 
 class Cache:

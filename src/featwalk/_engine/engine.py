@@ -2,15 +2,16 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from featwalk._engine.evaluator import Evaluator, SearchStopped
 from featwalk._engine.failures import Diagnosis, diagnose
-from featwalk._engine.history import Columns, EpisodeRow, History, episode_table
+from featwalk._engine.history import Columns, Fits, History, episode_table
 from featwalk._engine.last_check import LastCheck
 from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
@@ -18,8 +19,8 @@ from featwalk._utils.arrays import Mask
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.threads import one_thread
 from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Advisor, Filter, Scorer, Steps
-from featwalk.extend._trial import Choice, Outcome, Status, Trial
+from featwalk.extend._protocols import Filter, Scorer
+from featwalk.extend._trial import Choice, Outcome, Result, Status, Steps, Trial
 
 # Called with the search's latest status, and the number of evaluations so far.
 Progress = Callable[[Status, int], None]
@@ -33,7 +34,20 @@ class Run:
     score: float  # NaN if the run was stopped before its answer could be scored.
     stop_reason: str
     history: History
+    fits: Fits
     episodes: Columns
+    curve: Mapping[str, Any] | None  # As a `Status` gave it.
+
+
+def answered(steps: Steps[Result], answer: Callable[[Sequence[Trial]], list[Outcome]]) -> Result:
+    """Run a part of a search outside an `Engine`: with no cache, no record and no limits."""
+    try:
+        step = next(steps)
+        while True:
+            step = steps.send([] if isinstance(step, Status) else answer(step))
+    except StopIteration as end:
+        result: Result = end.value
+        return result
 
 
 class Engine:
@@ -47,7 +61,7 @@ class Engine:
         self,
         problem: Problem,
         objective: Scorer,
-        get_advisor: Callable[[str], Advisor],
+        scorer_of: Callable[[Trial], Scorer],
         workers: Workers,
         deadline: Deadline,
         progress: Progress | None = None,
@@ -58,21 +72,21 @@ class Engine:
         self._deadline = deadline
         self._progress = progress
         self._status = Status("starting", 0.0)
-        self._history = History(len(problem.candidates))
-        self._episodes: list[EpisodeRow] = []
+        self._episodes: list[dict[str, float]] = []
+        self._curve: Mapping[str, Any] | None = None
         self._evaluator = Evaluator(
             problem=problem,
             objective=objective,
-            get_advisor=get_advisor,
+            scorer_of=scorer_of,
             workers=workers,
             deadline=deadline,
             replay=replay,
-            history=self._history,
             on_evaluation=self._report,
         )
+        self._history = self._evaluator.history
 
     def run(self, search: Steps[Choice], check: Callable[..., LastCheck] | None = None) -> Run:
-        """Answer the search's requests until it ends, or a limit or Ctrl-C stops it.
+        """Answer the search's trials until it ends, or a limit or Ctrl-C stops it.
 
         After Ctrl-C the best subset so far is returned. If there is none, the interrupt is raised.
         """
@@ -105,17 +119,17 @@ class Engine:
             choice: Choice = end.value or Choice()
             return choice
         except SearchStopped as stop:
-            if self._status.best is None and not self._history:  # It had only asked for advice.
+            if self._status.best is None and not self._history:  # It has no evaluation yet.
                 return Choice(self._problem.widest(), stop.reason)
             return Choice(self._status.best, stop.reason)
 
     def _checked(self, choice: Choice, make_check: Callable[..., LastCheck]) -> Choice:
         """Give the answer its last check, as far as the budget and the time allow."""
         problem = self._problem
-        if self._deadline.passed or not problem.advising.objective_fits_model:
+        if self._deadline.passed:
             return choice
         answer = Choice(problem.rules.units(self._chosen_columns(choice)), choice.reason)
-        if self._deadline.passed or len(self._history) == problem.max_evals:
+        if self._deadline.passed or problem.evals_left < 1:
             return answer
         check = make_check(problem, self._history, self._score_constant)
         checked = self._drive(check.run(answer))
@@ -129,6 +143,7 @@ class Engine:
 
     def _note_status(self, status: Status) -> None:
         self._status = status
+        self._curve = status.curve or self._curve
         for row in status.episodes:
             position = {"episode": len(self._episodes), "n_evals": len(self._history)}
             self._episodes.append({**row, **position})
@@ -162,7 +177,9 @@ class Engine:
             score=score,
             stop_reason=reason,
             history=self._history,
+            fits=self._evaluator.fits,
             episodes=episode_table(self._episodes),
+            curve=self._curve,
         )
 
     def _report_failures(self, chosen: Mask, is_interrupted: bool) -> None:

@@ -113,12 +113,12 @@ class Failures:
 
     def __init__(self) -> None:
         self.any_succeeded = False
-        self.first_columns: Mask | None = None  # Of the first evaluation or advice that failed.
+        self.first_columns: Mask | None = None  # Of the first trial that failed.
         self._first_error: Exception | None = None
         self._failed: list[Outcome] = []
 
-    def note_advice(self, columns: Mask, outcome: Outcome) -> None:
-        """The user's model also fails as an advisor, which would cut its elimination short."""
+    def note_fit(self, columns: Mask, outcome: Outcome) -> None:
+        """Call this for every other trial. A failure there cuts an elimination short."""
         if outcome.failure:
             self._note_first(columns, outcome)
 

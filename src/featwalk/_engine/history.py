@@ -1,7 +1,7 @@
-"""The record of a run's evaluations and episodes, kept small: there may be a million."""
+"""The record of a run's trials and episodes, kept small: there may be a million."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from featwalk._data.rules import Rules
 from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk.extend._problem import Problem
+from featwalk.extend._problem import Problem, Scale
 
 # A table as a dict of arrays that all have one length.
 Columns = dict[str, Any]
@@ -20,6 +20,8 @@ Columns = dict[str, Any]
 # Past this many cells, of a byte each, the subsets may be given as a sparse array.
 MAX_DENSE_CELLS = 100_000_000
 BYTES_PER_SPARSE_CELL = 5  # An int32 index and a boolean.
+# The fields that every table of episodes has, even an empty one.
+EPISODE_FIELDS = ("episode", "steps", "reward", "loss", "n_evals")
 
 
 def pack(subset: Mask) -> bytes:
@@ -223,37 +225,29 @@ class History:
         return sparse.csr_array((cells, columns, starts), shape=(len(records), self._n_columns))
 
 
-# One episode's numbers, by name.
-EpisodeRow = dict[str, float]
+class Fits:
+    """A run's other trials: single fits, and the scores of advisors."""
 
-NOT_STOPPED = -1  # In ``stopped_at``.
-# The fields that every table of episodes has, even an empty one.
-COMMON_FIELDS = ("episode", "steps", "reward", "loss", "n_evals")
+    def __init__(self, n_columns: int, scale: Scale) -> None:
+        self._trials = History(n_columns)
+        self._scale = scale
+        self._details: dict[str, list[Any]] = {"model": [], "fold": [], "n_evals": []}
 
+    def add(self, record: Record, model: str, fold: int | None, n_evals: int) -> None:
+        self._trials.records.append(record)
+        self._details["model"].append(model)
+        self._details["fold"].append(-1 if fold is None else fold)
+        self._details["n_evals"].append(n_evals)
 
-def episode_row(
-    *,
-    steps: int,
-    reward: float,
-    loss: float,
-    size: int,
-    stopped_at: int | None = None,
-    weight: float = 1.0,
-    q_error: float | None = None,
-) -> EpisodeRow:
-    """A row with the fields that all our agents report. `SubsetSelector` says what each means."""
-    row = {
-        "steps": steps,
-        "stopped_at": NOT_STOPPED if stopped_at is None else stopped_at,
-        "weight": float(weight),
-        "reward": float(reward),
-        "loss": float(loss),
-        "size": size,
-    }
-    return row if q_error is None else row | {"q_error": q_error}
+    def as_arrays(self) -> Columns:
+        """The selector's ``fits_``. It has losses, since a fit may be in another metric."""
+        table = self._trials.as_arrays
+        shown = {field: table[field] for field in ("subset", "size", "effort", "stage")}
+        details = {field: np.array(values) for field, values in self._details.items()}
+        return {**shown, "loss": self._scale.loss(table["score"]), **details}
 
 
-def episode_table(rows: Sequence[EpisodeRow]) -> Columns:
+def episode_table(rows: Sequence[Mapping[str, float]]) -> Columns:
     """An array for each field. It is NaN where an episode did not report that field."""
-    fields = dict.fromkeys([*COMMON_FIELDS, *(field for row in rows for field in row)])
+    fields = dict.fromkeys([*EPISODE_FIELDS, *(field for row in rows for field in row)])
     return {field: np.array([row.get(field, math.nan) for row in rows]) for field in fields}

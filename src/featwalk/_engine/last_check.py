@@ -13,17 +13,7 @@ from featwalk._engine.history import History
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import counted, warn
 from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
-from featwalk.extend._scored import Scored, best_of
-from featwalk.extend._trial import (
-    CORRELATION,
-    FOREST,
-    Choice,
-    ImportanceRequest,
-    Outcome,
-    Status,
-    Trial,
-)
+from featwalk.extend._trial import Choice, Outcome, Scored, Status, Steps, Trial
 
 STAGE = "check"
 PROGRESS = 0.97
@@ -62,7 +52,7 @@ class LastCheck:
         assert subset is not None
         yield Status("checking", PROGRESS, subset)
         no_columns = np.zeros_like(subset)
-        constant = Scored.of(problem, no_columns, self._score_constant(), problem.scale)
+        constant = problem.scored(no_columns, self._score_constant())
         has_signal = choice.reason != "no_signal"
 
         rivals = [problem.candidates] if problem.allows(problem.candidates) else []
@@ -85,18 +75,18 @@ class LastCheck:
         mended = yield from self._mend(answer, winners)
         if not winners and _loss_lead(mended, constant) <= 0:
             # Noise columns steady a forest's full-depth votes, which is no reason to keep them.
-            is_steadied = problem.advising.forest_is_objective and problem.advising.proxy_stands_in
+            is_steadied = problem.advising.proxy_agrees and problem.advising.proxy_stands_in
             least_bad = mended if _is_clearly_ahead(mended, answer) and not is_steadied else answer
             return (yield from self._behind_constant(least_bad.subset, choice.reason))
         if self._warns_of_change:
-            self._warn_of_change(answer, best_of(winners) if winners else constant, mended)
+            self._warn_of_change(answer, min(winners) if winners else constant, mended)
         return Choice(mended.subset, choice.reason if has_signal else "finished")
 
     def _behind_constant(self, subset: Mask, reason: str) -> Steps[Choice]:
         """Nothing beats a constant: either there is no signal, or the model overfits a weak one."""
         problem = self._problem
         outcomes = yield [
-            ImportanceRequest(problem.candidates, FOREST, fold=fold)
+            Trial(problem.candidates, STAGE, fold=fold, with_importances=True, model="forest")
             for fold in range(problem.n_folds)
         ]
         agreement = sum(outcome.agreement for outcome in outcomes) / math.sqrt(len(outcomes))
@@ -118,7 +108,7 @@ class LastCheck:
         if not np.isnan(scores[problem.candidates]).any():  # Then no advisor need be set up.
             return [problem.top(scores, size)]
         subsets = []
-        for advisor in (CORRELATION, FOREST):
+        for advisor in ("correlation", "forest"):
             priority = yield from self._priority(advisor)
             for _ in range(N_SINGLES):
                 subsets.append(problem.top(priority, size))
@@ -134,20 +124,20 @@ class LastCheck:
             return promising
         (answer,) = yield from self._score([subset], ROUGH_EFFORT, cutoff=-math.inf)
         # A model with no low effort is abandoned after its first folds, if it trails there.
-        cutoff = None if math.isnan(answer.early_score) else answer.early_score
+        cutoff = None if math.isnan(answer.outcome.early_score) else answer.outcome.early_score
         scored = yield from self._score(others, ROUGH_EFFORT, cutoff)
         return promising + [
             rival.subset
             for rival in scored
-            if not rival.abandoned and rival.penalised_loss < answer.penalised_loss
+            if not rival.outcome.abandoned and rival.penalised_loss < answer.penalised_loss
         ]
 
     def _mend(self, answer: Scored, winners: list[Scored]) -> Steps[Scored]:
         """Of the winners and the subsets around them, the smallest that is about the best."""
         problem = self._problem
-        best = best_of([answer, *winners])
+        best = min([answer, *winners])
         yield Status("checking", PROGRESS, best.subset)
-        priority = yield from self._priority(FOREST)
+        priority = yield from self._priority("forest")
         size = int(answer.subset.sum())
         if best.subset.sum() > size:
             priority = np.where(answer.subset, np.inf, priority)
@@ -156,13 +146,13 @@ class LastCheck:
             subsets = [problem.top(priority, n) for n in _doubling(4 * size)]
             if size <= MAX_SIZE_FOR_DROPS:
                 units = np.arange(len(priority))
-                droppable = problem.rules.movable(answer.subset, adding=False)
+                droppable = problem.movable(answer.subset, adding=False)
                 subsets += [answer.subset & (units != unit) for unit in droppable]
         subsets = _distinct(subsets, answer.subset)
         if problem.max_evals is not None:
-            subsets = subsets[: problem.max_evals - len(self._history)]
+            subsets = subsets[: int(problem.evals_left)]
         scored = [best, *(yield from self._compare(subsets))]
-        best = best_of(scored)
+        best = min(scored)
         as_good = [
             each
             for each in scored
@@ -172,38 +162,38 @@ class LastCheck:
         return min(as_good, key=lambda each: (each.subset.sum(), each.loss), default=best)
 
     def _priority(self, advisor: str) -> Steps[Floats]:
-        candidates = self._problem.candidates
-        (outcome,) = yield [ImportanceRequest(candidates, advisor, ROUGH_EFFORT)]
-        priority = np.full(len(candidates), -np.inf)
-        priority[candidates] = outcome.importances
-        return priority
+        problem = self._problem
+        (fit,) = yield from problem.evaluate(
+            [problem.candidates], STAGE, effort=ROUGH_EFFORT, with_importances=True, model=advisor
+        )
+        return fit.importances
 
     def _score(
         self, subsets: list[Mask], effort: float, cutoff: float | None
     ) -> Steps[list[Scored]]:
-        trials = [Trial(each, STAGE, effort, 0, cutoff, effort == 1) for each in subsets]
-        pairs = zip(subsets, (yield trials), strict=True)
-        return [Scored.of(self._problem, *pair, self._problem.scale) for pair in pairs]
+        return self._problem.evaluate(
+            subsets, STAGE, effort=effort, cutoff=cutoff, with_parts=effort == 1
+        )
 
     def _compare(self, subsets: list[Mask]) -> Steps[list[Scored]]:
         """At full effort, with standard errors."""
         return self._score(subsets, effort=1.0, cutoff=None)
 
     def _is_scored(self, subset: Mask) -> bool:
-        return self._history.has_scored(self._problem.rules.columns(subset))
+        return self._history.has_scored(self._problem.columns(subset))
 
     def _plain_loss(self, subset: Mask) -> float:
         """By its score in the history."""
-        score = self._history.score_of(self._problem.rules.columns(subset))
+        score = self._history.score_of(self._problem.columns(subset))
         return float(self._problem.loss(score))
 
     def _penalised(self, subset: Mask) -> float:
-        size = self._problem.rules.size(subset)
+        size = self._problem.size(subset)
         return float(self._problem.penalised_loss(self._plain_loss(subset), size))
 
     def _warn_of_change(self, answer: Scored, rival: Scored, mended: Scored) -> None:
         def size_text(scored: Scored) -> str:
-            return counted(int(self._problem.rules.columns(scored.subset).sum()), "column")
+            return counted(int(self._problem.columns(scored.subset).sum()), "column")
 
         rival_text = f"a subset of {size_text(rival)}" if rival.subset.any() else "a constant"
         if (rival.subset == self._problem.candidates).all():

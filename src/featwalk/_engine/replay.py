@@ -1,15 +1,16 @@
 """Store outcomes in a journal, and read them back.
 
-A search is deterministic, so a resumed one makes the same requests as before. Answering them from
+A search is deterministic, so a resumed one makes the same trials as before. Answering them from
 the journal brings it back to where it was stopped.
 
 The journal's digest cannot see every edit to a scorer, nor a library's upgrade. So before any of
-a scorer's or an advisor's outcomes is used or added to, a few are computed again.
+a model's outcomes is used or added to, a few are computed again.
 """
 
 import base64
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -18,13 +19,18 @@ import numpy as np
 from featwalk._engine.cache import Key
 from featwalk._engine.history import unpack
 from featwalk._engine.journal import Entry, Journal, discrepancy, from_text, to_text
-from featwalk.extend._trial import CORRELATION, FOREST, ImportanceRequest, Outcome, Request, Trial
+from featwalk._migrations import former_fit_key
+from featwalk.extend._problem import Scale
+from featwalk.extend._trial import Outcome, Trial
+
+# The settings of a trial that a journal keeps. Their order is part of the format.
+SETTINGS = ("effort", "replicate", "with_parts", "with_importances", "fold", "cutoff")
 
 
 class SpotCheck(NamedTuple):
-    """A request to score again, and the outcome that the journal has for it."""
+    """A trial to score again, and the outcome that the journal has for it."""
 
-    request: Request
+    trial: Trial
     stored: Outcome
 
 
@@ -42,39 +48,40 @@ class Replay:
     must call the model again: to raise its own error, or to find it mended.
     """
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, scale: Scale) -> None:
         self._journal = journal
+        self._scale = scale
         self._any_succeeded = False
         self._unwritten_failures: list[tuple[str, Entry]] = []
-        self._checked_scorers: set[str | None] = set()  # Advisors, and None for the objective.
+        self._checked_sources: set[str | None] = set()
         self._checked_kinds: set[Hashable] = set()  # Of another version's entries.
 
-    def spot_checks(self, keys: Sequence[Key], requests: Sequence[Request]) -> list[SpotCheck]:
-        """What must be confirmed before these requests, all for one scorer, are answered.
+    def spot_checks(self, keys: Sequence[Key], trials: Sequence[Trial]) -> list[SpotCheck]:
+        """What must be confirmed before these trials, all of one source, are answered.
 
         Each check is given once. If any fails, call `start_over`.
         """
         checks = []
-        if requests and (advisor := _advisor_of(requests[0])) not in self._checked_scorers:
-            self._checked_scorers.add(advisor)
-            checks += self._extremes(advisor, n_columns=len(requests[0].subset))
+        if trials and (source := source_of(trials[0])) not in self._checked_sources:
+            self._checked_sources.add(source)
+            checks += self._extremes(source, n_columns=len(trials[0].subset))
         if not self._journal.unproven:
             return checks
-        # Another version may have made other requests, so its entries are checked as they come up.
+        # Another version may have made other trials, so its entries are checked as they come up.
         met: dict[Hashable, list[SpotCheck]] = {}
-        for key, request in zip(keys, requests, strict=True):
-            entry = self._journal.unproven.get(_journal_key(key, request))
-            if entry and _kind_of(request) not in self._checked_kinds:
-                met.setdefault(_kind_of(request), []).append(SpotCheck(request, _to_outcome(entry)))
+        for key, trial in zip(keys, trials, strict=True):
+            stored = self._unproven(key, trial)
+            if stored and _kind_of(trial) not in self._checked_kinds:
+                met.setdefault(_kind_of(trial), []).append(SpotCheck(trial, stored))
         self._checked_kinds.update(met)
         return checks + [each for some in met.values() for each in (some[0], *some[1:][-1:])]
 
     def start_over(self) -> None:
         self._journal.start_over()
 
-    def _extremes(self, advisor: str | None, n_columns: int) -> list[SpotCheck]:
-        """The stored requests that are likeliest to show a change, the most telling first."""
-        entries = [entry for entry in self._journal.entries.values() if entry["advisor"] == advisor]
+    def _extremes(self, source: str | None, n_columns: int) -> list[SpotCheck]:
+        """The stored trials that are likeliest to show a change, the most telling first."""
+        entries = [entry for entry in self._journal.entries.values() if entry["source"] == source]
         worked = [entry for entry in entries if "failure" not in entry]
         chosen = [entry for entry in entries if "failure" in entry][:1]
         if worked:
@@ -82,35 +89,46 @@ class Replay:
                 max(worked, key=lambda entry: entry["size"]),
                 max(worked, key=_score_in),
                 min(worked, key=lambda entry: entry["size"]),
-            ][: 1 if advisor else None]
+            ][: 1 if source else None]
         distinct = {id(entry): entry for entry in chosen}.values()
-        return [SpotCheck(_to_request(entry, n_columns), _to_outcome(entry)) for entry in distinct]
+        return [SpotCheck(_to_trial(entry, n_columns), _to_outcome(entry)) for entry in distinct]
 
-    def recall(self, key: Key, request: Request) -> Outcome | None:
-        """The outcome that an earlier try kept for this request, if there is one."""
-        journal_key = _journal_key(key, request)
-        entry = self._journal.recall(journal_key)
-        if entry is None and (entry := self._journal.unproven.get(journal_key)):
+    def recall(self, key: Key, trial: Trial) -> Outcome | None:
+        """The outcome that an earlier try kept for this trial, if there is one."""
+        if entry := self._journal.recall(_journal_key(key, trial)):
+            outcome = _to_outcome(entry)
+        elif unproven := self._unproven(key, trial):
+            outcome = unproven
             self._journal.n_recalled += 1
-        if not entry:
+        else:
             return None
-        outcome = _to_outcome(entry)
-        self._note_success(request, outcome)
+        self._note_success(trial, outcome)
         return outcome
 
-    def keep(self, key: Key, request: Request, outcome: Outcome) -> None:
+    def _unproven(self, key: Key, trial: Trial) -> Outcome | None:
+        """What another version of featwalk kept for this trial."""
+        if not (entries := self._journal.unproven):
+            return None
+        if entry := entries.get(_journal_key(key, trial)):
+            return _to_outcome(entry)
+        if entry := entries.get(former_fit_key(trial, key.packed)):
+            outcome = _to_outcome(entry)
+            return replace(outcome, score=self._scale.score(1 - outcome.score))
+        return None
+
+    def keep(self, key: Key, trial: Trial, outcome: Outcome) -> None:
         """Add a new outcome to the journal."""
-        journal_key = _journal_key(key, request)
-        entry = _to_entry(outcome) | _request_fields(key, request)
-        self._note_success(request, outcome)
+        journal_key = _journal_key(key, trial)
+        entry = _to_entry(outcome) | _trial_fields(key, trial)
+        self._note_success(trial, outcome)
         if outcome.failure and not self._any_succeeded:
             self._unwritten_failures.append((journal_key, entry))
         else:
             self._journal.write(journal_key, entry)
 
-    def _note_success(self, request: Request, outcome: Outcome) -> None:
-        """If the objective worked on this request, write the failures that were held back."""
-        if outcome.failure or not isinstance(request, Trial):
+    def _note_success(self, trial: Trial, outcome: Outcome) -> None:
+        """If the objective worked on this trial, write the failures that were held back."""
+        if outcome.failure or not trial.is_evaluation:
             return
         self._any_succeeded = True
         for journal_key, entry in self._unwritten_failures:
@@ -119,7 +137,7 @@ class Replay:
 
 
 def outcome_discrepancy(stored: Outcome, fresh: Outcome) -> float:
-    """The largest relative difference between two outcomes of one request."""
+    """The largest relative difference between two outcomes of one trial."""
     first, second = (
         ([each.score], [each.early_score], [each.abandoned], each.parts, each.importances)
         for each in (stored, fresh)
@@ -128,15 +146,16 @@ def outcome_discrepancy(stored: Outcome, fresh: Outcome) -> float:
     return max(discrepancy(np.asarray(a, float), np.asarray(b, float)) for a, b in pairs)
 
 
-def _advisor_of(request: Request) -> str | None:
-    return request.advisor if isinstance(request, ImportanceRequest) else None
+def source_of(trial: Trial) -> str | None:
+    """None for an evaluation, and otherwise the trial's model. Each is checked by itself."""
+    return None if trial.is_evaluation else trial.model
 
 
-def _kind_of(request: Request) -> Hashable:
-    """Requests of one kind run the same code."""
-    if isinstance(request, Trial):
-        return request.with_parts, request.cutoff is None, request.effort == 1
-    return request.advisor, request.fold is None
+def _kind_of(trial: Trial) -> Hashable:
+    """Trials of one kind run the same code."""
+    if trial.is_evaluation:
+        return trial.with_parts, trial.cutoff is None, trial.effort == 1
+    return trial.model, trial.with_importances, trial.fold is None
 
 
 def _score_in(entry: Entry) -> float:
@@ -144,26 +163,32 @@ def _score_in(entry: Entry) -> float:
     return -math.inf if math.isnan(score) else score
 
 
-def _request_fields(key: Key, request: Request) -> Entry:
-    """What it takes to make the request again."""
-    names = ("cutoff", "with_parts") if isinstance(request, Trial) else ("fold",)
+def _trial_fields(key: Key, trial: Trial) -> Entry:
+    """What it takes to make the trial again."""
     return {
         "subset": base64.b64encode(key.packed).decode(),
-        "size": int(np.count_nonzero(request.subset)),
-        "advisor": _advisor_of(request),
-        "settings": {
-            name: np.asarray(getattr(request, name)).item()
-            for name in ("effort", "replicate", *names)
-        },
+        "size": int(np.count_nonzero(trial.subset)),
+        "source": source_of(trial),
+        "settings": dict(zip(SETTINGS, _settings(trial), strict=True)),
     }
 
 
-def _to_request(entry: Entry, n_columns: int) -> Request:
+def _settings(trial: Trial) -> tuple[object, ...]:
+    """The `SETTINGS` as plain Python values, so that equal ones are written alike."""
+    return (
+        float(trial.effort),
+        int(trial.replicate),
+        bool(trial.with_parts),
+        bool(trial.with_importances),
+        None if trial.fold is None else int(trial.fold),
+        None if trial.cutoff is None else float(trial.cutoff),
+    )
+
+
+def _to_trial(entry: Entry, n_columns: int) -> Trial:
     subset = np.zeros(n_columns, bool)
     subset[unpack(base64.b64decode(entry["subset"]), n_columns)] = True
-    if entry["advisor"] is None:
-        return Trial(subset, **entry["settings"])
-    return ImportanceRequest(subset, entry["advisor"], **entry["settings"])
+    return Trial(subset, model=entry["source"] or "objective", **entry["settings"])
 
 
 def _to_entry(outcome: Outcome) -> Entry:
@@ -191,24 +216,7 @@ def _to_outcome(entry: Entry) -> Outcome:
     )
 
 
-def _journal_key(key: Key, request: Request) -> str:
-    """A digest of the request. Journals of format 1 fix what goes into it, and the order.
-
-    That order is: effort, replicate, with parts, for an advisor, fold, cutoff. An effort of zero
-    stands for the correlation advisor. Any other advisor goes by its name, in a shorter tuple.
-    """
-    effort = float(request.effort)
-    replicate = int(request.replicate)
-    settings: tuple[object, ...]
-    if isinstance(request, Trial):
-        cutoff = None if request.cutoff is None else float(request.cutoff)
-        settings = (effort, replicate, request.with_parts, False, None, cutoff)
-    else:
-        fold = None if request.fold is None else int(request.fold)
-        if request.advisor == FOREST:
-            settings = (effort, replicate, False, True, fold, None)
-        elif request.advisor == CORRELATION:
-            settings = (0.0, replicate, False, True, fold, None)
-        else:
-            settings = (effort, replicate, request.advisor, fold)
+def _journal_key(key: Key, trial: Trial) -> str:
+    """A digest of the trial. Journals of format 1 fix what goes into that of an evaluation."""
+    settings = _settings(trial) if trial.is_evaluation else (*_settings(trial), trial.model)
     return blake2b(repr(settings).encode() + key.packed, digest_size=16).hexdigest()

@@ -25,8 +25,8 @@ from featwalk._engine.executors import (
 )
 from featwalk._utils.checks import InputError
 from featwalk._utils.deadline import Deadline
-from featwalk.extend._protocols import Advisor, Filter, Scorer
-from featwalk.extend._trial import Outcome
+from featwalk.extend._protocols import Filter, Scorer
+from featwalk.extend._trial import Outcome, Trial
 
 if TYPE_CHECKING:
     from featwalk._engine.dask_executor import ClusterExecutor
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 # Seconds past the deadline that a running fit may take to deliver its score.
 GRACE_SECONDS = 0.7
 
-# Each request's index and outcome, in the order of finishing. None stands for a request that the
+# Each trial's index and outcome, in the order of finishing. None stands for a trial that the
 # deadline left unstarted.
 Outcomes = Iterator[tuple[int, Outcome | None]]
 
@@ -123,21 +123,19 @@ class Workers(ExitStack):
             return self._processes.map(function, shared, items)
         return map_serially(function, shared, items)
 
-    def score(
-        self, scorer: Scorer | Advisor, requests: Sequence[Any], deadline: Deadline
-    ) -> Outcomes:
-        """Yield each request's index and outcome, as they finish.
+    def score(self, scorer: Scorer, trials: Sequence[Trial], deadline: Deadline) -> Outcomes:
+        """Yield each trial's index and outcome, as they finish.
 
-        No request starts after the deadline but the first, so that even a late run has a score.
+        No trial starts after the deadline but the first, so that even a late run has a score.
         """
-        if not requests:
+        if not trials:
             return iter(())
         if isinstance(scorer, Filter):
-            return _score_with_filter(scorer, requests, deadline)
+            return _score_with_filter(scorer, trials, deadline)
         score_in_time = partial(_score_in_time, deadline)
-        numbered = list(enumerate(requests))
+        numbered = list(enumerate(trials))
         if self.on_cluster and not deadline.passed:
-            outcomes = self._cluster.map(_score_without_deadline, scorer, requests)
+            outcomes = self._cluster.map(_score_without_deadline, scorer, trials)
         elif scorer.releases_gil:
             # Such a scorer reads the deadline itself, so it can simply be waited for.
             return self._threads.map(score_in_time, scorer, numbered)
@@ -147,18 +145,18 @@ class Workers(ExitStack):
             outcomes = self._processes.map(score_in_time, scorer, numbered)
         else:
             outcomes = map_serially(score_in_time, scorer, numbered)
-        return self._until_deadline(outcomes, len(requests), deadline)
+        return self._until_deadline(outcomes, len(trials), deadline)
 
-    def score_all(self, scorer: Scorer | Advisor, requests: Sequence[Any]) -> list[Outcome]:
-        """Return every request's outcome, in order. Only Ctrl-C ends the wait."""
+    def score_all(self, scorer: Scorer, trials: Sequence[Trial]) -> list[Outcome]:
+        """Return every trial's outcome, in order. Only Ctrl-C ends the wait."""
         deadline = Deadline()
         try:
-            outcomes = dict(self.score(scorer, requests, deadline))
+            outcomes = dict(self.score(scorer, trials, deadline))
         finally:
             deadline.end_now()  # After Ctrl-C, this stops the threads that are still scoring.
         return [outcome for _, outcome in sorted(outcomes.items()) if outcome is not None]
 
-    def _should_use_processes(self, scorer: Scorer | Advisor, deadline: Deadline) -> bool:
+    def _should_use_processes(self, scorer: Scorer, deadline: Deadline) -> bool:
         """Processes serve several jobs, and also a time limit: only there can a fit be killed."""
         if math.isinf(deadline.seconds_left):
             return self.n_jobs > 1
@@ -170,9 +168,9 @@ class Workers(ExitStack):
             deadline.extend(time.monotonic() - started)  # Starting up is not charged to max_time.
         return self._is_scorer_picklable
 
-    def _until_deadline(self, outcomes: Outcomes, n_requests: int, deadline: Deadline) -> Outcomes:
+    def _until_deadline(self, outcomes: Outcomes, n_trials: int, deadline: Deadline) -> Outcomes:
         """Pass the outcomes on, but stop waiting for them at Ctrl-C or soon after the deadline."""
-        unfinished = set(range(n_requests))
+        unfinished = set(range(n_trials))
         give_up = Deadline(deadline.seconds_left + GRACE_SECONDS)
         # This stays set unless the batch is read to its end. A serial batch blocks nothing, since
         # the next one gets a new thread.
@@ -225,7 +223,7 @@ def _is_on_dask_worker() -> bool:
     return True
 
 
-def _score_with_filter(scorer: Filter, trials: Sequence[Any], deadline: Deadline) -> Outcomes:
+def _score_with_filter(scorer: Filter, trials: Sequence[Trial], deadline: Deadline) -> Outcomes:
     """A filter scores a whole batch in this thread, faster than workers could be handed it."""
     outcomes = scorer.score_batch(trials, deadline)
     for index in range(len(trials)):
@@ -233,17 +231,17 @@ def _score_with_filter(scorer: Filter, trials: Sequence[Any], deadline: Deadline
 
 
 def _score_in_time(
-    deadline: Deadline, scorer: Scorer | Advisor, numbered_request: tuple[int, Any]
+    deadline: Deadline, scorer: Scorer, numbered_trial: tuple[int, Trial]
 ) -> Outcome | None:
-    index, request = numbered_request
-    return None if _is_too_late(index, deadline) else scorer.score(request, deadline)
+    index, trial = numbered_trial
+    return None if _is_too_late(index, deadline) else scorer.score(trial, deadline)
 
 
-def _score_without_deadline(scorer: Scorer | Advisor, request: Any) -> Outcome:
+def _score_without_deadline(scorer: Scorer, trial: Trial) -> Outcome:
     """For a cluster, where another machine's clock cannot be trusted with the deadline."""
-    return scorer.score(request, Deadline())
+    return scorer.score(trial, Deadline())
 
 
 def _is_too_late(index: int, deadline: Deadline) -> bool:
-    """Whether the request with this index in its batch should be left unstarted."""
+    """Whether the trial with this index in its batch should be left unstarted."""
     return index > 0 and deadline.passed

@@ -15,8 +15,8 @@ from featwalk.assessment._method_runs import MethodRuns, comparison_of
 from featwalk.assessment._nested import NestedCV
 from featwalk.assessment._outer import folds_like, outer_cv
 from featwalk.assessment._selection import judge_for
-from featwalk.searches._resolve import resolve_search
 from featwalk.selectors import SubsetSelector
+from featwalk.selectors._search_run import resolve_search
 
 
 def compare(

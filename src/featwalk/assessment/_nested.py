@@ -8,12 +8,11 @@ import numpy as np
 from featwalk._data.dataset import Dataset
 from featwalk._plan.copies import has_many_copies
 from featwalk._utils.arrays import Indices, Mask
-from featwalk._utils.deadline import Deadline
 from featwalk.assessment._construction import Construction
 from featwalk.assessment._holdout import HoldoutEvaluator
 from featwalk.assessment._outer import OuterFolds
 from featwalk.extend._protocols import ScoringConfig
-from featwalk.extend._trial import ImportanceRequest
+from featwalk.extend._trial import Trial
 from featwalk.objectives._advisors import Advisors
 from featwalk.selectors._foreign import as_selector
 
@@ -92,8 +91,10 @@ class NestedCV:
 
         The judge tells their importance if it can, and the forest otherwise.
         """
-        request = ImportanceRequest(subset, effort=IMPORTANCE_EFFORT, fold=fold)
-        importances = self.advisors.own.score(request, Deadline()).importances
-        if not len(importances):
-            importances = self.advisors.forest.score(request, Deadline()).importances
+        for model in (self.advisors.advising.ranker, "forest"):
+            trial = Trial(
+                subset, effort=IMPORTANCE_EFFORT, fold=fold, with_importances=True, model=model
+            )
+            if len(importances := self.advisors.answer(trial).importances):
+                break
         return np.flatnonzero(subset)[np.argsort(-importances, kind="stable")]

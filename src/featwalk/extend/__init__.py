@@ -1,11 +1,14 @@
-"""Write your own search, objective or ranking: the stable protocols, their types, and checks."""
+"""Write your own search, objective, model or ranking: the protocols, their types, and checks."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from featwalk._utils.checks import InputError
+from featwalk.extend._elimination import Elimination
+from featwalk.extend._model import Fit, Model
 from featwalk.extend._problem import Problem, Scale
-from featwalk.extend._protocols import Objective, Ranking, Search
-from featwalk.extend._trial import Choice, Outcome, Status, Trial
+from featwalk.extend._protocols import Objective, Ranking, Search, validate_parameter
+from featwalk.extend._trial import Choice, Outcome, Scored, Status, Trial
 
 if TYPE_CHECKING:
     from featwalk.extend._checks.objective import check_objective
@@ -14,17 +17,23 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Choice",
+    "Elimination",
+    "Fit",
+    "InputError",
+    "Model",
     "Objective",
     "Outcome",
     "Problem",
     "Ranking",
     "Scale",
+    "Scored",
     "Search",
     "Status",
     "Trial",
     "check_objective",
     "check_ranking",
     "check_search",
+    "validate_parameter",
 ]
 
 

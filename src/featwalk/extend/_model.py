@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from featwalk._data.targets import Target
 from featwalk._data.targets.calibration import calibrated_losses
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.deadline import Deadline
+from featwalk.extend._protocols import ScoringConfig
 
 
 @dataclass(frozen=True)
@@ -133,39 +134,132 @@ class FitRequest:
 
 @dataclass(frozen=True)
 class Fit:
-    """What is kept of a fitted model."""
+    """What `Model.fit` returns: predictions and importances. Make it with `Fit.of`.
+
+    Attributes
+    ----------
+    test : predictions
+        Of the fold's test rows.
+    train_rows, train_weights : ndarray
+        The rows that it learned from, which may be a sample of the fold's, and their weights.
+    variant : int
+        The best level of regularisation, as far as the training rows alone can tell.
+    importances : ndarray or None
+        Of the subset's columns; None if the model has none.
+    out_of_bag : predictions or None
+        Of the training rows, by the parts of the model that did not see them.
+    is_complete : bool
+        False if the deadline cut it short.
+    """
 
     test: Predictions
-    # The rows that it learned from, which may be a sample of the fold's, and their weights.
     train_rows: Indices
     train_weights: Floats
-    variant: int = 0  # The best one, as far as the training rows alone can tell.
-    importances: Floats | None = None  # Of the subset's columns; None if the model has none.
-    out_of_bag: Predictions | None = None  # Of training rows, by parts that did not see them.
-    is_complete: bool = True  # False if the deadline cut it short.
+    variant: int = 0
+    importances: Floats | None = None
+    out_of_bag: Predictions | None = None
+    is_complete: bool = True
+
+    @classmethod
+    def of(
+        cls, data: Dataset, fold: Fold, predictions: Any = None, importances: Any = None
+    ) -> "Fit":
+        """The result of learning from a fold's training rows.
+
+        Parameters
+        ----------
+        data : dataset
+            As `Model.prepare` was given it.
+        fold : fold
+            That of the request.
+        predictions : array-like of shape (n_test_rows, n_outputs) or None, default=None
+            Estimates of ``data.target.truth(fold.test)``: a probability for each class, or the
+            predicted number. None predicts a constant, as a model of no columns does.
+        importances : array-like of shape (n_subset_columns,) or None, default=None
+            One for each column of the subset, higher for more important. None if it has none.
+
+        Returns
+        -------
+        fit : Fit
+            What `Model.fit` returns.
+        """
+        test = null_predictions(data, fold)
+        if predictions is not None:
+            values = np.asarray(predictions, float)
+            shape = test.by_variant.shape[1:]
+            if values.shape != shape and (*values.shape, 1) != shape:
+                raise ValueError(
+                    f"The predictions must have the shape {shape}, as data.target.truth(test) "
+                    f"has, not {values.shape}."
+                )
+            test = replace(test, by_variant=values.reshape(1, *shape))
+        if importances is not None:
+            importances = np.asarray(importances, float)
+        return cls(test, fold.train, data.weights[fold.train], importances=importances)
 
 
 class Model(ABC):
-    """A way to predict one dataset's target. It is immutable, and can be sent to a worker."""
+    """A way to predict the target from some columns. Pass one as a selector's ``objective``.
 
-    # Whether effort and replicate change a fit.
-    is_noisy: ClassVar[bool]
-    # If so, it is fitted in threads and heeds the deadline. If not, in processes.
-    releases_gil: ClassVar[bool]
-    # Our own models raise no errors on valid data, and their predictions are plain arrays.
-    is_built_in: ClassVar[bool] = True
+    featwalk cross-validates it under any ``scoring``, ranks columns by its importances, and makes
+    it the evaluation model of `featwalk.assess`. The built-in forest, booster and linear model
+    implement it. A subclass writes `prepare` and `fit`, and may set these.
+
+    Attributes
+    ----------
+    is_noisy : bool, default=False
+        Whether a request's ``effort`` and ``replicate`` change the fit.
+    releases_gil : bool, default=False
+        True fits it in threads, where it should heed the request's ``deadline``. False fits a
+        pickled copy in processes.
+    proxy : {"forest", "linear"} or None, default=None
+        A built-in model that prefers the same columns, and gives rough scores in its place.
+    cost : {"low", "medium", "high"}, default="medium"
+        Of a fit; the built-in forest's is low, LightGBM's medium and an estimator's high. Where it
+        is high, the fits that rank columns count against ``max_evals``.
+
+    See Also
+    --------
+    check_model : Checks that a model keeps to this interface.
+    Objective : For a score that comes from no predictions.
+    """
+
+    is_noisy: ClassVar[bool] = False
+    releases_gil: ClassVar[bool] = False
+    cost: ClassVar[Literal["low", "medium", "high"]] = "medium"
+    # A scikit-learn estimator may fail on some subsets, and a metric may look inside it.
+    wraps_estimator: ClassVar[bool] = False
+
+    def prepare(self, data: Dataset, config: ScoringConfig) -> "Model":
+        """Do once what all the fits of a dataset share, and return the model to fit.
+
+        It is called on a copy, so it may set attributes and return ``self``.
+        """
+        return self
 
     @abstractmethod
-    def fit(self, request: FitRequest) -> Fit: ...
+    def fit(self, request: FitRequest) -> Fit:
+        """Learn from some columns on a fold's training rows, and predict its test rows.
 
-    @abstractmethod
+        Parameters
+        ----------
+        request : FitRequest
+            It has the ``subset``, which may be empty, and the ``fold``, which may have no test
+            rows. It also has ``effort``, ``replicate``, ``with_importances`` and ``deadline``.
+
+        Returns
+        -------
+        fit : Fit
+            The same for the same request. The model itself must not change.
+        """
+
     def describe(self) -> str:
         """The model, in words for a report."""
+        return type(self).__name__
 
     @property
-    def is_made_of_trees(self) -> bool:
-        """If so, the built-in forest's cheap scores can stand in for its own."""
-        return False
+    def proxy(self) -> str | None:
+        return None
 
     def check(self, subset: Mask) -> None:  # noqa: B027
         """Raise an InputError if the model, as it is set up, cannot serve such subsets."""

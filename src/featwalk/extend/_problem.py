@@ -1,14 +1,17 @@
 """All that a search may know: which subsets are allowed, and what a score is worth."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from featwalk._data.dataset import Dataset
 from featwalk._data.rules import Rules
-from featwalk._utils.arrays import Floats, Mask
-from featwalk._utils.checks import InputError, check_number
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import InputError
+from featwalk.extend._trial import Outcome, Scored, Steps, Trial
 
 # The "auto" size penalty is floor + slope * loss * (1 - loss), for each unit of ln(size). One
 # fixed penalty would be too high where little loss is left, or where little can be removed.
@@ -34,23 +37,50 @@ class Scale(NamedTuple):
         """0 for a perfect model and 1 for no columns, whatever the metric."""
         return (self.perfect - score) / (self.perfect - self.null)
 
+    def score(self, loss: Any) -> Any:
+        """The inverse of `loss`."""
+        return self.perfect - loss * (self.perfect - self.null)
+
 
 @dataclass(frozen=True)
 class Advising:
-    """Which advisors suit the objective."""
+    """What an objective declares to a search: which models can advise on it, and what it costs.
 
-    forest_is_objective: bool = False  # The forest advisor ranks subsets as the objective does.
-    own_model: bool = False  # There is an advisor ``OWN``, though it may lack importances.
-    own_model_is_costly: bool = False  # It is the user's, and has no low effort.
-    proxy: str | None = None  # The model of the advisor ``PROXY``: ``FOREST``, ``OWN`` or none.
-    # The proxy is far cheaper or steadier than the objective. It takes the objective's place
-    # wherever a rough score will do.
+    The defaults are those of an objective that fits no model.
+
+    Attributes
+    ----------
+    ranker : {"objective", "forest"}
+        The ``model`` of a `Trial` that ranks columns for it. A scikit-learn estimator may still
+        turn out to have no importances.
+    ranker_agrees : bool
+        Whether the ranker's held-out loss orders subsets as the objective does.
+    proxy : {"forest", "linear"} or None
+        A cheap ``model`` whose scores follow the objective's.
+    proxy_stands_in : bool
+        Whether the proxy is so much cheaper or steadier that it should give every rough score.
+    cost : {"low", "medium", "high"}
+        Of a fit. Where it is high, single fits count against ``max_evals`` too.
+    """
+
+    ranker: str = "forest"
+    ranker_agrees: bool = False
+    proxy: str | None = None
     proxy_stands_in: bool = False
+    cost: Literal["low", "medium", "high"] = "low"
 
     @property
-    def objective_fits_model(self) -> bool:
-        """If so, its scores come from held-out rows."""
-        return self.own_model or self.proxy is not None
+    def proxy_agrees(self) -> bool:
+        """Whether the proxy is the ranker too, and orders subsets as the objective does."""
+        return self.ranker_agrees and self.proxy == self.ranker
+
+
+@dataclass
+class Spending:
+    """The one count of what a run has used of ``max_evals``. Only the engine adds to it."""
+
+    n_evals: int = 0
+    n_costly_fits: int = 0  # As many as there are folds count as one evaluation.
 
 
 @dataclass(frozen=True)
@@ -59,16 +89,28 @@ class Problem:
 
     A subset is a boolean mask with an entry for each column. Columns that go together (a group, or
     all the included ones) are one *unit*: the mask marks its first column, and featwalk adds the
-    rest. A search may rely on these, and on ``allows``, ``top``, ``loss`` and ``penalised_loss``.
+    rest.
 
     Attributes
     ----------
     candidates : ndarray of bool
         The units to choose among. Excluded and constant columns, and exact copies, are none.
+    required : ndarray of bool
+        The unit of the included columns, if there are any.
     min_features, max_features : int
         The fewest and the most units that an allowed subset has.
     max_evals : int or None
         The run ends after so many evaluations. A repeated trial is free.
+    evals_left : float
+        What remains of them just now. It is infinite if there is no limit.
+    n_folds : int
+        A trial's ``fold`` is below this.
+    advising : Advising
+        Which models rank columns and give cheap scores for this objective.
+    start : ndarray of bool or None
+        The subset to improve on, if the search is a stage of `featwalk.searches.Guided`.
+    relevances : ndarray or None
+        A filter's score of each unit alone. It is None for any other objective.
     data : dataset
         The rows: ``data.table.column(i)`` as floats, ``data.y`` and ``data.weights``.
     """
@@ -80,20 +122,9 @@ class Problem:
     max_evals: int | None
     n_folds: int
     advising: Advising = Advising()
-    relevances: Floats | None = None  # (column,) A filter's score of each unit alone.
-
-    @property
-    def candidates(self) -> Mask:
-        return self.rules.candidates
-
-    @property
-    def min_features(self) -> int:
-        """Like every size that a search sees, it counts a group of columns as one."""
-        return self.rules.min_units
-
-    @property
-    def max_features(self) -> int:
-        return self.rules.max_units
+    relevances: Floats | None = None
+    start: Mask | None = None
+    spent: Spending = field(default_factory=Spending)
 
     @property
     def data(self) -> Dataset:
@@ -103,19 +134,33 @@ class Problem:
             )
         return self.rows
 
-    def loss(self, score: Any) -> Any:
-        """Infinite for NaN, which therefore never wins."""
-        return np.where(np.isnan(score), np.inf, self.scale.loss(np.asarray(score)))
+    @property
+    def evals_left(self) -> float:
+        for_fits = math.ceil(self.spent.n_costly_fits / max(self.n_folds, 1))
+        return (self.max_evals or math.inf) - self.spent.n_evals - for_fits
 
-    def penalised_loss(self, loss: Any, size: Any) -> Any:
-        """The loss plus the size penalty: what searches minimise."""
-        if self.size_penalty is not None:
-            return loss + self.size_penalty * np.log(size)
-        share = np.clip(loss, 0, 1)
-        penalty = AUTO_PENALTY_FLOOR + AUTO_PENALTY_SLOPE * share * (1 - share)
-        return loss + penalty * np.log(size)
+    # Which subsets are allowed
 
-    cost = penalised_loss  # The name that searches written from the first manual call.
+    @property
+    def candidates(self) -> Mask:
+        return self.rules.candidates
+
+    @property
+    def required(self) -> Mask:
+        return self.rules.required
+
+    @property
+    def min_features(self) -> int:
+        return self.rules.min_units
+
+    @property
+    def max_features(self) -> int:
+        return self.rules.max_units
+
+    @property
+    def min_columns(self) -> int:
+        """The user's ``min_features``, which counts every column of a group."""
+        return self.rules.min_columns
 
     def allows(self, subset: Mask) -> bool:
         """Whether a subset of the candidates meets all the user's constraints."""
@@ -129,9 +174,54 @@ class Problem:
         """As many columns as are allowed, in the table's order."""
         return self.top(np.zeros(len(self.candidates)), self.max_features)
 
+    def movable(self, subset: Mask, adding: bool) -> Indices:
+        """The units whose adding, or else dropping, gives an allowed subset."""
+        return self.rules.movable(subset, adding)
 
-def resolve_size_penalty(size_penalty: Any, is_filter: bool) -> float | None:
-    if isinstance(size_penalty, str) and size_penalty == "auto":
-        return 0.0 if is_filter else None
-    check_number("size_penalty (if not 'auto')", size_penalty)
-    return float(size_penalty)
+    def columns(self, subset: Mask) -> Mask:
+        """All the columns of the subset's units."""
+        return self.rules.columns(subset)
+
+    def pooled(self, by_column: Floats) -> Floats:
+        """Each unit's sum of a value over its columns."""
+        return self.rules.pooled(by_column)
+
+    # What a subset is worth
+
+    @property
+    def unit_sizes(self) -> Floats:
+        """What each unit adds to `size`: one, or under ``costs`` more for a dearer unit."""
+        return self.rules.size_weights
+
+    def size(self, subset: Mask) -> float:
+        """The size that is penalised: the number of units, or under ``costs`` their scaled cost."""
+        return self.rules.size(subset)
+
+    def loss(self, score: Any) -> Any:
+        """0 for a perfect score and 1 for no columns. NaN gets infinity, and so never wins."""
+        return np.where(np.isnan(score), np.inf, self.scale.loss(np.asarray(score)))
+
+    def penalised_loss(self, loss: Any, size: Any) -> Any:
+        """The loss plus the penalty for a subset's `size`: what searches minimise."""
+        if self.size_penalty is not None:
+            return loss + self.size_penalty * np.log(size)
+        share = np.clip(loss, 0, 1)
+        penalty = AUTO_PENALTY_FLOOR + AUTO_PENALTY_SLOPE * share * (1 - share)
+        return loss + penalty * np.log(size)
+
+    def scored(self, subset: Mask, outcome: Outcome) -> Scored:
+        """The subset with its loss and its penalised loss."""
+        loss = float(self.loss(outcome.score))
+        size = self.size(subset) if subset.any() else 1
+        penalised_loss = float(self.penalised_loss(loss, size))
+        return Scored(subset, loss, penalised_loss, self.scale.loss(outcome.parts), outcome)
+
+    def evaluate(
+        self, subsets: Sequence[Mask], stage: str = "search", **settings: Any
+    ) -> Steps[list[Scored]]:
+        """Score subsets in parallel: ``scored = yield from problem.evaluate(subsets)``.
+
+        ``settings`` are those of a `Trial`. ``min(scored)`` is the best.
+        """
+        outcomes = yield [Trial(subset, stage, **settings) for subset in subsets]
+        return [self.scored(*pair) for pair in zip(subsets, outcomes, strict=True)]

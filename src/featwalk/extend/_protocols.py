@@ -1,21 +1,19 @@
 """What a search, an objective and a ranking must offer. `featwalk.extend` makes them public."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from math import inf
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from featwalk._data.dataset import Dataset
 from featwalk._data.folds import Fold, make_folds
 from featwalk._utils.arrays import Floats, Mask
+from featwalk._utils.checks import check_count, check_flag, check_number, check_option
 from featwalk._utils.deadline import Deadline
 from featwalk.extend._problem import Problem, Scale
-from featwalk.extend._trial import Choice, ImportanceRequest, Outcome, Request, Status, Trial
-
-Result = TypeVar("Result")
-# ``outcomes = yield trials``; a Status is answered with no outcomes.
-Steps = Generator[Sequence[Request] | Status, list[Outcome], Result]
+from featwalk.extend._trial import Choice, Outcome, Steps, Trial
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class Search(Protocol):
 
     ``propose`` is a generator. It yields a list of `Trial` and is sent their `Outcome`, in order.
     It may yield a `Status` too, and it returns a `Choice`. A limit may stop it at any yield.
+    If it begins at ``problem.start``, it also serves as a stage of `featwalk.searches.Guided`.
     """
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
@@ -45,7 +44,7 @@ class Search(Protocol):
 
 
 class Scorer(Protocol):
-    """An objective that is prepared for one dataset. It answers a search's trials."""
+    """An objective or an advisor that is prepared for one dataset. It answers trials."""
 
     @property
     def scale(self) -> Scale: ...
@@ -74,17 +73,6 @@ class Filter(Scorer, Protocol):
         """Return the final subset: the search's answer, with any changes of the filter's own."""
 
 
-class Advisor(Protocol):
-    """Ranks the columns of a subset for a search."""
-
-    @property
-    def releases_gil(self) -> bool:
-        """As for a scorer."""
-
-    def score(self, request: ImportanceRequest, deadline: Deadline) -> Outcome:
-        """The outcome's score is the share of the null model's loss that the subset removes."""
-
-
 class Objective(Protocol):
     """Scores subsets. Pass it as a selector's ``objective``.
 
@@ -95,6 +83,9 @@ class Objective(Protocol):
     - ``scale``, a `Scale`;
     - ``is_noisy``: whether a trial's ``effort`` and ``replicate`` change its score;
     - ``releases_gil``: True to be run in threads, and False in processes.
+
+    It is asked only for evaluations. To rank columns too, and to be the evaluation model of
+    `featwalk.assess`, write a `Model`.
     """
 
     def prepare(self, data: Dataset, config: ScoringConfig) -> Scorer:
@@ -123,3 +114,36 @@ class Ranking(Protocol):
 
     def rank(self, data: Dataset, context: RankingContext) -> Floats:
         """A finite score for each column, higher for better."""
+
+
+def validate_parameter(
+    name: str, value: Any, allowed: type | Collection[str], low: Any = 0, high: float = inf
+) -> None:
+    """Refuse a bad parameter of a method, in the words that featwalk's own methods use.
+
+    Parameters
+    ----------
+    name : str
+        The parameter, as the message should call it.
+    value : object
+        What the user gave.
+    allowed : int, float, bool or collection of str
+        The type of the value, or the options that it may take.
+    low, high : number, default=0 and infinity
+        The range of a number, both ends included.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    InputError
+        If the value is not allowed.
+    """
+    if not isinstance(allowed, type):
+        check_option(name, value, allowed)
+    elif allowed is bool:
+        check_flag(name, value)
+    else:
+        (check_count if allowed is int else check_number)(name, value, low, high)

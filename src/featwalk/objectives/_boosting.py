@@ -162,8 +162,8 @@ class BoostingModel(Model):
         )
 
     @property
-    def is_made_of_trees(self) -> bool:
-        return True
+    def proxy(self) -> str:
+        return "forest"
 
     def describe(self) -> str:
         return "LightGBM"

@@ -18,8 +18,8 @@ class PerTargetModel(Model):
     effort_share: float = 1.0  # Of the effort asked for, what each model gets.
 
     @property
-    def is_made_of_trees(self) -> bool:
-        return self.models[0].is_made_of_trees
+    def proxy(self) -> str | None:
+        return self.models[0].proxy
 
     def describe(self) -> str:
         return f"{self.models[0].describe()}, for each target"
@@ -56,6 +56,5 @@ class BuiltInPerTarget(PerTargetModel):
 
 
 class EstimatorPerTarget(PerTargetModel):
-    is_noisy = False
-    releases_gil = False
-    is_built_in = False
+    cost = "high"
+    wraps_estimator = True

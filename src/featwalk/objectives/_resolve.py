@@ -6,9 +6,11 @@ from typing import Any
 from featwalk import objectives
 from featwalk._catalogue import NAMED_MODELS, OBJECTIVES, classes_in
 from featwalk._utils.checks import InputError, check_option
+from featwalk.extend._model import Model
 from featwalk.extend._protocols import Objective
 from featwalk.objectives._estimator import EstimatorObjective
 from featwalk.objectives._named_models import NamedModel
+from featwalk.objectives._scorer import UsersModel
 
 BY_NAME: dict[str, Callable[[], Objective]] = classes_in(objectives, OBJECTIVES)
 
@@ -19,6 +21,8 @@ def resolve_objective(objective: Any) -> Objective:
         return BY_NAME[objective]() if objective in BY_NAME else NamedModel(objective)
     if isinstance(objective, type):
         raise InputError(f"objective must be an instance: write {objective.__name__}().")
+    if isinstance(objective, Model):
+        return UsersModel(objective)
     if hasattr(objective, "prepare"):
         own: Objective = objective
         return own

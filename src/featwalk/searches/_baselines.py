@@ -7,11 +7,8 @@ from itertools import chain, combinations, islice
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import InputError, check_count
-from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
-from featwalk.extend._trial import Choice, Status, Trial
+from featwalk.extend import Choice, InputError, Problem, Status, Trial, validate_parameter
+from featwalk.extend.typing import Mask, Steps
 
 # Subsets scored together. Progress is reported between batches.
 RANDOM_BATCH_SIZE = 20
@@ -39,7 +36,7 @@ class Random(BaseEstimator):  # type: ignore[misc]
         """Yield subsets for the selector to score, and return the choice."""
         max_draws: float
         if self.n_draws is not None:
-            check_count("n_draws", self.n_draws)
+            validate_parameter("n_draws", self.n_draws, int, low=1)
             max_draws = self.n_draws
         elif problem.max_evals:
             max_draws = math.inf  # A repeated subset is free, so the engine decides when to stop.
@@ -83,8 +80,8 @@ class Exhaustive(BaseEstimator):  # type: ignore[misc]
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
         """Yield subsets for the selector to score, and return the choice."""
-        check_count("max_subsets", self.max_subsets)
-        required = problem.rules.required
+        validate_parameter("max_subsets", self.max_subsets, int, low=1)
+        required = problem.required
         n_required = int(required.sum())
         optional = np.flatnonzero(problem.candidates & ~required).tolist()
         # How many of the optional units a subset may have.

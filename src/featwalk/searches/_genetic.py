@@ -5,13 +5,10 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import check_count, check_number
-from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
-from featwalk.extend._trial import Choice, Status
+from featwalk.extend import Choice, Problem, Status, validate_parameter
+from featwalk.extend.typing import Mask, Steps
 from featwalk.searches._baselines import random_subset
-from featwalk.searches._requests import evaluate
+from featwalk.searches._moves import evaluate_losses
 
 # A parent is the best of this many members, drawn at random.
 TOURNAMENT_SIZE = 3
@@ -28,7 +25,8 @@ class Genetic(BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_generations : int, default=30
-        The generations that are bred after the first, which is drawn as by `Random`.
+        The generations that are bred after the first, which is drawn as by `Random`. As a stage of
+        `Guided`, the first is the start and mutations of it.
     population : int, default=30
         The subsets in a generation, from 3 to 10,000.
     crossover : float from 0 to 1, default=0.9
@@ -45,17 +43,21 @@ class Genetic(BaseEstimator):  # type: ignore[misc]
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
         """Yield subsets for the selector to score, and return the choice."""
-        check_count("n_generations", self.n_generations, low=0)
-        check_count("population", self.population, low=N_ELITE + 1, high=MAX_POPULATION)
-        check_number("crossover", self.crossover, low=0, high=1)
+        validate_parameter("n_generations", self.n_generations, int)
+        validate_parameter("population", self.population, int, low=N_ELITE + 1, high=MAX_POPULATION)
+        validate_parameter("crossover", self.crossover, float, low=0, high=1)
         if self.mutation is not None:
-            check_number("mutation", self.mutation, low=0, high=1)
+            validate_parameter("mutation", self.mutation, float, low=0, high=1)
 
-        members = [random_subset(problem, rng) for _ in range(self.population)]
+        if problem.start is None:
+            members = [random_subset(problem, rng) for _ in range(self.population)]
+        else:
+            members = [problem.start]
+            members += [self._breed(problem, members, rng) for _ in range(self.population - 1)]
         n_children = self.population - N_ELITE
         for generation in range(self.n_generations + 1):
             yield Status("breeding", generation / (self.n_generations + 1))
-            penalised_losses = yield from evaluate(problem, members, "generation")
+            _, penalised_losses = yield from evaluate_losses(problem, members, "generation")
             best_first = [members[place] for place in np.argsort(penalised_losses, kind="stable")]
             children = [self._breed(problem, best_first, rng) for _ in range(n_children)]
             members = best_first[:N_ELITE] + children

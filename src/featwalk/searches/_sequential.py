@@ -6,13 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import check_count, check_flag, check_option
-from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
-from featwalk.extend._trial import Choice, Status
-from featwalk.searches._moves import evaluate_flips, flipped, starting_point
-from featwalk.searches._requests import ScoredSubset
+from featwalk.extend import Choice, Problem, Scored, Status, validate_parameter
+from featwalk.extend.typing import Mask, Steps
+from featwalk.searches._moves import best_flip, evaluate_flips, flipped, starting_point
 
 
 @dataclass(eq=False, repr=False)
@@ -73,9 +69,9 @@ def _search(
     problem: Problem, *, forward: bool, floating: bool, patience: int | None
 ) -> Steps[Choice]:
     """Take the best step in one direction, until none is left or the patience runs out."""
-    check_flag("floating", floating)
+    validate_parameter("floating", floating, bool)
     if patience is not None:
-        check_count("patience", patience)
+        validate_parameter("patience", patience, int, low=1)
     current = yield from starting_point(problem, forward)
     # The lowest penalised loss so far, for each number of units.
     best_by_size = np.full(problem.max_features + 2, np.inf)
@@ -106,7 +102,7 @@ def _search(
 
 
 def _can_move(problem: Problem, subset: Mask, adding: bool) -> bool:
-    return len(problem.rules.movable(subset, adding)) > 0
+    return len(problem.movable(subset, adding)) > 0
 
 
 def _progress(problem: Problem, subset: Mask, forward: bool) -> Status:
@@ -117,16 +113,15 @@ def _progress(problem: Problem, subset: Mask, forward: bool) -> Status:
     return Status("dropping", 1 - share**2)
 
 
-def _best_move(problem: Problem, subset: Mask, adding: bool) -> Steps[ScoredSubset]:
+def _best_move(problem: Problem, subset: Mask, adding: bool) -> Steps[Scored]:
     """The best subset with one unit more, or one fewer.
 
     A tie favours the earlier column: it is added first, and dropped last.
     """
-    columns = problem.rules.movable(subset, adding)
+    columns = problem.movable(subset, adding)
     if not adding:
         columns = columns[::-1]
-    losses = yield from evaluate_flips(problem, subset, columns, "add" if adding else "drop")
-    return ScoredSubset(flipped(subset, columns[losses.argmin()]), losses.min())
+    return best_flip(problem, subset, columns, "add" if adding else "drop")
 
 
 # An added column makes a new best only if it lowers the penalised loss by more. It is Weka's value.
@@ -169,8 +164,8 @@ class BestFirst(BaseEstimator):  # type: ignore[misc]
 
     def propose(self, problem: Problem, rng: np.random.Generator) -> Steps[Choice]:
         """Yield subsets for the selector to score, and return the choice."""
-        check_option("direction", self.direction, DIRECTIONS)
-        check_count("patience", self.patience)
+        validate_parameter("direction", self.direction, DIRECTIONS)
+        validate_parameter("patience", self.patience, int, low=1)
         best = yield from starting_point(problem, forward=self.direction != "backward")
         queue = [best]
         n_without_gain = 0
@@ -179,23 +174,24 @@ class BestFirst(BaseEstimator):  # type: ignore[misc]
             parent = queue.pop(0).subset
             n_without_gain += 1
             for adding in DIRECTIONS[self.direction]:
-                columns = problem.rules.movable(parent, adding)
-                losses = yield from evaluate_flips(problem, parent, columns, "expand")
+                columns = problem.movable(parent, adding)
+                losses, penalised = yield from evaluate_flips(problem, parent, columns, "expand")
 
                 # A wide table has many children, so a mask is made only for those that matter.
-                for place in np.flatnonzero(losses <= best.penalised_loss):
-                    child = ScoredSubset(flipped(parent, columns[place]), losses[place])
+                for place in np.flatnonzero(penalised <= best.penalised_loss):
+                    child = Scored(flipped(parent, columns[place]), losses[place], penalised[place])
                     if _is_new_best(child, best, adding):
                         best = child
                         n_without_gain = 0
-                for place in np.argsort(losses, kind="stable")[: self.patience]:
-                    queue.append(ScoredSubset(flipped(parent, columns[place]), losses[place]))
-                queue.sort(key=lambda queued: queued.penalised_loss)
+                for place in np.argsort(penalised, kind="stable")[: self.patience]:
+                    child = Scored(flipped(parent, columns[place]), losses[place], penalised[place])
+                    queue.append(child)
+                queue.sort()
                 del queue[self.patience :]
         return Choice(best.subset if best.subset.any() else None)
 
 
-def _is_new_best(child: ScoredSubset, best: ScoredSubset, adding: bool) -> bool:
+def _is_new_best(child: Scored, best: Scored, adding: bool) -> bool:
     """An added column must bring a clear gain. For a dropped one, a tie may be enough."""
     if adding:
         return child.penalised_loss < best.penalised_loss - MIN_GAIN_TO_ADD

@@ -1,7 +1,8 @@
 """``RankSelector``: run a ranking, and find how many of its best columns to keep."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -11,28 +12,21 @@ from sklearn.utils.metaestimators import available_if
 from featwalk._data.dataset import Dataset
 from featwalk._data.rules import Rules
 from featwalk._data.targets.base import CLASSIFICATION
-from featwalk._engine.engine import Progress
+from featwalk._engine.engine import Progress, answered
 from featwalk._engine.workers import Workers
 from featwalk._plan.copies import with_few_copies_once
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import InputError, counted
-from featwalk._utils.deadline import Deadline
 from featwalk._utils.seeding import resolve_seed
 from featwalk._utils.threads import one_thread
-from featwalk.extend._problem import Problem, Scale
 from featwalk.extend._protocols import Ranking, RankingContext, ScoringConfig
-from featwalk.extend._trial import ImportanceRequest
-from featwalk.objectives._advice import ModelAdvisor
+from featwalk.extend._trial import Outcome, Trial
 from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._forest.model import STANDARD_TREES
 from featwalk.rankings import Pearson
 from featwalk.rankings._resolve import resolve_ranking
-from featwalk.searches._guided.eliminate import forest_effort, size_schedule
-from featwalk.searches._guided.size import best_size
+from featwalk.searches import HeldOutSize
 from featwalk.selectors._base import BaseSelector, adding_batch
-
-# Times the effort of a round of elimination: these scores alone decide the size.
-SIZE_EFFORT_FACTOR = 2
 
 
 def ranks_of(scores: Floats, varying: Mask | Indices) -> Indices:
@@ -50,6 +44,7 @@ class Ranker:
         self._data = data
         self._config = config
         self._workers = workers
+        self._advisors = Advisors(data, config)
 
     def scores(self, n_wanted: int | None, fold: int | None = None) -> tuple[Floats, Mask]:
         """Each column's score, and whether it varies in those rows."""
@@ -83,39 +78,29 @@ class Ranker:
         folds = range(len(self._config.folds))
         ranks_by_fold = [ranks_of(*self.scores(n_wanted=None, fold=fold)) for fold in folds]
         varying = self._data.table.varying_columns()
-        max_size = max(1, int(varying.sum()))
-        problem = Problem(
-            rows=self._data,
-            rules=Rules.of_sizes(varying, 1, max_size),
-            size_penalty=None,
-            scale=Scale(null=0.0, perfect=1.0),
-            max_evals=None,
-            n_folds=len(folds),
-        )
-        sizes = np.array(size_schedule(problem) if max_size > 1 else [1])
-        effort = SIZE_EFFORT_FACTOR * forest_effort(problem)
-        requests = [
-            ImportanceRequest(ranks_by_fold[fold] <= size, effort=effort, replicate=fold, fold=fold)
-            for size in sizes
-            for fold in folds
-        ]
-        scores = [outcome.score for outcome in self._workers.score_all(self._advisor, requests)]
-        losses = 1 - np.nan_to_num(scores).reshape(len(sizes), len(folds)).mean(axis=1)
-        return max(1, best_size(problem, sizes, losses))
+        if varying.sum() <= 1:
+            return 1
+        problem = self._advisors.problem(Rules.of_sizes(varying, 1, int(varying.sum())))
+        return answered(HeldOutSize().size_for_ranks(problem, ranks_by_fold), self._score_all)
+
+    def _score_all(self, trials: Sequence[Trial]) -> list[Outcome]:
+        return self._workers.score_all(self._advisors.scorer_of(trials[0]), trials)
 
     def _importances(self, fold: int | None, subset: Mask, n_trees: int, replicate: int) -> Floats:
         """The forest's importance of every column; zero outside the subset."""
         importances = np.zeros(len(subset))
         if subset.any():
             effort = n_trees / STANDARD_TREES
-            request = ImportanceRequest(subset, effort=effort, replicate=replicate, fold=fold)
-            importances[subset] = self._advisor.score(request, Deadline()).importances
+            trial = Trial(
+                subset,
+                effort=effort,
+                replicate=replicate,
+                fold=fold,
+                with_importances=True,
+                model="forest",
+            )
+            importances[subset] = self._advisors.answer(trial).importances
         return importances
-
-    @cached_property
-    def _advisor(self) -> ModelAdvisor:
-        """Prepared only when it is asked for, since most rankings need no forest."""
-        return Advisors(self._data, self._config).forest
 
 
 ROUNDING = 1e-9  # In columns: so that a share of 0.29 keeps 29 of 100, and not 28.

@@ -1,6 +1,6 @@
 """The wiring of one search: its journal, folds, scorer, advisors, problem and engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass, replace
@@ -8,13 +8,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
-from featwalk._catalogue import NAMED_MODELS
+from featwalk import searches
+from featwalk._catalogue import NAMED_MODELS, SEARCHES, classes_in
 from featwalk._data.dataset import Dataset
 from featwalk._data.folds import resolved_cv, reusable_cv
 from featwalk._data.rules import Rules
 from featwalk._engine.engine import Engine, Progress
-from featwalk._engine.history import Columns
+from featwalk._engine.history import Columns, Fits
 from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal
 from featwalk._engine.last_check import LastCheck
@@ -22,21 +24,38 @@ from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._plan.copies import with_few_copies_once
 from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import InputError, check_count, check_number, counted, logger
+from featwalk._utils.checks import (
+    InputError,
+    check_count,
+    check_number,
+    counted,
+    logger,
+    named_or_own,
+)
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.seeding import resolve_seed
-from featwalk.extend._problem import Problem, resolve_size_penalty
-from featwalk.extend._protocols import Advisor, Filter, Scorer, ScoringConfig
+from featwalk.extend._problem import Problem
+from featwalk.extend._protocols import Filter, Scorer, ScoringConfig, Search
+from featwalk.extend._trial import Trial
+from featwalk.objectives import CFS, Consistency
 from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._named_models import NamedModel
 from featwalk.objectives._resolve import resolve_objective
-from featwalk.objectives._scorer import ModelObjective
+from featwalk.objectives._scorer import ModelScorer
 from featwalk.searches import Guided
-from featwalk.searches._resolve import resolve_search
 from featwalk.selectors._interface import SearchRecord
 
 # Joined to the seed, so that the search's random draws differ from the folds' and the model's.
 SEARCH_STREAM = 1
+CONFIDENCE = 0.95
+
+BY_NAME: dict[str, Callable[[], Search]] = classes_in(searches, SEARCHES)
+
+
+def resolve_search(search: Any) -> Search:
+    """The built-in search of that name, or the user's own instance."""
+    resolved: Search = named_or_own("search", search, BY_NAME, method="propose", example="Guided()")
+    return resolved
 
 
 @dataclass(frozen=True)
@@ -46,7 +65,9 @@ class SearchResult:
     support: Mask
     record: SearchRecord
     front: Columns
+    fits: Fits
     episodes: Columns
+    cv_results: Columns
     seed: int
 
 
@@ -76,7 +97,7 @@ class SearchRun:
                 journal = stack.enter_context(Journal(selector.checkpoint, digest, seed))
                 seed = journal.seed  # A resumed run goes on with the seed that it first drew.
             problem, scorer, advisors = self._prepare(data, rules, cv, seed)
-            return self._run(problem, scorer, advisors.get, seed, journal)
+            return self._run(problem, scorer, advisors, seed, journal)
 
     def problem_and_scorer(self, data: Dataset, rules: Rules, seed: int) -> tuple[Problem, Scorer]:
         """What `on_rows` would search, for a caller that proposes the subsets itself."""
@@ -87,7 +108,8 @@ class SearchRun:
     def on_sums(self, scorer: Scorer, rules: Rules) -> SearchResult:
         """Search with a scorer that was made from ``partial_fit``'s running sums."""
         seed = resolve_seed(self._selector.random_state)
-        return self._run(self._problem(rules, scorer), scorer, _no_advisor, seed, journal=None)
+        problem = Problem(None, rules, None, scorer.scale, max_evals=None, n_folds=0)
+        return self._run(self._with_settings(problem, scorer), scorer, None, seed, journal=None)
 
     def _prepare(
         self, data: Dataset, rules: Rules, cv: Any, seed: int
@@ -95,13 +117,7 @@ class SearchRun:
         config = ScoringConfig.of(data, self._selector.scoring, cv, seed)
         scorer = resolve_objective(self._selector.objective).prepare(data, config)
         advisors = Advisors(data, config, scorer)
-        problem = replace(
-            self._problem(rules, scorer),
-            rows=data,
-            n_folds=len(config.folds),
-            advising=advisors.advising,
-        )
-        return problem, scorer, advisors
+        return self._with_settings(advisors.problem(rules), scorer), scorer, advisors
 
     def _digest(self, data: Dataset, rules: Rules, cv: Any, seed: int) -> str:
         """The name of this run's journal. A seed that was drawn is no part of it."""
@@ -113,26 +129,27 @@ class SearchRun:
             selector.random_state = seed
         return identify(data, (selector, rules.candidates))
 
-    def _problem(self, rules: Rules, scorer: Scorer) -> Problem:
-        """The problem without its dataset, folds and advisors, which `_prepare` adds."""
-        selector = self._selector
-        if selector.max_evals is not None:
-            check_count("max_evals", selector.max_evals)
-        return Problem(
-            rows=None,
-            rules=rules,
-            size_penalty=resolve_size_penalty(selector.size_penalty, isinstance(scorer, Filter)),
-            scale=scorer.scale,
-            max_evals=selector.max_evals,
-            n_folds=0,
-            relevances=rules.pooled(scorer.relevances) if isinstance(scorer, Filter) else None,
-        )
+    def _with_settings(self, problem: Problem, scorer: Scorer) -> Problem:
+        """Add the selector's budget and size penalty. A filter has its own view of size."""
+        max_evals = self._selector.max_evals
+        penalty = self._selector.size_penalty
+        if max_evals is not None:
+            check_count("max_evals", max_evals)
+        problem = replace(problem, max_evals=max_evals)
+        if isinstance(scorer, Filter):
+            problem = replace(
+                problem, size_penalty=0.0, relevances=problem.pooled(scorer.relevances)
+            )
+        if isinstance(penalty, str) and penalty == "auto":
+            return problem
+        check_number("size_penalty (if not 'auto')", penalty)
+        return replace(problem, size_penalty=float(penalty))
 
     def _run(
         self,
         problem: Problem,
         scorer: Scorer,
-        get_advisor: Callable[[str], Advisor],
+        advisors: Advisors | None,
         seed: int,
         journal: Journal | None,
     ) -> SearchResult:
@@ -141,12 +158,14 @@ class SearchRun:
         steps = search.propose(problem, rng)
         # The check is the last step of our own search, and overrules any other.
         check = partial(LastCheck, warns_of_change=not isinstance(search, Guided))
-        replay = Replay(journal) if journal else None
+        replay = Replay(journal, problem.scale) if journal else None
+        scorer_of = advisors.scorer_of if advisors else partial(_without_rows, scorer)
+        is_checked = self._selector._checks_answer and isinstance(scorer, ModelScorer)
         with Workers(self._selector.n_jobs) as workers:
             engine = Engine(
-                problem, scorer, get_advisor, workers, self._deadline, self._progress, replay
+                problem, scorer, scorer_of, workers, self._deadline, self._progress, replay
             )
-            run = engine.run(steps, check if self._selector._checks_answer else None)
+            run = engine.run(steps, check if is_checked else None)
         if journal and journal.n_recalled:
             logger.info(
                 "Resumed: %s came from the checkpoint.", counted(journal.n_recalled, "score")
@@ -162,19 +181,55 @@ class SearchRun:
             support=run.subset.copy(),
             record=record,
             front=run.history.front(problem.rules),
+            fits=run.fits,
             episodes=run.episodes,
+            cv_results=_cv_results(problem, run.curve, advisors),
             seed=seed,
         )
 
 
+def holds_rows_out(objective: Any) -> bool:
+    """Whether copied rows could flatter it. Any objective but our filters may use the folds."""
+    return not isinstance(resolve_objective(objective), CFS | Consistency)
+
+
 def rows_to_score(data: Dataset, objective: Any) -> Dataset:
-    """A filter holds no rows out, so copies cannot flatter it and it is given them all."""
-    if isinstance(resolve_objective(objective), ModelObjective):
-        return with_few_copies_once(data)
-    return replace(data, copies=None)
+    return with_few_copies_once(data) if holds_rows_out(objective) else replace(data, copies=None)
 
 
-def _no_advisor(name: str) -> Advisor:
-    raise InputError(
-        "partial_fit stores no rows, and an advisor needs them. Use search='best-first'."
-    )
+def _without_rows(objective: Scorer, trial: Trial) -> Scorer:
+    if not trial.is_evaluation:
+        raise InputError(
+            "partial_fit stores no rows, and this search needs them. Use search='best-first'."
+        )
+    return objective
+
+
+def _cv_results(
+    problem: Problem, curve: Mapping[str, Any] | None, advisors: Advisors | None
+) -> Columns:
+    """The selector's ``cv_results_``, from the smallest size up."""
+    if curve is None or advisors is None:
+        return {key: np.empty(0) for key in ("size", "columns", "score", "low", "high", "metric")}
+    measure = advisors.fit_measure(curve["model"])
+    ascending = np.argsort(curve["sizes"])
+    scores = measure.scale.score(np.asarray(curve["losses"])[ascending])  # (size, fold)
+    means = scores.mean(axis=1)
+    n_folds = scores.shape[1]
+    margins = np.full(len(means), np.nan)
+    if n_folds > 1:
+        margins = stats.t.ppf((1 + CONFIDENCE) / 2, n_folds - 1) * stats.sem(scores, axis=1)
+
+    ranks = np.argsort(np.argsort(-curve["priority"], kind="stable"))
+    names = problem.data.table.column_names()
+    columns = np.empty(len(means), object)
+    for row, size in enumerate(np.asarray(curve["sizes"])[ascending]):
+        columns[row] = tuple(names[problem.columns(ranks < size)].tolist())
+    return {
+        "size": np.array([len(each) for each in columns]),
+        "columns": columns,
+        "score": means,
+        "low": means - margins,
+        "high": means + margins,
+        "metric": np.full(len(means), measure.name),
+    }

@@ -15,6 +15,7 @@ from featwalk._engine.engine import Progress
 from featwalk._engine.history import Columns
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import InputError, counted, warn
+from featwalk.extend._model import Model
 from featwalk.objectives import CFS
 from featwalk.objectives._resolve import resolve_objective
 from featwalk.objectives._scorer import ModelObjective
@@ -27,7 +28,7 @@ from featwalk.selectors._base import (
     with_inner_requests,
 )
 from featwalk.selectors._interface import SearchRecord, Selection, SelectorSettings
-from featwalk.selectors._search_run import SearchResult, SearchRun
+from featwalk.selectors._search_run import SearchResult, SearchRun, holds_rows_out
 
 # With no more rows than this, a numeric target may show few distinct values by chance.
 ROWS_TO_TELL_CLASSES = 100
@@ -85,7 +86,8 @@ class SubsetSelector(BaseSelector):
     max_cost : float or None, default=None
         The most that the kept columns may cost together. It needs ``costs``.
     max_evals : int or None, default=None
-        The most subsets that the objective may score.
+        The most subsets that the objective may score. When your own estimator ranks columns, a fit
+        in each fold counts as one.
     max_time : float or None, default=None
         Seconds after which the best subset so far is kept.
     checkpoint : path or None, default=None
@@ -117,6 +119,16 @@ class SubsetSelector(BaseSelector):
     history_ : dict of arrays
         A row for each evaluation: ``subset``, ``size``, ``score``, ``effort``, ``abandoned`` and
         ``stage``. Past 100 million cells, ``subset`` may be a sparse array.
+    fits_ : dict of arrays
+        A row for each fit or cheap score that guided the search and was no evaluation, such as
+        those of the elimination: ``subset``, ``size``, ``model``, ``fold`` (-1 for all the rows),
+        ``effort``, ``stage``, ``loss`` (0 is perfect, 1 is no columns) and ``n_evals`` so far.
+    cv_results_ : dict of arrays
+        A row for each size on the guided search's elimination path, and none for another search:
+        ``size``, the ``columns`` that rank highest, and the ``score`` on rows that were held out
+        from the ranking, with its 95% confidence interval from ``low`` to ``high``. The score is
+        that of the model which ranked, under ``metric``. Where the built-in forest ranked, or the
+        folds are too small for ``scoring``, that is the default metric.
     front_ : dict of arrays
         The best subset of each size tried: ``subset``, ``size``, ``score`` and ``effort``. With
         ``costs`` it has ``cost`` too, and holds the subsets that beat all the cheaper ones.
@@ -295,8 +307,13 @@ class SubsetSelector(BaseSelector):
         """The name of the metric that ``score_`` is in."""
         return self._metric
 
+    @property
+    def fits_(self) -> Columns:
+        """A row for each fit that was no evaluation. Built only when it is read."""
+        return self._fits.as_arrays()
+
     def _holds_rows_out(self) -> bool:
-        return isinstance(resolve_objective(self.objective), ModelObjective)
+        return holds_rows_out(self.objective)
 
     def _estimator(self) -> Any:
         return getattr(resolve_objective(self.objective), "estimator", None)
@@ -338,7 +355,7 @@ class SubsetSelector(BaseSelector):
     def _settings(self) -> SelectorSettings:
         settings = super()._settings()
         objective = self.objective
-        if isinstance(objective, str):
+        if isinstance(objective, str | Model):
             objective = resolve_objective(objective)
         if isinstance(objective, ModelObjective):
             settings = replace(settings, model_objective=objective)
@@ -374,7 +391,9 @@ class SubsetSelector(BaseSelector):
         self.seed_ = result.seed
         self.stop_reason_ = result.record.stop_reason
         self.front_ = result.front
+        self.cv_results_ = result.cv_results
         self.episodes_ = result.episodes
+        self._fits = result.fits
         self._history = result.record.history
         self._metric = result.record.metric
         self._n_recalled = result.record.n_recalled

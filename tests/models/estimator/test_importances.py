@@ -105,4 +105,4 @@ def test_none_if_nothing_can_be_traced_to_columns(estimator):
     ],
 )
 def test_trees_are_known_before_any_fit(estimator, expected):
-    assert model_of(estimator).is_made_of_trees is expected
+    assert model_of(estimator).proxy == ("forest" if expected else None)

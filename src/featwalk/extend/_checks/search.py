@@ -1,4 +1,4 @@
-"""``check_search``: the situations that a search is put in. `_inspection` checks each step."""
+"""``check_search``: put a search in many situations, and inspect each of its steps."""
 
 import random
 from collections.abc import Generator, Mapping, Sequence
@@ -14,13 +14,13 @@ from featwalk._engine.history import pack
 from featwalk._utils.arrays import Mask
 from featwalk.extend._checks import FIRST_PAIR, explained, planted_table, require, resolved
 from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Search, Steps
-from featwalk.extend._trial import Choice, ImportanceRequest, Outcome, Status, Trial
+from featwalk.extend._protocols import Search
+from featwalk.extend._trial import Choice, Outcome, Status, Steps, Trial
 from featwalk.objectives import Forest
-from featwalk.searches._resolve import resolve_search
 from featwalk.selectors import SubsetSelector
+from featwalk.selectors._search_run import resolve_search
 
-# A search may rely on max_evals to end it. It is ended after this many requests and statuses.
+# A search may rely on max_evals to end it. It is ended after this many trials and statuses.
 MAX_STEPS = 5000
 FAILING_SIZE = 3  # Where failures are wanted, subsets of this size are given no score.
 CLEAR_GAP = 0.3  # Between two losses, as a share of the null model's. No noise makes one.
@@ -95,14 +95,13 @@ class InspectedSearch:
 
     def _check_batch(self, batch: Any) -> None:
         require(
-            isinstance(batch, Sequence)
-            and all(isinstance(each, Trial | ImportanceRequest) for each in batch),
+            isinstance(batch, Sequence) and all(isinstance(each, Trial) for each in batch),
             "propose must yield a Status or a list of trials, as in `(outcome,) = yield "
             f"[Trial(subset)]`, but it yielded {_brief(batch)}.",
         )
         self.transcript.append("batch")
         for request in batch:
-            if isinstance(request, Trial):
+            if request.is_evaluation:
                 self._check_subset(request.subset, "A trial's subset")
             self.transcript.append((pack(request.subset), request.effort, request.replicate))
 
@@ -159,10 +158,10 @@ class InspectedSearch:
         """Keep the losses, and return the outcomes as the search is to see them."""
         shown = []
         for request, outcome in zip(batch, outcomes, strict=True):
-            is_trial = isinstance(request, Trial)
-            if is_trial:
+            is_evaluation = request.is_evaluation
+            if is_evaluation:
                 self._losses[pack(request.subset)] = float(self._problem.loss(outcome.score))
-            if is_trial and self._has_failures and request.subset.sum() == FAILING_SIZE:
+            if is_evaluation and self._has_failures and request.subset.sum() == FAILING_SIZE:
                 shown.append(replace(outcome, score=np.nan, early_score=np.nan, parts=np.empty(0)))
             else:
                 shown.append(outcome)

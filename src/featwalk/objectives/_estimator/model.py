@@ -78,9 +78,8 @@ class EstimatorModel(Model):
     offset: Offset | None
     null_model: NullModel | None  # None if it has no offset, and no loss but the target's default.
 
-    is_noisy = False
-    releases_gil = False
-    is_built_in = False
+    cost = "high"
+    wraps_estimator = True
 
     @classmethod
     def of(
@@ -104,9 +103,9 @@ class EstimatorModel(Model):
         )
 
     @property
-    def is_made_of_trees(self) -> bool:
+    def proxy(self) -> str | None:
         """Only trees of the forest's own loss count. It would miss what matters to another."""
-        return self.null_model is None and is_made_of_trees(self.estimator)
+        return "forest" if self.null_model is None and is_made_of_trees(self.estimator) else None
 
     def describe(self) -> str:
         return " ".join(repr(self.estimator).split())

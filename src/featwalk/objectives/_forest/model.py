@@ -102,6 +102,7 @@ class ForestModel(OutOfBagModel):
 
     is_noisy = True
     releases_gil = True
+    cost = "low"
 
     @classmethod
     def of(
@@ -125,10 +126,6 @@ class ForestModel(OutOfBagModel):
             min_trees=min(n_trees, MIN_OUT_OF_BAG_TREES),
             seed=config.seed,
         )
-
-    @property
-    def is_made_of_trees(self) -> bool:
-        return True
 
     def describe(self) -> str:
         return "the built-in forest"

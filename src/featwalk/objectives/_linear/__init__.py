@@ -1,6 +1,6 @@
 """Ridge or logistic regression as an objective."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from sklearn.base import BaseEstimator
 
@@ -54,4 +54,6 @@ class Linear(ModelObjective, BaseEstimator):  # type: ignore[misc]
             check_number("alpha (if not 'auto')", self.alpha, MIN_ALPHA)
             penalty = float(self.alpha)
         model = LinearModel.of(data, config, penalty, self.max_rows)
-        return ModelScorer.of(model, data, config)
+        scorer = ModelScorer.of(model, data, config)
+        # As its own proxy it scores subsets beyond the limits, but is no cheaper.
+        return replace(scorer, advising=replace(scorer.advising, proxy="linear"))

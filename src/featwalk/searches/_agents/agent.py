@@ -5,8 +5,8 @@ from statistics import median
 
 import numpy as np
 
-from featwalk._utils.arrays import Floats, Mask
-from featwalk.extend._problem import Problem
+from featwalk.extend import Problem
+from featwalk.extend.typing import Floats, Mask
 from featwalk.searches._agents import off_policy
 from featwalk.searches._agents.learner import Learner
 from featwalk.searches._agents.settings import RANDOM_EPSILON, TraverseSettings

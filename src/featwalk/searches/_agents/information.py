@@ -5,9 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from featwalk._data.dataset import Dataset
 from featwalk._stats.discrete import in_equal_bins
-from featwalk._utils.arrays import Floats, Mask
+from featwalk.extend.typing import Dataset, Floats, Mask
 
 # Pairs of columns whose shared information is remembered: 200 MB of float64.
 MAX_CACHED_PAIRS = 25_000_000

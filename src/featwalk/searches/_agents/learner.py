@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._utils.arrays import Floats
+from featwalk.extend.typing import Floats
 from featwalk.searches._agents import off_policy
 from featwalk.searches._agents.network import (
     LEAK,

@@ -8,12 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from featwalk._engine.history import episode_row
-from featwalk._utils.arrays import Floats, Mask
-from featwalk._utils.checks import InputError
-from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
-from featwalk.extend._trial import Choice, Status
+from featwalk.extend import Choice, InputError, Problem, Status
+from featwalk.extend.typing import Floats, Mask, Steps
 from featwalk.searches._agents.information import Information
 from featwalk.searches._agents.network import (
     Q_HIDDEN_WIDTHS,
@@ -25,7 +21,8 @@ from featwalk.searches._agents.off_policy import one_step_returns
 from featwalk.searches._agents.rewards import evaluations
 from featwalk.searches._agents.settings import LearningSettings
 from featwalk.searches._agents.states import make_states
-from featwalk.searches._requests import evaluate, evaluate_losses
+from featwalk.searches._agents.walk import episode_row
+from featwalk.searches._moves import evaluate_losses
 
 # A step's reward is its lead over this many recent steps, itself included.
 N_RECENT_STEPS = 30
@@ -34,6 +31,8 @@ N_RECENT_STEPS = 30
 COLUMN_PENALTY = 0.15
 # Added to that spread, which is zero when the recent steps tie.
 MIN_SPREAD = 1e-9
+# How strongly the agents first prefer a start that they are given, in spreads of the recent steps.
+START_HALF_GAP = 0.5
 
 # A network's two outputs. Q(select) is their sum, and Q(deselect) their difference.
 MEAN_Q = 0
@@ -63,6 +62,11 @@ class ColumnAgents:
         self._memory: deque[JointTransition] = deque(maxlen=settings.memory_capacity)
         self._recent_evaluations: deque[float] = deque(maxlen=N_RECENT_STEPS)
         self._n_updates = 0
+
+    def prefer(self, selects: Mask) -> None:
+        """Before any learning, make the greedy policies choose these actions."""
+        for networks in (self._networks, self._target_networks):
+            networks.biases[-1][:, 0, HALF_GAP] = np.where(selects, START_HALF_GAP, -START_HALF_GAP)
 
     def preferences(self, state: Floats) -> Floats:
         """Half of each agent's gap: above zero where it would select its column."""
@@ -178,7 +182,9 @@ class MARFS(BaseEstimator):  # type: ignore[misc]
         states = make_states(self.state, problem.data.table, rng)
         agents = ColumnAgents(n_agents=n_agents, n_inputs=states.width, settings=settings, rng=rng)
 
-        state = states.of(problem.candidates)
+        if problem.start is not None:
+            agents.prefer(problem.start[problem.candidates])
+        state = states.of(problem.candidates if problem.start is None else problem.start)
         yield Status("learning", 0.0)
         for n_steps_taken in range(0, self.n_steps, STEPS_PER_BATCH):
             subsets = []
@@ -192,7 +198,7 @@ class MARFS(BaseEstimator):  # type: ignore[misc]
                 visited.append(state)
 
             losses, penalised_losses = yield from evaluate_losses(problem, subsets, "step")
-            column_masks = [problem.rules.columns(subset) for subset in subsets]
+            column_masks = [problem.columns(subset) for subset in subsets]
             values = evaluations(column_masks, penalised_losses, information, settings)
             rows = []
             for t, subset in enumerate(subsets):
@@ -210,7 +216,7 @@ class MARFS(BaseEstimator):  # type: ignore[misc]
 
         # The greedy policy's subset is one more candidate. The engine picks the best of all.
         greedy = _preferred_subset(problem, agents.preferences(state))
-        yield from evaluate(problem, [greedy], "policy")
+        yield from problem.evaluate([greedy], "policy")
         return Choice()
 
     def _refuse_too_many(self, n_agents: int) -> None:

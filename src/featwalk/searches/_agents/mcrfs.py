@@ -6,10 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from featwalk._utils.arrays import Mask
-from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
-from featwalk.extend._trial import Choice
+from featwalk.extend import Choice, Problem
+from featwalk.extend.typing import Mask, Steps
 from featwalk.searches._agents.settings import TraverseSettings
 from featwalk.searches._agents.training import traverse
 

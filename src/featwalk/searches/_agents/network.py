@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from featwalk._utils.arrays import Indices
+from featwalk.extend.typing import Indices
 
 Array = NDArray[np.floating[Any]]
 

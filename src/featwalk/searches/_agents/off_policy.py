@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from featwalk._utils.arrays import Floats
+from featwalk.extend.typing import Floats
 
 # The cap on an importance weight: far above any that is used, and far below an overflow.
 MAX_RHO = 1e6

@@ -7,15 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._utils.arrays import Floats, Mask
-from featwalk._utils.checks import InputError
-from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
+from featwalk.extend import InputError, Problem, Scored
+from featwalk.extend.typing import Floats, Mask, Steps
 from featwalk.searches._agents import off_policy
 from featwalk.searches._agents.information import UTILITIES, Information
 from featwalk.searches._agents.settings import LearningSettings, TraverseSettings
-from featwalk.searches._moves import flipped
-from featwalk.searches._requests import ScoredSubset, evaluate_losses
+from featwalk.searches._moves import evaluate_losses, flipped
 
 # The null model's loss. It stands for a subset that is too small to be scored.
 NULL_LOSS = 1.0
@@ -29,27 +26,27 @@ class Path(NamedTuple):
     penalised_losses: Floats
     is_allowed: Mask  # A walk that starts from no columns passes through too small subsets.
 
-    def at(self, place: int) -> ScoredSubset:
-        return ScoredSubset(self.subsets[place], self.penalised_losses[place], self.losses[place])
+    def at(self, place: int) -> Scored:
+        return Scored(self.subsets[place], self.losses[place], self.penalised_losses[place])
 
-    def best_or(self, best: ScoredSubset) -> ScoredSubset:
+    def best_or(self, best: Scored) -> Scored:
         """The best of the allowed subsets, if it beats ``best``; otherwise ``best``."""
         losses = np.where(self.is_allowed, self.penalised_losses, np.inf)
         sizes = [np.count_nonzero(subset) for subset in self.subsets]
         place = int(np.lexsort((sizes, losses))[0])
         return self.at(place) if self.is_allowed[place] and self.at(place).beats(best) else best
 
-    def last_below(self, penalised_loss: float) -> ScoredSubset | None:
+    def last_below(self, penalised_loss: float) -> Scored | None:
         """The last allowed subset whose penalised loss is at most this."""
         places = np.flatnonzero(self.is_allowed & (self.penalised_losses <= penalised_loss))
         return self.at(places[-1]) if len(places) else None
 
 
-def no_columns(problem: Problem) -> ScoredSubset:
-    return ScoredSubset(np.zeros_like(problem.candidates), NULL_LOSS, NULL_LOSS)
+def no_columns(problem: Problem) -> Scored:
+    return Scored(np.zeros_like(problem.candidates), NULL_LOSS, NULL_LOSS)
 
 
-def evaluate_path(problem: Problem, start: ScoredSubset, after_steps: list[Mask]) -> Steps[Path]:
+def evaluate_path(problem: Problem, start: Scored, after_steps: list[Mask]) -> Steps[Path]:
     """Score the subsets that steps changed. Any other step keeps the loss of the one before."""
     subsets = [start.subset, *after_steps]
     is_allowed = np.array([problem.allows(subset) for subset in subsets])
@@ -112,7 +109,7 @@ class Rewards:
     def __init__(
         self, problem: Problem, information: Information, settings: TraverseSettings
     ) -> None:
-        self._rules = problem.rules
+        self._problem = problem
         self._information = information
         self._settings = settings
         self._recent_changes = deque([INITIAL_CHANGE], maxlen=N_RECENT_CHANGES)
@@ -125,7 +122,7 @@ class Rewards:
 
     def evaluations(self, subsets: list[Mask], losses: Floats) -> Floats:
         """The paper's eval() of each subset."""
-        masks = [self._rules.columns(subset) for subset in subsets]
+        masks = [self._problem.columns(subset) for subset in subsets]
         return evaluations(masks, losses, self._information, self._settings)
 
     def of(self, path: Path) -> Floats:
@@ -143,7 +140,7 @@ class Rewards:
         self._recent_changes.extend(magnitudes[magnitudes > MIN_CHANGE])
         if is_printed:
             return values[1:]
-        n_added = np.diff([np.count_nonzero(self._rules.columns(each)) for each in path.subsets])
+        n_added = np.diff([np.count_nonzero(self._problem.columns(each)) for each in path.subsets])
         # asinh squashes the few large changes, which would drown the small ones.
         return np.asarray(np.arcsinh(changes / self.typical_change) - COLUMN_PENALTY * n_added)
 
@@ -196,7 +193,7 @@ class Rewards:
 
     def _utility(self, units: Mask) -> float:
         """A built-in utility, or the user's function with its answer checked."""
-        subset = self._rules.columns(units)
+        subset = self._problem.columns(units)
         advice = self._settings.advice
         if not callable(advice):
             relevance_weight, redundancy_weight = UTILITIES[str(advice)]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from featwalk._utils.checks import InputError, check_count, check_flag, check_number, check_option
+from featwalk.extend import InputError, validate_parameter
 from featwalk.searches._agents.information import UTILITIES, Utility
 from featwalk.searches._agents.states import STATES
 
@@ -50,15 +50,19 @@ class LearningSettings:
         return cls(**{field.name: getattr(search, field.name) for field in fields(cls)})
 
     def __post_init__(self) -> None:
-        check_count("n_steps", self.n_steps)
-        check_number("epsilon", self.epsilon, low=0, high=RANDOM_EPSILON)
-        check_number("discount", self.discount, low=0, high=1)
-        check_option("state", self.state, STATES)
-        check_number("relevance_weight", self.relevance_weight, low=0, high=MAX_REWARD_WEIGHT)
-        check_number("redundancy_weight", self.redundancy_weight, low=0, high=MAX_REWARD_WEIGHT)
-        check_count("batch_size", self.batch_size, high=MAX_BATCH_SIZE)
-        check_number("learning_rate", self.learning_rate, low=0, high=1)
-        check_count("memory", self.memory)
+        validate_parameter("n_steps", self.n_steps, int, low=1)
+        validate_parameter("epsilon", self.epsilon, float, low=0, high=RANDOM_EPSILON)
+        validate_parameter("discount", self.discount, float, low=0, high=1)
+        validate_parameter("state", self.state, STATES)
+        validate_parameter(
+            "relevance_weight", self.relevance_weight, float, low=0, high=MAX_REWARD_WEIGHT
+        )
+        validate_parameter(
+            "redundancy_weight", self.redundancy_weight, float, low=0, high=MAX_REWARD_WEIGHT
+        )
+        validate_parameter("batch_size", self.batch_size, int, low=1, high=MAX_BATCH_SIZE)
+        validate_parameter("learning_rate", self.learning_rate, float, low=0, high=1)
+        validate_parameter("memory", self.memory, int, low=1)
 
     @property
     def memory_capacity(self) -> int:
@@ -83,16 +87,18 @@ class TraverseSettings(LearningSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("threshold", self.threshold, low=0, high=1)
-        check_option("answer", self.answer, ("best", "policy"))
-        check_flag("decision_history", self.decision_history)
-        check_option("start", self.start, ("half", "all"))
-        check_option("behaviour", self.behaviour, ("epsilon-greedy", "random"))
-        check_option("update", self.update, ("monte-carlo", "one-step"))
+        validate_parameter("threshold", self.threshold, float, low=0, high=1)
+        validate_parameter("answer", self.answer, ("best", "policy"))
+        validate_parameter("decision_history", self.decision_history, bool)
+        validate_parameter("start", self.start, ("half", "all"))
+        validate_parameter("behaviour", self.behaviour, ("epsilon-greedy", "random"))
+        validate_parameter("update", self.update, ("monte-carlo", "one-step"))
         if self.advice is not None and not callable(self.advice):
-            check_option("advice (if not None or a function)", self.advice, UTILITIES)
-        check_count("advice_steps", self.advice_steps, low=0)
-        check_number("advice_weight", self.advice_weight, low=0, high=MAX_REWARD_WEIGHT)
+            validate_parameter("advice (if not None or a function)", self.advice, UTILITIES)
+        validate_parameter("advice_steps", self.advice_steps, int)
+        validate_parameter(
+            "advice_weight", self.advice_weight, float, low=0, high=MAX_REWARD_WEIGHT
+        )
         if not isinstance(self.as_printed, bool | list | tuple | set | frozenset):
             raise InputError(
                 "as_printed must be True, False or a list such as ['returns'], "
@@ -100,7 +106,7 @@ class TraverseSettings(LearningSettings):
             )
         if not isinstance(self.as_printed, bool):
             for repair in self.as_printed:
-                check_option("Each entry of as_printed", repair, REPAIRS)
+                validate_parameter("Each entry of as_printed", repair, REPAIRS)
 
     @property
     def learns_each_step(self) -> bool:

@@ -9,9 +9,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from featwalk._data.table import Table
-from featwalk._utils.arrays import Floats, Mask
-from featwalk._utils.checks import InputError
+from featwalk.extend import InputError
+from featwalk.extend.typing import Floats, Mask, Table
 from featwalk.searches._agents.network import LEAK, Adam, Network
 
 # The minimum, the quartiles and the maximum.

@@ -4,17 +4,14 @@ import math
 
 import numpy as np
 
-from featwalk._engine.history import EpisodeRow, episode_row, pack
-from featwalk._utils.arrays import Mask
-from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
-from featwalk.extend._trial import Choice, Status
+from featwalk.extend import Choice, Problem, Scored, Status
+from featwalk.extend.typing import Mask, Steps
 from featwalk.searches._agents.agent import TraverseAgent
 from featwalk.searches._agents.information import Information
 from featwalk.searches._agents.rewards import Path, Rewards, evaluate_path, no_columns
 from featwalk.searches._agents.settings import TraverseSettings
-from featwalk.searches._agents.walk import Episode, Walk
-from featwalk.searches._requests import ScoredSubset, evaluate_one
+from featwalk.searches._agents.walk import Episode, Walk, episode_row
+from featwalk.searches._moves import evaluate_one
 
 # How far above the best penalised loss an episode may start, in typical changes of one step.
 # The best is partly luck, and episodes that always return to it get stuck there.
@@ -29,7 +26,12 @@ def traverse(
 
 
 def first_subset(problem: Problem, start: str, rng: np.random.Generator) -> Mask:
-    """Draw a "half" or "all" of the columns, as far as the constraints allow, or "one"."""
+    """Draw a "half" or "all" of the columns, as far as the constraints allow, or "one".
+
+    As a stage of the guided search, it is that search's subset.
+    """
+    if problem.start is not None:
+        return problem.start
     n_candidates = int(problem.candidates.sum())
     size = {"one": 1, "half": math.ceil(n_candidates / 2), "all": n_candidates}[start]
     return problem.top(rng.random(len(problem.candidates)), size)
@@ -43,13 +45,12 @@ class _Training:
     ) -> None:
         # Line 2: initialise the policies and the best subset.
         information = Information(problem.data)
-        relevances = problem.rules.pooled(information.relevances)
+        relevances = problem.pooled(information.relevances)
         self._problem = problem
         self._settings = settings
         self._rng = rng
         self._agent = TraverseAgent(problem, settings, relevances, rng)
         self._rewards = Rewards(problem, information, settings)
-        self._evaluated: set[bytes] = set()
         self._n_steps_taken = 0
         self._was_cut_by_budget = False
         self._best = no_columns(problem)  # Of all the subsets scored, by penalised loss.
@@ -63,7 +64,6 @@ class _Training:
         # The paper's first subset is empty, but an empty subset is never scored.
         first = first_subset(self._problem, "one" if starts_empty else settings.start, self._rng)
         self._best = yield from evaluate_one(self._problem, first, "start")
-        self._evaluated.add(pack(first))
         start = no_columns(self._problem) if starts_empty else self._best
 
         yield Status("walking", 0.0)
@@ -82,14 +82,14 @@ class _Training:
     @property
     def _n_evals_left(self) -> float:
         """One evaluation is kept back for the greedy policy's subset."""
-        return (self._problem.max_evals or math.inf) - len(self._evaluated) - 1
+        return self._problem.evals_left - 1
 
     def _can_go_on(self) -> bool:
         has_steps = self._n_steps_taken < self._settings.n_steps
         self._was_cut_by_budget |= has_steps and self._n_evals_left <= 0
         return has_steps and self._n_evals_left > 0
 
-    def _play_episode(self, start: ScoredSubset) -> Steps[tuple[ScoredSubset, EpisodeRow]]:
+    def _play_episode(self, start: Scored) -> Steps[tuple[Scored, dict[str, float]]]:
         """Lines 4 to 20. Return the subset that the next walk may start from, and the record.
 
         In Algorithms 1 and 2 no action depends on a reward of its own episode. So the agent plays
@@ -104,7 +104,6 @@ class _Training:
             path = yield from evaluate_path(
                 self._problem, reached, [step.subset for step in episode.steps]
             )
-            self._evaluated.update(pack(path.subsets[i]) for i in np.flatnonzero(path.is_allowed))
 
             # Line 16: update Q, from which both policies follow. Advice is Algorithm 3's line 6.
             step_rewards = self._rewards.of(path)
@@ -128,7 +127,7 @@ class _Training:
             weight=last.weight * last.weight_increment,
             reward=sum(rewards),
             loss=reached.loss,
-            size=int(self._problem.rules.columns(reached.subset).sum()),
+            size=int(self._problem.columns(reached.subset).sum()),
             q_error=float(np.mean(q_errors)),
         )
         tolerance = START_TOLERANCE * self._rewards.typical_change

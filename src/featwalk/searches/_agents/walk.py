@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from featwalk._utils.arrays import Floats, Mask
-from featwalk.extend._problem import Problem
+from featwalk.extend import Problem
+from featwalk.extend.typing import Floats, Mask
 from featwalk.searches._agents.network import LEAK
 from featwalk.searches._agents.settings import TraverseSettings
 from featwalk.searches._agents.states import make_states
@@ -56,6 +56,28 @@ class Episode(NamedTuple):
 # Priorities in a swap at a size limit. A squashed preference adds -1 to 1, so tiers never overlap.
 SELECTED_PRIORITY = 3
 DECIDED_PRIORITY = 9
+
+
+def episode_row(
+    *,
+    steps: int,
+    reward: float,
+    loss: float,
+    size: int,
+    q_error: float,
+    stopped_at: int | None = None,
+    weight: float = 1.0,
+) -> dict[str, float]:
+    """A row of ``episodes_``. `SubsetSelector` says what each field means."""
+    return {
+        "steps": steps,
+        "stopped_at": -1 if stopped_at is None else stopped_at,
+        "weight": float(weight),
+        "reward": float(reward),
+        "loss": float(loss),
+        "size": size,
+        "q_error": q_error,
+    }
 
 
 class Observer:

@@ -1,12 +1,17 @@
-"""The default search, one stage to a file. `search` runs them, and `settings` tunes them.
+"""The default search. Start at `search`, whose ``Guided.propose`` runs the stages in turn.
 
-1. `eliminate` ranks the columns by backward elimination inside each fold.
-2. `size` reads from the folds' held-out losses how many to keep.
-3. `start` lets other advisors propose that many, and the objective choose among them.
-4. `learn` trains the `agent` to improve on that start.
-5. `refine` swaps columns if a limit on the size binds, and otherwise drops unused or spare ones.
+It imports only the public names of `featwalk.extend`, so this folder also works in another package.
+
+A *loss* is a share of the null model's. A *lead* is one subset's saving in penalised loss over
+another's, in paired standard errors. *Effort* is a share of a model's usual work. Each stage holds
+its own constants, which were set on the tuning tables of ``benchmarks/contest``.
 """
 
-from featwalk.searches._guided.search import Guided
+from .agent import Agent
+from .rank import Eliminate
+from .refine import Prune, Swap
+from .search import Guided
+from .size import HeldOutSize
+from .start import BestRanking
 
-__all__ = ["Guided"]
+__all__ = ["Agent", "BestRanking", "Eliminate", "Guided", "HeldOutSize", "Prune", "Swap"]

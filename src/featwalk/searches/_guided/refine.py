@@ -1,177 +1,232 @@
-"""Improve a small subset one or two columns at a time, which the agent's gains cannot."""
+"""Two stages that improve a small subset by one or two columns at a time."""
+
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk.extend._problem import Problem
-from featwalk.extend._protocols import Steps
-from featwalk.extend._scored import Scored, best_of
-from featwalk.extend._trial import OWN, ImportanceRequest, Status
-from featwalk.searches._guided import settings
-from featwalk.searches._guided.eliminate import Elimination, forest_effort, ranks_of, rough_effort
-from featwalk.searches._guided.scoring import BudgetedScorer
-from featwalk.searches._guided.start import is_short
-from featwalk.searches._moves import flipped
-from featwalk.searches._requests import importances_in
+from featwalk.extend import Problem, Scored, Status
+from featwalk.extend.typing import Floats, Indices, Mask, Steps
 
-PROGRESS_BEFORE_REFINING = 0.85
+from .rank import Eliminate
+from .run import (
+    CONVINCING_LEAD,
+    IMPROVED,
+    ROUGH_EFFORT,
+    SCREENING_EFFORT,
+    Run,
+    justifies_dropping,
+    ranks_of,
+    rough_effort,
+)
 
 
-def swap(
-    problem: Problem, scorer: BudgetedScorer, subset: Mask, rankings: list[Floats]
-) -> Steps[Mask]:
-    """Make the most of a limit: add the columns that help most, and drop those missed least.
+@dataclass(frozen=True)
+class Swap:
+    """An ``improve`` stage of `Guided`: make the most of ``max_features`` or ``max_cost``.
 
-    A ranking cannot see that two of its best columns say the same. The proxy makes the moves,
-    since it may score subsets beyond the limit, and the objective may refuse the result.
+    A ranking cannot see that two of its best columns are highly correlated. So where a limit binds,
+    this adds the columns that help most, and drops those that are missed least. The objective's
+    proxy makes the moves, since it may score subsets beyond the limit, and the objective may refuse
+    the result. Without a binding limit or a proxy it does nothing.
+
+    See Also
+    --------
+    Guided : The search that runs the stages.
+    Prune : The stage that acts where no limit binds.
     """
-    if is_short(problem, subset) or not scorer.can_afford(2):
-        return subset
-    best_ranks = np.min([ranks_of(ranking) for ranking in rankings], axis=0)
-    outside = np.flatnonzero(problem.candidates & ~subset)
-    nearest = outside[np.argsort(best_ranks[outside], kind="stable")[: settings.N_SWAP_CANDIDATES]]
-    pool = subset.copy()
-    pool[nearest] = True
-    effort = float(np.clip(forest_effort(problem), settings.EPISODE_EFFORT, 0.5))
 
-    current = subset
-    n_failed = 0
-    for _ in range(settings.MAX_SWAP_ROUNDS):
-        yield Status("swapping", PROGRESS_BEFORE_REFINING, subset)
-        others = np.flatnonzero(pool & ~current)
-        proposed = yield from _add_and_drop(problem, scorer, current, others, effort)
-        if (proposed == current).all() or not problem.allows(proposed):
-            break
-        before, after = yield from scorer.score_by_proxy([current, proposed], 2 * effort)
-        if after.lead_over(before) > 0:
-            current = proposed
-        else:
-            n_failed += 1
-        if n_failed == settings.MAX_FAILED_SWAP_ROUNDS:
-            break
-    if (current == subset).all():
-        return subset
-    before, after = yield from scorer.compare([subset, current], "swap")
-    return current if after.lead_over(before) > settings.MIN_LEAD_AFTER_SWAPS else subset
+    MAX_SIZE: ClassVar = 30  # A round takes about three cheap scores for each column.
+    N_CANDIDATES: ClassVar = 15  # The columns outside the subset that any ranking puts highest.
+    N_ADDED: ClassVar = 2  # In a round.
+    MAX_ROUNDS: ClassVar = 4
+    MAX_FAILED_ROUNDS: ClassVar = 2
+    MAX_EFFORT: ClassVar = 0.5
+    MIN_LEAD: ClassVar = -1.0  # The proxy has favoured the swaps, so the objective only vetoes.
 
-
-def _add_and_drop(
-    problem: Problem, scorer: BudgetedScorer, subset: Mask, others: Indices, effort: float
-) -> Steps[Mask]:
-    """Add the most helpful of ``others``, and then drop units until the subset is within limits."""
-    additions = [flipped(subset, unit) for unit in others.tolist()]
-    scored = yield from scorer.score_by_proxy(additions, effort)
-    by_help = others[np.argsort([each.penalised_loss for each in scored], kind="stable")]
-    proposed = subset.copy()
-    proposed[by_help[: settings.N_SWAPPED_TOGETHER]] = True
-    while not problem.allows(proposed):
-        units = np.flatnonzero(proposed & ~problem.rules.required)
-        if len(units) < 2:
-            break
-        drops = [flipped(proposed, unit) for unit in units.tolist()]
-        proposed = best_of((yield from scorer.score_by_proxy(drops, effort))).subset
-    return proposed
-
-
-def drop_unused(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]:
-    """Drop the columns that the objective's model, fitted to all the rows, never uses.
-
-    It would be the same model without them, so no score is needed.
-    """
-    if problem.advising.own_model_is_costly:
-        if not scorer.can_afford(1, reserve=1):
+    def improve(self, run: Run, subset: Mask) -> Steps[Mask]:
+        """Return the subset after its swaps."""
+        problem = run.problem
+        can_swap = problem.advising.proxy is not None and subset.sum() <= self.MAX_SIZE
+        if not (run.is_limited and can_swap) or run.is_short(subset) or not run.can_afford(2):
             return subset
-        scorer.charge(1)
-    (outcome,) = yield [ImportanceRequest(subset, OWN)]
-    if not outcome.importances.any():
-        return subset
-    priority = np.full(len(subset), -1.0)
-    priority[subset] = np.abs(outcome.importances)
-    return problem.top(priority, int(np.count_nonzero(outcome.importances)))
+        best_ranks = np.min([ranks_of(priority) for priority in run.priorities], axis=0)
+        outside = np.flatnonzero(problem.candidates & ~subset)
+        pool = subset.copy()
+        pool[outside[np.argsort(best_ranks[outside], kind="stable")[: self.N_CANDIDATES]]] = True
+        effort = float(np.clip(Eliminate().forest_effort(problem), ROUGH_EFFORT, self.MAX_EFFORT))
+
+        current = subset
+        n_failed = 0
+        for _ in range(self.MAX_ROUNDS):
+            yield Status("swapping", IMPROVED, subset)
+            others = np.flatnonzero(pool & ~current)
+            proposed = yield from self._add_and_drop(run, current, others, effort)
+            if (proposed == current).all() or not problem.allows(proposed):
+                break
+            before, after = yield from run.score_by_proxy([current, proposed], "swap", 2 * effort)
+            if after.lead_over(before) > 0:
+                current = proposed
+            else:
+                n_failed += 1
+            if n_failed == self.MAX_FAILED_ROUNDS:
+                break
+        if (current == subset).all():
+            return subset
+        before, after = yield from run.compare([subset, current], "swap")
+        return current if after.lead_over(before) > self.MIN_LEAD else subset
+
+    def _add_and_drop(self, run: Run, subset: Mask, others: Indices, effort: float) -> Steps[Mask]:
+        """Add the most helpful of ``others``, and then drop units until the subset is allowed."""
+        scored = yield from run.score_by_proxy(_each_flipped(subset, others), "swap", effort)
+        by_help = others[np.argsort([each.penalised_loss for each in scored], kind="stable")]
+        proposed = subset.copy()
+        proposed[by_help[: self.N_ADDED]] = True
+        while not run.problem.allows(proposed):
+            units = np.flatnonzero(proposed & ~run.problem.required)
+            if len(units) < 2:
+                break
+            drops = yield from run.score_by_proxy(_each_flipped(proposed, units), "swap", effort)
+            proposed = min(drops).subset
+        return proposed
 
 
-def drop_noise(
-    problem: Problem, scorer: BudgetedScorer, elimination: Elimination, subset: Mask
-) -> Steps[Mask]:
-    """Try two shorter lists at once: the columns that stand out, and those that all folds chose.
+@dataclass(frozen=True)
+class Prune:
+    """An ``improve`` stage of `Guided`: drop the columns that do not help.
 
-    The calibrated score of classes charges little for a noise column, so its curve is flat past
-    the right size, and the size that is read from it is often too large.
+    First go those that the model never uses, and those that a forest cannot tell from noise. With
+    twelve or fewer left, one goes at a time while a fresh score is no worse. Where
+    ``max_features`` or ``max_cost`` binds, it does nothing.
+
+    See Also
+    --------
+    Guided : The search that runs the stages.
+    Swap : The stage that acts where a limit binds.
     """
-    if problem.candidates.sum() > settings.WIDE_COLUMNS or subset.sum() <= problem.min_features:
-        return subset
-    yield Status("pruning", PROGRESS_BEFORE_REFINING, subset)
-    importance = yield from importances_in(problem.candidates)
-    # A useless column's importance is as likely to be below zero as above it.
-    noise_level = -importance[problem.candidates].min()
-    stands_out = subset & ((importance > noise_level) | problem.rules.required)
-    if _is_shorter(problem, stands_out, subset) and scorer.can_afford(2):
-        whole, smaller = yield from scorer.compare_sizes(subset, stands_out)
-        if whole.lead_over(smaller) < settings.MIN_LEAD_OF_FAINT_COLUMNS:
-            subset = stands_out
 
-    sizes = elimination.curve.unanimous_sizes
-    if sizes.max(initial=0) < max(
-        settings.MIN_UNANIMOUS_SIZE, settings.MIN_UNANIMOUS_SHARE * subset.sum()
-    ):
+    MAX_SIZE: ClassVar = 12  # In a larger subset one spare column does not matter, or show.
+    IDLE_SHARE: ClassVar = 0.02  # A column with at most this share of the importance is *idle*.
+    # Of a subset over its columns that stand out from the noise. These rows chose the others, and
+    # so flatter them.
+    MIN_LEAD_OF_FAINT_COLUMNS: ClassVar = 1.5
+    # A list that all folds chose is tried only if it has so many columns, and this share of the
+    # subset. On a weak signal they agree on the strongest one or two, though others help.
+    MIN_UNANIMOUS_SIZE: ClassVar = 3
+    MIN_UNANIMOUS_SHARE: ClassVar = 0.4
+
+    def improve(self, run: Run, subset: Mask) -> Steps[Mask]:
+        """Return the subset less its spare columns."""
+        if run.is_limited:
+            return subset
+        if run.ranking.is_own:
+            subset = yield from self._drop_unused(run, subset)
+        # Only a forest that advises this objective is asked. It would call a linear model's weak
+        # columns idle.
+        if "forest" in (run.ranking.model, run.problem.advising.proxy):
+            subset = yield from self._drop_noise(run, subset)
+            subset = yield from self._drop_idle(run, subset)
+        return (yield from self._drop_singly(run, subset))
+
+    def _drop_unused(self, run: Run, subset: Mask) -> Steps[Mask]:
+        """Drop the columns that the objective's model, fitted to all the rows, never uses.
+
+        It would be the same model without them, so no score is needed.
+        """
+        if not run.can_afford_fits():
+            return subset
+        (fit,) = yield from run.problem.evaluate([subset], "prune", with_importances=True)
+        n_used = int(np.count_nonzero(fit.outcome.importances))
+        if not n_used:
+            return subset
+        return run.problem.top(np.where(subset, np.abs(fit.importances), -1.0), n_used)
+
+    def _drop_noise(self, run: Run, subset: Mask) -> Steps[Mask]:
+        """For classes, try the columns that stand out, and then those that all folds chose.
+
+        The calibrated log loss charges little for a noise column, so its curve is flat past the
+        right size, and the size that is read from it is often too large.
+        """
+        problem = run.problem
+        is_wide = problem.candidates.sum() > Eliminate.WIDE_COLUMNS
+        if problem.data.task != "classification" or is_wide or subset.sum() <= problem.min_features:
+            return subset
+        yield Status("pruning", IMPROVED, subset)
+        importance = yield from _forest_importance(problem, problem.candidates)
+        # A useless column's importance is as likely to be below zero as above it.
+        noise_level = -importance[problem.candidates].min()
+        stands_out = subset & ((importance > noise_level) | problem.required)
+        if _is_shorter(problem, stands_out, subset) and run.can_afford(2):
+            whole, smaller = yield from _compare_sizes(run, subset, stands_out)
+            if whole.lead_over(smaller) < self.MIN_LEAD_OF_FAINT_COLUMNS:
+                subset = stands_out
+
+        curve = run.ranking.curve
+        size = curve.unanimous_sizes.max(initial=0)
+        if size < max(self.MIN_UNANIMOUS_SIZE, self.MIN_UNANIMOUS_SHARE * subset.sum()):
+            return subset
+        unanimous = subset & problem.top(run.ranking.priority, size)
+        if not (_is_shorter(problem, unanimous, subset) and run.can_afford(2)):
+            return subset
+        # These rows flatter the columns that they chose, so the held-out curve is asked first.
+        if run.ranking.agrees and curve.is_no_worse(problem, size, subset.sum()):
+            return unanimous
+        whole, smaller = yield from _compare_sizes(run, subset, unanimous)
+        return unanimous if smaller.lead_over(whole) > 0 else subset
+
+    def _drop_idle(self, run: Run, subset: Mask) -> Steps[Mask]:
+        """Drop the columns to which the forest gives no importance, unless they are clearly missed.
+
+        A noise column can steady a small forest, and so never look harmful to `_drop_singly`.
+        """
+        problem = run.problem
+        if not problem.min_features < subset.sum() <= self.MAX_SIZE:
+            return subset
+        yield Status("pruning", IMPROVED, subset)
+        importance = yield from _forest_importance(problem, subset)
+        n_used = int(np.sum(importance > self.IDLE_SHARE * importance[subset].sum()))
+        used = problem.top(importance, n_used)
+        if (used == subset).all() or not run.can_afford(2):
+            return subset
+        whole, smaller = yield from _compare_sizes(run, subset, used)
+        return subset if whole.lead_over(smaller) > CONVINCING_LEAD else used
+
+    def _drop_singly(self, run: Run, subset: Mask) -> Steps[Mask]:
+        """Drop the column that cheap scores miss least, for as long as the objective agrees."""
+        problem = run.problem
+        while problem.min_features < subset.sum() <= self.MAX_SIZE:
+            yield Status("pruning", IMPROVED, subset)
+            drops = _each_flipped(subset, problem.movable(subset, adding=False))
+            if not drops or run.afford_cheaply(len(drops), reserve=2) < len(drops):
+                break
+            effort = rough_effort(problem, SCREENING_EFFORT)
+            screened = yield from run.score_cheaply(drops, "prune", effort)
+            likeliest = min(reversed(screened)).subset  # Of two equal columns, the later one goes.
+            whole, smaller = yield from _compare_sizes(run, subset, likeliest)
+            if not justifies_dropping(smaller, whole):
+                break
+            subset = likeliest
         return subset
-    unanimous = subset & problem.top(elimination.priority, sizes.max())
-    if not (_is_shorter(problem, unanimous, subset) and scorer.can_afford(2)):
-        return subset
-    # These rows flatter the columns that they chose, so the held-out curve is asked first.
-    is_objectives_curve = elimination.advisor == OWN or problem.advising.forest_is_objective
-    if is_objectives_curve and elimination.curve.is_no_worse(problem, sizes.max(), subset.sum()):
-        return unanimous
-    whole, smaller = yield from scorer.compare_sizes(subset, unanimous)
-    return unanimous if smaller.lead_over(whole) > 0 else subset
+
+
+def _compare_sizes(run: Run, whole: Mask, smaller: Mask) -> Steps[list[Scored]]:
+    """At full effort. A proxy that stands in and agrees is asked, since it favours no noise."""
+    advising = run.problem.advising
+    if advising.proxy_stands_in and advising.proxy_agrees:
+        return run.score_by_proxy([whole, smaller], "prune", effort=1.0)
+    return run.compare([whole, smaller], "prune")
+
+
+def _forest_importance(problem: Problem, subset: Mask) -> Steps[Floats]:
+    (fit,) = yield from problem.evaluate([subset], "prune", with_importances=True, model="forest")
+    return fit.importances
+
+
+def _each_flipped(subset: Mask, units: Indices) -> list[Mask]:
+    """The subset with each of the units added, or dropped if it was in."""
+    return [subset ^ (np.arange(len(subset)) == unit) for unit in units]
 
 
 def _is_shorter(problem: Problem, part: Mask, whole: Mask) -> bool:
-    """By more than the one column that `prune` would try."""
+    """By more than the one column that is tried later in any case."""
     return bool(part.sum() < whole.sum() - 1) and problem.allows(part)
-
-
-def drop_idle(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]:
-    """Drop the columns to which the forest gives no importance, unless they are clearly missed.
-
-    A noise column can steady a small forest, and so never look harmful to `prune`.
-    """
-    if not problem.min_features < subset.sum() <= settings.MAX_PRUNED_SIZE:
-        return subset
-    yield Status("pruning", PROGRESS_BEFORE_REFINING, subset)
-    importance = yield from importances_in(subset)
-    n_used = int(np.sum(importance > settings.IDLE_SHARE * importance[subset].sum()))
-    used = problem.top(importance, n_used)
-    if (used == subset).all() or not scorer.can_afford(2):
-        return subset
-    whole, smaller = yield from scorer.compare_sizes(subset, used)
-    return subset if whole.lead_over(smaller) > settings.CONVINCING_LEAD else used
-
-
-def prune(problem: Problem, scorer: BudgetedScorer, subset: Mask) -> Steps[Mask]:
-    """Drop the column that cheap scores miss least, for as long as the objective agrees."""
-    while problem.min_features < subset.sum() <= settings.MAX_PRUNED_SIZE:
-        yield Status("pruning", PROGRESS_BEFORE_REFINING, subset)
-        drops = [flipped(subset, unit) for unit in problem.rules.movable(subset, adding=False)]
-        if not drops or scorer.afford_cheaply(len(drops), reserve=2) < len(drops):
-            break
-        effort = rough_effort(problem, settings.SCREENING_EFFORT)
-        screened = yield from scorer.score_cheaply(drops, "prune", effort)
-        likeliest = best_of(screened[::-1]).subset  # Of two twins, the later one goes.
-        whole, smaller = yield from scorer.compare_sizes(subset, likeliest)
-        if not justifies_dropping(smaller, whole):
-            break
-        subset = likeliest
-    return subset
-
-
-def justifies_dropping(smaller: Scored, whole: Scored) -> bool:
-    """Dropping columns needs less proof than adding, unless the rows are too few to show its harm.
-
-    A single drop may trail by one standard error, since these rows flatter a column that they
-    chose. Several must lead by one, because picking the worst of many flatters the rest.
-    """
-    if smaller.paired_error(whole) >= settings.PRECISE_ERROR:
-        return smaller.lead_over(whole) > settings.CONVINCING_LEAD
-    is_single_drop = whole.subset.sum() - smaller.subset.sum() == 1
-    return smaller.lead_over(whole) > (-1 if is_single_drop else 1)

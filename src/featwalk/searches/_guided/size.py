@@ -1,114 +1,162 @@
-"""Choose how many columns to keep, from losses on rows that had no say in the ranking."""
+"""The second stage: choose how many columns to keep."""
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from featwalk._utils.arrays import Floats, Indices
-from featwalk.extend._problem import Problem
-from featwalk.searches._guided import settings
+from featwalk.extend import Problem, Status, Trial
+from featwalk.extend.typing import Floats, Indices, Steps
+
+from .curve import noise_of, smooth
+from .rank import Eliminate
+from .run import RANKED, Run, spaced_sizes
 
 
 @dataclass(frozen=True)
-class HeldOutCurve:
-    """The loss of each fold's best columns at each size, on that fold's test rows."""
+class HeldOutSize:
+    """The ``size`` stage of `Guided`: read the number of columns from the held-out curve.
 
-    sizes: Indices  # Descending.
-    fold_losses: Floats  # (size, fold)
-    # At each size, the agreement of the held-out predictions with the target, as a z-score.
-    agreements: Floats
-    unanimous_sizes: Indices  # Those at which every fold has the same columns, but not all columns.
-    # How many standard errors a size must gain for each unit of ln(size), beside its penalty.
-    errors_per_log_size: float
+    It takes the middle of the sizes that cannot be told from the best, or a size near that at which
+    all the folds agree. If the curve is an advisor's, the objective scores a dozen sizes itself.
 
-    @property
-    def losses(self) -> Floats:
-        return np.asarray(self.fold_losses.mean(axis=1))
+    See Also
+    --------
+    Guided : The search that runs the stages.
+    """
 
-    @property
-    def error(self) -> float:
-        """The standard error of one size's loss against its neighbours', near the best."""
-        distances = np.abs(np.log(self.sizes / self.sizes[self.losses.argmin()]))
-        near = self.fold_losses[distances < settings.ERROR_WINDOW]
-        return _typical_error(near - near.mean(axis=0))
+    DOUBT: ClassVar = 1.0  # In standard errors. A size this much worse than the best weighs 1/e.
+    # On the curve of the objective's own model, a further penalty of so many standard errors for
+    # each unit of ln(size). It chooses fewer columns where the curve is flat, at little loss.
+    OWN_ERRORS_PER_LOG_SIZE: ClassVar = 0.5
+    UNANIMITY_WINDOW: ClassVar = 0.25  # In ln(size): how far to move to where all folds agree.
+    N_SCANNED_SIZES: ClassVar = 12  # By an objective that must choose the size itself.
+    MIN_SCANNED_SIZES: ClassVar = 4  # With fewer, the advisor's curve decides.
+    MIN_LEAD_OVER_INCLUDED: ClassVar = 1.0  # Of the best size over the included columns alone.
+    FIXED_RANKING_EFFORT: ClassVar = 2  # Times the forest's usual: no later stage checks that size.
 
-    def best_size(self, problem: Problem) -> int:
-        """Whatever the upper limit on the size, so that the caller can tell whether that binds."""
+    def choose_size(self, run: Run) -> Steps[int]:
+        """A number of units, or 0 if the included columns are enough.
+
+        It may be above the upper limit, which tells the later stages that the limit binds.
+        """
+        if (yield from self._included_suffice(run)):
+            return 0
+        size = self._size_on_curve(run)
+        yield Status("sizing", RANKED, run.problem.top(run.ranking.priority, size))
+        if not run.ranking.agrees:
+            size = yield from self._size_by_objective(run, size)
+        return size
+
+    def size_for_ranks(self, problem: Problem, ranks_by_fold: list[Indices]) -> Steps[int]:
+        """How many of the top columns are best for the forest, for ``RankSelector(k="auto")``.
+
+        Each fold's ranks start at 1, and must come from its training rows alone.
+        """
+        sizes = np.array(Eliminate().forest_rounds(problem).sizes)
+        effort = self.FIXED_RANKING_EFFORT * Eliminate().forest_effort(problem)
+        outcomes = yield [
+            Trial(
+                ranks <= size,
+                "size",
+                effort,
+                fold,
+                fold=fold,
+                with_importances=True,
+                model="forest",
+            )
+            for size in sizes
+            for fold, ranks in enumerate(ranks_by_fold)
+        ]
+        losses = np.nan_to_num(problem.loss([each.score for each in outcomes]), posinf=1.0)
+        return self._middle_size(problem, sizes, losses.reshape(len(sizes), -1).mean(axis=1))
+
+    def _size_on_curve(self, run: Run) -> int:
+        problem = run.problem
+        curve = run.ranking.curve
         # Allowing for the standard error suits a ranking that changes with the rows. Where every
         # fold finds the same columns, it would only add noise.
-        size_ignoring_error = best_size(problem, self.sizes, self.losses)
-        distances = np.abs(np.log(self.unanimous_sizes / size_ignoring_error))
-        if len(distances) and distances.min() < settings.UNANIMITY_WINDOW:
-            return int(self.unanimous_sizes[distances.argmin()])
-        added_penalty = self.errors_per_log_size * self.error
-        return best_size(problem, self.sizes, self.losses, self.error, added_penalty)
+        size_ignoring_error = self._middle_size(problem, curve.sizes, curve.losses)
+        distances = np.abs(np.log(curve.unanimous_sizes / size_ignoring_error))
+        if len(distances) and distances.min() < self.UNANIMITY_WINDOW:
+            return int(curve.unanimous_sizes[distances.argmin()])
+        added_penalty = self.OWN_ERRORS_PER_LOG_SIZE * curve.error if run.ranking.is_own else 0.0
+        return self._middle_size(problem, curve.sizes, curve.losses, curve.error, added_penalty)
 
-    def is_no_worse(self, problem: Problem, size: int, other_size: int) -> bool:
-        """In penalised loss. It is not known of a size below those that were tried."""
-        if min(size, other_size) < self.sizes[-1]:
-            return False
-        # The first is not smoothed, since it may lie at the very edge of a cliff.
-        own = np.interp(size, self.sizes[::-1], self.losses[::-1])
-        other = np.interp(other_size, self.sizes[::-1], smooth(self.sizes, self.losses)[::-1])
-        return bool(problem.penalised_loss(own, size) <= problem.penalised_loss(other, other_size))
+    def _middle_size(
+        self,
+        problem: Problem,
+        sizes: Indices,
+        losses: Floats,
+        error: float = 0.0,
+        added_penalty: float = 0.0,
+    ) -> int:
+        """The middle of the sizes whose penalised loss cannot be told from the least.
 
-    def sees_signal(self) -> bool:
-        """Whether at some size the predictions agree with held-out rows, or beat the null model.
-
-        The second test is for folds too small or too uniform for the first, such as one subject.
+        ``error`` is the standard error of a loss, if it is known to be more than the curve's noise.
+        ``added_penalty`` is a loss for each unit of ln(size), on top of the problem's.
         """
-        over_two_sizes = np.convolve(self.agreements, [0.5, 0.5])
-        if over_two_sizes.max() > settings.MIN_SIGNAL_AGREEMENT:
-            return True
-        if self.fold_losses.shape[1] <= 2:
+        is_scored = np.isfinite(losses)
+        if not is_scored.any():
+            return problem.max_features
+        sizes = sizes[is_scored]
+        losses = losses[is_scored]
+        penalised = problem.penalised_loss(smooth(sizes, losses), sizes)
+        penalised += added_penalty * np.log(sizes)
+        tolerance = max(noise_of(losses) / 2, self.DOUBT * error)
+        weights = np.exp((penalised.min() - penalised) / tolerance)
+        log_sizes = np.log(sizes)
+        if len(sizes) > 1:  # Each size stands for those around it that were not tried.
+            weights *= np.abs(np.gradient(log_sizes))
+        return round(math.exp(np.average(log_sizes, weights=weights)))
+
+    def _size_by_objective(self, run: Run, advised_size: int) -> Steps[int]:
+        """Score the top of an advisor's ranking at several sizes, for an objective that differs.
+
+        These rows made the ranking, so the advisor's own optimism at each size is added to the
+        loss. The sizes take at most half of the budget that is left.
+        """
+        problem = run.problem
+        n_sizes = run.afford(2 * self.N_SCANNED_SIZES, reserve=1) // 2
+        sizes = spaced_sizes(problem.max_features, problem.min_features, n_sizes)
+        subsets = [problem.top(run.ranking.priority, size) for size in sizes]
+        scored = yield from run.score(subsets, "size")
+        if n_sizes < self.MIN_SCANNED_SIZES:
+            return advised_size
+        losses = np.array([each.loss for each in scored]) + run.ranking.curve.optimism_at(sizes)
+        size = self._middle_size(problem, sizes, losses)
+        # The middle of the good sizes is below the limit even where the curve still falls there.
+        if advised_size >= problem.max_features and size >= sizes[min(1, len(sizes) - 1)]:
+            return advised_size
+        return size
+
+    def _included_suffice(self, run: Run) -> Steps[bool]:
+        """Whether no more columns clearly beat the included ones alone, on the held-out rows.
+
+        Elimination may stop long before that size, where columns that follow an included one each
+        help a little to find it among the noise.
+        """
+        problem = run.problem
+        ranking = run.ranking
+        included = problem.required
+        if not (included.any() and problem.allows(included) and run.can_afford_fits()):
             return False
-        least_loss = smooth(self.sizes, self.losses).min()
-        return bool(least_loss + settings.MIN_SIGNAL_LEAD * _typical_error(self.fold_losses) < 1)
-
-
-def _typical_error(fold_losses: Floats) -> float:
-    """The median over the sizes, since a few folds give a shaky standard error at any one."""
-    n_folds = fold_losses.shape[1]
-    return float(np.median(fold_losses.std(axis=1)) / math.sqrt(max(n_folds - 1, 1)))
-
-
-def best_size(
-    problem: Problem, sizes: Indices, losses: Floats, error: float = 0.0, added_penalty: float = 0.0
-) -> int:
-    """The middle of the sizes whose penalised loss cannot be told from the least.
-
-    ``error`` is the standard error of a loss, if it is known to be more than the curve's noise.
-    ``added_penalty`` is a loss for each unit of ln(size), on top of the problem's.
-    """
-    is_scored = np.isfinite(losses)
-    if not is_scored.any():
-        return problem.max_features
-    sizes = sizes[is_scored]
-    losses = losses[is_scored]
-    penalised = problem.penalised_loss(smooth(sizes, losses), sizes)
-    penalised += added_penalty * np.log(sizes)
-    tolerance = max(_noise(losses) / 2, settings.SIZE_DOUBT * error)
-    weights = np.exp((penalised.min() - penalised) / tolerance)
-    log_sizes = np.log(sizes)
-    if len(sizes) > 1:  # Each size stands for those around it that were not tried.
-        weights *= np.abs(np.gradient(log_sizes))
-    return round(math.exp(np.average(log_sizes, weights=weights)))
-
-
-def smooth(sizes: Indices, losses: Floats) -> Floats:
-    """Average each loss with those near it in both size and value, which keeps a cliff sharp."""
-    in_size = np.log(sizes[:, None] / sizes) / settings.SMOOTHING_WIDTH
-    in_value = (losses[:, None] - losses) / (settings.SMOOTHING_HEIGHT * _noise(losses))
-    weights = np.exp(-0.5 * (in_size**2 + in_value**2))
-    return np.asarray((weights * losses).sum(axis=1) / weights.sum(axis=1))
-
-
-def _noise(losses: Floats) -> float:
-    """The standard deviation of one loss about the smooth curve, from the second differences."""
-    second_differences = np.abs(np.diff(losses, 2))
-    if len(second_differences) <= 2:
-        return settings.SHORT_CURVE_NOISE
-    # Their median is 1.65 standard deviations, for independent normal noise.
-    noise = 0.6 * np.median(second_differences)
-    return float(np.clip(noise, settings.MIN_CURVE_NOISE, settings.MAX_CURVE_NOISE))
+        outcomes = yield [
+            Trial(
+                included,
+                "size",
+                ranking.effort,
+                fold=fold,
+                with_importances=True,
+                model=ranking.model,
+            )
+            for fold in ranking.folds
+        ]
+        losses = problem.loss([outcome.score for outcome in outcomes])
+        if not np.isfinite(losses).all():
+            return False
+        curve = ranking.curve
+        gains = losses - curve.fold_losses[smooth(curve.sizes, curve.losses).argmin()]
+        error = gains.std() / np.sqrt(max(len(gains) - 1, 1))
+        return bool(gains.mean() <= self.MIN_LEAD_OVER_INCLUDED * error)

@@ -19,8 +19,9 @@ from featwalk import InputError, RankSelector, assess
 from featwalk._data.dataset import make_dataset
 from featwalk._data.folds import Fold
 from featwalk._data.table import read_table
-from featwalk.assessment._holdout import HoldoutEvaluator
-from featwalk.assessment._measurements import RANK_CORRELATION, SELECTION
+from featwalk.assessment._evaluation_model import EvaluationModel
+from featwalk.assessment._fold_results import SELECTION
+from featwalk.assessment._intervals import RANK_CORRELATION
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.objectives import Forest
 
@@ -119,12 +120,12 @@ def _covers(assessment, table, fresh, seed):
     """Whether the interval holds the fresh rows' score of a judge fitted to all of the table's."""
     data = make_dataset(read_table(np.vstack([table.X, fresh.X])), np.append(table.y, fresh.y))
     fold = Fold(np.arange(len(table.y)), np.arange(len(table.y), data.n_rows))
-    judge = HoldoutEvaluator.of(_judge(table), data, ScoringConfig(None, [fold], False, seed))
+    judge = EvaluationModel.of(_judge(table), data, ScoringConfig(None, [fold], False, seed))
     holdout = judge.predict(assessment.support, fold)
     low, high = assessment.interval
     (score,) = judge.scores(holdout, np.zeros(data.n_rows, int))
-    if np.isnan(low) and RANK_CORRELATION in assessment._details.scores:
-        _, low, high = assessment._details.scores[RANK_CORRELATION][SELECTION]
+    if np.isnan(low) and RANK_CORRELATION in assessment.scores:
+        _, low, high = assessment.scores[RANK_CORRELATION][SELECTION]
         score = spearmanr(holdout.values[:, 0], fresh.y).statistic
     return bool(low <= score <= high)
 

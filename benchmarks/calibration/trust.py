@@ -10,7 +10,7 @@ from featwalk import SubsetSelector, assess
 from featwalk._data.dataset import make_dataset
 from featwalk._data.folds import Fold
 from featwalk._data.table import read_table
-from featwalk.assessment._holdout import HoldoutEvaluator
+from featwalk.assessment._evaluation_model import EvaluationModel
 from featwalk.extend._protocols import ScoringConfig
 
 N_SEEDS, N_TABLES, N_FRESH = 20, 200, 4000
@@ -46,7 +46,7 @@ def interval_and_truth(flags, seed):
     options = {"scoring": metric, "evidence": False, "random_state": seed}
     found = assess(SubsetSelector(), X[:n_rows], y[:n_rows], **options)
     data, fold = make_dataset(read_table(X), y), Fold(np.arange(n_rows), np.arange(n_rows, len(X)))
-    judge = HoldoutEvaluator.of("forest", data, ScoringConfig(metric, [fold], False, seed))
+    judge = EvaluationModel.of("forest", data, ScoringConfig(metric, [fold], False, seed))
     (fresh,) = judge.scores(judge.predict(found.support, fold), np.zeros(len(X), int))
     return [found.score, *found.interval, fresh]
 

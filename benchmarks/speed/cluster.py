@@ -21,7 +21,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from featwalk import SubsetSelector, assess
 from featwalk._engine.dask_executor import ClusterExecutor
 from featwalk._engine.workers import Workers
-from featwalk.assessment._spread_folds import SpreadFolds
+from featwalk.assessment._scheduler import FoldScheduler
 
 N_REAL_WORKERS = 2
 MODEL_WORKERS = [N_REAL_WORKERS, 8, 32]
@@ -104,8 +104,8 @@ def on_cluster(map_tasks):
         parallel_config(backend="dask"),
         patch.object(Workers, "count_on_cluster", lambda _: max(MODEL_WORKERS)),
         patch.object(ClusterExecutor, "map", map_tasks),
-        patch.object(SpreadFolds, "_drive_selection", named(SpreadFolds._drive_selection)),
-        patch.object(SpreadFolds, "_measure", named(SpreadFolds._measure)),
+        patch.object(FoldScheduler, "_select", named(FoldScheduler._select)),
+        patch.object(FoldScheduler, "_evaluate", named(FoldScheduler._evaluate)),
     ):
         yield
 

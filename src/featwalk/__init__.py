@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 from featwalk._migrations import FormerModules
 
 if TYPE_CHECKING:
-    from featwalk._report.assessment import Assessment
-    from featwalk._report.comparison import Comparison
     from featwalk._report.episodes import plot_episodes
     from featwalk._utils.checks import InputError
     from featwalk.assessment._assess import assess
-    from featwalk.assessment._compare import compare
+    from featwalk.assessment._compare import Comparison, compare
+    from featwalk.assessment._result import Assessment
     from featwalk.assessment._slices import Slices, select_by_slice
     from featwalk.selectors import RankSelector, RelevanceSelector, SubsetSelector, score_subsets
 
@@ -32,8 +31,8 @@ __all__ = [
 ]
 # The module that defines each public name.
 _DEFINED_IN = {
-    "Assessment": "_report.assessment",
-    "Comparison": "_report.comparison",
+    "Assessment": "assessment._result",
+    "Comparison": "assessment._compare",
     "InputError": "_utils.checks",
     "RankSelector": "selectors",
     "RelevanceSelector": "selectors",

@@ -10,7 +10,7 @@ from functools import partial
 from hashlib import blake2b
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 # From a class's name in stored pickles to its present one, both without "featwalk.".
 MOVED_CLASSES = {
@@ -27,6 +27,14 @@ MOVED_CLASSES = {
     "_core.trial.Outcome": "extend.Outcome",
     "_core.trial.Status": "extend.Status",
     "_core.trial.Trial": "extend.Trial",
+    "_report.assessment.Assessment": "Assessment",
+    "_report.assessment.Details": "_migrations.FormerDetails",
+    "_report.assessment.Figure": "assessment._result.ScoreInterval",
+    "_report.assessment.SizeCurve": "_migrations.FormerSizeCurve",
+    "_report.comparison.Comparison": "Comparison",
+    "_report.data.Details": "_migrations.FormerDetails",
+    "_report.data.ScoreInterval": "assessment._result.ScoreInterval",
+    "_report.data.SizeCurve": "_migrations.FormerSizeCurve",
     "_selectors.rank.RankSelector": "RankSelector",
     "_selectors.relevance.RelevanceSelector": "RelevanceSelector",
     "_selectors.subset.SubsetSelector": "SubsetSelector",
@@ -85,3 +93,58 @@ def former_fit_key(trial: Any, packed: bytes) -> str:
     fold = None if trial.fold is None else int(trial.fold)
     settings = (float(trial.effort), int(trial.replicate), "own", fold)
     return blake2b(repr(settings).encode() + packed, digest_size=16).hexdigest()
+
+
+class FormerDetails:
+    """Receives the part of a pickled assessment that was once an object of its own."""
+
+
+class FormerSizeCurve(NamedTuple):
+    sizes: list[int]
+    scores: list[Any]
+    chosen_size: float
+    chosen_score: Any
+
+
+def upgrade_assessment(assessment: Any, state: dict[str, Any]) -> None:
+    """``Assessment.__setstate__``. What an earlier release did not measure is left empty."""
+    if isinstance(state["_details"], FormerDetails):
+        state = _without_former_details(state)
+    vars(assessment).update(state)
+
+
+def _without_former_details(state: dict[str, Any]) -> dict[str, Any]:
+    import numpy as np
+
+    from featwalk.assessment._result import no_findings, no_sizes, no_targets
+
+    details = vars(state["_details"])
+    curve, search, columns = details["curve"], details["search"], state["columns"]
+    unmeasured = no_findings(len(state["support"]))
+    size_scores, evidence_score = {}, details.get("evidence_score", np.nan)
+    if curve and details.get("budget_scores"):
+        for metric, scores in details["budget_scores"].items():
+            size_scores[metric] = dict(zip(curve.sizes, scores.values(), strict=True))
+            size_scores[metric]["selection"] = details["scores"][metric]["selection"]
+    elif curve:  # The first release drew its curve in the evidence's metric.
+        by_size = dict(zip(map(int, curve.sizes), curve.scores, strict=True))
+        size_scores[details["evidence_metric"]] = by_size | {"selection": curve.chosen_score}
+        evidence_score = curve.chosen_score.mean
+    return {
+        "warnings": [],
+        "sizes": no_sizes(),
+        "targets": no_targets(),
+        **state,
+        "columns": columns | {key: each for key, each in unmeasured.items() if key not in columns},
+        "scores": details["scores"],
+        "evidence_metric": details["evidence_metric"],
+        "_details": {
+            "evaluation model" if name == "judge" else name: text
+            for name, text in details["settings"].items()
+        },
+        "_chosen": details["chosen"],
+        "_size_scores": size_scores,
+        "_evidence_score": evidence_score,
+        "_search_scores": search and np.where(search["abandoned"], np.nan, search["score"]),
+        "_search_metric": search["metric"] if search else "",
+    }

@@ -67,7 +67,7 @@ def test_a_subclass_is_assessed_as_its_base(subclass, base, settings):
     assert found.columns["status"][0] == "identifier"
     assert found.columns["status"].tolist() == expected.columns["status"].tolist()
     assert (found.summary, found.interval) == (expected.summary, expected.interval)
-    assert ("search" in found._details.settings) == (base is SubsetSelector)
+    assert ("search" in found._details) == (base is SubsetSelector)
 
 
 @pytest.mark.parametrize("selector", [NotingSubset(max_evals=5, cv=2), NotingRank(k=1)], ids=str)
@@ -164,10 +164,10 @@ def test_any_model_objective_is_its_own_judge(model, scoring, columns):
         return cross_val_score(LinearRegression(), X[:, columns], Y, cv=KFold(3), scoring=scoring)
 
     np.testing.assert_allclose(found.fold_scores, expected(columns, found.metric))
-    assert found._details.settings["judge"] == "a ridge path"
+    assert found._details["evaluation model"] == "a ridge path"
     assert (found.columns["removal_loss"][columns] > 0).all()
     if len(columns) == 2:
-        metric = found._details.evidence_metric
+        metric = found.evidence_metric
         loss = expected([0, 1], metric).mean() - expected([1], metric).mean()
         assert found.columns["removal_loss"][0] == pytest.approx(loss)
 

@@ -21,7 +21,8 @@ from sklearn.svm import LinearSVC
 from tables import frame, mixed, planted
 
 from featwalk import RankSelector, SubsetSelector, assess
-from featwalk.assessment._estimates import Estimate, jackknife, nogueira_stability
+from featwalk.assessment._fold_results import nogueira_stability
+from featwalk.assessment._intervals import Estimate, jackknife
 
 
 class Fixed(SelectorMixin, BaseEstimator):
@@ -190,7 +191,7 @@ def test_a_judge_may_fail_on_the_dropped_columns():
     X[0, 2] = np.nan
     found = assess(Fixed((0, 1)), X, y, estimator=LogisticRegression())
     assert np.isnan(found.all_features_score)
-    assert "fails with all" in found.summary
+    assert "fails with all the columns" in found.summary
 
 
 def test_a_selector_may_keep_nothing():
@@ -212,6 +213,34 @@ def test_a_fitted_selector_is_assessed_with_its_own_seed():
     X, y = planted(60, 30, noise=3)
     selector = SubsetSelector(search="random", max_evals=10).fit(X, y)
     assert (assess(selector, X, y, cv=2, evidence=False).support == selector.support_).all()
+
+
+def test_without_a_refit_only_the_folds_select(monkeypatch):
+    fitted = Fixed((0, 1)).fit(*planted())
+    monkeypatch.setattr(Fixed, "shown", shown := [])
+    found = assess(fitted, *planted(), cv=2, evidence=False, refit=False)
+    assert ([len(rows) for rows in shown], found.selected) == ([150, 150], ["x0", "x1"])
+
+
+def test_without_a_refit_the_page_is_the_same_and_the_fits_warnings_are_kept():
+    X, y = planted(100, 4)
+    fitted = SubsetSelector("linear", search="forward").fit(X, y)
+    options = {"cv": 2, "evidence": False, "random_state": 0}
+    again, held = (assess(fitted, X, y, refit=refit, **options) for refit in (True, False))
+    assert held.to_html() == again.to_html()
+    fitted.warnings_ = [{"code": code, "message": f"Of {code}."} for code in ("reading", "leak")]
+    assert assess(fitted, X, y, refit=False, **options).warnings == fitted.warnings_[:1]
+
+
+@pytest.mark.filterwarnings("ignore:Left out 'index'")
+def test_without_a_refit_the_selection_must_be_of_this_table():
+    X, y = planted(60, 2)
+    table = frame(X).reset_index()
+    fitted = SelectKBest(k=3).fit(table, y)
+    with pytest.raises(ValueError, match="fitted on other columns"):
+        assess(fitted, table.iloc[:, ::-1], y, refit=False)
+    with pytest.raises(ValueError, match=r"keeps 'index'.*identifier"):
+        assess(fitted, table, y, refit=False)
 
 
 @pytest.mark.parametrize("selector", [SubsetSelector(max_evals=20), SelectKBest(k=2)], ids=str)
@@ -270,6 +299,8 @@ def test_our_selector_resumes_inside_the_folds_too(tmp_path):
         (PolynomialFeatures(), {}, "makes new columns"),
         (FrozenEstimator(Fixed().fit(*planted(24, 2))), {}, "frozen or prefit"),
         (SelectFromModel(LogisticRegression(), prefit=True), {}, "frozen or prefit"),
+        (SelectKBest(), {"refit": False}, "needs a selector that is fitted"),
+        (SubsetSelector(), {"refit": False}, "needs a selector that is fitted"),
         (Fixed(), {"cv": 1}, "cv must be"),
         (Fixed(), {"estimator": "cfs"}, "estimator must be"),
         (Fixed(), {"cv": LeaveOneOut(), "scoring": "roc_auc", "evidence": False}, "undefined"),

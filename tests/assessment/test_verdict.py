@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from featwalk.assessment._estimates import Estimate
-from featwalk.assessment._measurements import FoldResults
+from featwalk.assessment._fold_results import FoldResults
+from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._verdict import Signals, decide
 from featwalk.extend._problem import Scale
 
@@ -16,11 +16,15 @@ NOISE = np.tile([-1.0, 1.0], 20)
 
 def verdict_of(own_signal, all_signal, selection, constant):
     """All the columns score 0."""
-    fold = {"selection:score": selection, "all:score": np.zeros(40), "none:score": constant}
-    results = FoldResults([fold], SimpleNamespace(tests_per_row=1, is_ordered=False), n_columns=2)
-    judge = SimpleNamespace(scorer=SimpleNamespace(scale=Scale(null=0.0, perfect=1.0)))
-    nested = SimpleNamespace(judge=judge, usable=np.ones(2, bool))
-    return decide(nested, results, np.array([True, False]), Signals(own_signal, all_signal))
+    scores = {"selection": selection, "all": np.zeros(40), "none": constant}
+    fold = SimpleNamespace(scores={subset: {"score": each} for subset, each in scores.items()})
+    nested = SimpleNamespace(
+        outer=SimpleNamespace(tests_per_row=1, is_ordered=False),
+        model=SimpleNamespace(scale=Scale(null=0.0, perfect=1.0)),
+        usable=np.ones(2, bool),
+    )
+    results = FoldResults(nested, [fold])
+    return decide(results, np.array([True, False]), Signals(own_signal, all_signal))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import threading
 import time
 import warnings
 from contextlib import closing
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,8 @@ from featwalk import RankSelector, SubsetSelector, assess, compare, select_by_sl
 from featwalk._engine.engine import Engine
 from featwalk._engine.workers import Workers
 from featwalk._utils.checks import Doubt, warn
-from featwalk.assessment import _procedure as procedure
-from featwalk.assessment import _spread_folds as spread_folds
+from featwalk.assessment import _assess
+from featwalk.assessment._fold import FoldRun
 from featwalk.extend._problem import Scale
 from featwalk.extend._trial import Outcome
 from featwalk.objectives import Forest
@@ -132,16 +133,25 @@ def test_an_error_in_any_task_of_a_batch_is_raised(client):
     ids=str,
 )
 def test_folds_that_are_spread_over_many_workers_give_the_local_result(
-    client, many_workers, sent, selector, n_selecting_tasks
+    client, many_workers, sent, monkeypatch, selector, n_selecting_tasks
 ):
     def run():
         return assess(selector, X, y, cv=2, random_state=0).to_dict()
 
     local = run()
+    here = []  # A worker's process imports its own, unpatched class.
+    select = FoldRun.select
+
+    @wraps(select)
+    def noting(fold):
+        here.append(fold)
+        return select(fold)
+
+    monkeypatch.setattr(FoldRun, "select", noting)
     with parallel_config(backend="dask"):
         assert run() == local
-    assert sent.count("_select_on_worker") == n_selecting_tasks
-    assert sent.count("_judge_on_worker") > 2 * 4
+    assert len(here) == 2 - n_selecting_tasks
+    assert sent.count("_run_task") > 2 * 4
     assert not our_plugins(client)
 
 
@@ -155,8 +165,8 @@ def test_the_folds_select_while_all_the_rows_do(client, many_workers, monkeypatc
 
         return run
 
-    monkeypatch.setattr(spread_folds, "select_in_fold", meeting(spread_folds.select_in_fold))
-    monkeypatch.setattr(procedure, "_select_on_all_rows", meeting(procedure._select_on_all_rows))
+    monkeypatch.setattr(FoldRun, "select", meeting(FoldRun.select))
+    monkeypatch.setattr(_assess, "_select_on_all_rows", meeting(_assess._select_on_all_rows))
     with parallel_config(backend="dask"):
         assessment = assess(SubsetSelector(search=Guided(0)), X, y, cv=2, random_state=0)
     assert assessment.verdict != "no_signal"
@@ -165,14 +175,14 @@ def test_the_folds_select_while_all_the_rows_do(client, many_workers, monkeypatc
 def test_a_doubt_in_a_folds_thread_is_kept_unless_it_is_about_that_folds_rows(
     client, many_workers, monkeypatch
 ):
-    select_in_fold = spread_folds.select_in_fold
+    select_in_fold = FoldRun.select
 
-    def doubting(nested, fold):
+    def doubting(fold):
         warn("rare_classes", "Only in this fold.")
         warn("other", "Of the table.")
-        return select_in_fold(nested, fold)
+        return select_in_fold(fold)
 
-    monkeypatch.setattr(spread_folds, "select_in_fold", doubting)
+    monkeypatch.setattr(FoldRun, "select", doubting)
     with parallel_config(backend="dask"), pytest.warns(Doubt, match="Of the table"):
         assessment = assess(SubsetSelector(search=Guided(0)), X, y, cv=2, random_state=0)
     messages = [each["message"] for each in assessment.warnings]
@@ -184,7 +194,7 @@ def test_ctrl_c_stops_the_folds_threads(client, many_workers, monkeypatch):
     ended = threading.Semaphore(0)
     running = threading.Semaphore(0)
 
-    def endless(nested, fold):
+    def endless(fold):
         try:
             with Workers(None) as workers:
                 while True:
@@ -197,8 +207,8 @@ def test_ctrl_c_stops_the_folds_threads(client, many_workers, monkeypatch):
         assert running.acquire(timeout=60)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(spread_folds, "select_in_fold", endless)
-    monkeypatch.setattr(procedure, "_select_on_all_rows", interrupted)
+    monkeypatch.setattr(FoldRun, "select", endless)
+    monkeypatch.setattr(_assess, "_select_on_all_rows", interrupted)
     with parallel_config(backend="dask"), pytest.raises(KeyboardInterrupt):
         assess(SubsetSelector(), X, y, cv=2, random_state=0)
     assert ended.acquire(timeout=60)
@@ -220,7 +230,7 @@ def test_spread_folds_resume_from_a_checkpoint(client, many_workers, sent, tmp_p
         assert sent.count("_score_without_deadline") < n_scores / 2  # Only to check what is stored.
         sent.clear()
         assert run(checkpoint=tmp_path) == local
-    assert "_judge_on_worker" not in sent
+    assert "_run_task" not in sent
 
 
 def test_a_comparison_on_many_workers_gives_the_local_result(client, many_workers):

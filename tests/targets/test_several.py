@@ -126,7 +126,7 @@ def test_the_assessment_scores_each_target_and_names_one_that_is_served_worse():
     assessment = assess(selector, X, Y, random_state=0)
     targets = assessment.targets
     assert targets["name"][targets["is_worse"]].tolist() == ["<b>"]
-    assert "serves '<b>' worse" in assessment.summary
+    assert "predicts '<b>' worse" in assessment.summary
     briers = [brier_score_loss(Y[name], p) for name, p in zip(Y, assessment.predictions.T)]  # noqa: B905
     np.testing.assert_allclose(-targets["score"], briers)
     page = assessment.to_html()

@@ -4,12 +4,19 @@ from collections import Counter
 from typing import Any
 
 from featwalk._cli.terminal import Terminal
-from featwalk._report.assessment import Assessment
-from featwalk._report.budgets import budget_metrics, budget_rows
-from featwalk._report.reasons import reasons, removal_metric
-from featwalk._report.style import short_name
-from featwalk._report.targets import target_rows
-from featwalk._report.words import SUBSET_NAMES, share_text, shown_as, stability_text
+from featwalk._report.text import (
+    SUBSET_NAMES,
+    budget_metrics,
+    budget_rows,
+    folds_text,
+    reasons,
+    removal_metric,
+    short_name,
+    stability_text,
+    target_rows,
+)
+from featwalk._utils.formats import share_text, shown_as
+from featwalk.assessment._result import Assessment
 
 MAX_REASONS = 12  # Lines for kept columns, and for flagged ones, so that it fits a screen.
 MAX_NAMES_FOR_BUDGET = 5
@@ -54,10 +61,11 @@ def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
 
 
 def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
-    details = assessment._details
-    terminal.say(f"On unseen rows ({details.settings['folds']}, with 95% intervals):")
-    table_columns = [["", *(SUBSET_NAMES[subset] for subset in details.scores[assessment.metric])]]
-    for metric, scores in details.scores.items():
+    terminal.say(f"On unseen rows ({folds_text(assessment)}, with 95% intervals):")
+    table_columns = [
+        ["", *(SUBSET_NAMES[subset] for subset in assessment.scores[assessment.metric])]
+    ]
+    for metric, scores in assessment.scores.items():
         shown = shown_as(metric)
         if metric == assessment.metric:
             cells = [shown.interval_text(*score) for score in scores.values()]
@@ -65,7 +73,7 @@ def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
             cells = [share_text(score.mean) for score in scores.values()]
         table_columns.append([shown.name, *cells])
     terminal.say_table(list(zip(*table_columns, strict=True)))
-    terminal.say(stability_text(assessment.stability, details.chosen))
+    terminal.say(stability_text(assessment))
 
 
 def _print_budgets(terminal: Terminal, assessment: Assessment) -> None:
@@ -104,16 +112,15 @@ def _print_reasons(terminal: Terminal, assessment: Assessment) -> None:
 
 def assessment_fields(assessment: Assessment) -> dict[str, Any]:
     """The result file's "assessment". Its "figures" are the mean scores, by metric and subset."""
-    details = assessment._details
     columns = assessment.columns
     fields = {name: getattr(assessment, name) for name in SAVED_ATTRIBUTES}
     fields["figures"] = {
         metric: {subset: score.mean for subset, score in scores.items()}
-        for metric, scores in details.scores.items()
+        for metric, scores in assessment.scores.items()
     }
     if len(assessment.targets["name"]):
         fields["targets"] = assessment.targets
-    fields["evidence_metric"] = details.evidence_metric
+    fields["evidence_metric"] = assessment.evidence_metric
     fields["columns"] = [
         {key: values[index] for key, values in columns.items()}
         for index in range(len(assessment.support))

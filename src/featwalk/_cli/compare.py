@@ -9,15 +9,13 @@ from featwalk._cli.named_methods import DEFAULT_METHODS, methods_by_name, select
 from featwalk._cli.plots import check_plot, write_plot
 from featwalk._cli.settings import blaming_the_model, named_model, on_cluster
 from featwalk._cli.terminal import Terminal
-from featwalk._report.comparison import Comparison, lead_text
-from featwalk._report.data import ScoreTable
-from featwalk._report.words import share_text, shown_as
 from featwalk._utils.checks import InputError, check_count, printable
+from featwalk._utils.formats import share_text, shown_as
 from featwalk._utils.seeding import resolve_seed
-from featwalk.assessment._measurements import ALL_COLUMNS, NO_COLUMNS, SELECTION
-from featwalk.assessment._method_runs import MethodRuns, comparison_of
-from featwalk.assessment._nested import NestedCV
-from featwalk.assessment._selection import DEFAULT_JUDGE
+from featwalk.assessment._compare import Comparison, MethodRuns, comparison_of, lead_text
+from featwalk.assessment._fold_results import ALL_COLUMNS, NO_COLUMNS, SELECTION
+from featwalk.assessment._nested_cv import DEFAULT_MODEL, NestedCV
+from featwalk.assessment._result import ScoreTable
 
 PLOT_DPI = 150
 
@@ -43,15 +41,16 @@ def run_compare(
     with on_cluster(scheduler), blaming_the_model(flags["model"]):
         plan, reading = read_plan(terminal, source, flags)
         data = plan.data
-        objective = named_model(flags["model"], data) or DEFAULT_JUDGE
+        objective = named_model(flags["model"], data) or DEFAULT_MODEL
         nested = NestedCV.of(
             selector=None,
             data=data,
-            judge=objective,
+            estimator=objective,
             scoring=flags["scoring"],
             cv=flags["folds"],
             seed=seed,
-        ).without(plan.left_out)
+            left_out=plan.left_out,
+        )
         shared = {"n_jobs": n_jobs}
         for name, method in by_name.items():
             selector = selector_for(method, objective, flags, shared)

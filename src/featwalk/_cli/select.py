@@ -27,12 +27,12 @@ from featwalk._data.dataset import Dataset
 from featwalk._data.folds import DEFAULT_FOLDS
 from featwalk._plan import Plan
 from featwalk._plan.copies import with_few_copies_once
-from featwalk._report.assessment import Assessment
-from featwalk._report.words import shown_as
 from featwalk._utils.checks import InputError, as_records, check_count, counted
 from featwalk._utils.deadline import Deadline
-from featwalk.assessment._caught_warnings import catching_warnings, warn_once
-from featwalk.assessment._procedure import assess_dataset
+from featwalk._utils.formats import shown_as
+from featwalk.assessment._assess import assess_dataset
+from featwalk.assessment._fold import catching_warnings, warn_once
+from featwalk.assessment._result import Assessment
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.extend._trial import Trial
 from featwalk.objectives._resolve import resolve_objective
@@ -266,6 +266,5 @@ def _assessed(
 
 def _write_report(assessment: Assessment, path: Path, command: str, reading: Reading) -> None:
     """The page also shows the command that repeats the run, and how the table was read."""
-    settings = {"command": command, **assessment._details.settings}
-    details = replace(assessment._details, settings=settings, notes=reading.notes)
-    replace(assessment, target=", ".join(reading.target_names), _details=details).to_html(path)
+    named = replace(assessment, target=", ".join(reading.target_names))
+    named.to_html(path, command=command, notes=reading.notes)

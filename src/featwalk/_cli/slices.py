@@ -15,9 +15,8 @@ from featwalk._plan.plan import identifiers_to_leave_out, make_plan
 from featwalk._utils.arrays import Indices, Mask
 from featwalk._utils.checks import InputError, counted
 from featwalk._utils.seeding import resolve_seed
-from featwalk.assessment._cutting import slice_starts
-from featwalk.assessment._selection import judge_for, select
-from featwalk.assessment._slices import Slices, run_slices
+from featwalk.assessment._nested_cv import evaluation_objective, select
+from featwalk.assessment._slices import Slices, run_slices, slice_starts
 from featwalk.selectors import RankSelector, SubsetSelector
 
 PLOT_DPI = 130
@@ -74,8 +73,8 @@ def run_slicing(
         return select(selector, plan.data, left_out=plan.left_out).support
 
     with terminal.waiting(f"selecting in {counted(len(starts), 'slice')}"):
-        judge = judge_for(selector)
-        slices = run_slices(select_in, data, starts, judge=judge, scoring=scoring, seed=seed)
+        model = evaluation_objective(selector)
+        slices = run_slices(select_in, data, starts, model=model, scoring=scoring, seed=seed)
     _print_columns(terminal, slices)
     _print_slices(terminal, slices)
     terminal.note(f"Selected with seed {seed}.")

@@ -1,1 +1,1 @@
-"""An assessment, shown to people: `data`, then `charts` and `reasons`, then the `page`."""
+"""Results, shown to people: as `text`, in `charts`, and on a `page`."""

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from featwalk._report.html import chart_as_url, template
-from featwalk._report.style import BLUE, GREY, ORANGE, PALE, open_frame, short_name
+from featwalk._report.charts import BLUE, GREY, ORANGE, PALE, open_frame
+from featwalk._report.page import chart_as_url, fill_template
+from featwalk._report.text import short_name
 from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import counted
 
@@ -28,7 +28,7 @@ class Tested(NamedTuple):
     column: str
     p_value: float
     q_value: float
-    cluster: int | None  # Discoveries that are alike share one. None for any other column.
+    cluster: int | None  # Correlated discoveries share one. None for any other column.
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,16 @@ class Discoveries:
     @property
     def headline(self) -> str:
         among = f"{counted(self.n_tested, 'column')} at a false discovery rate of {self.fdr:g}"
-        beyond = f", beyond {', '.join(self.adjusted_for)}" if self.adjusted_for else ""
+        beyond = f", adjusted for {', '.join(self.adjusted_for)}" if self.adjusted_for else ""
         if not self.found:
-            return f"No discovery among {among}{beyond}. That does not show that there is none."
+            return (
+                f"No discovery among {among}{beyond}. "
+                "That does not prove that none is related to the target."
+            )
         how_many = f"{len(self.found):,} {'discoveries' if self.found[1:] else 'discovery'}"
         return (
-            f"{how_many} among {among}{beyond}. On average, at most {100 * self.fdr:g}% of such a "
-            "list is false."
+            f"{how_many} among {among}{beyond}. On average, at most {100 * self.fdr:g}% of the "
+            "discoveries are false positives."
         )
 
 
@@ -68,20 +71,20 @@ def render(discoveries: Discoveries, command: str, notes: list[str]) -> str:
     chart = ""
     if n_bars:
         chart = chart_as_url(lambda figure: _draw(discoveries, figure), CHART_WIDTH, height)
-    return template("discoveries.html").render(
+    return fill_template(
+        "discoveries.html",
         discoveries=discoveries,
         runners_up=discoveries.others[:N_RUNNERS_UP],
         chart=chart,
         n_bars=n_bars,
         as_text=q_value_text,
-        command=command,
+        details={"command": command},
         notes=notes,
-        version=version("featwalk"),
     )
 
 
 def _draw(discoveries: Discoveries, figure: Figure) -> None:
-    """A bar for each discovery, on a band for its cluster, and beside it how alike they are."""
+    """A bar for each discovery, on a band for its cluster, and beside it their associations."""
     shown = discoveries.found[:MAX_BARS]
     rows = np.arange(len(shown))
     bars, grid = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
@@ -102,4 +105,4 @@ def _draw(discoveries: Discoveries, figure: Figure) -> None:
     grid.tick_params(left=False)
     grid.spines[:].set_color(GREY)
     grid.set_ylim(len(shown) - 0.5, -0.5)
-    figure.colorbar(cells, ax=grid, label="likeness")
+    figure.colorbar(cells, ax=grid, label="association")

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from featwalk._engine.history import Columns
-from featwalk._report.style import open_frame, short_name
+from featwalk._report.charts import open_frame
+from featwalk._report.text import short_name
 from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # The title of each field of ``episodes_`` that is drawn. One that no agent reports is left out.
 PANELS = {
@@ -30,7 +30,7 @@ PANEL_INCHES = (4.5, 2.4)
 SMOOTHING_SHARE = 0.1  # The share of the episodes that a point of the line averages.
 
 
-def plot_episodes(selectors: Any) -> "Figure":
+def plot_episodes(selectors: Any) -> Figure:
     """Draw an agent's learning curves: a dot for each episode, and a line for the running mean.
 
     There is a panel for each of the loss, reward, size, steps, importance weight and error of Q.
@@ -54,8 +54,7 @@ def plot_episodes(selectors: Any) -> "Figure":
     >>> len(plot_episodes(selector).axes)
     6
     """
-    from matplotlib import pyplot  # It loads slowly.
-    from matplotlib.ticker import MaxNLocator
+    from matplotlib import pyplot  # It picks a backend, which an import should not.
 
     is_named = isinstance(selectors, Mapping)
     by_name = selectors if is_named else {"": selectors}
@@ -106,7 +105,7 @@ def _has(table: Columns, field: str) -> bool:
     return field in table and bool(np.isfinite(table[field]).any())
 
 
-def _draw_field(axes: "Axes", positions: Floats, table: Columns, field: str, colour: str) -> None:
+def _draw_field(axes: Axes, positions: Floats, table: Columns, field: str, colour: str) -> None:
     """Draw one line, even an empty one, so that the legend has an entry for every agent."""
     values = table.get(field, np.full(len(positions), np.nan))
     is_logarithmic = field in LOGARITHMIC

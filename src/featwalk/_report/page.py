@@ -1,18 +1,32 @@
 """The report: one HTML file that needs no network."""
 
+import base64
+import io
+import warnings
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import rc_context, style
+from matplotlib.figure import Figure
 
-from featwalk._report.budgets import budget_metrics, budget_rows
 from featwalk._report.charts import CHARTS, MAX_BARS
-from featwalk._report.data import AssessmentData, ScoreTable
-from featwalk._report.html import chart_as_url, template
-from featwalk._report.reasons import Reason, reasons, removal_metric
-from featwalk._report.targets import target_rows
-from featwalk._report.words import SUBSET_NAMES, WARNING_PREFIX, shown_as, stability_text
+from featwalk._report.text import (
+    SUBSET_NAMES,
+    Reason,
+    budget_metrics,
+    budget_rows,
+    reasons,
+    removal_metric,
+    stability_text,
+    subset_names,
+    target_rows,
+)
 from featwalk._utils.checks import printable
+from featwalk._utils.formats import WARNING_PREFIX, shown_as
+from featwalk.assessment._result import Assessment, ScoreTable
 
 MAX_KEPT_ON_TOP = 60  # Kept columns named under the verdict. The table has them all.
 ROWS_AT_FIRST = 30  # Of the table of columns, before "Show more".
@@ -24,52 +38,69 @@ LOW_CHART = 1.9
 TALL_CHART = 3.0
 BAR_HEIGHT = 0.17
 BAR_CHART_MARGINS = 0.9
+# Text stays text, so the reader's fonts draw any script. The salt keeps the page repeatable.
+SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "featwalk", "font.size": 9.5}
 
 
-class _ScoreCell(NamedTuple):
-    mean: str
-    interval: str
-
-
-def render(assessment: AssessmentData) -> str:
-    """The page's HTML. Every name and sentence is escaped, so a user's text stays text."""
-    details = assessment._details
+def render(assessment: Assessment, command: str | None, notes: Sequence[str]) -> str:
     rows = reasons(assessment)
     charts = {
-        name: _chart_as_url(assessment, name, height)
+        name: _assessment_chart(assessment, name, height)
         for name, height in _chart_heights(assessment).items()
     }
-    return template("report.html").render(
+    return fill_template(
+        "report.html",
+        details=({"command": command} if command else {}) | assessment._details,
+        notes=notes,
         assessment=assessment,
-        details=details,
-        rows=rows,
-        kept=[row for row in rows if row.status == "kept"],
-        headline=_headline(assessment),
+        headline=assessment.summary.partition(WARNING_PREFIX)[0],
         flagged=_flagged_without_warning(assessment, rows),
         error=_error_in_words(assessment),
+        stability=stability_text(assessment),
+        kept=[row for row in rows if row.status == "kept"],
         as_python=repr(assessment.selected),
         as_lines="\n".join(map(printable, assessment.selected)),
-        removal_metric=removal_metric(assessment),
+        scores=_score_cells(assessment.scores),
+        subsets=subset_names(assessment),
+        targets=target_rows(assessment),
         budgets=budget_rows(assessment, MAX_NAMES_FOR_BUDGET),
         budget_metrics=[shown_as(metric).name for metric in budget_metrics(assessment)],
-        targets=target_rows(assessment),
+        rows=rows,
+        n_folds=len(assessment._chosen),
+        removal_metric=removal_metric(assessment),
         statuses=list(dict.fromkeys(row.status for row in rows)),
-        scores=_score_cells(details.scores),
-        subsets=[SUBSET_NAMES[subset] for subset in details.scores[assessment.metric]],
-        stability=stability_text(assessment.stability, details.chosen),
         charts=charts,
         max_chips=MAX_KEPT_ON_TOP,
         rows_at_first=ROWS_AT_FIRST,
         rows_in_print=ROWS_IN_PRINT,
-        version=version("featwalk"),
     )
 
 
-def _headline(assessment: AssessmentData) -> str:
-    return assessment.summary.partition(WARNING_PREFIX)[0]
+def fill_template(name: str, **values: Any) -> str:
+    """Every value is escaped, so a user's text stays text."""
+    templates = Environment(
+        loader=PackageLoader("featwalk._report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["printable"] = printable
+    return templates.get_template(name).render(version=version("featwalk"), **values)
 
 
-def _flagged_without_warning(assessment: AssessmentData, rows: list[Reason]) -> list[Reason]:
+def chart_as_url(draw: Callable[[Figure], None], width: float, height: float) -> str:
+    """An SVG for an ``img`` tag, where nothing can run and no id can clash with another chart's."""
+    svg = io.BytesIO()
+    with style.context("default"), rc_context(SVG_SETTINGS), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((width, height), layout="constrained")
+        draw(figure)
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def _flagged_without_warning(assessment: Assessment, rows: list[Reason]) -> list[Reason]:
     """The flagged columns that no warning speaks of."""
     codes = [warning["code"] for warning in assessment.warnings]
     columns = assessment.columns
@@ -78,48 +109,50 @@ def _flagged_without_warning(assessment: AssessmentData, rows: list[Reason]) -> 
     return [row for row in flagged if row.name not in spoken_of]
 
 
-def _error_in_words(assessment: AssessmentData) -> str:
+def _error_in_words(assessment: Assessment) -> str:
     """The selection's score, and what it is to be measured against."""
     shown = shown_as(assessment.metric)
-    scores = assessment._details.scores[assessment.metric]
-    score = shown.interval_text(*scores["selection"])
-    rivals = (
-        f"against {shown.text(scores['all'].mean)} with all the columns and "
-        f"{shown.text(scores['none'].mean)} with none"
-    )
+    scores = assessment.scores[assessment.metric]
+    mean, low, high = scores["selection"]
+    own = f"The held-out {shown.name} is {shown.text(mean)}"
     if shown.takes_root:
-        return f"Predictions are typically off by {score} in the target's units (RMSE), {rivals}."
-    return f"On unseen rows, {shown.name} is {score}, {rivals}."
+        own += " in the target's units"
+    if ends := shown.range_text(low, high):
+        own += f" (95% confidence interval {ends.strip('()')})"
+    others = [
+        f"{shown.text(scores[subset].mean)} with {SUBSET_NAMES[subset]}"
+        for subset in ("all", "none")
+        if not np.isnan(scores[subset].mean)
+    ]
+    return f"{own}, compared with {' and '.join(others)}." if others else f"{own}."
 
 
-def _score_cells(table: ScoreTable) -> dict[str, list[_ScoreCell]]:
-    """By the metric's name, a cell for the selection and for each baseline."""
-    cells: dict[str, list[_ScoreCell]] = {}
+def _score_cells(table: ScoreTable) -> dict[str, list[tuple[str, str]]]:
+    """By the metric's name, the mean and the interval of the selection and of each baseline."""
+    cells = {}
     for metric, scores in table.items():
         shown = shown_as(metric)
         cells[shown.name] = [
-            _ScoreCell(shown.text(score.mean), shown.range_text(score.low, score.high))
-            for score in scores.values()
+            (shown.text(mean), shown.range_text(low, high)) for mean, low, high in scores.values()
         ]
     return cells
 
 
-def _chart_heights(assessment: AssessmentData) -> dict[str, float]:
+def _chart_heights(assessment: Assessment) -> dict[str, float]:
     """The charts that this assessment has the data for."""
-    details = assessment._details
-    n_bars = min(MAX_BARS, int((details.chosen.any(axis=0) | assessment.support).sum()))
+    n_bars = min(MAX_BARS, int((assessment._chosen.any(axis=0) | assessment.support).sum()))
     heights = {
         "scores": LOW_CHART,
         "stability": max(LOW_CHART, BAR_CHART_MARGINS + BAR_HEIGHT * n_bars),
     }
-    if details.curve:
+    if assessment._size_scores:
         heights["sizes"] = TALL_CHART
-    if details.search:
+    if assessment._search_scores is not None:
         heights["progress"] = TALL_CHART
     return heights
 
 
-def _chart_as_url(assessment: AssessmentData, name: str, height: float) -> str:
+def _assessment_chart(assessment: Assessment, name: str, height: float) -> str:
     return chart_as_url(
         lambda figure: CHARTS[name](assessment, figure.subplots()), CHART_WIDTH, height
     )

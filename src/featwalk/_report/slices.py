@@ -1,6 +1,6 @@
-"""The plot of selection along a log."""
+"""The plot of `Slices`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,21 +8,15 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from featwalk._report.style import BLUE, GREY, LIGHT_GREY, ORANGE, PALE, open_frame, short_name
+from featwalk._report.charts import BLUE, GREY, LIGHT_GREY, ORANGE, PALE, open_frame
+from featwalk._report.text import short_name
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.files import PLOT_CREATOR
+from featwalk.assessment._slices import Slices
 
 MAX_COLUMNS = 80  # In the grid. More names could not be read.
 MAX_NUMBERED_SLICES = 40  # Past this, the points' numbers would cover each other.
 MAX_OUTLINED_SLICES = 100  # Past this, the lines between the cells would cover the cells.
-
-
-class SliceScores(NamedTuple):
-    """For each slice, the score on the next one."""
-
-    kept: Floats
-    all_columns: Floats
-    no_columns: Floats
 
 
 class MarkedFigure(Figure):
@@ -35,11 +29,9 @@ class MarkedFigure(Figure):
         super().savefig(fname, **options)
 
 
-def draw_slices(
-    names: list[str], selected: Mask, skipped: Mask, scores: SliceScores, metric: str
-) -> Figure:
-    """Above, which slice chose which column. Below, the scores. ``selected`` is (slice, column)."""
-    frequency = selected[~skipped].mean(axis=0)
+def draw_slices(slices: Slices) -> Figure:
+    """Above, which slice chose which column. Below, the scores."""
+    names, selected, frequency = slices.feature_names.tolist(), slices.selected, slices.frequency
     shown = np.sort(np.argsort(-frequency, kind="stable")[:MAX_COLUMNS])
     # In inches. The grid grows with its cells; the rest is for the names and the other charts.
     grid_height = float(np.clip(0.16 * len(selected), 1.5, 6))
@@ -51,11 +43,11 @@ def draw_slices(
 
     bars, grid = above.subplots(2, sharex=True, height_ratios=[1, grid_height])
     _draw_frequency(bars, frequency[shown], n_columns=len(names))
-    _draw_grid(grid, [names[column] for column in shown], selected[:, shown], skipped)
+    _draw_grid(grid, [names[column] for column in shown], selected[:, shown], slices.skipped)
 
     by_slice, by_size = below.subplots(1, 2, sharey=True)
-    _draw_scores_by_slice(by_slice, scores, metric)
-    _draw_scores_by_size(by_size, selected.sum(axis=1), scores.kept)
+    _draw_scores_by_slice(by_slice, slices)
+    _draw_scores_by_size(by_size, slices.sizes, slices.scores)
     for axes in (by_slice, by_size):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     for axes in (bars, by_slice, by_size):
@@ -93,11 +85,11 @@ def _draw_grid(axes: Axes, names: list[str], selected: Mask, skipped: Mask) -> N
     axes.invert_yaxis()
 
 
-def _draw_scores_by_slice(axes: Axes, scores: SliceScores, metric: str) -> None:
+def _draw_scores_by_slice(axes: Axes, slices: Slices) -> None:
     lines = [
-        ("kept", scores.kept, BLUE),
-        ("all", scores.all_columns, ORANGE),
-        ("none", scores.no_columns, GREY),
+        ("kept", slices.scores, BLUE),
+        ("all", slices.all_features_scores, ORANGE),
+        ("none", slices.no_features_scores, GREY),
     ]
     for name, values, colour in lines:
         axes.plot(values, "o-", color=colour, label=name, markersize=3, linewidth=1)
@@ -109,7 +101,7 @@ def _draw_scores_by_slice(axes: Axes, scores: SliceScores, metric: str) -> None:
         fontsize=8,
         columnspacing=1,
     )
-    axes.set(xlabel="slice", ylabel=f"{metric} on the next slice")
+    axes.set(xlabel="slice", ylabel=f"{slices.metric} on the next slice")
     axes.set_title("Later rows", loc="left")
 
 

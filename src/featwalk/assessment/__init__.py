@@ -1,6 +1,7 @@
-"""How a selection does on rows that it never saw.
+"""Nested cross-validation of a selection: `assess`, `compare` and `select_by_slice`.
 
-`assess` sets up a `nested` cross-validation, `running` runs each `fold` of it, and `conclusion`
-turns their `measurements` into a `verdict`, a `summary` and the `evidence` for each column.
-The *judge* is the model that is fitted to a subset in order to score it; see `holdout`.
+`_assess` sets up the `_nested_cv`. The `_scheduler` runs each `_fold`, in which the selector picks
+columns on the training set and the `_evaluation_model` scores them on the test set. The
+`_fold_results` then give the `_intervals`, the `_verdict`, the `_evidence` for each column and the
+`_summary`, which together make the `_result`.
 """

@@ -1,27 +1,66 @@
-"""``assess``: read and check its arguments. `procedure` does the work."""
+"""`assess`: set up a nested cross-validation, run it, and gather its results."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
 from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.folds import is_count, reusable_cv, shuffles
 from featwalk._data.table import Table, read_table
+from featwalk._engine.engine import Progress
+from featwalk._engine.identity import identify
+from featwalk._engine.journal import Journal
 from featwalk._plan import Stated, make_plan, with_row_order
-from featwalk._report.assessment import Assessment
-from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import InputError, check_flag, warn
+from featwalk._plan.identifiers import find_identifiers
+from featwalk._utils.arrays import Floats, Mask
+from featwalk._utils.checks import Doubt, InputError, check_flag, listing, warn
 from featwalk._utils.estimators import unfitted_copy
-from featwalk.assessment._caught_warnings import catching_warnings, warn_once
-from featwalk.assessment._construction import find_construction
-from featwalk.assessment._outer import folds_like, outer_cv
-from featwalk.assessment._procedure import assess_dataset
-from featwalk.assessment._selection import settings_of
+from featwalk._utils.seeding import resolve_seed, seeded
+from featwalk.assessment._checkpoint import Checkpoint
+from featwalk.assessment._evidence import EvidencePlan, names_by_budget, suspect_columns
+from featwalk.assessment._fold import (
+    ABOUT_THE_RESULT,
+    catching_warnings,
+    distinct,
+    warn_once,
+    without_codes,
+)
+from featwalk.assessment._fold_results import (
+    ALL_COLUMNS,
+    INCLUDED,
+    NO_COLUMNS,
+    RANKING,
+    SELECTION,
+    UNCHANGED,
+    FoldResults,
+    nogueira_stability,
+)
+from featwalk.assessment._intervals import RANK_CORRELATION
+from featwalk.assessment._nested_cv import (
+    Construction,
+    NestedCV,
+    find_construction,
+    folds_like,
+    outer_cv,
+    select,
+    settings_of,
+)
+from featwalk.assessment._result import Assessment, no_findings, no_sizes
+from featwalk.assessment._scheduler import FoldScheduler
+from featwalk.assessment._summary import doubts_of_columns, doubts_of_scores, summarise
+from featwalk.assessment._verdict import Signals, decide, scores_by_target, signal_strength
 from featwalk.objectives._scorer import ModelObjective
+from featwalk.selectors import SubsetSelector
 from featwalk.selectors._base import BaseSelector, check_fit_params
-from featwalk.selectors._foreign import as_selector, check_selector
+from featwalk.selectors._foreign import as_selector, check_selector, support_of
+from featwalk.selectors._interface import Selection
+from featwalk.selectors._leakage import DOMINANT, LEAK
 
 
 def assess(
@@ -42,11 +81,13 @@ def assess(
     evidence: bool = True,
     keep_identifiers: bool = False,
     fit_params: dict[str, Any] | None = None,
+    refit: bool = True,
 ) -> Assessment:
-    """Say how well a selection does on rows that it never saw, and why each column is in or out.
+    """Estimate by nested cross-validation how well a selection does, and explain each column.
 
-    The selector is run on all the rows, and again on the training rows of each fold. It is not
-    changed.
+    A selector's own score overfits, because the same rows chose the columns. So the selector runs
+    once on all the rows, which gives the columns to keep, and again on the training set of each
+    fold, which gives a score without leakage on that fold's test set. It is not changed.
 
     Parameters
     ----------
@@ -59,7 +100,7 @@ def assess(
         The target, with nothing missing: class labels, numbers, several columns of either, or a
         structured array of event and time.
     estimator : estimator, objective or None, default=None
-        The judge: the model that is fitted to each subset in order to score it. It may be a
+        The evaluation model, which is fitted to each subset in order to score it. It may be a
         built-in one, such as ``Forest(300)``. None is the selector's own model if it has one,
         else the built-in forest.
     cv : int, splitter or list of splits, default=5
@@ -79,7 +120,8 @@ def assess(
         A date or number for each row. Each fold is then tested on later rows than it learns from.
         With neither ``groups`` nor ``time``, both are sought in the table.
     sample_weight : array-like of shape (n_rows,) or None, default=None
-        A weight for each row, zero or more, for the judge and for a selector that takes weights.
+        A weight for each row, zero or more, for the evaluation model and for a selector that
+        takes weights.
     checkpoint : path or None, default=None
         A folder in which to keep each finished fold, so that the same call resumes where it was
         stopped. It is shared with a featwalk selector, if only one of the two has a folder.
@@ -87,7 +129,7 @@ def assess(
         Workers; -1 uses every core. It is shared with a featwalk selector in the same way. The
         result does not depend on it.
     random_state : int, RandomState, Generator or None, default=None
-        The seed of the folds and the judge, and of a selector that has none. None draws one.
+        The seed of the folds, the evaluation model and a selector that has none. None draws one.
     evidence : bool, default=True
         False skips the refits that give a reason for each column.
     keep_identifiers : bool, default=False
@@ -95,12 +137,29 @@ def assess(
         or their time is left out. One that the selector's ``include`` names is never left out.
     fit_params : dict or None, default=None
         Arguments for the ``fit`` of your own model, as `SubsetSelector.fit` takes them. They go
-        to the judge and to a featwalk selector's model, where these are not built in.
+        to the evaluation model and to a featwalk selector's model, where these are not built in.
+    refit : bool, default=True
+        False takes the selection and the warnings of a selector that is already fitted on this
+        ``X`` and ``y``, which saves the run on all the rows. The folds select afresh either way.
 
     Returns
     -------
     assessment : Assessment
-        The verdict, the scores with their interval, the evidence for each column, and the report.
+        The verdict, the scores with their confidence intervals, the evidence for each column, and
+        the report.
+
+    See Also
+    --------
+    compare : Set several searches side by side on the same folds.
+    select_by_slice : See how the selection changes along ordered rows.
+
+    References
+    ----------
+    Ambroise and McLachlan (2002). Selection bias in gene extraction on the basis of microarray
+    gene-expression data. PNAS 99.
+
+    Bates, Hastie and Tibshirani (2024). Cross-validation: what does it estimate and how well does
+    it do it? JASA 119.
 
     Examples
     --------
@@ -113,10 +172,12 @@ def assess(
     """
     check_selector(selector)
     check_flag("evidence", evidence)
+    check_flag("refit", refit)
     check_flag("keep_identifiers", keep_identifiers)
     is_model = hasattr(estimator, "fit") or isinstance(estimator, ModelObjective)
     if estimator is not None and not is_model:
         raise InputError(f"estimator must be a scikit-learn model, not {estimator!r}.")
+    given = selector
     settings = settings_of(selector)
     last_step = settings_of(_last_step(selector))
     if estimator is None:
@@ -144,15 +205,20 @@ def assess(
         plan = make_plan(data, stated)
         data = plan.data
         _warn_if_folds_leak(cv, stated, data)
-        left_out: Mask | None = plan.left_out
+        left_out = plan.left_out
         construction = None
         if found := find_construction(selector, data, left_out):
+            if not refit:
+                raise InputError("refit=False cannot take a pipeline that makes new columns.")
             construction, data = found
             # A rolling mean changes slowly, even where the column that it is made of does not.
             data = with_row_order(data, np.ones(data.table.n_columns, bool), stated.cv)
             selector = selector[-1]
             scoring = last_step.scoring if scoring is None else scoring
-            left_out = None
+            left_out = np.zeros(data.table.n_columns, bool)
+    held = None if refit else _held_selection(given, data.table, left_out)
+    records = [] if refit else getattr(_last_step(given), "warnings_", [])
+    of_the_fit = [Doubt(each["message"], each["code"]) for each in records]
     with catching_warnings() as later:
         assessment = assess_dataset(
             selector,
@@ -165,12 +231,75 @@ def assess(
             random_state=random_state,
             left_out=left_out,
             evidence=evidence,
+            selection=held,
+            progress=selector._verbose_progress() if isinstance(selector, BaseSelector) else None,
             construction=construction,
-            earlier=caught,
+            earlier=[*without_codes(of_the_fit, ABOUT_THE_RESULT), *caught],
         )
     warn_once([*caught, *later])
     name = ", ".join(data.target.names) or str(getattr(y, "name", None) or "")
     return replace(assessment, target=name)
+
+
+def assess_dataset(
+    selector: Any,
+    data: Dataset,
+    *,
+    estimator: Any,
+    cv: Any,
+    scoring: Any,
+    checkpoint: Any,
+    n_jobs: Any,
+    random_state: Any,
+    left_out: Mask,
+    evidence: bool = True,
+    selection: Selection | None = None,
+    progress: Progress | None = None,
+    construction: Construction | None = None,
+    earlier: Sequence[Warning] = (),
+) -> Assessment:
+    """Select on all the rows, run the folds, and conclude. The parameters are those of `assess`.
+
+    ``selection`` is the selector's result on these very rows, if it is known already.
+    ``construction`` is what made the table, and ``earlier`` the warnings drawn on the way here.
+    """
+    settings = settings_of(selector)
+    seed = resolve_seed(random_state)
+    if settings.drawn_seed is not None:  # Assess the selection that the user already holds.
+        selector = unfitted_copy(selector).set_params(random_state=settings.drawn_seed)
+    folder = settings.checkpoint if checkpoint is None else checkpoint
+    n_jobs = settings.n_jobs if n_jobs is None else n_jobs
+    with catching_warnings() as caught, ExitStack() as stack:
+        journal = None
+        if folder is not None:
+            given_seed = None if random_state is None else seed
+            identity = ("assess", selector, estimator, left_out, cv, scoring, given_seed)
+            journal = stack.enter_context(Journal(folder, identify(data, identity), seed))
+            seed = journal.seed  # A resumed run goes on with the seed that it first drew.
+        selector = _copy_for_this_run(selector, seed, n_jobs=n_jobs, checkpoint=folder)
+        nested = NestedCV.of(
+            selector,
+            data,
+            estimator=estimator,
+            scoring=scoring,
+            cv=cv,
+            seed=seed,
+            left_out=left_out,
+        )
+        nested = replace(nested, construction=construction)
+        stored = Checkpoint(nested, journal)
+        scheduler = stack.enter_context(FoldScheduler(nested, n_jobs, stored, progress))
+        selection = selection or _select_on_all_rows(nested, stored, progress)
+        support = selection.support
+        plan = EvidencePlan.of(nested, support) if evidence else None
+        scheduler.start(plan.request() if plan else None)
+        # On a cluster, the folds run meanwhile.
+        flagged = suspect_columns(nested, support, plan)
+        names = names_by_budget(nested, support, plan.budgets) if plan else None
+        results = scheduler.results()
+    warn_once(caught)
+    doubts = [each for each in distinct([*earlier, *caught]) if isinstance(each, Doubt)]
+    return _conclude(results, selection, plan, flagged, names, doubts)
 
 
 def _warn_if_folds_leak(cv: Any, stated: Stated, data: Dataset) -> None:
@@ -179,8 +308,9 @@ def _warn_if_folds_leak(cv: Any, stated: Stated, data: Dataset) -> None:
     if is_tied and not is_count(cv) and not stated.has_folds:
         warn(
             "leaky_folds",
-            "The selector keeps related rows together, but the assessment uses the folds of cv, "
-            "which may part them and so flatter the score. Give cv a number to have both agree.",
+            "The folds of cv may put related rows in both the training and the test set, and that "
+            "leakage would inflate the score. Set cv to a number of folds, so that related rows "
+            "stay together as they do in the selector.",
         )
 
 
@@ -214,3 +344,167 @@ def _stated(selector: Any, table: Table, keep_identifiers: bool) -> Stated:
         cv=last_step.cv,
         keep_identifiers=keep_identifiers or last_step.keep_identifiers,
     )
+
+
+def _held_selection(selector: Any, table: Table, left_out: Mask) -> Selection:
+    """What a fitted selector chose, for ``refit=False``."""
+    try:
+        support = support_of(selector, table)
+    except NotFittedError:
+        raise InputError("refit=False needs a selector that is fitted on X and y.") from None
+    names = table.column_names()
+    if table.names and not np.array_equal(getattr(selector, "feature_names_in_", names), names):
+        raise InputError("refit=False, but the selector was fitted on other columns than X has.")
+    if (support & left_out).any():
+        raise InputError(
+            f"The fitted selector keeps {listing(names[support & left_out].tolist())}, which "
+            "assess leaves out as an identifier. Fit it without that, or set keep_identifiers=True."
+        )
+    return selector._selection() if isinstance(selector, SubsetSelector) else Selection(support)
+
+
+def _copy_for_this_run(selector: Any, seed: int, **run_parameters: Any) -> Any:
+    """A seeded copy, with those of the assessment's parameters that it takes and left unset."""
+    selector = seeded(selector, seed)
+    for name in settings_of(selector).run_parameters:
+        if getattr(selector, name) is None:
+            setattr(selector, name, run_parameters[name])
+    return selector
+
+
+def _select_on_all_rows(
+    nested: NestedCV, checkpoint: Checkpoint, progress: Progress | None
+) -> Selection:
+    # A selector's own checkpoint is the better one, since its history comes back from it too.
+    resumes_by_itself = settings_of(nested.selector).keeps_journal
+    if not resumes_by_itself and (support := checkpoint.final_support()) is not None:
+        return Selection(support)
+    selection = select(nested.selector, nested.data, left_out=nested.left_out, progress=progress)
+    if not resumes_by_itself:
+        checkpoint.write_final_support(selection.support)
+    return selection
+
+
+def _conclude(
+    results: FoldResults,
+    selection: Selection,
+    plan: EvidencePlan | None,
+    flagged: dict[str, list[int]],
+    budget_names: Any,
+    doubts: list[Doubt],
+) -> Assessment:
+    """Turn the folds' results into the verdict, the evidence and the warnings."""
+    nested, support, search = results.nested, selection.support, selection.search
+    metric = nested.model.metric_name
+    names = nested.data.table.column_names()
+    table = results.score_table()
+    signals = Signals(signal_strength(results, SELECTION), signal_strength(results, ALL_COLUMNS))
+    verdict = decide(results, support, signals, has_heavy_tail=RANK_CORRELATION in table)
+    # Without a signal any column can only harm, so none is named.
+    harmful = plan.harmful(results) if plan and verdict != "no_signal" else []
+    flagged = {**flagged, "harmful": harmful}
+    targets = scores_by_target(results)
+    doubts = [
+        *doubts_of_columns(names.tolist(), flagged),
+        *doubts,
+        *doubts_of_scores(results, support, verdict, signals, targets),
+    ]
+    if selection.is_unfinished or any(fold.selection.ran_out_of_time for fold in results.folds):
+        message = "The search was unfinished when it had to stop. A longer run may do better."
+        doubts.append(Doubt(message, "unfinished"))
+    sizes = no_sizes()
+    size_scores = results.score_table([*plan.budgets, SELECTION]) if plan else {}
+    if plan:
+        means, lows, highs = np.array([size_scores[metric][size] for size in plan.budgets]).T
+        sizes = {"size": np.array(plan.budgets), "columns": budget_names}
+        sizes |= {"score": means, "low": lows, "high": highs}
+    scores = table[metric]
+    return Assessment(
+        verdict=verdict,
+        summary=summarise(verdict, results, support, doubts),
+        warnings=[{"code": doubt.code, "message": str(doubt)} for doubt in doubts],
+        selected=names[support].tolist(),
+        support=support,
+        metric=metric,
+        score=scores[SELECTION].mean,
+        interval=(scores[SELECTION].low, scores[SELECTION].high),
+        all_features_score=scores[ALL_COLUMNS].mean,
+        ranking_score=scores[RANKING].mean,
+        no_features_score=scores[NO_COLUMNS].mean,
+        included_score=results.score(INCLUDED).mean,
+        scores=table,
+        fold_scores=np.array([each.mean() for each in results.jackknife_values(SELECTION)]),
+        predictions=_predictions(results),
+        stability=nogueira_stability(results.chosen[:, nested.usable]),
+        columns=_columns(results, support, plan, flagged),
+        evidence_metric=nested.model.evidence_metric,
+        sizes=sizes,
+        targets=targets,
+        seed=nested.outer.seed,
+        target="",
+        _details=_details(nested, selection),
+        _chosen=results.chosen,
+        _size_scores=size_scores,
+        _evidence_score=results.estimate(results.refit_values(UNCHANGED)).mean,
+        _search_scores=_search_scores(search.history.table()) if search else None,
+        _search_metric=search.metric if search else "",
+    )
+
+
+def _columns(
+    results: FoldResults, support: Mask, plan: EvidencePlan | None, flagged: dict[str, list[int]]
+) -> dict[str, Any]:
+    nested = results.nested
+    table = nested.data.table
+    names = table.column_names()
+    findings = no_findings(len(names))
+    if plan:
+        findings = plan.findings(results, names.tolist(), {*flagged[LEAK], *flagged[DOMINANT]})
+    is_constant = np.array([digest is None for digest in table.digests])
+    findings["status"] = np.select(  # The first that applies.
+        [support, nested.left_out, ~nested.usable, is_constant],
+        ["kept", "identifier", "excluded", "constant"],
+        default=findings["status"],
+    )
+    masks = {flag: np.isin(np.arange(len(names)), columns) for flag, columns in flagged.items()}
+    masks = {LEAK: masks[LEAK], "identifier": find_identifiers(table), **masks}
+    flags = np.select(list(masks.values()), list(masks), default="")
+    return {"name": names, "frequency": results.chosen.mean(axis=0), "flag": flags, **findings}
+
+
+def _predictions(results: FoldResults) -> Floats:
+    """For each of the user's rows, the mean over the folds that tested it."""
+    data = results.nested.data
+    sums = np.zeros((data.n_given_rows, data.target.n_outputs))
+    n_tests = np.zeros((data.n_given_rows, 1))
+    for rows, values in results.predictions(SELECTION).values():
+        sums[data.given_rows[rows]] += values
+        n_tests[data.given_rows[rows]] += 1
+    means = sums / np.where(n_tests, n_tests, np.nan)
+    return data.target.for_users(means)
+
+
+def _search_scores(history: dict[str, Any]) -> Floats:
+    return np.where(history["abandoned"], np.nan, history["score"])
+
+
+def _details(nested: NestedCV, selection: Selection) -> dict[str, str]:
+    """The run's settings, in words."""
+    data = nested.data
+    selector = unfitted_copy(nested.selector)
+    if settings_of(selector).keeps_journal:
+        selector.checkpoint = None  # A path of one machine means nothing to the page's reader.
+    with config_context(print_changed_only=True):
+        settings = {
+            "table": f"{data.n_rows:,} rows, {data.table.n_columns:,} columns, {data.task}",
+            "selector": " ".join(repr(selector).split()),
+            "evaluation model": nested.model.describe(),
+            "folds": nested.outer.describe(data),
+            "scoring": nested.model.metric_name,
+            "random_state": str(nested.outer.seed),
+        }
+        if nested.construction:
+            settings["feature construction"] = " ".join(repr(nested.construction.steps).split())
+    if search := selection.search:
+        settings["search"] = f"{search.n_evals:,} subsets scored; {search.stop_reason}"
+    return settings

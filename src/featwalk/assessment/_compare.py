@@ -1,22 +1,128 @@
-"""``compare``: several searches at equal evaluations, over seeds, judged on unseen rows."""
+"""`compare`: several searches at equal evaluations, under the same nested cross-validation."""
 
+import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from featwalk._data.folds import reusable_cv
 from featwalk._data.table import read_table
+from featwalk._engine.history import Columns
 from featwalk._plan import make_plan
-from featwalk._report.comparison import Comparison
-from featwalk._utils.checks import InputError, check_count
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import InputError, check_count, counted, printable
 from featwalk._utils.estimators import unfitted_copy
-from featwalk._utils.seeding import resolve_seed
-from featwalk.assessment._caught_warnings import catching_warnings, warn_once
-from featwalk.assessment._method_runs import MethodRuns, comparison_of
-from featwalk.assessment._nested import NestedCV
-from featwalk.assessment._outer import folds_like, outer_cv
-from featwalk.assessment._selection import judge_for
+from featwalk._utils.formats import shown_as
+from featwalk._utils.seeding import N_SEEDS, resolve_seed
+from featwalk.assessment._fold import catching_warnings, warn_once
+from featwalk.assessment._fold_results import (
+    ALL_COLUMNS,
+    NO_COLUMNS,
+    SELECTION,
+    FoldResults,
+    nogueira_stability,
+)
+from featwalk.assessment._intervals import Estimate
+from featwalk.assessment._nested_cv import NestedCV, folds_like, outer_cv, settings_of
+from featwalk.assessment._result import ScoreTable
+from featwalk.assessment._scheduler import FoldScheduler
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._search_run import resolve_search
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """The result of `compare`: several searches, run on the same folds with the same seeds.
+
+    Higher scores are better. ``print`` gives the table as text.
+
+    Attributes
+    ----------
+    metric : str
+        The name of the score.
+    table : dict of arrays
+        A row for each ``method``. Its held-out ``score`` is a mean over folds and seeds, with a
+        95% confidence interval from ``low`` to ``high``. ``lead`` is that score less the first
+        method's, from ``lead_low`` to ``lead_high``: paired, and so the better test of a
+        difference. ``size``, ``n_evals`` and ``seconds`` are means for one selection.
+        ``stability`` is Nogueira's index.
+    seed_scores : ndarray of shape (n_methods, n_seeds)
+        The held-out score for each seed.
+    curves : dict from method to ndarray of shape (n_seeds, n_evals)
+        The search's best own score after each evaluation, as a mean over the folds. It is
+        optimistic. A run that ended early keeps its last value.
+    curve_metric : str
+        The name of that score. It is ``metric``, unless the objective is a filter or your own.
+    all_features_score, no_features_score : float
+        The baselines, on the same test sets.
+    seed : int
+        Pass it as ``random_state`` to repeat the comparison.
+    """
+
+    metric: str
+    table: Columns
+    seed_scores: Floats
+    curves: dict[str, Floats]
+    curve_metric: str
+    all_features_score: float
+    no_features_score: float
+    seed: int
+
+    def plot(self) -> "Figure":
+        """Draw the best-so-far curves with their range over the seeds, and the held-out scores.
+
+        Returns
+        -------
+        figure : matplotlib.figure.Figure
+            A new figure, which ``savefig`` writes to a file.
+        """
+        from featwalk._report.charts import draw_comparison  # matplotlib loads slowly.
+
+        return draw_comparison(self)
+
+    def __repr__(self) -> str:
+        rows = self._cells()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        n_seeds = counted(self.seed_scores.shape[1], "seed")
+        return "\n".join(
+            [f"Held-out scores over {n_seeds}, with 95% confidence intervals:", *lines]
+        )
+
+    def _cells(self) -> list[list[str]]:
+        shown = shown_as(self.metric)
+        table = self.table
+        first = printable(str(table["method"][0]))
+        rows = [["method", shown.name, f"against {first}", "columns", "evaluations", "seconds"]]
+        for row, method in enumerate(table["method"].tolist()):
+            rows.append(
+                [
+                    printable(method),
+                    shown.interval_text(*(table[key][row] for key in ("score", "low", "high"))),
+                    lead_text(self, row),
+                    f"{table['size'][row]:.1f}",
+                    f"{table['n_evals'][row]:.0f}",
+                    f"{table['seconds'][row]:.2f}",
+                ]
+            )
+        rows.append(["all columns", shown.text(self.all_features_score), "", "", "", ""])
+        rows.append(["no columns", shown.text(self.no_features_score), "", "", "", ""])
+        return rows
+
+
+def lead_text(comparison: Comparison, row: int) -> str:
+    """What the confidence interval of a method's lead over the first one shows."""
+    if row == 0:
+        return ""
+    if comparison.table["lead_low"][row] > 0:
+        return "better"
+    return "worse" if comparison.table["lead_high"][row] < 0 else "cannot tell"
 
 
 def compare(
@@ -34,11 +140,12 @@ def compare(
     n_jobs: int | None = None,
     random_state: Any = None,
 ) -> Comparison:
-    """Run each search in every fold with every seed, and judge its columns on the fold's test rows.
+    """Compare several searches by nested cross-validation, at equal numbers of evaluations.
 
-    All get the same folds, seeds, objective and budget. A search may end before its budget is
-    spent, and the guided search also fits advisors, which are not counted. So read ``n_evals`` and
-    ``seconds`` beside the score.
+    Each search runs in every fold with every seed, and its columns are scored on the fold's test
+    set. All get the same folds, seeds, objective and budget. A search may end before its budget is
+    spent, and the guided search also fits models to rank the columns, which are not counted. So
+    read ``n_evals`` and ``seconds`` beside the score.
 
     Parameters
     ----------
@@ -50,7 +157,7 @@ def compare(
         The target, of any kind that `SubsetSelector` takes.
     selector : SubsetSelector or None, default=None
         The settings that all share, such as the objective, ``scoring``, constraints and a
-        ``checkpoint``. Its objective's model is the judge too; for a filter, the forest is.
+        ``checkpoint``. Its objective is also the evaluation model; for a filter, the forest is.
     max_evals : int or None, default=200
         The most subsets that one run may score. None leaves the selector's own limit, if any.
     n_seeds : int, default=3
@@ -71,7 +178,12 @@ def compare(
     Returns
     -------
     comparison : Comparison
-        The scores with their intervals, and the best-so-far curves. Print it, or call ``plot``.
+        The scores with their confidence intervals, and the best-so-far curves. Print it, or call
+        ``plot``.
+
+    See Also
+    --------
+    assess : Assess one selector in depth.
 
     Examples
     --------
@@ -95,8 +207,8 @@ def compare(
         cv = outer_cv(cv, shared.cv, data)
         plan = make_plan(data, shared._stated(table))
         nested = NestedCV.of(
-            shared, plan.data, judge=judge_for(shared), scoring=shared.scoring, cv=cv, seed=seed
-        ).without(plan.left_out)
+            shared, plan.data, scoring=shared.scoring, cv=cv, seed=seed, left_out=plan.left_out
+        )
         runs = {
             name: MethodRuns.of(nested, shared.set_params(search=search), n_seeds, shared.n_jobs)
             for name, search in by_name.items()
@@ -139,3 +251,119 @@ def _shared_selector(selector: Any, **overrides: Any) -> SubsetSelector:
     shared: SubsetSelector = unfitted_copy(selector)
     shared.set_params(**{name: value for name, value in overrides.items() if value is not None})
     return shared
+
+
+@dataclass(frozen=True)
+class MethodRuns:
+    """One method, run with each seed. The folds and the evaluation model stay, so all runs pair."""
+
+    nested: NestedCV
+    by_seed: list[FoldResults]
+    fits_model: bool  # Whether its objective is the evaluation model, and so has the same metric.
+
+    @classmethod
+    def of(cls, nested: NestedCV, selector: Any, n_seeds: int, n_jobs: Any) -> "MethodRuns":
+        by_seed = []
+        for offset in range(n_seeds):
+            seed = (nested.outer.seed + offset) % N_SEEDS
+            seeded = unfitted_copy(selector).set_params(random_state=seed)
+            run = replace(nested, selector=seeded, is_comparison=True)
+            with FoldScheduler(run, n_jobs) as scheduler:
+                scheduler.start()
+                by_seed.append(scheduler.results())
+        settings = settings_of(selector)
+        fits_model = settings.estimator is not None or settings.model_objective is not None
+        return cls(nested, by_seed, fits_model)
+
+    @cached_property
+    def scores(self) -> ScoreTable:
+        """As an assessment's, from the mean over the seeds."""
+        return self._mean_over_seeds.score_table()
+
+    @property
+    def seed_scores(self) -> Floats:
+        return np.array([results.score(SELECTION).mean for results in self.by_seed])
+
+    @cached_property
+    def curves(self) -> Floats | None:
+        """The best score so far as (seed, evaluation). None if the method does not search."""
+        if not self._searches:
+            return None
+        longest = max(map(len, self._searches))
+        padded = [np.pad(curve, (0, longest - len(curve)), mode="edge") for curve in self._searches]
+        return np.asarray(np.reshape(padded, (len(self.by_seed), -1, longest)).mean(axis=1))
+
+    def row(self, first: "MethodRuns") -> dict[str, float]:
+        """Its row of `Comparison.table`."""
+        score = self.scores[self.nested.model.metric_name][SELECTION]
+        lead = self._lead(over=first)
+        seconds = [fold.selection.seconds for each in self.by_seed for fold in each.folds]
+        return {
+            "score": score.mean,
+            "low": score.low,
+            "high": score.high,
+            "lead": lead.mean,
+            "lead_low": lead.mean - lead.margin(),
+            "lead_high": lead.mean + lead.margin(),
+            "size": np.mean([each.chosen.sum(axis=1) for each in self.by_seed]).item(),
+            "n_evals": np.mean([len(curve) for curve in self._searches] or [0]).item(),
+            "seconds": np.mean(seconds).item(),
+            "stability": np.mean([nogueira_stability(each.chosen) for each in self.by_seed]).item(),
+        }
+
+    @cached_property
+    def _searches(self) -> list[Floats]:
+        """The best-so-far curve of each seed's search in each fold."""
+        curves = [fold.selection.best_so_far for each in self.by_seed for fold in each.folds]
+        return [curve for curve in curves if curve is not None and len(curve)]
+
+    @cached_property
+    def _mean_over_seeds(self) -> FoldResults:
+        """The first seed's results, with those of the selection averaged over all the seeds."""
+        folds = []
+        for runs in zip(*(results.folds for results in self.by_seed), strict=True):
+            first = runs[0]
+            scores = {
+                metric: np.mean([run.scores[SELECTION][metric] for run in runs], axis=0)
+                for metric in first.scores[SELECTION]
+            }
+            predictions = np.mean([run.predictions[SELECTION] for run in runs], axis=0)
+            folds.append(
+                replace(
+                    first,
+                    scores=first.scores | {SELECTION: scores},
+                    predictions=first.predictions | {SELECTION: predictions},
+                )
+            )
+        return FoldResults(self.nested, folds)
+
+    def _lead(self, over: "MethodRuns") -> Estimate:
+        """Its error is that of the rows, paired by part, and that of the seeds on top."""
+        own, other = self._mean_over_seeds, over._mean_over_seeds
+        lead = own.paired(own.jackknife_values(SELECTION), other.jackknife_values(SELECTION))
+        by_seed = self.seed_scores - over.seed_scores
+        if len(by_seed) == 1:
+            return lead
+        seeds_error = by_seed.std(ddof=1) / math.sqrt(len(by_seed))
+        return lead._replace(standard_error=math.hypot(lead.standard_error, seeds_error))
+
+
+def comparison_of(runs: dict[str, MethodRuns]) -> Comparison:
+    """Leads are over the first method. The best score is optimistic, since it is picked."""
+    first = next(iter(runs.values()))
+    metric = first.nested.model.metric_name
+    rows = [each.row(first) for each in runs.values()]
+    table = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+    # The curves share an axis, so a filter's are left out where any are in the model's metric.
+    by_model = {name: each for name, each in runs.items() if each.fits_model}
+    curves = {name: each.curves for name, each in (by_model or runs).items()}
+    return Comparison(
+        metric=metric,
+        table={"method": np.array(list(runs)), **table},
+        seed_scores=np.array([each.seed_scores for each in runs.values()]),
+        curves={name: each for name, each in curves.items() if each is not None},
+        curve_metric=metric if by_model else "objective's score",
+        all_features_score=first.scores[metric][ALL_COLUMNS].mean,
+        no_features_score=first.scores[metric][NO_COLUMNS].mean,
+        seed=first.nested.outer.seed,
+    )

@@ -1,4 +1,8 @@
-"""The evidence for each column: why it is in or out, and what could take its place."""
+"""The evidence on the final selection.
+
+It says why each column is in or out, which columns need a second look, and what to keep under a
+smaller or larger budget. *Likeness* is the association of two columns, on the scale of |r|.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,18 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from featwalk._report.data import no_findings
-from featwalk._stats.association import Likeness
+from featwalk._data.dataset import Dataset
+from featwalk._data.folds import Fold
+from featwalk._stats.association import Likeness, relevances
 from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk.assessment._estimates import Estimate
-from featwalk.assessment._measurements import (
-    FINAL_SUBSET,
-    FoldResults,
-    removal_key,
-    swap_key,
-)
-from featwalk.assessment._nested import NestedCV
-from featwalk.assessment._refits import Refits
+from featwalk.assessment._fold_results import UNCHANGED, Change, FoldResults
+from featwalk.assessment._intervals import Estimate
+from featwalk.assessment._nested_cv import NestedCV
+from featwalk.assessment._result import no_findings
+from featwalk.selectors._leakage import DOMINANT, LEAK, by_relevance, find_leaks
 
 # Each of these costs one more fit in each fold.
 MAX_REMOVALS = 50
@@ -27,7 +28,7 @@ MAX_TWINS = 4  # In one set.
 # Bounds the time on a wide table: kept columns, times the cells that each is compared with.
 MAX_COMPARED_CELLS = 2e9
 
-# Likeness, on the scale of |r|.
+# Thresholds of likeness.
 NEAR_COPY = 0.95  # It can stand in for a kept column, even if the swap was not tried.
 ALIKE = 0.7  # It is redundant, and a swap is worth trying.
 OVERLAPPING = 0.3  # It is redundant if it is also related to the target.
@@ -41,9 +42,39 @@ FALSE_HARM_RATE = 0.01
 # In time order signals do die, and the stretches of rows differ so much that margins are wide.
 FALSE_HARM_RATE_IN_TIME = 0.1
 
+# Effort is counted here in percent of a standard fit. For the forest, one percent is one tree.
+# A fold's refits share a total, which is larger on few rows, where fits are noisy but cheap.
+TOTAL_EFFORT_TIMES_ROWS = 3_000_000
+TOTAL_EFFORT_RANGE = (600, 2500)
+REFIT_EFFORT_RANGE = (12, 100)
+
+ROUND_BUDGETS = (1, 2, 3, 5, 10, 15, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
+# The budgets go up to the greater of these: a size, and a multiple of the number kept.
+MIN_TOP_BUDGET = 10
+TOP_BUDGET_FACTOR = 2
+
+# A column drifts if its distribution function moves by this much, which is about one standard
+# deviation...
+MIN_DISTANCE = 0.4
+# ...and by this many times sqrt(1/n + 1/m), which chance gives once in 10,000 times.
+MIN_CHANCE_DISTANCES = 2.2
+
+
+class EvidenceRequest(NamedTuple):
+    """What the evidence asks of each fold."""
+
+    kept: list[int]  # The final selection.
+    changes: list[Change]
+    budgets: list[int]
+
+    def effort(self, n_rows: int) -> float:
+        """All refits get the same effort, so that their random draws can be paired."""
+        total = np.clip(TOTAL_EFFORT_TIMES_ROWS / n_rows, *TOTAL_EFFORT_RANGE)
+        return int(np.clip(total / len(self.changes), *REFIT_EFFORT_RANGE)) / 100
+
 
 class LookAlike(NamedTuple):
-    """A dropped column that is much like a kept one."""
+    """A dropped column that is strongly associated with a kept one."""
 
     column: int
     likeness: float
@@ -57,13 +88,14 @@ class EvidencePlan:
     closest: Indices  # For each dropped column, the kept one that it is most like.
     likeness: Floats  # To that one.
     look_alikes: dict[int, list[LookAlike]]  # By kept column, the closest first.
-    twin_sets: list[tuple[int, ...]]  # Kept columns that are alike, and may cover for each other.
+    twin_sets: list[tuple[int, ...]]  # Correlated kept columns, which may cover for each other.
     is_related: Mask  # To the target, alone.
     min_overlap: float  # OVERLAPPING, or more where the rows are too few to tell that from chance.
+    budgets: list[int]
 
     @classmethod
     def of(cls, nested: NestedCV, support: Mask) -> "EvidencePlan":
-        kept = nested.by_importance(support)
+        kept = nested.model.by_importance(support)
         measure = Likeness(nested.data)
         is_dropped = nested.usable & ~support
         closest = np.full(len(support), -1)
@@ -91,40 +123,41 @@ class EvidencePlan:
             twin_sets=twin_sets[:MAX_TWIN_SETS],
             is_related=measure.related_to_target(),
             min_overlap=max(OVERLAPPING, CHANCE_ERRORS / math.sqrt(measure.n_rows)),
+            budgets=_budgets(nested, support),
         )
 
-    def refits(self, budgets: list[int]) -> Refits:
+    def request(self) -> EvidenceRequest:
         removals = self.kept[:MAX_REMOVALS].tolist()
         # Every column's closest look-alike comes before any column's second.
         swaps = [
-            (column, self.look_alikes[column][turn].column)
+            Change(removed=(column,), added=(self.look_alikes[column][turn].column,))
             for turn in range(MAX_SWAPS)
             for column in removals
             if turn < len(self.look_alikes[column])
         ]
-        return Refits(
-            kept=sorted(self.kept.tolist()),
-            removals=[*((column,) for column in removals), *self.twin_sets],
-            swaps=swaps[:MAX_SWAPS],
-            budgets=budgets,
-        )
+        removed = [*((column,) for column in removals), *self.twin_sets]
+        changes = [UNCHANGED, *map(Change, removed), *swaps[:MAX_SWAPS]]
+        return EvidenceRequest(sorted(self.kept.tolist()), changes, self.budgets)
 
-    def harmful(self, results: FoldResults, perfect_score: float) -> list[int]:
-        """The kept columns without which the judge clearly does better.
+    def harmful(self, results: FoldResults) -> list[int]:
+        """The kept columns without which the evaluation model clearly does better.
 
         In time order the last fold is also asked alone, since a signal may have died only there.
         """
         tried = self.kept[:MAX_REMOVALS].tolist()
-        false_rate = FALSE_HARM_RATE_IN_TIME if results.outer.look_ahead else FALSE_HARM_RATE
+        is_in_time = results.nested.outer.look_ahead
+        false_rate = FALSE_HARM_RATE_IN_TIME if is_in_time else FALSE_HARM_RATE
         confidence = 1 - false_rate / max(len(tried), 1)
-        min_saving = MIN_HARMFUL_SHARE * abs(perfect_score - results.estimate(FINAL_SUBSET).mean)
+        unchanged = results.refit_values(UNCHANGED)
+        loss = abs(results.nested.model.perfect_evidence_score - results.estimate(unchanged).mean)
 
         def is_harmful(column: int) -> bool:
-            savings = [results.lead(removal_key((column,)), over=FINAL_SUBSET)]
-            if results.outer.look_ahead:
-                savings.append(results.last_lead(removal_key((column,)), over=FINAL_SUBSET))
+            without = results.refit_values(Change(removed=(column,)))
+            savings = [results.paired(without, unchanged)]
+            if is_in_time:
+                savings.append(Estimate.of([without[-1] - unchanged[-1]]))
             return any(
-                saving.mean > max(min_saving, saving.margin(confidence, widening=1))
+                saving.mean > max(MIN_HARMFUL_SHARE * loss, saving.margin(confidence, widening=1))
                 for saving in savings
             )
 
@@ -142,7 +175,7 @@ class EvidencePlan:
         """
         columns = no_findings(len(names))
         for column, look_alikes in self.look_alikes.items():
-            removal = results.lead(FINAL_SUBSET, over=removal_key((column,)))
+            removal = results.loss_from(Change(removed=(column,)))
             columns["removal_loss"][column] = removal.mean
             columns["removal_margin"][column] = removal.margin(widening=1)
             columns["stand_ins"][column] = tuple(
@@ -151,7 +184,7 @@ class EvidencePlan:
                 if other.column not in leaks and _can_stand_in(other, column, removal, results)
             )
         for twins in self.twin_sets:
-            removal = results.lead(FINAL_SUBSET, over=removal_key(twins))
+            removal = results.loss_from(Change(removed=twins))
             for column in twins:
                 columns["twins"][column] = tuple(names[twin] for twin in twins if twin != column)
                 columns["joint_loss"][column] = removal.mean
@@ -174,7 +207,112 @@ def _twins_of(column: int, likeness: Floats) -> tuple[int, ...]:
 
 
 def _can_stand_in(other: LookAlike, kept: int, removal: Estimate, results: FoldResults) -> bool:
-    swap = results.lead(FINAL_SUBSET, over=swap_key(kept, other.column))
+    swap = results.loss_from(Change(removed=(kept,), added=(other.column,)))
     if math.isnan(swap.mean):
         return other.likeness >= NEAR_COPY
     return swap.mean <= max(HARMLESS_SHARE * removal.mean, swap.standard_error)
+
+
+def suspect_columns(
+    nested: NestedCV, support: Mask, plan: EvidencePlan | None
+) -> dict[str, list[int]]:
+    """The columns that may leak the target or that drift, by flag. No fold's result is needed."""
+    # The kept columns are tried from the most important, and the others from the most relevant.
+    kept = nested.model.by_importance(support).tolist()
+    ranked = by_relevance(nested.data)
+    usable = ranked[nested.usable[ranked]].tolist()
+    stand_ins = plan.stand_ins() if plan else []
+    offered = [column for column in usable if column in stand_ins]
+    leaks = find_leaks(nested.data, nested.model.config, [kept, usable, offered])
+    table = nested.data.table
+    folds = nested.outer.folds if nested.outer.look_ahead else []
+    return {
+        LEAK: [column for column, flag in leaks.items() if flag == LEAK],
+        DOMINANT: [column for column, flag in leaks.items() if flag == DOMINANT],
+        "drifting": [
+            column
+            for column in np.flatnonzero(support).tolist()
+            if any(
+                _has_drifted(table.column(column), bool(table.categorical[column]), fold)
+                for fold in folds
+            )
+        ],
+    }
+
+
+def _has_drifted(values: Floats, is_categorical: bool, fold: Fold) -> bool:
+    """By the Kolmogorov-Smirnov distance, or total variation for categories. NaN is a value."""
+    distinct, level = np.unique(values, return_inverse=True)
+    before = np.bincount(level[fold.train], minlength=len(distinct)) / len(fold.train)
+    after = np.bincount(level[fold.test], minlength=len(distinct)) / len(fold.test)
+    chance_distance = math.sqrt(1 / len(fold.train) + 1 / len(fold.test))
+    if is_categorical:
+        by_chance = 0.4 * chance_distance * np.sqrt((before + after) / 2).sum()
+        distance = np.abs(before - after).sum() / 2 - by_chance
+    else:
+        distance = np.abs(np.cumsum(before - after)).max()
+    return bool(distance > max(MIN_DISTANCE, MIN_CHANCE_DISTANCES * chance_distance))
+
+
+def _budgets(nested: NestedCV, support: Mask) -> list[int]:
+    """Round budgets, the number kept and all the columns. None is too small for ``include``."""
+    n_usable = int(nested.usable.sum())
+    n_kept = int(support.sum())
+    top = min(n_usable, max(MIN_TOP_BUDGET, TOP_BUDGET_FACTOR * n_kept))
+    budgets = {budget for budget in ROUND_BUDGETS if budget <= top} | {n_kept, n_usable}
+    return sorted(budget for budget in budgets if budget >= max(1, nested.included.sum()))
+
+
+def by_mutual_information(nested: NestedCV, rows: Dataset) -> Indices:
+    """The usable columns, from the most mutual information with the target down."""
+    relevance = np.where(nested.usable, relevances(rows), -np.inf)
+    return np.argsort(-relevance, kind="stable")[: nested.usable.sum()]
+
+
+def subsets_within(
+    budgets: list[int], nested: NestedCV, support: Mask, ranked: Indices, fold: int | None
+) -> dict[int, Mask]:
+    """Cut a selection down to each budget by the model's importances, or fill it from ``ranked``.
+
+    It is ranked afresh after each cut, since a column matters more once a correlated one is gone.
+    Only the fold's training set is used, or with None all the rows.
+    """
+    order = np.append(np.flatnonzero(support), ranked[~support[ranked]])
+    current = support
+    subsets = {}
+    for budget in sorted(budgets, reverse=True):
+        if budget < current.sum():
+            current = _first_within(budget, nested.model.by_importance(current, fold), nested)
+            subsets[budget] = current
+        elif current is support:
+            subsets[budget] = _first_within(budget, order, nested)
+        else:  # A group of columns made the last cut deeper than it had to be.
+            subsets[budget] = current
+    return subsets
+
+
+def _first_within(budget: int, order: Indices, nested: NestedCV) -> Mask:
+    """The included columns, and then the first that fit. A group of columns stays whole."""
+    widths = np.bincount(nested.leaders)
+    leaders = np.append(nested.leaders[nested.included], nested.leaders[order])
+    taken = []
+    room = budget
+    for leader in dict.fromkeys(leaders.tolist()):
+        if widths[leader] <= room:
+            taken.append(leader)
+            room -= widths[leader]
+        if not room:
+            break
+    return np.isin(nested.leaders, taken)
+
+
+def names_by_budget(nested: NestedCV, support: Mask, budgets: list[int]) -> Any:
+    """An array with a tuple of names for each budget, chosen on all the rows."""
+    subsets = subsets_within(
+        budgets, nested, support, by_mutual_information(nested, nested.data), None
+    )
+    names = nested.data.table.column_names()
+    columns = np.empty(len(budgets), object)
+    for place, budget in enumerate(budgets):
+        columns[place] = tuple(names[subsets[budget]].tolist())
+    return columns

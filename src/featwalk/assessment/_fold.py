@@ -1,87 +1,245 @@
-"""One outer fold: select on its training rows, and score subsets on its test rows."""
+"""One outer fold: select on its training set, then score subsets on its test set."""
 
 import time
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from operator import methodcaller
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
-from featwalk.assessment._caught_warnings import Caught, catching_warnings
-from featwalk.assessment._judging import FoldJudge, RunTasks, Task, judge_selection
-from featwalk.assessment._measurements import (
-    BEST_SO_FAR,
-    SECONDS,
-    SUPPORT,
-    UNFINISHED,
-    Measurements,
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import Doubt, collecting_doubts, issue
+from featwalk.assessment._evaluation_model import familiar_scores
+from featwalk.assessment._evidence import EvidenceRequest, by_mutual_information, subsets_within
+from featwalk.assessment._fold_results import (
+    ALL_COLUMNS,
+    INCLUDED,
+    NO_COLUMNS,
+    RANKING,
+    SELECTION,
+    USERS_METRIC,
+    Change,
+    FoldResult,
+    FoldSelection,
 )
-from featwalk.assessment._nested import NestedCV
-from featwalk.assessment._refits import Refits
-from featwalk.assessment._selection import select
+from featwalk.assessment._nested_cv import NestedCV, select
+from featwalk.assessment._result import Subset
+
+# A call of one of `FoldRun`'s methods. It holds no data, and so is cheap to send to a cluster.
+Task = Callable[["FoldRun"], Any]
+# Returns the tasks' results, in order.
+RunTasks = Callable[[Sequence[Task]], list[Any]]
+
+# Codes of warnings that a fold's share of the rows may draw though the whole table does not.
+ABOUT_THE_ROWS = (
+    *("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups"),
+    *("selection_replaced", "behind_constant"),
+)
+# A selector's fit draws these from a quick look. An assessment finds out for itself.
+ABOUT_THE_RESULT = ("no_signal", "leak", "dominant")
+
+# Scoring changes the filters of ``warnings``, which all threads share.
+_scoring = Lock()
 
 
 class FoldJob(NamedTuple):
     number: int
-    refits: Refits | None  # None without the evidence.
-    known: Measurements | None = None  # Holds the fold's selection, if that is made already.
+    request: EvidenceRequest | None  # None without the evidence.
+    selection: FoldSelection | None = None  # If a checkpoint holds it already.
 
 
-class FoldOutput(NamedTuple):
-    measurements: Measurements
-    caught: Caught  # The warnings that were drawn on the way.
-
-
-def run_fold(nested: NestedCV, job: FoldJob, progress: Progress | None = None) -> FoldOutput:
-    """Do all of it in this process."""
+def run_fold(nested: NestedCV, job: FoldJob, progress: Progress | None = None) -> FoldResult:
+    """Do all of a fold's work in this process."""
     with catching_warnings(in_a_fold=True) as caught, Workers(nested.n_threads) as workers:
-        judge = FoldJudge(nested, job.number)
-        local = "threads" if nested.judge.scorer.releases_gil else None
+        fold = FoldRun(nested, job.number)
+        local = "threads" if nested.model.releases_gil else None
 
         def run(tasks: Sequence[Task]) -> list[Any]:
-            results = dict(workers.map(lambda _, task: task(judge), None, tasks, local))
+            results = dict(workers.map(lambda _, task: task(fold), None, tasks, local))
             return [results[place] for place in range(len(tasks))]
 
-        selected = job.known
-        if selected is None or nested.construction is not None:
-            selected = select_in_fold(judge.nested, job.number, progress)
-        measurements = measure_selection(judge, selected, job.refits, run)
-    return FoldOutput(measurements, caught)
+        # A stored selection is among the whole table's columns, and not the fold's own.
+        stored = job.selection if nested.folds_share_columns else None
+        result = fold.evaluate(stored or fold.select(progress), job.request, run)
+    return replace(result, warnings=caught)
 
 
-def select_in_fold(nested: NestedCV, number: int, progress: Progress | None = None) -> Measurements:
-    """Select on the fold's training rows."""
-    train = nested.data.take(nested.outer.folds[number].train)
-    started = time.perf_counter()
-    selection = select(
-        nested.selector,
-        train,
-        left_out=nested.left_out,
-        progress=progress,
-        with_last_check=not nested.is_comparison,
-    )
-    measurements = {
-        SUPPORT: np.flatnonzero(selection.support).astype(float),
-        SECONDS: np.array([time.perf_counter() - started]),
-    }
-    if nested.is_comparison and selection.search:
-        measurements[BEST_SO_FAR] = selection.search.history.best_so_far()
-    if selection.ran_out_of_time:
-        measurements[UNFINISHED] = np.ones(1)
-    return measurements
+class _SubsetResult(NamedTuple):
+    scores: dict[str, Floats]  # By metric.
+    variant: int
+    rows: Indices
+    predictions: Floats  # (row, output)
 
 
-def measure_selection(
-    judge: FoldJudge, selected: Measurements, refits: Refits | None, run: RunTasks
-) -> Measurements:
-    """All the fold's measurements, given those of `select_in_fold`."""
-    table = judge.nested.data.table
-    support = np.isin(np.arange(table.n_columns), selected[SUPPORT])
-    kept = (SUPPORT, SECONDS, BEST_SO_FAR, UNFINISHED)  # An earlier run's entry holds more.
-    measurements = {key: selected[key] for key in kept if key in selected}
-    if judge.whole.construction is not None:
-        # Constructed columns are matched with the whole table's by name.
-        is_chosen = np.isin(judge.whole.data.table.column_names(), table.column_names()[support])
-        measurements[SUPPORT] = np.flatnonzero(is_chosen).astype(float)
-    return measurements | judge_selection(judge, support, refits, run)
+class FoldRun:
+    """The work of one fold. Its fits are independent tasks; the caller decides where they run."""
+
+    def __init__(self, nested: NestedCV, number: int) -> None:
+        self._number = number
+        self._split = nested.outer.folds[number]
+        self._part = nested.outer.parts(nested.data, number)
+        self._nested = nested.for_fold(number)
+        # If the columns are constructed, the final selection is among those made from all rows.
+        self._final_model = nested.model
+
+    def select(self, progress: Progress | None = None) -> FoldSelection:
+        nested = self._nested
+        train = nested.data.take(self._split.train)
+        started = time.perf_counter()
+        selection = select(
+            nested.selector,
+            train,
+            left_out=nested.left_out,
+            progress=progress,
+            with_last_check=not nested.is_comparison,
+        )
+        seconds = time.perf_counter() - started
+        search = selection.search if nested.is_comparison else None
+        best_so_far = search.history.best_so_far() if search else None
+        return FoldSelection(selection.support, seconds, selection.ran_out_of_time, best_so_far)
+
+    def evaluate(
+        self, selection: FoldSelection, request: EvidenceRequest | None, run: RunTasks
+    ) -> FoldResult:
+        """Score the fold's selection, the baselines and the refits, in two batches of tasks."""
+        support = selection.support
+        subsets: dict[Subset, Mask] = {
+            SELECTION: support,
+            ALL_COLUMNS: self._nested.usable,
+            NO_COLUMNS: np.zeros(len(support), bool),
+        }
+        if self._nested.included.any():
+            subsets[INCLUDED] = self._nested.included
+        by_mask: dict[bytes, _SubsetResult | None] = {}  # So that equal subsets are fitted once.
+
+        def score_subsets_beside(other_tasks: list[Task]) -> list[Any]:
+            new = {each.tobytes(): each for each in subsets.values()}
+            tasks = {
+                key: methodcaller("score_subset", each, not np.array_equal(each, support))
+                for key, each in new.items()
+                if key not in by_mask
+            }
+            results = run([*tasks.values(), *other_tasks])
+            by_mask.update(zip(tasks, results, strict=False))
+            return results[len(tasks) :]
+
+        ranking = methodcaller("ranked_subsets", support, request.budgets if request else [])
+        subsets |= score_subsets_beside([ranking])[0]
+        own = by_mask[support.tobytes()]
+        assert own is not None  # A failure on the selection is raised.
+        refits = score_subsets_beside(self._refit_tasks(request, own.variant) if request else [])
+        scored = {name: got for name, each in subsets.items() if (got := by_mask[each.tobytes()])}
+        return FoldResult(
+            selection=replace(selection, support=self._among_final_columns(support)),
+            rows=own.rows,
+            predictions={
+                name: scored[name].predictions
+                for name in (SELECTION, ALL_COLUMNS)
+                if name in scored
+            },
+            scores={name: each.scores for name, each in scored.items()},
+            refit_scores={change: values for each in refits for change, values in each.items()},
+        )
+
+    def score_subset(self, subset: Mask, may_fail: bool) -> _SubsetResult | None:
+        """Fit and score. A model may well refuse the columns that the selection dropped."""
+        model = self._nested.model
+        try:
+            holdout = model.predict(subset, self._split)
+        except Exception:
+            if not may_fail:
+                raise
+            return None
+        with _scoring:
+            scores = familiar_scores(model.data, holdout, self._part)
+            try:
+                scores[USERS_METRIC] = model.scores(holdout, self._part)
+            except Exception:  # A scorer that looks inside the model cannot score the null model.
+                if not may_fail:
+                    raise
+        return _SubsetResult(scores, holdout.variant, holdout.predictions.rows, holdout.values)
+
+    def ranked_subsets(self, support: Mask, budgets: list[int]) -> dict[Subset, Mask]:
+        """The mutual-information baseline, and the selection cut or filled to each budget."""
+        nested = self._nested
+        ranked = by_mutual_information(nested, nested.data.take(self._split.train))
+        subsets: dict[Subset, Mask] = {
+            RANKING: np.isin(np.arange(len(support)), ranked[: support.sum()])
+        }
+        subsets.update(subsets_within(budgets, nested, support, ranked, self._number).items())
+        return subsets
+
+    def score_refits(
+        self, kept: list[int], changes: list[Change], variant: int, effort: float
+    ) -> dict[Change, Floats]:
+        """Score the final selection, ``kept``, with each of the changes."""
+        model = self._final_model
+        scores = {}
+        for change in changes:
+            subset = np.zeros(model.data.table.n_columns, bool)
+            subset[[*kept, *change.added]] = True
+            subset[list(change.removed)] = False
+            scores[change] = model.evidence_scores(
+                subset,
+                self._split,
+                self._part,
+                variant=variant,
+                effort=effort,
+                paired_size=len(kept),
+            )
+        return scores
+
+    def _refit_tasks(self, request: EvidenceRequest, variant: int) -> list[Task]:
+        """Refits of low effort are put together, so that a task is about one standard fit."""
+        kept, changes, _ = request
+        effort = request.effort(len(self._split.train))
+        per_task = round(1 / effort) if self._final_model.is_noisy else 1
+        return [
+            methodcaller("score_refits", kept, changes[start : start + per_task], variant, effort)
+            for start in range(0, len(changes), per_task)
+        ]
+
+    def _among_final_columns(self, support: Mask) -> Mask:
+        """Constructed columns are matched with the whole table's by name."""
+        if self._nested.model is self._final_model:
+            return support
+        names = self._nested.data.table.column_names()[support]
+        return np.isin(self._final_model.data.table.column_names(), names)
+
+
+@contextmanager
+def catching_warnings(in_a_fold: bool = False) -> Iterator[list[Warning]]:
+    """Hold back the block's warnings, so that the user sees each once and not once for each fold.
+
+    The list that it gives is filled when the block ends.
+    """
+    held: list[Warning] = []
+    with warnings.catch_warnings(record=True) as caught, collecting_doubts() as doubts:
+        warnings.simplefilter("always")
+        yield held
+    drawn = [*doubts, *(each.message for each in caught if isinstance(each.message, Warning))]
+    held += without_codes(drawn, ABOUT_THE_RESULT + (ABOUT_THE_ROWS if in_a_fold else ()))
+
+
+def without_codes(drawn: Sequence[Warning], codes: tuple[str, ...]) -> list[Warning]:
+    return [each for each in drawn if getattr(each, "code", None) not in codes]
+
+
+def distinct(caught: list[Warning]) -> list[Warning]:
+    """The first of each text. Of doubts, whose figures differ by fold, the first of each code."""
+    first: dict[str, Warning] = {}
+    for warning in caught:
+        is_by_code = isinstance(warning, Doubt) and warning.code != "reading"
+        first.setdefault(getattr(warning, "code", "") if is_by_code else str(warning), warning)
+    return list(first.values())
+
+
+def warn_once(caught: list[Warning]) -> None:
+    for warning in distinct(caught):
+        issue(warning, stacklevel=4)

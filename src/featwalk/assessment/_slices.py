@@ -1,4 +1,4 @@
-"""Selection along a log: cut ordered rows into slices, and select on each (Pilarski 2010)."""
+"""`select_by_slice`: cut ordered rows into slices, and select on each (Pilarski 2010)."""
 
 import warnings
 from collections.abc import Callable
@@ -11,15 +11,15 @@ from sklearn.utils import _safe_indexing
 
 from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.folds import Fold
-from featwalk._data.table import read_table
+from featwalk._data.table import is_missing, number_categories, read_table
+from featwalk._data.vectors import read_vector
 from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk._utils.checks import InputError, counted, listing
+from featwalk._utils.checks import InputError, check_count, counted, listing
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.seeding import resolve_seed, seeded
-from featwalk.assessment._caught_warnings import Caught, catching_warnings, warn_once
-from featwalk.assessment._cutting import slice_starts
-from featwalk.assessment._selection import judge_for, settings_of
+from featwalk.assessment._fold import catching_warnings, warn_once
+from featwalk.assessment._nested_cv import evaluation_objective, settings_of
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.extend._trial import Trial
 from featwalk.objectives._resolve import resolve_objective
@@ -28,6 +28,10 @@ from featwalk.selectors._foreign import check_selector, support_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+DEFAULT_SLICES = 10
+MAX_SLICES = 10_000  # More would mean that the rows were cut by a column that changes all the time.
+MIN_ROWS = 2  # In the average slice. In one row the target cannot vary.
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,15 +97,9 @@ class Slices:
         figure : matplotlib.figure.Figure
             A new figure, which ``savefig`` writes to a file.
         """
-        from featwalk._report.slices import SliceScores, draw_slices  # matplotlib loads slowly.
+        from featwalk._report.slices import draw_slices  # matplotlib loads slowly.
 
-        scores = SliceScores(
-            kept=self.scores,
-            all_columns=self.all_features_scores,
-            no_columns=self.no_features_scores,
-        )
-        names = self.feature_names.tolist()
-        return draw_slices(names, self.selected, self.skipped, scores, self.metric)
+        return draw_slices(self)
 
     def __repr__(self) -> str:
         n_slices, n_features = self.selected.shape
@@ -140,7 +138,7 @@ def select_by_slice(
         Start a new slice wherever this value changes. A string names a column of ``X``, which
         is then not offered to the selector.
     estimator : estimator or None, default=None
-        The judge: the model that learns from a slice, and is scored on the next. None is the
+        The evaluation model, which is trained on a slice and tested on the next. None is the
         selector's own model if it has one, else the built-in forest.
     scoring : str, scorer or None, default=None
         The metric. None is the selector's own if it has one, else accuracy for classes and R2 for
@@ -149,12 +147,16 @@ def select_by_slice(
         "auto" is the task of a selector that sets one. Otherwise it is inferred as in
         `SubsetSelector`, once, on all the rows.
     random_state : int, RandomState, Generator or None, default=None
-        The seed of the judge, and of a selector that has none. None draws one.
+        The seed of the evaluation model, and of a selector that has none. None draws one.
 
     Returns
     -------
     slices : Slices
         Each slice's selection and scores, and a plot of them.
+
+    See Also
+    --------
+    assess : Cross-validate one selection on all the rows, also in time order.
 
     Examples
     --------
@@ -187,8 +189,39 @@ def select_by_slice(
         fitted = seeded(template, seed).fit(_safe_indexing(table.source, rows), data.y[rows])
         return support_of(fitted, table)
 
-    judge = judge_for(selector, estimator)
-    return run_slices(select_in, data, starts, judge=judge, scoring=scoring, seed=seed)
+    model = evaluation_objective(selector, estimator)
+    return run_slices(select_in, data, starts, model=model, scoring=scoring, seed=seed)
+
+
+def slice_starts(n_rows: int, *, n_slices: Any, slice_size: Any, by: Any) -> Indices:
+    """The first row of each slice, from at most one of the three ways to cut."""
+    if sum(way is not None for way in (n_slices, slice_size, by)) > 1:
+        raise InputError("Cut the rows one way: by a number of slices, a size or a column.")
+    most_slices = n_rows // MIN_ROWS
+    if by is not None:
+        starts = _changes(by, n_rows)
+    elif slice_size is not None:
+        check_count("The slice size", slice_size, MIN_ROWS, n_rows)
+        # Rounded, so that a rest of under half a slice joins the last one.
+        starts = slice_size * np.arange((n_rows + slice_size // 2) // slice_size)
+    else:
+        if n_slices is None:
+            n_slices = min(DEFAULT_SLICES, most_slices)
+        check_count("The number of slices", n_slices, 1, most_slices)
+        starts = np.arange(n_slices) * n_rows // n_slices
+    if len(starts) > min(MAX_SLICES, most_slices):
+        raise InputError(
+            f"That cuts {n_rows:,} rows into {len(starts):,} slices. The limit is {MAX_SLICES:,}, "
+            f"with {MIN_ROWS} rows each on average. A slice ends wherever a column's value changes."
+        )
+    return starts
+
+
+def _changes(by: Any, n_rows: int) -> Indices:
+    """The first row, and each whose value differs from the one before. NaN counts as one value."""
+    values, _ = read_vector(by, "by", n_rows)
+    codes = np.nan_to_num(number_categories(values, is_missing(values)), nan=-1)
+    return np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
 
 
 def run_slices(
@@ -196,14 +229,14 @@ def run_slices(
     data: Dataset,
     starts: Indices,
     *,
-    judge: Any,
+    model: Any,
     scoring: Any,
     seed: int,
 ) -> Slices:
     """Select in each slice with ``select_in``, which takes its rows, and score on the next."""
     stops = np.append(starts[1:], data.n_rows)
     scoring = scoring or data.target.plain_metric
-    job = _SliceJob(select_in, data, starts, stops, judge, scoring, seed)
+    job = _SliceJob(select_in, data, starts, stops, model, scoring, seed)
     with Workers(None) as workers:  # One after another, or on a cluster if there is one.
         finished = dict(workers.map(_SliceJob.run, job, range(len(starts))))
     results = [finished[number][0] for number in range(len(starts))]
@@ -248,11 +281,11 @@ class _SliceJob:
     data: Dataset
     starts: Indices
     stops: Indices
-    judge: Any
+    model: Any
     scoring: Any
     seed: int
 
-    def run(self, number: int) -> tuple[_SliceResult, Caught]:
+    def run(self, number: int) -> tuple[_SliceResult, list[Warning]]:
         with catching_warnings(in_a_fold=True) as caught:
             result = self._select_and_score(number)
         return result, caught
@@ -275,7 +308,7 @@ class _SliceJob:
         n_earlier = self.stops[number] - self.starts[number]
         fold = Fold(np.arange(n_earlier), np.arange(n_earlier, both.n_rows))
         config = ScoringConfig(self.scoring, [fold], folds_requested=True, seed=self.seed)
-        scorer = resolve_objective(self.judge).prepare(both, config)
+        scorer = resolve_objective(self.model).prepare(both, config)
         outcome = scorer.score(Trial(support), Deadline())
         if outcome.failure:  # On a baseline, a failure only leaves NaN.
             raise outcome.failure

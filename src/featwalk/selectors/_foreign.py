@@ -35,8 +35,8 @@ def check_selector(selector: Any) -> None:
     for part in (selector, *parameters.values()):
         if isinstance(part, FrozenEstimator) or getattr(part, "prefit", False):
             raise InputError(
-                "The selector is frozen or prefit, so it has seen the rows that would judge it. "
-                "Pass one that can be fitted again in each fold."
+                "The selector is frozen or prefit, so it has already seen the test rows, which is "
+                "leakage. Pass one that can be fitted again in each fold."
             )
 
 

@@ -42,6 +42,10 @@ class Selection:
     def ran_out_of_time(self) -> bool:
         return self.search is not None and self.search.stop_reason == "max_time"
 
+    @property
+    def is_unfinished(self) -> bool:
+        return self.search is not None and self.search.stop_reason in ("max_time", "interrupted")
+
     def raise_if_interrupted(self) -> None:
         """Pass on a Ctrl-C, which a search holds back so that its best subset can be saved."""
         if self.search is not None and self.search.stop_reason == "interrupted":

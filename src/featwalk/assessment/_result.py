@@ -1,32 +1,80 @@
-"""What ``assess`` returns: an assessment's data, with methods that draw and write it.
+"""`Assessment`, which `assess` returns.
 
-The charts and the page are imported only when they are wanted, because matplotlib loads slowly.
+Pickles hold its fields by name, so a change to them needs a step in `featwalk._migrations`. Its
+page and charts are imported only when they are wanted, because matplotlib loads slowly.
 """
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from featwalk._report import data
-from featwalk._report.data import AssessmentData
+import numpy as np
+
+from featwalk._migrations import upgrade_assessment
+from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.files import plain, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Pickles of the first release look for these three classes here, under these names.
-Details = data.Details
-Figure = data.ScoreInterval
-SizeCurve = data.SizeCurve
+# The selection or a baseline, by name; or the selection cut or filled to a number of columns.
+Subset = str | int
+
+
+class ScoreInterval(NamedTuple):
+    """A held-out score, with its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+ScoreTable = dict[str, dict[Subset, ScoreInterval]]  # By metric, the user's first.
+
+
+def no_findings(n_columns: int) -> dict[str, Any]:
+    """The evidence's part of ``Assessment.columns``, where nothing was measured."""
+    no_names = np.empty(n_columns, object)
+    no_names.fill(())
+    return {
+        "status": np.full(n_columns, "dropped"),
+        "removal_loss": np.full(n_columns, np.nan),
+        "removal_margin": np.full(n_columns, np.nan),
+        "stand_ins": no_names,
+        "redundant_with": np.full(n_columns, ""),
+        "likeness": np.full(n_columns, np.nan),
+        "twins": no_names.copy(),
+        "joint_loss": np.full(n_columns, np.nan),
+        "joint_margin": np.full(n_columns, np.nan),
+    }
+
+
+def no_sizes() -> dict[str, Any]:
+    """``Assessment.sizes``, where no budget was tried."""
+    scores = {key: np.empty(0) for key in ("score", "low", "high")}
+    return {"size": np.empty(0, int), "columns": np.empty(0, object), **scores}
+
+
+def no_targets() -> dict[str, Any]:
+    """``Assessment.targets``, where there is just one."""
+    scores = ("score", "low", "high", "all_features_score", "no_features_score")
+    return {
+        "name": np.empty(0, str),
+        "metric": np.empty(0, str),
+        **{key: np.empty(0) for key in scores},
+        "is_worse": np.empty(0, bool),
+    }
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Assessment(AssessmentData):
-    """How a selection does on rows that it never saw, as `assess` returns it.
+class Assessment:
+    """The result of `assess`: how well a selection does under nested cross-validation.
 
-    Scores are higher for better. In a notebook it shows itself as the report.
+    Higher scores are better, so a loss is negated, as in scikit-learn. In a notebook, an
+    assessment displays as its report.
 
     Attributes
     ----------
@@ -43,20 +91,25 @@ class Assessment(AssessmentData):
     metric : str
         The name of the metric that the scores are in.
     score : float
-        The selection's score on unseen rows: the mean of ``fold_scores``.
+        The selection's held-out score: the mean of ``fold_scores``.
     interval : tuple of (float, float)
-        A 95% interval for the score on fresh rows.
+        A 95% confidence interval for the score on new data.
     all_features_score : float
-        The score of all the columns on the same folds. NaN if the judge fails on them.
+        The score of all the columns, on the same folds.
+        NaN if the evaluation model fails on them.
     ranking_score : float
-        The score of as many columns as the selection kept, ranked by mutual information. NaN if
-        the judge fails on them.
+        The score of the mutual-information baseline, which keeps as many columns as the selection.
+        NaN if the evaluation model fails on them.
     no_features_score : float
-        The score of the null model, which knows no columns. NaN if the metric cannot score it.
+        The score of the null model, which uses no columns. NaN if the metric cannot score it.
     included_score : float
         The score of the selector's ``include`` columns alone. NaN if it has none.
+    scores : dict
+        All of these, also in familiar metrics such as accuracy: ``scores[metric][subset]`` is
+        ``(mean, low, high)``. The subsets are "selection", "all", "ranking", "none" and, if there
+        are such columns, "included".
     predictions : ndarray of shape (n_rows,) or (n_rows, n_outputs)
-        Each row's prediction from the fold that tested it: a number, a risk, or a probability for
+        Each row's out-of-fold prediction: a number, a risk, or a probability for
         each class in sorted order. Several targets stand side by side, and a label of two classes
         has only the second's probability. NaN for a row that was not tested.
     targets : dict of arrays
@@ -64,10 +117,10 @@ class Assessment(AssessmentData):
         ``metric`` from ``low`` to ``high``, its ``all_features_score`` and ``no_features_score``,
         and whether the selection ``is_worse`` for it than all the columns.
     sizes : dict of arrays
-        A row for each of a ladder of budgets: ``size``, the names of the ``columns`` to keep, and
-        the ``score`` on unseen rows, from ``low`` to ``high``. Empty without the evidence.
+        A row for each of several budgets: ``size``, the names of the ``columns`` to keep, and
+        their held-out ``score``, from ``low`` to ``high``. Empty without the evidence.
     fold_scores : ndarray of shape (n_folds,)
-        The score of each fold's own selection on that fold's test rows.
+        The score of each fold's own selection on that fold's test set.
     stability : float
         Nogueira's index: 1 if every fold chose the same columns, about 0 if they chose at random.
     columns : dict of arrays
@@ -78,18 +131,28 @@ class Assessment(AssessmentData):
           "identifier". Without the evidence, "dropped" stands for the second to the fourth.
         - ``flag``: "leak", "dominant", "identifier", "drifting", "harmful" or "".
         - ``frequency``: the share of the folds that chose it.
-        - ``removal_loss``, ``removal_margin``: how much worse the judge does with the kept
-          columns less this one, and half the width of that estimate's 95% interval. It is
+        - ``removal_loss``, ``removal_margin``: how much worse the evaluation model does without
+          this kept column, and half the width of that estimate's 95% confidence interval. It is
           optimistic, since the same rows chose the column. NaN where not measured.
-        - ``twins``, ``joint_loss``, ``joint_margin``: the kept columns that are much like this
-          one, and the same for removing it together with them.
+        - ``twins``, ``joint_loss``, ``joint_margin``: the kept columns that are highly correlated
+          with this one, and the same figures for removing them all together.
         - ``stand_ins``: the dropped columns that can take a kept column's place.
-        - ``redundant_with``, ``likeness``: the kept column that a redundant one is most like, and
-          how much, from 0 to 1.
+        - ``redundant_with``, ``likeness``: the kept column that a redundant one is most
+          associated with, and how strongly, from 0 to 1.
+    evidence_metric : str
+        The name of the metric that ``removal_loss`` and ``joint_loss`` are in.
     seed : int
         Pass it to `assess` as ``random_state`` to repeat the run.
     target : str
         The name of ``y``, or "" if it has none. Several names are joined by commas.
+
+    See Also
+    --------
+    assess : Makes an assessment.
+
+    References
+    ----------
+    Nogueira, Sechidis and Brown (2018). On the stability of feature selection algorithms. JMLR 18.
 
     Examples
     --------
@@ -100,6 +163,38 @@ class Assessment(AssessmentData):
     >>> assessment.selected, assessment.stability
     (['x2', 'x3'], 1.0)
     """
+
+    verdict: str
+    summary: str
+    selected: list[str]
+    support: Mask
+    metric: str
+    score: float
+    interval: tuple[float, float]
+    all_features_score: float
+    ranking_score: float
+    no_features_score: float
+    fold_scores: Floats
+    stability: float
+    columns: dict[str, Any]
+    seed: int
+    target: str
+    _details: dict[str, str]  # Of the run, in words: the table, the selector, the folds and so on.
+    warnings: list[dict[str, str]] = field(default_factory=list)
+    sizes: dict[str, Any] = field(default_factory=no_sizes)
+    included_score: float = np.nan
+    predictions: Floats | None = None
+    targets: dict[str, Any] = field(default_factory=no_targets)
+    scores: ScoreTable = field(default_factory=dict)
+    evidence_metric: str = ""
+    # The rest serves only the report.
+    _chosen: Mask = field(default_factory=lambda: np.empty((0, 0), bool))  # (fold, column)
+    _size_scores: ScoreTable = field(default_factory=dict)  # Of each budget, and of "selection".
+    _evidence_score: float = np.nan  # Of the final selection, in the evidence's metric.
+    _search_scores: Floats | None = None  # Of each evaluation, or NaN if it was abandoned.
+    _search_metric: str = ""
+
+    __setstate__ = upgrade_assessment
 
     def to_dict(self) -> dict[str, Any]:
         """Give every attribute as plain data, which ``json.dumps`` takes.
@@ -112,13 +207,23 @@ class Assessment(AssessmentData):
         names = [each.name for each in fields(self) if not each.name.startswith("_")]
         return {name: plain(getattr(self, name)) for name in names}
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+    def to_html(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        command: str | None = None,
+        notes: Sequence[str] = (),
+    ) -> str:
         """Make the report: one page that needs no network.
 
         Parameters
         ----------
         path : str, path or None, default=None
             A file to write the page to as well.
+        command : str or None, default=None
+            The command line that repeats the run, to show beside its settings.
+        notes : list of str, default=()
+            Remarks for the foot of the page, such as where the table came from.
 
         Returns
         -------
@@ -127,13 +232,13 @@ class Assessment(AssessmentData):
         """
         from featwalk._report.page import render
 
-        page = render(self)
+        page = render(self, command, notes)
         if path is not None:
             write_atomically(Path(path), page.encode())
         return page
 
     def plot_scores(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the selection's score beside those of its baselines, with 95% intervals.
+        """Draw the selection's score beside those of its baselines, with confidence intervals.
 
         Parameters
         ----------
@@ -148,7 +253,7 @@ class Assessment(AssessmentData):
         return self._plot("scores", ax)
 
     def plot_sizes(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the score on unseen rows against the number of columns, with the chosen point.
+        """Draw the held-out score against the number of columns, and mark the selection.
 
         Parameters
         ----------

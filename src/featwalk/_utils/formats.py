@@ -1,33 +1,19 @@
-"""How the page and the terminal write metrics, numbers and stability."""
+"""How messages, the page and the terminal write metrics and numbers."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import counted
-
 # The losses that featwalk scores by unless told otherwise, or did in a stored result.
 LOSS_NAMES = {
     "neg_calibrated_log_loss": "calibrated log loss",
-    "neg_brier_score": "Brier loss",
+    "neg_brier_score": "Brier score",
     "neg_mean_squared_error": "MSE",
     "neg_scaled_squared_error": "scaled MSE",
     "neg_martingale_squared_error": "martingale MSE",
 }
 WARNING_PREFIX = " Warning: "  # Before each warning in a summary.
-# The selection and its baselines.
-SUBSET_NAMES = {
-    "selection": "the selection",
-    "all": "all columns",
-    "ranking": "a cheap ranking",
-    "none": "no columns",
-    "included": "the included alone",
-}
-# The bands of Nogueira et al. 2018 for their index.
-HIGH_STABILITY = 0.75
-FAIR_STABILITY = 0.4
 
 
 def number_text(value: float) -> str:
@@ -91,23 +77,3 @@ def shown_as(metric: str) -> Shown:
         plain_name = metric.removeprefix("neg_").replace("_", " ")
         return Shown(LOSS_NAMES.get(metric, plain_name), sign=-1)
     return Shown("concordance" if metric == "concordance_index" else metric)
-
-
-def size_range_text(chosen: Mask) -> str:
-    """Such as "8 to 25 columns". ``chosen`` is (fold, column)."""
-    sizes = chosen.sum(axis=1)
-    most = counted(sizes.max(), "column")
-    return f"{sizes.min():,} to {most}" if sizes.min() < sizes.max() else most
-
-
-def stability_text(stability: float, chosen: Mask) -> str:
-    """A sentence on how far the folds agree. ``chosen`` is (fold, column)."""
-    if math.isnan(stability):
-        return "One fold cannot show how stable the choice is."
-    if stability > HIGH_STABILITY:
-        meaning = "much the same ones"
-    elif stability >= FAIR_STABILITY:
-        meaning = "partly different ones"
-    else:
-        meaning = "often different ones, so read little into the exact list"
-    return f"Stability {stability:.2f}: the folds kept {size_range_text(chosen)}, {meaning}."

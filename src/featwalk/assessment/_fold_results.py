@@ -1,0 +1,184 @@
+"""What each outer fold measures, and the estimates that the folds give together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from featwalk._data.targets.base import CONCORDANCE
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import InputError
+from featwalk.assessment._intervals import (
+    RANK_CORRELATION,
+    RANK_WIDENING,
+    Estimate,
+    Tail,
+    few_rows_decide,
+)
+from featwalk.assessment._nested_cv import NestedCV
+from featwalk.assessment._result import ScoreInterval, ScoreTable, Subset
+
+# The subsets that every fold scores: its selection, and the baselines.
+SELECTION = "selection"
+ALL_COLUMNS = "all"
+RANKING = "ranking"  # As many columns as the selection has, by mutual information.
+NO_COLUMNS = "none"
+INCLUDED = "included"  # Only if the selector has columns that it must keep.
+
+USERS_METRIC = "score"  # The key of `scoring` among the metrics, and the name of a user's scorer.
+WORST_SCORES = {"AUC": 0.0, "accuracy": 0.0, CONCORDANCE: 0.0, RANK_CORRELATION: -1.0}
+PERFECT_SCORE_DECIMALS = 6  # The perfect score is measured, and so carries rounding errors.
+NOT_MEASURED = np.empty(0)
+
+
+class Change(NamedTuple):
+    """A change to the final selection, whose effect each fold measures by a refit."""
+
+    removed: tuple[int, ...] = ()
+    added: tuple[int, ...] = ()
+
+
+UNCHANGED = Change()
+
+
+@dataclass(frozen=True)
+class FoldSelection:
+    """What the selector chose on one fold's training set."""
+
+    support: Mask
+    seconds: float
+    ran_out_of_time: bool = False
+    best_so_far: Floats | None = None  # After each evaluation of a search, in a comparison.
+
+
+@dataclass(frozen=True)
+class FoldResult:
+    """One fold's selection, and the scores on its test set as `jackknife` values.
+
+    A subset that the evaluation model fails on has no scores.
+    """
+
+    selection: FoldSelection
+    rows: Indices  # Those that were predicted. On a tall table they are a sample of the test set.
+    predictions: dict[str, Floats]  # Of the selection and of all columns, as (row, output).
+    scores: dict[Subset, dict[str, Floats]]  # Then by metric.
+    refit_scores: dict[Change, Floats]  # In the evidence's metric.
+    warnings: list[Warning] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class FoldResults:
+    """The results of all the folds. An estimate uses the folds that measured it."""
+
+    nested: NestedCV
+    folds: list[FoldResult]
+
+    def jackknife_values(self, subset: Subset, metric: str = USERS_METRIC) -> list[Floats]:
+        return [fold.scores.get(subset, {}).get(metric, NOT_MEASURED) for fold in self.folds]
+
+    def estimate(self, by_fold: Sequence[Floats]) -> Estimate:
+        outer = self.nested.outer
+        return Estimate.of(by_fold, outer.tests_per_row, may_drift=outer.is_ordered)
+
+    def paired(self, first: Sequence[Floats], second: Sequence[Floats]) -> Estimate:
+        """The first score less the second. Pairing their parts makes the error far smaller."""
+        pairs = zip(first, second, strict=True)
+        return self.estimate([one - other for one, other in pairs if len(one) and len(other)])
+
+    def score(self, subset: Subset, metric: str = USERS_METRIC) -> Estimate:
+        return self.estimate(self.jackknife_values(subset, metric))
+
+    def lead(self, subset: Subset, over: Subset, metric: str = USERS_METRIC) -> Estimate:
+        return self.paired(
+            self.jackknife_values(subset, metric), self.jackknife_values(over, metric)
+        )
+
+    def refit_values(self, change: Change) -> list[Floats]:
+        return [fold.refit_scores.get(change, NOT_MEASURED) for fold in self.folds]
+
+    def loss_from(self, change: Change) -> Estimate:
+        """How much worse the final selection scores with this change."""
+        return self.paired(self.refit_values(UNCHANGED), self.refit_values(change))
+
+    def predictions(self, subset: str) -> dict[int, tuple[Indices, Floats]]:
+        """By the number of each fold that has them: the rows, and their predictions."""
+        return {
+            number: (fold.rows, fold.predictions[subset])
+            for number, fold in enumerate(self.folds)
+            if len(fold.predictions.get(subset, ()))
+        }
+
+    @cached_property
+    def chosen(self) -> Mask:
+        """Each fold's selection, as (fold, column)."""
+        return np.array([fold.selection.support for fold in self.folds])
+
+    @cached_property
+    def tail(self) -> Tail:
+        predictions = list(self.predictions(SELECTION).values())
+        return Tail.of(self.nested.data, predictions if self._has_rank_correlation else [])
+
+    def interval(self, subset: Subset, metric: str = USERS_METRIC) -> ScoreInterval:
+        """A score with its 95% confidence interval, whose ends are NaN if the tail allows none."""
+        model = self.nested.model
+        name, best = metric, 1.0
+        if metric == USERS_METRIC:
+            name, best = model.metric_name, round(model.scale.perfect, PERFECT_SCORE_DECIMALS)
+        if name == USERS_METRIC:  # The best score of a user's own scorer is unknown.
+            best = math.inf
+        estimate = self.score(subset, metric)
+        if self.tail.rules_out_interval(name):
+            return ScoreInterval(estimate.mean, np.nan, np.nan)
+        if name == RANK_CORRELATION:
+            estimate = estimate._replace(standard_error=RANK_WIDENING * estimate.standard_error)
+        worst = WORST_SCORES.get(name, -math.inf)
+        ends = estimate.interval(
+            worst, best, self.nested.outer.training_share, self.tail.widening(name)
+        )
+        return ScoreInterval(estimate.mean, *ends)
+
+    def score_table(self, subsets: Sequence[Subset] | None = None) -> ScoreTable:
+        """The scores by the user's metric and the familiar ones; by default, of the baselines."""
+        nested = self.nested
+        users_metric = nested.model.metric_name
+        if math.isnan(self.score(SELECTION).mean):
+            raise InputError(
+                f"{users_metric} is undefined on every test set, as AUC is on one without "
+                "positives. Use fewer folds or another scoring."
+            )
+        if subsets is None:
+            included = [INCLUDED] if nested.included.any() else []
+            subsets = [SELECTION, ALL_COLUMNS, RANKING, NO_COLUMNS, *included]
+        familiar = nested.data.target.familiar_metrics
+        if self._has_rank_correlation and few_rows_decide(nested.data):
+            familiar = [*familiar, RANK_CORRELATION]
+        metrics = {users_metric: USERS_METRIC} | {
+            name: name
+            for name in familiar
+            if users_metric not in (name, name.lower(), f"roc_{name.lower()}")
+        }
+        return {
+            name: {subset: self.interval(subset, metric) for subset in subsets}
+            for name, metric in metrics.items()
+        }
+
+    @property
+    def _has_rank_correlation(self) -> bool:
+        """Only a numeric target has one."""
+        return any(map(len, self.jackknife_values(SELECTION, RANK_CORRELATION)))
+
+
+def nogueira_stability(chosen: Mask) -> float:
+    """1 if all the folds agree, and 0 by chance. ``chosen`` is (fold, column).
+
+    It is Definition 4 of Nogueira et al. 2018.
+    """
+    if len(chosen) < 2:
+        return math.nan
+    share = chosen.mean()
+    if share in (0, 1):
+        return 1.0
+    return float(1 - chosen.var(axis=0, ddof=1).mean() / (share * (1 - share)))

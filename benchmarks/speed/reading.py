@@ -28,7 +28,7 @@ from pathlib import Path
 
 import pandas
 from featwalk._cli.files.file import File
-from featwalk._cli.files.reading import read_file
+from featwalk._cli.files.reader import read_file
 from featwalk._cli.files.roles import Roles
 
 def resident(field):

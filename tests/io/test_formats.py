@@ -59,9 +59,9 @@ def workbook(**sheets):
 def test_each_format_reads_as_the_clean_file(read, content, sheet):
     found, clean = read(content, sheet=sheet), read(CLEAN)
     assert found.table.names == clean.table.names
-    np.testing.assert_equal(found.table.source, clean.table.source)
+    np.testing.assert_equal(found.cells, clean.cells)
     assert found.table.categorical.tolist() == [False, True, False]
-    assert found.target.tolist() == ["a", "b", "a"]
+    assert found.y.tolist() == ["a", "b", "a"]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_standard_input_takes_every_format(content):
     ids=["gzip", "xlsx", "cells"],
 )
 def test_a_file_too_large_for_memory_is_refused(read, monkeypatch, content, message):
-    monkeypatch.setattr("featwalk._cli.files.limits.memory_limit", lambda: 4_000_000)
+    monkeypatch.setattr("featwalk._cli.files.content.memory_limit", lambda: 4_000_000)
     with pytest.raises(InputError, match=message):
         read(content)
 
@@ -143,8 +143,8 @@ def arff(attributes, *rows):
 )
 def test_arff_takes_spaces_for_commas_as_weka_does(read, rows):
     found = read(arff(["a real", "b {u v}"], *rows))
-    assert found.table.source.tolist() == [[1, 1], [0, 0]]
-    assert found.target.tolist() == [5, 6]
+    assert found.cells.tolist() == [[1, 1], [0, 0]]
+    assert found.y.tolist() == [5, 6]
 
 
 @pytest.mark.parametrize(
@@ -188,9 +188,9 @@ def test_parquet_times_are_numbers_and_na_is_text(read):
     }
     found = read(parquet(list(columns), *columns.values()))
     gap = np.nan
-    expected = [[3600e6, 60e6, 86400e6, 0.1, 1], [5e6, gap, gap, 2.3, gap], [gap, 0, 0, gap, 0]]
-    np.testing.assert_equal(found.table.source, expected)
-    assert found.target.tolist() == ["NA", "EU", "EU"]
+    expected = [[3600, 60, 86400, 0.1, 1], [5, gap, gap, 2.3, gap], [gap, 0, 0, gap, 0]]
+    np.testing.assert_equal(found.cells, expected)
+    assert found.y.tolist() == ["NA", "EU", "EU"]
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_parquet_times_are_numbers_and_na_is_text(read):
 def test_a_repeated_name_is_refused_unless_it_is_ignored(read, content):
     with pytest.raises(InputError, match=r"repeats 'a'.*--ignore"):
         read(content)
-    assert read(content, ignore=["a"]).table.source.tolist() == [[3]]
+    assert read(content, ignore=["a"]).cells.tolist() == [[3]]
 
 
 def test_formulas_without_a_stored_value_are_named(read):

@@ -74,17 +74,13 @@ LAYOUTS = {
 }
 
 
-def columns_of(table):
-    return np.column_stack([table.column(index) for index in range(table.n_columns)]).tolist()
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_it_is_read(read, layout):
     content, flags, target, names, _ = LAYOUTS[layout]
     found = read(content, target, **flags)
     assert found.table.names == names
-    assert columns_of(found.table) == TABLE
-    assert found.target.tolist() == TARGET
+    assert found.cells.tolist() == TABLE
+    assert found.y.tolist() == TARGET
     assert found.table.is_sparse == (layout == "libsvm")
 
 
@@ -135,8 +131,8 @@ def test_select_and_then_apply(tmp_path, layout):
 def test_the_target_may_be_in_a_second_file(read, tmp_path, second):
     (tmp_path / "samples").write_text(second)
     found = read(GENES, transpose=True, target_file=tmp_path / "samples")
-    assert columns_of(found.table) == TABLE
-    assert found.target.tolist() == TARGET
+    assert found.cells.tolist() == TABLE
+    assert found.y.tolist() == TARGET
 
 
 @pytest.mark.parametrize(
@@ -157,8 +153,8 @@ def test_a_second_file_that_does_not_fit_is_refused(read, tmp_path, second, mess
 def test_a_file_of_only_the_target_needs_no_header(read, tmp_path):
     (tmp_path / "labels").write_text("-1\n1\n1\n")
     found = read("5 6 \n7 2 \n1 4 \n", no_header=True, target_file=tmp_path / "labels")
-    assert found.table.source.tolist() == [[5, 6], [7, 2], [1, 4]]
-    assert found.target.tolist() == [-1, 1, 1]
+    assert found.cells.tolist() == [[5, 6], [7, 2], [1, 4]]
+    assert found.y.tolist() == [-1, 1, 1]
     with pytest.raises(InputError, match="'y' is not a column"):
         read("5 6\n7 2\n", no_header=True, target_file=tmp_path / "labels")
 
@@ -168,7 +164,7 @@ def test_a_feature_is_not_taken_for_the_names_of_the_rows(read, tmp_path):
     rows = "1,5\n2,6\n3,9\n2,1\n"
     with pytest.raises(InputError, match=r"'rooms', repeats its numbers.*call it 'id'"):
         read(f"rooms,b\n{rows}", target_file=tmp_path / "labels")
-    assert read(f"ID,b\n{rows}", target_file=tmp_path / "labels").target.tolist() == list("abcb")
+    assert read(f"ID,b\n{rows}", target_file=tmp_path / "labels").y.tolist() == list("abcb")
 
 
 def test_a_space_in_aligned_cells_does_not_shift_the_columns(read):
@@ -182,7 +178,7 @@ def test_a_space_in_aligned_cells_does_not_shift_the_columns(read):
 def test_a_comment_is_no_row_of_data(read, separator):
     as_numpy_saves_it = "# " + "a b y\n1.5 2 0\n2 3.5 1\n".replace(" ", separator)
     found = read(as_numpy_saves_it, "3", no_header=True)
-    assert found.table.source.tolist() == [[1.5, 2], [2, 3.5]]
+    assert found.cells.tolist() == [[1.5, 2], [2, 3.5]]
 
 
 def test_a_header_of_unsorted_whole_numbers_gets_a_warning(read):

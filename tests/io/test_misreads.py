@@ -99,7 +99,7 @@ def test_long_codes_stay_distinct(read):
     content = "t,x,y\n" + "".join(f"{code},{row},{code}\n" for row, code in enumerate(codes))
     in_time = read(content, time="t")
     assert in_time.times.argsort(kind="stable").tolist() == [1, 3, 0, 2]
-    assert len(set(in_time.target)) == 3
+    assert len(set(in_time.y)) == 3
 
 
 @pytest.mark.parametrize(
@@ -136,14 +136,14 @@ def test_an_accent_is_one_letter_however_it_is_encoded(read):
     apart = unicodedata.normalize("NFD", "café")
     found = read(f"x,{apart}\ncafé,{apart}\n{apart},café\ntea,tea\n", "café")
     assert found.table.column(0).tolist() == [0, 0, 1]
-    assert found.target.tolist() == ["café", "café", "tea"]
+    assert found.y.tolist() == ["café", "café", "tea"]
 
 
 def test_what_a_late_block_holds_still_decides(read, monkeypatch):
     monkeypatch.setattr("featwalk._cli.files.csv_file.BLOCK_CHARACTERS", 50)
     monkeypatch.setattr("featwalk._cli.files.csv_file.BLOCK_CHARACTERS_PER_COLUMN", 1)
     early = "1.200;1;a\n\n" * 30
-    np.testing.assert_equal(read(f"p;q;y\n{early}9;0,5;a\n").table.source[0], [1200, 1])
+    np.testing.assert_equal(read(f"p;q;y\n{early}9;0,5;a\n").cells[0], [1200, 1])
     with pytest.raises(InputError, match="'q', line 62: 'tbd'"):
         read(f"p;q;y\n{early}0.5;tbd;a\n")
     with pytest.raises(InputError, match="Line 64 has 2 cells"):
@@ -154,7 +154,7 @@ def test_a_row_of_totals_is_no_row_of_data(read):
     rows = "shop,size,y\n" + "".join(f"{'ab'[i % 2]},{i / 2},{10 * i}\n" for i in range(1, 9))
     with pytest.raises(InputError, match="totals of 'y' and 'size'"):
         read(rows + "Total,18,360\n")
-    assert read(rows + "a,3,360\n").target[-1] == 360
+    assert read(rows + "a,3,360\n").y[-1] == 360
 
 
 def test_a_total_is_found_wherever_it_stands(read):

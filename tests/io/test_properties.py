@@ -34,9 +34,9 @@ def random_table(seed):
     return table.assign(y=rng.choice(["no", "yes"], n_rows))
 
 
-def as_numbers(cells, per_second):
+def as_numbers(cells):
     if cells.dtype.kind == "M":
-        return (cells - pd.Timestamp(0)).dt.total_seconds() * per_second
+        return (cells - pd.Timestamp(0)).dt.total_seconds()
     if cells.dtype.kind == "O":
         return cells.rank(method="dense") - 1
     return cells.astype(float)
@@ -86,21 +86,19 @@ WRITERS = {
 def test_a_random_table_reads_back_equal(read, monkeypatch, form):
     monkeypatch.setattr("featwalk._cli.files.csv_file.BLOCK_CHARACTERS_PER_COLUMN", 1)
     for seed in range(N_TABLES):
-        # Tiny blocks put their boundaries everywhere, and each way to cut a block gets its turn.
+        # Tiny blocks put their boundaries everywhere.
         monkeypatch.setattr(
             "featwalk._cli.files.csv_file.BLOCK_CHARACTERS", [1, 200, 10**6][seed % 3]
         )
-        monkeypatch.setattr("featwalk._cli.files.csv_file.MAX_ARROW_COLUMNS", [1, 500][seed % 2])
         table = random_table(seed)
         found = read(WRITERS[form](table), transpose=form == "transposed")
         features = table.drop(columns="y")
         assert found.table.names == list(features)
         assert found.table.categorical.tolist() == [each.kind == "O" for each in features.dtypes]
-        assert found.target.tolist() == table.y.tolist()
-        per_second = 1e6 if form == "parquet" else 1
-        expected = np.column_stack([as_numbers(features[name], per_second) for name in features])
+        assert found.y.tolist() == table.y.tolist()
+        expected = np.column_stack([as_numbers(features[name]) for name in features])
         # A workbook keeps 16 digits.
-        np.testing.assert_allclose(found.table.source, expected, rtol=1e-15 * (form == "xlsx"))
+        np.testing.assert_allclose(found.cells, expected, rtol=1e-15 * (form == "xlsx"))
 
 
 SEEDS = [
@@ -127,6 +125,6 @@ def test_any_input_gives_a_table_or_a_message(read, seed):
         flags = {"libsvm": True} if "qid" in SEEDS[seed] else rng.choice(FLAGS)
         with suppress(InputError), warnings.catch_warnings(action="ignore", category=UserWarning):
             found = read(text, **flags)
-            assert found.table.n_rows == len(found.target) > 0
+            assert found.table.n_rows == len(found.y) > 0
             n_tables += 1
     assert n_tables

@@ -46,8 +46,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
     reading = read(content)
     assert reading.table.names == ["größe", "kind"]
     assert reading.table.categorical.tolist() == [False, True]
-    np.testing.assert_equal(reading.table.source, [[1234.5, 0], [np.nan, 1], [-0.25, np.nan]])
-    assert reading.target.tolist() == ["a", "b", "a"]
+    np.testing.assert_equal(reading.cells, [[1234.5, 0], [np.nan, 1], [-0.25, np.nan]])
+    assert reading.y.tolist() == ["a", "b", "a"]
 
 
 @pytest.mark.parametrize(
@@ -73,8 +73,8 @@ def test_numbers_and_dates(read, cells, expected):
 
 
 def test_one_column_settles_anothers_decimal_mark(read):
-    assert read("a;b;y\n1.234;0,5;x\n").table.source.tolist() == [[1234, 0.5]]
-    assert read("a;b;y\n1.200;1.000.000;x\n").table.source.tolist() == [[1200, 1e6]]
+    assert read("a;b;y\n1.234;0,5;x\n").cells.tolist() == [[1234, 0.5]]
+    assert read("a;b;y\n1.200;1.000.000;x\n").cells.tolist() == [[1200, 1e6]]
     with pytest.warns(UserWarning, match=r"'1.200' is read as a decimal.*--decimal"):
         assert read("a;b;y\n1.200;0.5;x\n9;1;x\n").table.column(0).tolist() == [1.2, 9]
 
@@ -157,7 +157,7 @@ def test_parquet_names_keep_their_case(read):
     assert reading.table.names == ["Y", "t", "T"]
     assert reading.table.categorical.tolist() == [False, False, True]
     assert "Left out 'list': lists or structs" in reading.notes[1]
-    assert reading.target.tolist() == [3, 4]
+    assert reading.y.tolist() == [3, 4]
 
 
 def test_parquets_text_is_checked_as_a_csv_files_is(read):
@@ -169,7 +169,7 @@ def test_parquets_text_is_checked_as_a_csv_files_is(read):
     }
     reading = read(pd.DataFrame(columns).to_parquet(), groups="g")
     assert reading.table.categorical.tolist() == [False, True]
-    assert reading.target.tolist() == ["a", "a", "b"] * 6
+    assert reading.y.tolist() == ["a", "a", "b"] * 6
     assert len(set(reading.groups)) == 6
     with pytest.raises(InputError, match="only by case"):
         read(pd.DataFrame({"x": [1, 2], "y": ["Yes", "yes"]}).to_parquet())

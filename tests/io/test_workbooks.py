@@ -46,14 +46,14 @@ def test_an_empty_cell_outside_a_merge_stays_missing(read):
 def test_merged_titles_and_tall_rows_add_no_data(read):
     rows = [["y"], *ROWS, [], ["Source: a survey"]]
     found = read(workbook(rows, ["A1:C1", "A5:A6", "B5:B6", "C5:C6", "A7:C7"]))
-    assert found.table.source.tolist() == CELLS
+    assert found.cells.tolist() == CELLS
 
 
 def test_a_header_of_two_rows_gives_each_column_one_name(read):
     rows = [["y", "Before", None, "After", None], [None, "a", "b", "a", "c"], [1, 0.5, 2, 3, 4]]
     found = read(workbook(rows, ["A1:A2", "B1:C1", "D1:E1"]))
     assert found.table.names == ["Before a", "b", "After a", "c"]
-    assert found.table.source.tolist() == [[0.5, 2, 3, 4]]
+    assert found.cells.tolist() == [[0.5, 2, 3, 4]]
 
 
 def test_an_error_cell_is_named(read):
@@ -79,18 +79,18 @@ def test_a_hidden_sheet_is_read_only_by_its_name(read):
     content = (FAULTS / "hidden-sheet.xlsx").read_bytes()
     for asked, sheet in [(None, "current"), ("1", "current"), ("old", "old")]:
         expected = pd.read_excel(io.BytesIO(content), sheet, engine="openpyxl").y
-        np.testing.assert_allclose(read(content, sheet=asked).target, expected)
+        np.testing.assert_allclose(read(content, sheet=asked).y, expected)
 
 
 def test_hidden_rows_are_data_and_that_is_said(read):
     found = read(workbook(ROWS, hidden_row=3))
-    assert found.table.source.tolist() == CELLS
+    assert found.cells.tolist() == CELLS
     assert "hidden rows" in found.notes[1]
 
 
 def test_a_far_cell_costs_no_memory_and_moves_no_line(read, monkeypatch):
-    monkeypatch.setattr("featwalk._cli.files.limits.memory_limit", lambda: 4_000_000)
-    assert read(workbook(ROWS, Z1048576=" ")).table.source.tolist() == CELLS
+    monkeypatch.setattr("featwalk._cli.files.content.memory_limit", lambda: 4_000_000)
+    assert read(workbook(ROWS, Z1048576=" ")).cells.tolist() == CELLS
     far = workbook(ROWS, ["A500:A501"], A500=9.5, C500=0, C501=1, XFD1048576=" ")
     assert read(far).table.column(0).tolist() == [0.5, 1.5, 2.5, 9.5, 9.5]
     with pytest.raises(InputError, match="'b', line 70000: '#NUM!'"):

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from featwalk._cli.files.content import Content
-from featwalk._cli.files.cutting import Cut, check_ending, cut_libsvm, cut_table
 from featwalk._cli.files.file import File
-from featwalk._cli.files.libsvm_file import GROUPS
-from featwalk._cli.files.names import Header
-from featwalk._cli.files.opening import LibsvmFile, open_table
+from featwalk._cli.files.formats import open_table
+from featwalk._cli.files.libsvm_file import GROUPS, LibsvmFile
 from featwalk._cli.files.result_file import read_result
+from featwalk._cli.files.roles import Header
+from featwalk._cli.files.writer import Cut, check_ending, cut_libsvm, cut_sheet
 from featwalk._cli.outputs import check_destinations, holds_data
 from featwalk._cli.process import exit_if_output_failed
 from featwalk._cli.terminal import Terminal
@@ -92,7 +92,7 @@ def _cut(
         kept += [name for name in _row_labels(result) if name.isdecimal()]
         names = list(dict.fromkeys([*selected, *kept]))
         return cut_libsvm(opened, names, [*_outcomes(result), "target"][0], out)
-    return cut_table(opened, file, partial(_places, result=result, keep=keep), out)
+    return cut_sheet(opened, file, partial(_places, result=result, keep=keep), out)
 
 
 def _outcomes(result: dict[str, Any]) -> list[str]:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from featwalk._cli.files.file import File
-from featwalk._cli.files.names import Header
-from featwalk._cli.files.reading import Reading, read_file
-from featwalk._cli.files.roles import Roles
+from featwalk._cli.files.reader import Reading, read_file
+from featwalk._cli.files.roles import Header, Roles
 from featwalk._cli.terminal import Terminal
 from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.targets.base import CLASSIFICATION, REGRESSION, SURVIVAL

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._cli.files.names import Header
 from featwalk._cli.files.result_file import make_result
+from featwalk._cli.files.roles import Header
 from featwalk._cli.inputs import Source, plan_fields, read_plan
 from featwalk._cli.outputs import deliver_result
 from featwalk._cli.settings import command_to_repeat, on_cluster

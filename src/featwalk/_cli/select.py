@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from featwalk._cli.assessing import assessment_fields, print_assessment
-from featwalk._cli.files.reading import Reading
+from featwalk._cli.files.reader import Reading
 from featwalk._cli.files.result_file import make_result, write_result
 from featwalk._cli.inputs import Source, plan_fields, read_plan
 from featwalk._cli.outputs import deliver_result, is_replaceable

@@ -8,7 +8,7 @@ from typing import Any
 from joblib import parallel_config
 
 from featwalk._catalogue import NAMED_MODELS
-from featwalk._cli.files.names import Header
+from featwalk._cli.files.roles import Header
 from featwalk._cli.inputs import Source
 from featwalk._data.dataset import Dataset
 from featwalk._utils.checks import InputError, check_option

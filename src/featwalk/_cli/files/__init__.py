@@ -1,7 +1,13 @@
-"""Tables and the result file, from and to disk.
+"""Tables from and to files, for the commands.
 
-``opening`` finds a file's format. CSV, workbooks and ARFF become a ``Sheet`` of text, whose
-columns ``columns`` reads as numbers, dates or categories. Parquet and libsvm have types of their
-own. ``picking`` takes the wanted columns from any of them, and ``reading`` makes those a table.
-``cutting`` copies some columns to a new file.
+`reader.read_file` gives a command its X and y:
+
+1. ``formats`` tells the format by the content. ``csv_file``, ``workbook``, ``arff_file`` and
+   ``parquet_file`` each give a `Sheet`: a header, and any of its columns as Arrow arrays.
+2. ``columns`` infers the type of each column that the flags ask for, with ``dates``.
+3. ``reader`` drops the rows without a target, has ``totals`` look for a row of totals, and
+   returns an Arrow table. A ``libsvm_file`` skips the first two steps, and stays sparse.
+
+``writer`` copies some of a file's columns for ``apply``. This module imports nothing, so that
+``--help`` is instant.
 """

@@ -1,19 +1,17 @@
 """Read Weka's ARFF format. SciPy's reader refuses its strings and its sparse rows."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import dropwhile
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featwalk._cli.files.content import Text
-from featwalk._cli.files.limits import check_cells, checked_line
-from featwalk._cli.files.sheet import Block, Row, Sheet, as_mask, blocks_of_rows
-from featwalk._cli.files.text_column import cell_at
+from featwalk._cli.files.content import Text, check_cells, checked_line
+from featwalk._cli.files.sheet import Cells, Sheet, SheetColumn, as_text, blocks_of, gather
+from featwalk._data.table.text import as_mask
 from featwalk._utils.checks import InputError
 
 NUMERIC = ("numeric", "real", "integer")
@@ -65,9 +63,8 @@ def read_arff(text: Text) -> Sheet:
     return Sheet(
         form="ARFF",
         header=[attribute.name for attribute in attributes],
-        blocks=partial(_blocks, text, attributes, line),
-        expected_rows=max(0, text.n_lines + 1 - line),
-        has_nulls=True,
+        read=partial(_read_cells, text, attributes, line),
+        has_types=True,
         categorical={place for place, kind in kinds.items() if kind in ("nominal", "string")},
         numeric={place for place, kind in kinds.items() if kind in ("numeric", "date")},
         decimal_points=numeric,
@@ -127,26 +124,28 @@ def _date_format(pattern: str, line: int) -> str:
     return re.sub(r"'[^']*+'|%|([A-Za-z])\1*+", translated, pattern)
 
 
-def _blocks(text: Text, attributes: list[Attribute], data_line: int) -> Iterator[Block]:
+def _read_cells(
+    text: Text, attributes: list[Attribute], data_line: int, places: Collection[int]
+) -> Cells:
     with text.open() as stream:
         statements = dropwhile(lambda each: each[0] <= data_line, _statements(stream))
-        for block in blocks_of_rows(_rows(statements, attributes), len(attributes)):
-            for attribute, cells in zip(attributes, block.columns, strict=True):
-                if attribute.levels:
-                    _check_levels(attribute, cells, block)
-            yield block
+        blocks = blocks_of(_rows(statements, attributes), len(attributes))
+        cells = gather(blocks, places, [each.name for each in attributes], header_line=None)
+    for place in places:
+        if levels := attributes[place].levels:
+            texts = pc.utf8_trim_whitespace(as_text(cells.columns[place]))
+            is_listed = as_mask(pc.is_in(texts, pa.array(["", *levels])))
+            if not is_listed.all():
+                column = SheetColumn(attributes[place].name, texts, cells.lines, "line", [""])
+                raise InputError(
+                    f"{column.at(~is_listed)} is not among the values that @attribute lists."
+                )
+    return cells
 
 
-def _check_levels(attribute: Attribute, cells: pa.Array, block: Block) -> None:
-    allowed = pa.array(["", *attribute.levels])
-    is_listed = as_mask(pc.is_in(pc.utf8_trim_whitespace(cells), allowed))
-    if not is_listed.all():
-        row = int(np.argmin(is_listed))
-        at = cell_at(attribute.name, f"line {block.lines[row]}", cells[row].as_py())
-        raise InputError(f"{at} is not among the values that its @attribute line lists.")
-
-
-def _rows(statements: Iterable[tuple[int, str]], attributes: list[Attribute]) -> Iterator[Row]:
+def _rows(
+    statements: Iterable[tuple[int, str]], attributes: list[Attribute]
+) -> Iterator[tuple[int, list[str]]]:
     width = len(attributes)
     # What a sparse row leaves out is zero, which for a nominal attribute is its first level.
     zeros = [attribute.levels[0] if attribute.levels else "0" for attribute in attributes]

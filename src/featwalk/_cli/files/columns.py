@@ -1,262 +1,268 @@
-"""Decide what a sheet's columns hold: numbers, dates or categories. Never guess in silence."""
+"""Infer the type of each column of a sheet: numbers, dates or categories.
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+A cell that could be read in two ways is never guessed at in silence. It gets an error or a warning
+that names its line, and the flag that settles it.
+"""
+
+import unicodedata
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featwalk._cli.files.categories import Column, check_spellings, read_categories
 from featwalk._cli.files.dates import read_dates, read_declared_dates
 from featwalk._cli.files.file import File
-from featwalk._cli.files.limits import check_cells
-from featwalk._cli.files.numbers import Numerals
-from featwalk._cli.files.plain_numbers import PlainColumn, read_block
-from featwalk._cli.files.sheet import Block, Sheet, as_mask
-from featwalk._cli.files.text_column import TextColumn, cell_at
-from featwalk._data.table.text import MARKS, MISSING, tidied
-from featwalk._utils.arrays import Indices
+from featwalk._cli.files.parquet_file import as_quantities, is_nested
+from featwalk._cli.files.roles import Roles
+from featwalk._cli.files.sheet import Cells, Sheet, SheetColumn, as_text
+from featwalk._data.table.integers import exceeds_float_precision
+from featwalk._data.table.text import (
+    MARKS,
+    MAX_OBVIOUS_CATEGORIES,
+    MAX_STRAY_SHARE,
+    MISSING,
+    matching,
+)
+from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError, warn
 
-# A column is taken for numbers with a typo if text has at most this share of its cells,
-MAX_STRAY_SHARE = 0.1
-# or if it has over this many distinct values,
-MIN_DISTINCT_NUMBERS = 20
-# and this many for each one that is text.
+# A column with many distinct values is also mostly numeric if only one in this many is text.
 DISTINCT_PER_STRAY = 5
 # All but #N/A, which stands for a missing value.
-SPREADSHEET_ERRORS = [
-    "#REF!",
-    "#DIV/0!",
-    "#VALUE!",
-    "#NAME?",
-    "#NUM!",
-    "#NULL!",
-    "#SPILL!",
-    "#CALC!",
-]
+_SPREADSHEET_ERROR = r"^#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!)$"
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """The columns to read, by their places in the sheet."""
+def infer_columns(
+    sheet: Sheet, cells: Cells, places: Mapping[str, int], roles: Roles, file: File
+) -> dict[str, pa.Array]:
+    """Each named column as floats, timestamps, durations or a dictionary of categories.
 
-    names: dict[int, str]
-    target: int | None = None  # Rows without it are skipped: a footer has no say in the types.
-    time: int | None = None
-    as_text: Collection[int] = ()  # Categories, even if they look like numbers.
-    strict: Collection[int] = ()  # Categories that differ only by case are an error in these.
+    To save memory, this takes the text out of ``cells`` as it goes.
+    """
+    inference = _Inference(sheet, cells, roles, file)
+    columns = {name: inference.infer_column(name, place) for name, place in places.items()}
+    for name, column in columns.items():
+        if isinstance(column, SheetColumn):
+            columns[name] = inference.settle(column)
+    return columns
 
 
-class ColumnReader:
-    """Reads a sheet's columns together, since one's ``0,5`` tells what another's ``1.234`` is."""
+class _Inference:
+    """A sheet's columns are read together, as one's ``0,5`` tells what another's ``1.234`` is."""
 
-    def __init__(self, sheet: Sheet, wanted: Wanted, file: File) -> None:
+    def __init__(self, sheet: Sheet, cells: Cells, roles: Roles, file: File) -> None:
         self._sheet = sheet
-        self._wanted = wanted
+        self._cells = cells
+        self._roles = roles
         self._file = file
-        self._as_text = {*wanted.as_text, *sheet.categorical}
-        self._cells: dict[int, list[pa.Array]] = {}  # Of the columns whose text is kept.
-        self._lines: Indices = np.zeros(0, np.intp)
-        self.n_skipped = 0  # Rows without a target.
-        # (wanted column, row) It becomes the table, so the numbers are never copied.
-        self.matrix = np.empty((len(wanted.names), sheet.expected_rows))
+        self._named_categorical = set(roles.categorical)
+        self._labels = {*roles.outcomes, *roles.grouping}  # A slip in these is an error.
+        self._proven_marks: set[str] = set()  # Some column cannot be read without them.
 
-    def read(self) -> dict[str, Column]:
-        plain = self._first_pass()
-        numerals = self._numerals(self._wanted.names.keys() - plain.keys() - self._as_text)
-        proven = self._proven_marks(plain, numerals)
-        unsure = [place for place, column in plain.items() if not self._is_sure(column, proven)]
-        numerals |= self._numerals(unsure)
+    def infer_column(self, name: str, place: int) -> pa.Array | SheetColumn:
+        """The typed column, or its text if the other columns must settle its decimal mark."""
+        sheet = self._sheet
+        cells = self._cells.columns.pop(place)
+        is_declared = place in sheet.categorical and name != self._roles.time
+        if cells.type != pa.string():
+            typed = self._from_parquet(name, cells, is_declared, place in sheet.ordered)
+            if typed is not None:
+                return typed
+        texts = as_text(cells)
+        if pa.types.is_boolean(cells.type):
+            texts = pc.ascii_capitalize(texts)
+        if is_declared:
+            return as_categories(self._column(name, texts, sheet.missing))
+        if self._holds_codes(name, place, texts):
+            return self._categories(name, texts)
 
-        columns = {}
-        for index, (place, name) in enumerate(self._wanted.names.items()):
-            if place in self._as_text:
-                column = self._categories(place)
-            elif place in numerals:
-                column = self._from_text(place, numerals.pop(place), proven)
-            else:
-                column = self._from_plain(plain[place])
-            self._cells.pop(place, None)
-            self.matrix[index] = column.values
-            columns[name] = Column(self.matrix[index], column.categories, column.is_date)
-        return columns
-
-    def _blocks(self) -> Iterator[Block]:
-        self.n_skipped = 0
-        missing = [""] if self._sheet.has_nulls else MISSING
-        for block in self._sheet.blocks():
-            if self._wanted.target is not None:
-                has_target = as_mask(tidied(block.columns[self._wanted.target], missing).is_valid())
-                self.n_skipped += int(np.sum(~has_target))
-                block = block.where(has_target)
-            if len(block.lines):
-                yield block
-
-    def _first_pass(self) -> dict[int, PlainColumn]:
-        """Return the columns of plain numbers. Keep the text of those that start otherwise."""
-        never_plain = {*self._as_text, *self._sheet.date_formats}
-        columns = [
-            PlainColumn(place, index, is_plain=place not in never_plain)
-            for index, place in enumerate(self._wanted.names)
-        ]
-        lines = [self._lines]
-        n_rows = 0
-        for block in self._blocks():
-            end = n_rows + len(block.lines)
-            check_cells(end * len(columns))
-            if end > self.matrix.shape[1]:
-                self.matrix = np.pad(self.matrix, [(0, 0), (0, end)], "empty")
-            read_block(block, columns, out=self.matrix[:, n_rows:end])
-            if not n_rows:
-                self._cells = {column.place: [] for column in columns if not column.is_plain}
-            for place, pieces in self._cells.items():
-                pieces.append(block.columns[place])
-            lines.append(block.lines)
-            n_rows = end
-        self.matrix = self.matrix[:, :n_rows]
-        self._lines = np.concatenate(lines)
-        return {column.place: column for column in columns if column.is_plain}
-
-    def _numerals(self, places: Collection[int]) -> dict[int, Numerals]:
-        """This takes another pass over the sheet, if some column's text was not kept."""
-        lacking: dict[int, list[pa.Array]] = {p: [] for p in places if p not in self._cells}
-        for block in self._blocks() if lacking else ():
-            for place, pieces in lacking.items():
-                pieces.append(block.columns[place])
-        self._cells |= lacking
-        return {place: Numerals(self._text_column(place, MISSING)) for place in places}
-
-    def _text_column(self, place: int, missing: list[str]) -> TextColumn:
-        return TextColumn.of(
-            name=self._wanted.names[place],
-            cells=pa.chunked_array(self._cells.get(place, []), pa.string()),
-            missing=missing,
-            lines=self._lines,
-            row_word=self._sheet.row_word,
-        )
-
-    def _proven_marks(
-        self, plain: dict[int, PlainColumn], numerals: dict[int, Numerals]
-    ) -> set[str]:
-        """The decimal marks that some column cannot be read without, or the one the user gave."""
-        if self._file.decimal:
-            return {MARKS[self._file.decimal]}
-        proven = {column.mark for column in plain.values() if column.mark and column.proof}
-        for column in numerals.values():
-            if len(column.marks) == 1:
-                (mark,) = column.marks
-                # 1.000.000 proves a decimal comma without showing one.
-                if column.has(mark).any() or self._sheet.separator != ",":
-                    proven.add(mark)
-        return proven
-
-    def _possible_marks(self, proven: set[str]) -> set[str]:
-        """Between commas, a quoted "1,2" is as likely a list as a number, and proves less."""
-        if self._sheet.separator == "," and not self._file.decimal:
-            return proven | {"."}
-        return proven
-
-    def _is_sure(self, column: PlainColumn, proven: set[str]) -> bool:
-        """Whether the column's mark is decimal beyond doubt, as the first pass took it to be."""
-        if column.mark is None or column.proof:
-            return True
-        if column.mark == "." and column.place in self._sheet.decimal_points:
-            return True
-        if column.has_integer and self._sheet.separator != "," and not self._file.decimal:
-            return False
-        if column.mark == ",":
-            return self._possible_marks(proven) == {","}
-        # Without a whole number beside it, taking 1.200 for 1200 would only rescale the column.
-        return "." in proven or "," not in proven
-
-    def _from_plain(self, column: PlainColumn) -> Column:
-        if column.mark == "," and column.proof:
-            line, text = column.proof
-            name = self._wanted.names[column.place]
-            self._warn_of_comma(cell_at(name, f"{self._sheet.row_word} {line}", text))
-        return Column(self.matrix[column.index])
-
-    def _warn_of_comma(self, cell: str) -> None:
-        if self._sheet.separator == "," and self._file.decimal != "comma":
-            warn(
-                "reading",
-                f"{cell} is read as a number whose decimal mark is a comma. If it is a code or a "
-                "list, use --categorical; if not, --decimal comma says so.",
+        column = self._column(name, texts, MISSING)
+        if place in sheet.date_formats:
+            return _as_dates(
+                column, read_declared_dates(column, sheet.date_formats[place], self._file)
             )
-
-    def _from_text(self, place: int, numerals: Numerals, proven: set[str]) -> Column:
-        column = numerals.column
-        if place in self._sheet.date_formats:
-            layout = self._sheet.date_formats[place]
-            return Column(
-                column.by_row(read_declared_dates(column, layout, self._file)), is_date=True
-            )
-        if numerals.marks:
-            return self._numbers(place, numerals, proven)
-        _refuse_errors(numerals, is_strict=place in self._wanted.strict)
+        if column.marks:
+            return self._numbers(column, has_points=place in sheet.decimal_points)
+        _refuse_spreadsheet_errors(column, is_label=name in self._labels)
         seconds = read_dates(column, self._file)
         if seconds is not None:
-            return Column(column.by_row(seconds), is_date=True)
-        _check_stray_text(numerals, is_declared_numeric=place in self._sheet.numeric)
-        return self._categories(place)
+            return _as_dates(column, seconds)
+        _check_stray_text(column, is_declared_numeric=place in sheet.numeric)
+        return self._categories(name, texts, None if sheet.has_types else column)
 
-    def _numbers(self, place: int, numerals: Numerals, proven: set[str]) -> Column:
-        column = numerals.column
-        if numerals.marks == {","}:
-            self._warn_of_comma(column.at(~numerals.fits["."]))
-        preferred = {"."} if place in self._sheet.decimal_points else self._possible_marks(proven)
-        if len(preferred) > 1 and "." in proven and not numerals.has(",").any():
-            preferred = {"."}
-        marks = numerals.marks & preferred or numerals.marks
-        values = numerals.values(marks)
-        if len(marks) == 1 and self._sheet.separator != "," and not self._file.decimal:
-            numerals.warn_of_thousands(*marks)
-        integers = numerals.exact_integers(values)
+    def _column(self, name: str, texts: pa.Array, missing: list[str]) -> SheetColumn:
+        return SheetColumn(name, texts, self._cells.lines, self._sheet.row_word, missing)
+
+    def _from_parquet(
+        self, name: str, cells: pa.ChunkedArray, is_declared: bool, is_ordered: bool
+    ) -> pa.Array | None:
+        """None if the column is to be read as text."""
+        if is_nested(cells.type):
+            raise InputError(f"Column {name!r} holds lists or structs. Unpack it into columns.")
+        if name in self._named_categorical and name not in self._roles.special:
+            return None
+        if is_ordered and name not in self._roles.outcomes:
+            is_dictionary = pa.types.is_dictionary(cells.type)
+            return cells.combine_chunks() if is_dictionary else as_quantities(cells)
+        return None if is_declared else as_quantities(cells)
+
+    def _holds_codes(self, name: str, place: int, texts: pa.Array) -> bool:
+        """Whether it is categorical even if it spells numbers, as a few that Parquet holds do."""
+        if name in self._named_categorical or name in self._roles.grouping:
+            return True
+        schema = self._sheet.schema
+        is_parquets = schema is not None and place < len(schema) and name != self._roles.time
+        return is_parquets and len(pc.unique(texts)) <= MAX_OBVIOUS_CATEGORIES
+
+    def _categories(
+        self, name: str, texts: pa.Array, column: SheetColumn | None = None
+    ) -> pa.Array:
+        column = column or self._column(name, texts, self._sheet.missing)
+        _check_spellings(column, is_label=name in self._labels)
+        return as_categories(column)
+
+    def _numbers(self, column: SheetColumn, has_points: bool) -> pa.Array | SheetColumn:
+        has_commas_between = self._sheet.separator == ","
+        if len(column.marks) == 1:
+            (mark,) = column.marks
+            # 1.000.000 proves a decimal comma without showing one.
+            if mark in column.punctuation or not has_commas_between:
+                self._proven_marks.add(mark)
+            if mark == "," and has_commas_between and self._file.decimal != "comma":
+                warn(
+                    "reading",
+                    f"{column.at(~column.fits('.'))} is read as a number whose decimal mark is a "
+                    "comma. If it is a code or a list, use --categorical; if not, --decimal comma "
+                    "says so.",
+                )
+            return self._read_with(mark, column)
+        if has_points or not column.punctuation:
+            return self._read_with(".", column)
+        return self._read_with(MARKS[self._file.decimal], column) if self._file.decimal else column
+
+    def settle(self, column: SheetColumn) -> pa.Array:
+        """Read a column of numbers such as ``1.234``, once the others have been seen."""
+        proven = self._proven_marks
+        has_commas_between = self._sheet.separator == ","
+        # Between commas, a quoted "1,2" is as likely a list as a number, and proves less.
+        possible = proven | {"."} if has_commas_between else proven
+        # What writes 999 would write 2.5 and not 2.500, unless that is two and a half thousand.
+        has_integers = not has_commas_between and column.matches(r"^[-+]?0*[1-9]\d*$").any()
+        # With no integer beside it, to take 1.200 for 1200 would only rescale the column.
+        is_harmless = column.is_plain and not proven and not has_integers
+        if column.punctuation == {"."} and ("." in proven or is_harmless):
+            possible = {"."}
+        if len(possible) != 1:
+            raise InputError(
+                f"{column.at(column.matches('[.,]'))} could have a decimal mark or a thousands "
+                "separator. Give --decimal point or --decimal comma, or name any codes with "
+                "--categorical."
+            )
+        (mark,) = possible
+        if has_integers and (ends_in_zero := column.matches(rf"[{mark}]\d\d0$")).any():
+            warn(
+                "reading",
+                f"{column.at(ends_in_zero)} is read as a decimal, as in the other columns. "
+                "If it has a thousands separator, say which mark is decimal with --decimal.",
+            )
+        return self._read_with(mark, column)
+
+    def _read_with(self, mark: str, column: SheetColumn) -> pa.Array:
+        numbers = column.numbers(mark)
+        _check_units(column, numbers)
+        integers = _long_integers(column, numbers)
         if integers is None:
-            numerals.warn_of_merged_codes(values)
-            return Column(column.by_row(values))
-        if place == self._wanted.time:  # Only their order matters.
+            _warn_of_merged_codes(column, numbers)
+            return pa.array(numbers)
+        if column.name == self._roles.time:  # Only their order matters.
             ranks = np.unique(np.array(integers, object), return_inverse=True)[1]
-            return Column(column.by_row(ranks.astype(float)))
-        return read_categories(column)
-
-    def _categories(self, place: int) -> Column:
-        column = self._text_column(place, [""] if self._sheet.has_nulls else MISSING)
-        if not len(column.texts):
-            return Column(np.full(len(self._lines), np.nan))
-        if place not in self._sheet.categorical:
-            check_spellings(column, is_strict=place in self._wanted.strict)
-        return read_categories(column)
+            return pa.array(column.by_row(ranks))
+        return as_categories(column)
 
 
-def _refuse_errors(numerals: Numerals, is_strict: bool) -> None:
-    """A formula that failed is no value. Among categories it does no harm, unless ``is_strict``."""
-    column = numerals.column
-    is_error = as_mask(pc.is_in(column.texts, pa.array(SPREADSHEET_ERRORS)))
-    are_numbers = any((fits | is_error).all() for fits in numerals.fits.values())
-    if is_error.any() and (is_strict or (are_numbers and not is_error.all())):
+def as_categories(column: SheetColumn) -> pa.Array:
+    if not len(column.texts):
+        return pa.array(np.full(len(column.cells), np.nan))
+    categories = pa.array(_spellings(column)).dictionary_encode()
+    return categories.take(pa.array(column.codes, mask=column.codes < 0))
+
+
+def _spellings(column: SheetColumn) -> list[str]:
+    """Neither runs of spaces nor Unicode's two ways to write an accent make a new category."""
+    texts = column.texts.to_pylist()
+    return [unicodedata.normalize("NFC", " ".join(text.split())) for text in texts]
+
+
+def _as_dates(column: SheetColumn, seconds: Floats) -> pa.Array:
+    microseconds = column.by_row(np.rint(seconds * 1e6).astype(np.int64), 0)
+    return pa.array(microseconds, pa.timestamp("us"), mask=column.codes < 0)
+
+
+def _long_integers(column: SheetColumn, numbers: Floats) -> list[int] | None:
+    """Each distinct text as an integer, if floats would merge some of them, as with long codes."""
+    if not exceeds_float_precision(numbers):
+        return None
+    if not matching(column.bare_texts, r"^[-+]?\d{1,1000}$").all():
+        return None
+    integers = list(map(int, column.bare_texts.to_pylist()))
+    return integers if len(set(integers)) > len(np.unique(numbers[~column.is_missing])) else None
+
+
+def _check_units(column: SheetColumn, numbers: Floats) -> None:
+    """Units are dropped, so a column must have only one."""
+    units = column.units(numbers)
+    if not units:
+        return
+    unit = next(iter(units))
+    lacks_it = ~units[unit] & (np.abs(numbers) > 0)
+    if not lacks_it.any():
+        return
+    problem = f"{column.at(lacks_it)} is not in {unit}, as other cells are"
+    if len(units) > 1 or unit == "%":
+        raise InputError(
+            f"{problem}. Give the column one unit, or name it with --categorical or --ignore."
+        )
+    warn("reading", f"{problem}; it is read as if it were.")
+
+
+def _warn_of_merged_codes(column: SheetColumn, numbers: Floats) -> None:
+    """``007`` and ``7`` are one number, but they may be two codes."""
+    is_padded = column.are_padded()
+    if not is_padded.any():
+        return
+    is_merged = is_padded & np.isin(numbers, numbers[column.matches(r"^(0|[1-9]\d*)$")])
+    if is_merged.any():
+        warn(
+            "reading",
+            f"{column.at(is_merged)} is read as {numbers[is_merged][0]:.0f}, which other "
+            "cells hold too. If these are different codes, name the column with --categorical.",
+        )
+
+
+def _refuse_spreadsheet_errors(column: SheetColumn, is_label: bool) -> None:
+    """A formula that failed is no value. Among the categories of a feature it does no harm."""
+    is_error = column.by_row(matching(column.texts, _SPREADSHEET_ERROR), False)
+    are_numbers = any((column.fits(mark) | is_error).all() for mark in MARKS.values())
+    if is_error.any() and (is_label or (are_numbers and not (is_error | column.is_missing).all())):
         raise InputError(
             f"{column.at(is_error)} is a spreadsheet's error, and not a number or a label. "
-            "Mend the formula or empty such cells, or leave the column out with --ignore."
+            "Fix the formula or empty such cells, or leave the column out with --ignore."
         )
 
 
-def _check_stray_text(numerals: Numerals, is_declared_numeric: bool) -> None:
-    """A little text among numbers may be a slip or a code, and only the user knows."""
-    column = numerals.column
-    is_stray = ~numerals.fits["."] & ~numerals.fits[","]
+def _check_stray_text(column: SheetColumn, is_declared_numeric: bool) -> None:
+    """A little text among numbers may be a typo or a code, and only the user knows which."""
+    is_stray = ~column.fits(".") & ~column.fits(",")
     if not is_stray.any():
-        at = column.at(~numerals.fits["."])
         raise InputError(
-            f"{at} has a decimal comma, but other cells a point. "
+            f"{column.at(~column.fits('.'))} has a decimal comma, but other cells a point. "
             "Give the column one mark, or name it with --categorical or --ignore."
         )
-    counts = column.counts()
-    share = counts[is_stray].sum() / counts.sum()
-    has_many_numbers = len(counts) > max(MIN_DISTINCT_NUMBERS, DISTINCT_PER_STRAY * is_stray.sum())
-    if share <= MAX_STRAY_SHARE or has_many_numbers or (is_declared_numeric and share < 1):
+    share = is_stray.sum() / np.sum(~column.is_missing)
+    n_strays = np.count_nonzero(np.bincount(column.codes[is_stray]))
+    is_varied = len(column.texts) > max(MAX_OBVIOUS_CATEGORIES, DISTINCT_PER_STRAY * n_strays)
+    if share <= MAX_STRAY_SHARE or is_varied or (is_declared_numeric and share < 1):
         raise InputError(
             f"{column.at(is_stray)} is not a number, though most of the column is. "
             "Correct or empty such cells, or name the column with --categorical or --ignore."
@@ -267,3 +273,20 @@ def _check_stray_text(numerals: Numerals, is_declared_numeric: bool) -> None:
             f"{column.at(is_stray)} is not a number, so the column is treated as categories, "
             "though most of it is numbers. If that means missing, empty such cells.",
         )
+
+
+def _check_spellings(column: SheetColumn, is_label: bool) -> None:
+    """``Yes`` or ``yes.`` beside ``yes`` is probably a typo. In a label, the first is an error."""
+    spellings: dict[str, str] = {}
+    for index, text in enumerate(_spellings(column)):
+        gist = unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
+        earlier = spellings.setdefault(gist, text)
+        if earlier == text:
+            continue
+        is_by_case = earlier.casefold() == text.casefold()
+        how = "case" if is_by_case else "a full stop or the form of its letters"
+        problem = f"{column.at_text(index)} differs from {earlier!r} only by {how}"
+        if is_label and is_by_case:
+            raise InputError(f"{problem}. Spell each label one way.")
+        warn("reading", f"{problem}; they count as two categories.")
+        return

@@ -1,4 +1,4 @@
-"""A file's bytes and its text, unpacked, and as often as a reader needs them."""
+"""A file's bytes and its text, unpacked. One that cannot fit in memory is refused unread."""
 
 import gzip
 import io
@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +16,8 @@ import chardet
 import numpy as np
 
 from featwalk._cli.files.file import STANDARD_INPUT
-from featwalk._cli.files.limits import check_bytes
+from featwalk._data.table import check_shape
+from featwalk._utils import memory
 from featwalk._utils.checks import InputError
 
 GZIP_START = b"\x1f\x8b"
@@ -23,16 +25,57 @@ PIECE_BYTES = 2**20
 # The encoding is told from about this much of the lines that are not ASCII.
 SAMPLE_BYTES = 200_000
 # Unicode, and what Windows saves around the world. Given every encoding to choose from, chardet
-# misreads two short Western headers in five.
+# misreads two short Western headers in five, and with DOS's Cyrillic it takes £ and € for letters.
 ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"),
-    *("cp866", "koi8-r", "cp874", "cp932", "cp949", "gb18030", "big5"),
+    *("koi8-r", "cp874", "cp932", "cp949", "gb18030", "big5"),
 ]
 # A few accented letters fit several encodings, so the commonest counts this many times.
 PRIOR_WEIGHTS = {"Windows-1252": 3}
 # Enough to tell any format by.
 N_FIRST_BYTES = 256
+# Bytes of memory for a byte of the file. Text with short cells grows this much as floats.
+MEMORY_PER_BYTE = 8
+# Bytes of memory for a cell: a float, its copy in the table, and a sample for the model.
+MEMORY_PER_CELL = 30
+# Characters. A shorter line cannot hold more cells than a table may have columns.
+LONG_LINE = 2**20
+
+
+@cache
+def memory_limit() -> int:
+    """The machine's or the container's. It is read once."""
+    return memory.memory_limit()
+
+
+def check_bytes(n_bytes: int) -> None:
+    limit = memory_limit() // MEMORY_PER_BYTE
+    if n_bytes > limit:
+        raise InputError(
+            f"The file holds over {limit / 1e6:,.0f} MB once unpacked, which is the limit "
+            "for the memory at hand. Use a sample of its rows, or Parquet."
+        )
+
+
+def check_cells(n_cells: int) -> None:
+    limit = memory_limit() // MEMORY_PER_CELL
+    if n_cells > limit:
+        raise InputError(
+            f"The table has over {limit:,} cells, which is the limit for the memory at hand. "
+            "Use a sample of its rows, or libsvm's format if most cells are zero."
+        )
+
+
+def checked_line(line: str) -> str:
+    """Refuse a line of too many cells by counting them, since to cut it would take gigabytes."""
+    if len(line) > LONG_LINE:
+        characters = np.frombuffer(line.encode(errors="replace"), np.uint8)
+        bare = characters[~np.logical_xor.accumulate(characters == ord('"'))]
+        is_space = bare == ord(" ")
+        n_separators = max(np.count_nonzero(bare == separator) for separator in b",;\t|")
+        check_shape(0, 1 + int(n_separators or np.count_nonzero(is_space[1:] > is_space[:-1])))
+    return line
 
 
 class Content:

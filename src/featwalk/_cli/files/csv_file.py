@@ -1,246 +1,298 @@
-"""Cut a CSV file into cells, a block of lines at a time.
+"""Find how a CSV file is laid out, and split it into cells, a block of lines at a time.
 
-Arrow cuts a block whose lines are all regular rows. It cannot say on which line a row fails, nor
-notice a stray quote, so any other block goes through Python's csv module.
+The separators and line ends inside quoted cells are hidden, and Arrow splits the lines at those
+that are left. Arrow's own CSV reader cannot take runs of spaces, notice a stray quote or keep a
+cell's quotes for ``apply``, and on a wide table it needs several times the memory.
 """
 
-import csv
-import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import chain, islice
-from typing import IO
+from itertools import compress, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from featwalk._cli.files.content import Text
-from featwalk._cli.files.dialect import N_FIRST_LINES, SPACE, csv_reader, find_dialect
+from featwalk._cli.files.content import Text, check_cells, checked_line
 from featwalk._cli.files.file import File
-from featwalk._cli.files.header import column_names, with_header_checks
-from featwalk._cli.files.limits import check_cells, checked_line
-from featwalk._cli.files.sheet import Block, Row, Sheet, as_mask, blocks_of_rows, columns_of
+from featwalk._cli.files.roles import folded
+from featwalk._cli.files.sheet import (
+    MAX_TITLE_LINES,
+    Block,
+    Candidate,
+    Cells,
+    Sheet,
+    find_header,
+    first_row_of_data,
+    gather,
+    is_number,
+    numbered_header,
+    refuse_data_as_header,
+)
 from featwalk._data.table import check_shape
-from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import InputError, warn
 
+SEPARATORS = ",;\t|"
+SPACE = " "  # As a separator, it stands for any run of spaces and tabs.
+# Without a header to go by, the first of these that fits is taken. Numbers may hold the last two.
+SEPARATORS_BY_CERTAINTY = "\t;|, "
+# The lines that are looked at. Those past the last possible header show what the data is like.
+N_FIRST_LINES = MAX_TITLE_LINES + 10
+# No title has this many characters, so a few such lines are enough to look at.
+WIDE_LINE = 20_000
+N_WIDE_LINES = 10
+# A width is steady if over this share of the rows have it. A footer or a faulty row may not.
+STEADY_SHARE = 0.8
 # Characters in a block: enough to hide Python's overhead, and little memory.
 BLOCK_CHARACTERS = 2**20
 # A block costs some microseconds for each column, so a wide table's is this many for each.
 BLOCK_CHARACTERS_PER_COLUMN = 2**9
-# Arrow reserves a whole block's size for each column, which from about this many takes several
-# times the table's memory. So a wider table's cells are read as one long column.
-MAX_ARROW_COLUMNS = 500
+MAX_BLOCK_CHARACTERS = 2**27  # An Arrow array holds under 2 GB of text.
+
+# UTF-8 never uses these bytes. They stand in for the line ends, tabs and separators within quotes,
+_STAND_INS = b"\xfb\xfc\xfd\xfe"
+_CELL_END = b"\xff"  # and for the separators between cells.
+_QUOTED_TEXT = r'(?:[^"]++|"")*+'
+_END_OF_FILE = "\x1a"  # Ctrl-Z, with which DOS programs end a file.
 
 
-class CsvFile:
-    """A text file of cells, whose header holds a known name, such as the target's."""
+def read_csv(text: Text, file: File, known_name: str) -> Sheet:
+    """``known_name`` is a column's name, such as the target's, by which the header is found."""
+    lines: list[str] = []
+    with text.open() as stream:
+        for line in islice(stream, N_FIRST_LINES):
+            lines.append(checked_line(line))
+            if sum(len(each) > WIDE_LINE for each in lines) == N_WIDE_LINES:
+                break
+    first, has_row_names = _find_first_row(lines, known_name, file)
+    width = len(first.cells) + has_row_names
+    check_shape(0, width)
+    check_cells(width * text.n_lines)
+    header_line = None if file.no_header else first.line
 
-    def __init__(self, text: Text, file: File, known_name: str) -> None:
-        self.text = text
-        self._has_header = not file.no_header
-        with text.open() as stream:
-            first_lines = list(map(checked_line, islice(stream, N_FIRST_LINES)))
-        self.dialect = find_dialect(first_lines, known_name, file)
-        self.separator = self.dialect.separator
-        first_line = first_lines[self.dialect.first_line - 1]
-        self.line_end = first_line[len(first_line.rstrip("\r\n")) :] or "\n"
-        check_shape(0, self.dialect.width)
-        check_cells(self.dialect.width * text.n_lines)
+    def sheet_of(splitter: _Splitter) -> Sheet:
+        header = numbered_header(width)
+        if header_line:
+            rows = splitter.first_rows(lines[header_line - 1 :]).rows
+            header = [""] * has_row_names + rows[0].as_py()
 
-    def sheet(self, missing: Collection[str] = (), verbatim: bool = False) -> Sheet:
-        """The cells, with a null for most of those that are spelled as one of ``missing``.
+        def read(places: Collection[int]) -> Cells:
+            blocks = _blocks(text, splitter, first.line, width, has_header=bool(header_line))
+            return gather(blocks, places, header, header_line)
 
-        Verbatim cells keep their quotes and spaces.
-        """
-        sheet = Sheet(
-            form="CSV" if self.text.is_ascii else f"CSV in {self.text.encoding}",
-            header=column_names([""] * self.dialect.width),
-            blocks=partial(self._blocks, missing, verbatim),
-            expected_rows=self.text.n_lines + 1,
-            separator=self.separator,
-        )
-        if not self._has_header:
-            if self.dialect.first_line == 1:
-                return sheet
-            return sheet.with_note(f"Skipped what is above line {self.dialect.first_line}.")
-        with self.text.open() as stream:
-            header, _ = self._start(stream, verbatim)
-        if self.dialect.has_row_names:
-            header = ["", *header]
-            sheet = sheet.with_note("The header is one cell short, so each row starts with a name.")
-        sheet = replace(sheet, header=header)
-        return with_header_checks(sheet, self.dialect.first_line)
+        return Sheet("CSV" if text.is_ascii else f"CSV in {text.encoding}", header, read)
 
-    def _start(self, stream: IO[str], verbatim: bool) -> tuple[list[str], int]:
-        """Read up to the data. Return the header's cells, and the number of the next line."""
-        line = self.dialect.first_line
+    first_line = lines[first.line - 1]
+    sheet = replace(
+        sheet_of(_Splitter(first.separator, has_row_names)),
+        separator=first.separator,
+        encoding=text.encoding,
+        line_end=first_line[len(first_line.rstrip("\r\n")) :] or "\n",
+        verbatim=sheet_of(_Splitter(first.separator, has_row_names, keeps_quotes=True)),
+    )
+    if has_row_names:
+        sheet = sheet.with_note("The header is one cell short, so each row starts with a name.")
+    if file.no_header and first.line > 1:
+        return sheet.with_note(f"Skipped what is above line {first.line}.")
+    return sheet.with_header_at(first.line)
+
+
+class _Splitter:
+    """Splits text into rows of cells, at one separator."""
+
+    def __init__(self, separator: str, is_from_r: bool, keeps_quotes: bool = False) -> None:
+        self.separator = separator
+        self._is_from_r = is_from_r
+        self._keeps_quotes = keeps_quotes
+        hidden = f"\n\r\t{separator}".encode()
+        self._hide = bytes.maketrans(hidden, _STAND_INS)
+        self._restore = bytes.maketrans(_STAND_INS + separator.encode(), hidden + _CELL_END)
+        ends = "\n\r\t " if separator == SPACE else f"\n\r{separator}"
+        padding = "" if separator == SPACE else " *+"
+        # From the end of the cell before, to the first separator or line end within the quotes.
+        opening = rf'[{ends}]{padding}"(?:[^"{ends}]++|"")*+(?=[{ends}])'
+        self._opening = re.compile(opening.encode())
+        self._quoted = re.compile(rf'{opening}{_QUOTED_TEXT}"(?={padding}([{ends}]|\Z))'.encode())
+        self._empty_row = re.compile(rf'(?:[\s{separator}]++|"[\s\xfb-\xfe]*+")*+'.encode())
+
+    def first_rows(self, lines: list[str]) -> Block:
+        """A stray quote is no error here, as it may be in a title."""
+        return self.split(self.masked("".join(lines)), line=1)[0]
+
+    def masked(self, text: str) -> bytes:
+        """The text in UTF-8, with stand-ins for the separators and line ends within quotes."""
+        text = text.removesuffix(_END_OF_FILE)
+        if '"' not in text:
+            return text.encode()
+        if self._is_from_r:  # write.table puts a backslash before a quote. A path may end in one.
+            text = re.sub(rf'\\"(?![{self.separator}\r\n])|\\"(?= )', '""', text)
+        content = f"\n{text}".encode()
+        return self._quoted.sub(lambda at: at[0][:1] + at[0][1:].translate(self._hide), content)[1:]
+
+    def open_quote(self, masked: bytes) -> int | None:
+        """The place of the first quote that starts a cell and is not closed where a cell ends."""
+        opening = self._opening.search(b"\n" + masked) if b'"' in masked else None
+        return masked.index(b'"', opening.start()) if opening else None
+
+    def n_lines(self, masked: bytes) -> int:
+        return len(masked.translate(self._restore).splitlines()) or 1
+
+    def split(self, masked: bytes, line: int) -> tuple[Block, int]:
+        """The rows that are not empty, and the number of the line after them."""
+        rows = masked.splitlines()
+        has_line_ends = _STAND_INS[0] in masked or _STAND_INS[1] in masked
+        heights = list(map(self.n_lines, rows)) if has_line_ends else np.ones(len(rows), np.intp)
+        lines = np.cumsum(np.r_[line, heights])
+        is_filled = [not self._empty_row.fullmatch(row) for row in rows]
+        rows = list(compress(rows, is_filled))
+        if self.separator == SPACE:
+            rows = [b" ".join(row.split()) for row in rows]
+        marked = pa.array((row.translate(self._restore) for row in rows), pa.binary())
+        split = pc.split_pattern(marked, _CELL_END)
+        cells = split.values.view(pa.string())
+        if b'"' in masked and not self._keeps_quotes:
+            cells = _unquoted(cells)
+        block = Block(pa.ListArray.from_arrays(split.offsets, cells), lines[:-1][is_filled])
+        return block, int(lines[-1])
+
+
+def _unquoted(cells: pa.Array) -> pa.Array:
+    """A cell such as ``"Big" one`` is not quoted, and stays as it is."""
+    is_quoted = pc.match_substring_regex(cells, r'^ *"([^"]|"")*" *$')
+    inner = pc.utf8_slice_codeunits(pc.ascii_trim(cells.filter(is_quoted), " "), 1, -1)
+    return pc.replace_with_mask(cells, is_quoted, pc.replace_substring(inner, '""', '"'))
+
+
+def _blocks(
+    text: Text, splitter: _Splitter, line: int, width: int, has_header: bool
+) -> Iterator[Block]:
+    """The rows of data, from that line on."""
+    size = min(max(BLOCK_CHARACTERS, BLOCK_CHARACTERS_PER_COLUMN * width), MAX_BLOCK_CHARACTERS)
+    with text.open() as stream:
         for _ in range(line - 1):
             stream.readline()
-        if not self._has_header:
-            return [], line
-        header, n_lines = next(self._records(stream, line, verbatim))
-        return header, line + n_lines
+        while piece := stream.read(size) + stream.readline():
+            masked = splitter.masked(piece)
+            while (start := splitter.open_quote(masked)) is not None:
+                may_go_on = re.fullmatch(_QUOTED_TEXT.encode(), masked[start + 1 :])
+                if not (more := may_go_on and stream.read(len(piece)) + stream.readline()):
+                    raise InputError(
+                        f"Line {line + splitter.n_lines(masked[: start + 1]) - 1} has a stray or "
+                        "unclosed quote. Remove it, or double it and quote the whole cell."
+                    )
+                piece += more
+                masked = splitter.masked(piece)
+            block, end = splitter.split(masked, line)
+            del piece, masked
+            if end - line > len(block.lines):
+                _warn_if_rows_merged(block, splitter.separator, width)
+            yield Block(block.rows[1:], block.lines[1:]) if has_header else block
+            has_header = False
+            line = end
 
-    def _blocks(self, missing: Collection[str], verbatim: bool) -> Iterator[Block]:
-        width = self.dialect.width
-        block_size = max(BLOCK_CHARACTERS, BLOCK_CHARACTERS_PER_COLUMN * width)
-        with self.text.open() as stream:
-            _, line = self._start(stream, verbatim)
-            while text := stream.read(block_size) + stream.readline():
-                columns = self._cut_by_arrow(text, missing, verbatim)
-                if columns is None:
-                    rows, line = self._cut_by_python(text, stream, line, verbatim)
-                    yield from blocks_of_rows(iter(rows), width)
-                else:
-                    lines = np.arange(line, line + len(columns[0]))
-                    line += len(lines)
-                    yield Block(columns, lines).where(~self._empty_rows(text, columns[0]))
 
-    def _empty_rows(self, text: str, first_column: pa.Array) -> Mask:
-        """For a block with a row on each line. A row of NA is not empty, so the text decides."""
-        is_empty = ~as_mask(pc.not_equal(pc.utf8_trim(first_column, ' \t"'), ""))
-        if is_empty.any():
-            lines = io.StringIO(text, newline="").readlines()
-            empty = re.compile(rf'(?:[\s{self.separator}]++|"\s*+")*+')
-            for row in np.flatnonzero(is_empty):
-                is_empty[row] = bool(empty.fullmatch(lines[row]))
-        return is_empty
-
-    def _cut_by_arrow(
-        self, text: str, missing: Collection[str], verbatim: bool
-    ) -> list[pa.Array] | None:
-        """The columns, or None unless each line is a row of the right width."""
-        has_quotes = '"' in text
-        if self.separator == SPACE and not has_quotes:
-            lines = io.StringIO(text, newline="")
-            text = "".join(" ".join(line.split()) + "\n" for line in lines)
-        content = text.encode()
-        width = self.dialect.width
-        cut = partial(_read_by_arrow, separator=self.separator, missing=missing)
-        cuts_at_each_separator = not has_quotes or self._has_simple_quotes(
-            content, separators=False
-        )
-        if cuts_at_each_separator and width > MAX_ARROW_COLUMNS:
-            separator = self.separator.encode()
-            rows = content.splitlines()
-            if any(row.count(separator) != width - 1 for row in rows):
-                return None
-            cell_per_line = b"\n".join([*rows, b""]).replace(separator, b"\n")
-            long_column = cut(cell_per_line, width=1, unquotes=not verbatim)
-            return long_column and columns_of(long_column[0], width)
-        if cuts_at_each_separator:
-            return cut(content, width=width, unquotes=has_quotes and not verbatim)
-        if not verbatim and self._has_simple_quotes(content, separators=True):
-            return cut(content, width=width, unquotes=True)
-        return None
-
-    def _has_simple_quotes(self, content: bytes, separators: bool) -> bool:
-        """Whether each quote encloses a whole cell within a line, with separators or without."""
-        separator = self.separator
-        quoted = rf'"(?:[^"\r\n{"" if separators else separator}]|"")*"'
-        bare = rf'[^"\r\n{separator}]*'
-        if separator == SPACE:  # Arrow would take two spaces for an empty cell.
-            bare = r'[^"\r\n\t ]+'
-        cell = f"(?:{quoted}|{bare})"
-        pattern = rf"\A(?:{cell}(?:[{separator}\r\n]|\r\n))*{cell}?\z"
-        return bool(pc.match_substring_regex(pa.scalar(content), pattern).as_py())
-
-    def _cut_by_python(
-        self, text: str, rest: IO[str], line: int, verbatim: bool
-    ) -> tuple[list[Row], int]:
-        """The rows, and the number of the next line. A last quoted cell may go on in ``rest``."""
-        lines = list(map(checked_line, io.StringIO(text, newline="")))
-        end = line + len(lines)
-        rows = []
-        for cells, n_lines in self._records(chain(lines, rest), line, verbatim):
-            if cells:
-                rows.append((line, cells))
-            line += n_lines
-            if line >= end:
-                break
-        return rows, line
-
-    def _records(
-        self, lines: Iterable[str], line: int, verbatim: bool
-    ) -> Iterator[tuple[list[str], int]]:
-        """Each row's cells, or none if it is empty, and the number of lines that it takes."""
-        taken: list[str] = []
-
-        def taking() -> Iterator[str]:
-            for text in lines:
-                if self.dialect.has_row_names:
-                    # R's write.table puts a backslash before a quote, but a path may end in one.
-                    text = re.sub(rf'\\"(?![{self.separator}\r\n])|\\"(?= )', '""', text)
-                taken.append(text)
-                yield text
-
-        try:
-            for cells in csv_reader(taking(), self.separator):
-                self._warn_if_rows_merged(taken, line)
-                if not any(map(str.strip, cells)):
-                    cells = []
-                elif verbatim:
-                    cells = self._verbatim_cells("".join(taken))
-                yield cells, len(taken)
-                line += len(taken)
-                taken.clear()
-        except csv.Error as error:
-            raise InputError(
-                f"Line {line} cannot be read ({error}). Look for a stray or unclosed quote."
-            ) from None
-
-    def _verbatim_cells(self, record: str) -> list[str]:
-        quoted = r'"[^"]*+(?:""[^"]*+)*+"'
-        if self.separator == SPACE:
-            return re.findall(rf"{quoted}|[^ \t\r\n]+", record)
-        separator = re.escape(self.separator)
-        cell = rf"( *+{quoted} *|[^{separator}]*){separator}"
-        return re.findall(cell, record.rstrip("\r\n") + self.separator)
-
-    def _warn_if_rows_merged(self, record: list[str], line: int) -> None:
-        width = self.dialect.width
-        if len(record) > 1 and all(text.count(self.separator) + 1 == width for text in record):
+def _warn_if_rows_merged(block: Block, separator: str, width: int) -> None:
+    """Two lone quotes, such as ditto marks, make one cell of all that lies between them."""
+    has_line_end = pc.match_substring(block.rows.values, "\n")
+    for row in pc.unique(pc.list_parent_indices(block.rows).filter(has_line_end)).to_pylist():
+        lines = separator.join(block.rows[row].as_py()).split("\n")
+        if all(line.count(separator) + 1 == width for line in lines):
             warn(
                 "reading",
-                f"Quotes join lines {line} to {line + len(record) - 1} into one row, though each "
-                "looks like a row of its own. If they are, remove the lone quotes.",
+                f"Quotes join lines {block.lines[row]} to {block.lines[row] + len(lines) - 1} into "
+                "one row, though each looks like a row of its own. If so, remove the lone quotes.",
             )
+            return
 
 
-def _read_by_arrow(
-    content: bytes, separator: str, missing: Collection[str], width: int, unquotes: bool
-) -> list[pa.Array] | None:
-    """The columns as text, or None if some row has another width."""
-    names = list(map(str, range(width)))
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=len(content) + 1
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                quote_char='"' if unquotes else False,
-                ignore_empty_lines=False,  # So that the rows count the lines.
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=list(missing),
-                strings_can_be_null=bool(missing),
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return list(table.combine_chunks().to_batches()[0].columns) if len(table) else None
+def _find_first_row(lines: list[str], known_name: str, file: File) -> tuple[Candidate, bool]:
+    """The header or the first row of data, and whether each row starts with a name of its own."""
+    rows = {separator: _candidates(lines, separator) for separator in SEPARATORS + SPACE}
+    if file.no_header or file.transpose:
+        known_name = ""  # It is not in the first row.
+    first = _header_with_name(rows, known_name)
+    if first is None:
+        candidates = _possible_headers(rows[_steadiest_separator(rows)])
+        first = first_row_of_data(candidates) if file.no_header else None
+        first = first or find_header(candidates, "")
+    if first is None:
+        raise InputError(f"The file's first {MAX_TITLE_LINES} lines are empty.")
+
+    above = [row for row in rows[first.separator] if row.line < first.line]
+    below = [row for row in rows[first.separator] if row.line > first.line]
+    refuse_data_as_header(first, above, known_name)
+    has_row_names = (
+        not file.no_header
+        and _start_with_names([row.cells for row in below], len(first.cells))
+        and not _has_a_split_cell(lines[below[0].line - 1], lines[first.line - 1], first.separator)
+    )
+    return first, has_row_names
 
 
-def unquoted(cell: str) -> str:
-    """The value of a verbatim cell."""
-    bare = cell.strip(" ")
-    return bare[1:-1].replace('""', '"') if bare.startswith('"') else cell
+def _candidates(lines: list[str], separator: str) -> list[Candidate]:
+    rows, numbers = _Splitter(separator, is_from_r=True).first_rows(lines)
+    numbered = zip(numbers.tolist(), rows.to_pylist(), strict=True)
+    return [Candidate(line, cells, separator) for line, cells in numbered]
+
+
+def _start_with_names(rows: list[list[str]], header_width: int) -> bool:
+    """Whether each row starts with a name of its own that the header lacks, as R writes them."""
+    if len(rows) < 2 or any(len(cells) != header_width + 1 for cells in rows):
+        return False
+    if not any(cells[-1].strip() for cells in rows):  # They only end in a separator.
+        return False
+    names = [cells[0].strip() for cells in rows]
+    has_fractions = any(is_number(name) and not name.isdigit() for name in names)
+    return all(names) and len(set(names)) == len(names) and not has_fractions
+
+
+def _has_a_split_cell(line: str, header: str, separator: str) -> bool:
+    """Rows are also too long where a cell with a decimal comma or a space lacks quotes."""
+    unquoted = re.sub(r'"[^"]*+"', '""', line.strip())
+    if separator == SPACE:
+        has_a_time = bool(re.search(r"[-/.]\d{1,4} \d\d?:\d\d", unquoted))
+        # Where columns are aligned, the header is blank above the rows' names.
+        first_cell_end = len(line) - len(line.lstrip()) + len(unquoted.split()[0])
+        is_first_column_named = "  " in unquoted and bool(header[:first_cell_end].strip())
+        return has_a_time or is_first_column_named
+    return separator == "," and unquoted[:1].isdigit()  # R would have quoted a row's number.
+
+
+def _header_with_name(rows: dict[str, list[Candidate]], name: str) -> Candidate | None:
+    """Spaces count as the separator only if no other will do, since titles are full of them."""
+    candidates = [row for separator in SEPARATORS for row in _possible_headers(rows[separator])]
+    named = sorted((row for row in candidates if row.holds(name)), key=lambda row: row.line)
+    if named:
+        return find_header(named, name)
+    if name and candidates and list(map(folded, candidates[0].cells)) == [folded(name)]:
+        return candidates[0]  # A table of one column.
+    width = _steady_width(rows[SPACE])
+    aligned = [row for row in _possible_headers(rows[SPACE]) if 0 <= width - len(row.cells) <= 1]
+    return find_header([row for row in aligned if row.holds(name)], name)
+
+
+def _steadiest_separator(rows: dict[str, list[Candidate]]) -> str:
+    """The one that gives the rows the same number of cells, or failing that the most cells."""
+    widths = {separator: _steady_width(rows[separator]) for separator in SEPARATORS_BY_CERTAINTY}
+    if widths[SPACE] > 1 and widths[","] > 1:
+        cells = rows[SPACE][-1].cells
+        if all(re.fullmatch(r"[^,]+(,\d+)?", cell) for cell in cells):  # Only decimal commas.
+            return SPACE
+    for separator, width in widths.items():
+        if width > 1:
+            return separator
+    return max(SEPARATORS, key=lambda separator: sum(len(row.cells) for row in rows[separator]))
+
+
+def _steady_width(rows: list[Candidate]) -> int:
+    """The number of cells that most rows of the later half have, or 0 if there is none."""
+    widths = sorted(len(row.cells) for row in rows[len(rows) // 2 :])
+    if not widths:
+        return 0
+    median = widths[len(widths) // 2]
+    return median if widths.count(median) > STEADY_SHARE * len(widths) else 0
+
+
+def _possible_headers(rows: list[Candidate]) -> list[Candidate]:
+    return [row for row in rows if row.line <= MAX_TITLE_LINES]

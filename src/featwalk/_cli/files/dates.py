@@ -7,16 +7,15 @@ A text is cut into its day and its time. A column has few distinct days, so Pyth
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from featwalk._cli.files.file import File
-from featwalk._cli.files.sheet import as_mask
-from featwalk._cli.files.text_column import TextColumn
-from featwalk._data.table.text import matching
+from featwalk._cli.files.sheet import SheetColumn
+from featwalk._data.table.text import as_mask, matching, read_iso_dates
 from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError, warn
 
@@ -37,11 +36,15 @@ PLAIN_LAYOUTS = [
 ]
 # Of those, the ones that name a day. A column may mix them with the layouts of one order.
 WHOLE_DAY_LAYOUTS = [layout for layout in PLAIN_LAYOUTS if "%d" in layout]
-# A two-digit year is taken for this century without a word if it is no later than today's, and
-# for the last century from this one on, as POSIX has it.
+# Two-digit years have fixed limits, so that a file reads the same in any year. Up to this one they
+# are this century's, as in Excel,
+LAST_RECENT_YEAR = 29
+# and from this one on they are the last century's, as in POSIX.
 FIRST_YEAR_OF_LAST_CENTURY = 69
-# Years that start further ahead than this are taken for the last century's.
+# A run of years that starts further past the recent ones than this is the last century's.
 MAX_YEARS_AHEAD = 10
+# Weka puts a two-digit year up to 80 years before the day on which it runs, as this does for 2030.
+FIRST_YEAR_IN_ARFF = 1950
 # Read from the wrong end, days become years and span decades. A reading that spans this many
 # times as long as another is taken for such a one.
 UNLIKELY_SPAN = 3
@@ -81,9 +84,9 @@ class _Reading:
         return np.array_equal(own, np.argsort(other.seconds, kind="stable"))
 
 
-def read_dates(column: TextColumn, file: File) -> Floats | None:
+def read_dates(column: SheetColumn, file: File) -> Floats | None:
     """The seconds for each text, or None if they are not all dates."""
-    seconds = _iso_seconds(column.texts)
+    seconds = read_iso_dates(column.texts)
     if seconds is not None:
         return seconds
     readings = _readings(column.texts[:N_PROBED], file) and _readings(column.texts, file)
@@ -101,10 +104,9 @@ def read_dates(column: TextColumn, file: File) -> Floats | None:
     return reading.seconds
 
 
-def read_declared_dates(column: TextColumn, layout: str, file: File) -> Floats:
+def read_declared_dates(column: SheetColumn, layout: str, file: File) -> Floats:
     """The seconds for each text, in the layout that an ARFF file declares."""
-    # Java, and so Weka, puts a two-digit year at most 80 years back and 20 ahead.
-    first_year = file.first_year or date.today().year - 80
+    first_year = file.first_year or FIRST_YEAR_IN_ARFF
     seconds = []
     for index, text in enumerate(column.texts.to_pylist()):
         try:
@@ -112,18 +114,9 @@ def read_declared_dates(column: TextColumn, layout: str, file: File) -> Floats:
             seconds.append(_seconds(_in_century(moment, first_year) if "%y" in layout else moment))
         except (ValueError, re.error):
             raise InputError(
-                f"{column.at(index)} does not have the date format that the file declares."
+                f"{column.at_text(index)} does not have the date format that the file declares."
             ) from None
     return np.array(seconds)
-
-
-def _iso_seconds(texts: pa.Array) -> Floats | None:
-    for zone in (None, "UTC"):
-        with suppress(pa.ArrowInvalid):
-            texts[:N_PROBED].cast(pa.timestamp("us", zone))
-            microseconds = texts.cast(pa.timestamp("us", zone)).cast(pa.int64())
-            return np.asarray(microseconds.to_numpy() / 1e6)
-    return None
 
 
 def _readings(texts: pa.Array, file: File) -> list[_Reading]:
@@ -170,9 +163,8 @@ def _mixed_days(
         return None
     if full and not first_year:  # The century that is nearest to the years which show theirs.
         middle = int(np.median([moment.year for moment in full.values()]))
-        first_year = (
-            min(middle + 50, max(date.today().year, max(full.values()).year) + MAX_YEARS_AHEAD) - 99
-        )
+        latest = max(2000 + LAST_RECENT_YEAR, max(full.values()).year) + MAX_YEARS_AHEAD
+        first_year = min(middle + 50, latest) - 99
     try:
         moments, doubtful_years = _with_centuries(list(short.values()), first_year)
     except ValueError:  # 29 February, in a century that has none.
@@ -207,13 +199,14 @@ def _with_centuries(
     if first_year:
         return [_in_century(moment, first_year) for moment in moments], None
     years = sorted({moment.year % 100 for moment in moments})
-    this_year = date.today().year % 100
-    if not any(this_year < year < FIRST_YEAR_OF_LAST_CENTURY for year in years):
+    if not any(LAST_RECENT_YEAR < year < FIRST_YEAR_OF_LAST_CENTURY for year in years):
         return moments, None
     # Keep them together: start after the longest run of years that do not occur.
     gaps = np.diff(years, prepend=years[-1] - 100)
     start = years[int(gaps.argmax())]
-    is_recent = start <= this_year + MAX_YEARS_AHEAD and years[-1] < FIRST_YEAR_OF_LAST_CENTURY
+    is_recent = (
+        start <= LAST_RECENT_YEAR + MAX_YEARS_AHEAD and years[-1] < FIRST_YEAR_OF_LAST_CENTURY
+    )
     first_year = start + (2000 if is_recent else 1900)
     moments = [_in_century(moment, first_year) for moment in moments]
     return moments, (first_year, max(moments).year)
@@ -228,7 +221,7 @@ def _seconds(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _choose(readings: list[_Reading], column: TextColumn, file: File) -> _Reading:
+def _choose(readings: list[_Reading], column: SheetColumn, file: File) -> _Reading:
     """The reading that --date-order names, or the only one as far as the order of rows goes."""
     named = [reading for reading in readings if reading.order == file.date_order]
     if named and file.date_order:
@@ -239,7 +232,7 @@ def _choose(readings: list[_Reading], column: TextColumn, file: File) -> _Readin
         rivals = [each for each in rivals if np.ptp(each.seconds) < np.ptp(first.seconds)]
     if not rivals:
         return _likeliest(readings, column)
-    at = column.at(first.seconds != rivals[0].seconds)
+    at = column.at_text(first.seconds != rivals[0].seconds)
     is_unlikely = np.ptp(rivals[0].seconds) > UNLIKELY_SPAN * np.ptp(first.seconds)
     if rivals[0].order == "ymd" and is_unlikely:
         warn(
@@ -254,7 +247,7 @@ def _choose(readings: list[_Reading], column: TextColumn, file: File) -> _Readin
     )
 
 
-def _likeliest(readings: list[_Reading], column: TextColumn) -> _Reading:
+def _likeliest(readings: list[_Reading], column: SheetColumn) -> _Reading:
     """Of readings that put the rows in one order, the one whose dates are clearly most even."""
     first, *others = readings
     if "%b" in first.layout.lower() or not np.ptp(first.seconds):
@@ -269,19 +262,19 @@ def _likeliest(readings: list[_Reading], column: TextColumn) -> _Reading:
         if other.longest_gap <= UNLIKELY_GAP * first.longest_gap:
             warn(
                 "reading",
-                f"{column.at(differs)} is read with {FIRST_PARTS[first.order or '']} first, which "
-                f"leaves the rows in the same order as {FIRST_PARTS[other.order or '']} would. "
-                f"If that is wrong, give --date-order {other.order}.",
+                f"{column.at_text(differs)} is read with {FIRST_PARTS[first.order or '']} first, "
+                f"which leaves the rows in the same order as {FIRST_PARTS[other.order or '']} "
+                f"would. If that is wrong, give --date-order {other.order}.",
             )
             break
     return first
 
 
-def _warn_if_like_dates(column: TextColumn) -> None:
+def _warn_if_like_dates(column: SheetColumn) -> None:
     is_like_a_date = matching(column.texts, _LIKE_A_DATE)
     if is_like_a_date.mean() > SHARE_LIKE_DATES:
         warn(
             "reading",
-            f"{column.at(~is_like_a_date)} is among dates that no one spelling fits, so the column "
-            "is treated as categories. Save dates as YYYY-MM-DD.",
+            f"{column.at_text(~is_like_a_date)} is among dates that no one spelling fits, so the "
+            "column is treated as categories. Save dates as YYYY-MM-DD.",
         )

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,11 +21,19 @@ _ROW = re.compile(r"[-+.,\deE]++(\s++(\d++|qid):[-+.\w]++)*+")
 
 
 @dataclass(frozen=True)
-class LibsvmTable:
+class LibsvmFile:
+    lines: list[str]
     names: list[str]  # Each column's number in the file. Numbers that never occur are left out.
     matrix: Any
     target: Floats
     groups: Floats | None
+
+    def rows(self) -> Iterator[tuple[str, dict[str, str]]]:
+        """Each row's target and cells, as they are written."""
+        for line in self.lines:
+            if words := line.partition("#")[0].split():
+                pairs = (word.partition(":") for word in words[1:])
+                yield words[0], {name.lstrip("+0") or "0": value for name, _, value in pairs}
 
 
 def looks_like_libsvm(text: Text) -> bool:
@@ -34,13 +43,9 @@ def looks_like_libsvm(text: Text) -> bool:
     return any(":" in row for row in rows) and all(map(_ROW.fullmatch, rows))
 
 
-def read_lines(text: Text) -> list[str]:
+def read_libsvm(text: Text) -> LibsvmFile:
     with text.open() as stream:
-        return [line.rstrip("\r\n") for line in stream]
-
-
-def read_libsvm(text: Text) -> LibsvmTable:
-    lines = read_lines(text)
+        lines = [line.rstrip("\r\n") for line in stream]
     try:
         matrix, target, groups = _parse(lines)
     except (ValueError, OverflowError) as error:
@@ -60,7 +65,8 @@ def read_libsvm(text: Text) -> LibsvmTable:
         )
     numbers, places = np.unique(matrix.indices, return_inverse=True)
     shape = (len(target), len(numbers))
-    return LibsvmTable(
+    return LibsvmFile(
+        lines=lines,
         names=list(map(str, numbers.tolist())),
         matrix=sparse.csr_matrix((matrix.data, places, matrix.indptr), shape=shape),
         target=target,

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pyarrow as pa
 
-from featwalk._cli.files.picking import Picked
 from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.checks import InputError
 
@@ -19,60 +19,59 @@ _TOTAL = re.compile(r"(?i)\b(sub)?tota(l|le|ls|al)\b|\bsum\b|summe\b|gesamt|erge
 _MEAN = re.compile(r"(?i)(average|avg|mean|mittelwert|moyenne|promedio)\W*")
 
 
-def refuse_totals(picked: Picked, rows: Indices) -> None:
-    """Raise if one of those rows sums up others, in two columns, of which one is the target.
+def refuse_totals(table: dict[str, pa.Array], target: str, features: list[str]) -> None:
+    """Raise if a row sums up others in two columns, of which one is the target.
 
     A target of labels has no sum, so with it any two columns do, in a row that is called a total.
     """
-    target = picked.roles.target
     columns = {
-        name: column.values
-        for name in (target, *picked.features)  # Sparse features are not among the columns.
-        if (column := picked.columns.get(name)) and column.categories is None
+        name: table[name].to_numpy()
+        for name in (target, *features)  # Sparse features are not in the table.
+        if name in table and table[name].type == pa.float64()
     }
-    for row, kind, names in _summaries(picked, columns, rows):
+    categories = [cells for cells in table.values() if pa.types.is_dictionary(cells.type)]
+    last = len(table[target]) - 1
+    for row, kind, names in _summaries(columns, categories, target, last):
         if len(names) > 1 and (target in names or target not in columns):
-            which = {rows[0]: "The first row", rows[-1]: "The last row"}.get(row)
+            which = {0: "The first row", last: "The last row"}.get(row)
             which = which or f"The row where {names[0]!r} is {columns[names[0]][row]:.10g}"
             remedy = "Remove all such rows." if kind == "subtotals" else "Remove that row."
             raise InputError(f"{which} holds the {kind} of {names[0]!r} and {names[1]!r}. {remedy}")
 
 
 def _summaries(
-    picked: Picked, columns: dict[str, Floats], rows: Indices
+    columns: dict[str, Floats], categories: list[pa.Array], target: str, last: int
 ) -> Iterator[tuple[int, str, list[str]]]:
     """Each row that may sum up others, what it would hold, and the columns in which it does."""
-    totals = _labelled(picked, _TOTAL.search, rows)
+    totals = _labelled(categories, _TOTAL.search)
     if len(totals) == 1:
         yield totals[0], "totals", _totalled(columns, totals[0])
     if len(totals) > 1:
         names = [name for name, values in columns.items() if _are_subtotals(values, totals)]
         yield totals[0], "subtotals", names
-    means = _labelled(picked, _MEAN.fullmatch, rows)
-    if len(means) == 1 and means[0] in (*rows[:2], *rows[-2:]):
+    means = _labelled(categories, _MEAN.fullmatch)
+    if len(means) == 1 and means[0] in (0, 1, last - 1, last):
         yield means[0], "means", [name for name in columns if _is_mean(columns[name], means[0])]
 
-    target = columns.get(picked.roles.target)
-    if target is None:
+    if target not in columns:
         return
-    largest = rows[np.abs(target[rows]).argmax()]
-    for row in dict.fromkeys([rows[-1], rows[0], largest]):
-        if _is_total(target, row):
+    for row in dict.fromkeys([last, 0, int(np.abs(columns[target]).argmax())]):
+        if _is_total(columns[target], row):
             names = _totalled(columns, row)
             # Among numbers of both signs, an ordinary row may equal the others' sum by chance.
             clear = [name for name in names if _is_largest(columns[name], row)]
-            is_likely = row in (rows[0], rows[-1]) and len(names) > len(columns) / 2
+            is_likely = row in (0, last) and len(names) > len(columns) / 2
             yield row, "totals", names if is_likely else clear
 
 
-def _labelled(picked: Picked, matches: Callable[[str], object], rows: Indices) -> Indices:
-    """Of those rows, the ones with a category that matches."""
-    is_labelled = np.zeros(len(rows), bool)
-    for column in picked.columns.values():
-        codes = [code for code, text in enumerate(column.categories or ()) if matches(text)]
-        if codes:
-            is_labelled |= np.isin(column.values[rows], codes)
-    return rows[is_labelled]
+def _labelled(categories: list[pa.Array], matches: Callable[[str], object]) -> Indices:
+    """The rows with a category that matches."""
+    rows = [np.zeros(0, np.intp)]
+    for cells in categories:
+        texts = cells.dictionary.to_pylist()
+        if codes := [code for code, text in enumerate(texts) if matches(str(text))]:
+            rows.append(np.flatnonzero(np.isin(cells.indices.to_numpy(False), codes)))
+    return np.unique(np.concatenate(rows))
 
 
 def _totalled(columns: dict[str, Floats], row: int) -> list[str]:

@@ -1,33 +1,54 @@
-"""Read one sheet of a workbook, as a spreadsheet program shows it."""
+"""Read one sheet of a workbook, as a spreadsheet program shows it.
+
+calamine reads the cells. It gives an empty one for an error such as ``#REF!`` and for a formula
+that was never calculated, and does not say what is hidden, so those are found in the sheet's XML.
+"""
 
 import io
-import zipfile
+import re
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property, partial
 from typing import Any
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from featwalk._cli.files.content import check_bytes, check_cells
 from featwalk._cli.files.file import File
-from featwalk._cli.files.header import (
+from featwalk._cli.files.sheet import (
     MAX_TITLE_LINES,
     Candidate,
-    column_names,
+    Sheet,
+    blocks_of,
     find_header,
     first_row_of_data,
+    gather,
+    numbered_header,
     refuse_data_as_header,
-    with_header_checks,
 )
-from featwalk._cli.files.limits import check_bytes, check_cells
-from featwalk._cli.files.sheet import Sheet, blocks_of_rows
-from featwalk._cli.files.xlsx import XlsxSheet
-from featwalk._utils.checks import InputError, listing, suggestion
+from featwalk._utils.checks import InputError, listing, suggestion, warn
 
 ZIP_START = b"PK\x03\x04"
 XLS_START = b"\xd0\xcf\x11\xe0"
+# Of empty rows or columns. calamine reserves memory for every cell up to the farthest one.
+MAX_GAP = 30
+
+# A cell with a formula: its column, row, other attributes and stored value.
+_FORMULA = re.compile(
+    rb'<c r="([A-Z]{1,3})(\d{1,9})"([^<>]*+)>\s*+<f\b[^<>]*+>(?:[^<]*+</f>)?\s*+(?:<v>([^<]*+))?'
+)
+# From a cell's type to its stored value, with any formula between. Tags may have a prefix.
+_ERROR = re.compile(rb' t="e"[^<>]*+(?<!/)>(?:[^<]*+</?(?:\w+:)?f\b[^<>]*+>)*+\s*+<[\w:]+>([^<]++)')
+_ADDRESS = re.compile(rb' r="([A-Z]{0,3})(\d{1,9})"(?=[^<>]*+>)')  # Of a cell or a row.
+_WITHOUT_ADDRESS = re.compile(rb'<(?:\w+:)?(?:c|row)(?![^<>]* r=")[ />]')
+_HIDDEN = re.compile(rb' hidden="(?:1|true)"')
 
 Rows = dict[int, list[Any]]  # The values of the rows that are not empty, by their line.
 
@@ -38,11 +59,11 @@ class _Worksheet:
     cells: Any  # calamine's sheet.
     lines: list[int]  # For each of its rows, the number that a spreadsheet shows.
     columns: list[int]  # For each of its columns, the place in the spreadsheet, where A is 0.
-    xlsx: XlsxSheet | None
+    xlsx: "_XlsxSheet | None"
 
     @classmethod
-    def of(cls, book: Any, archive: zipfile.ZipFile | None, name: str) -> "_Worksheet":
-        xlsx = XlsxSheet.find(archive, name) if archive else None
+    def of(cls, book: Any, archive: ZipFile | None, name: str) -> "_Worksheet":
+        xlsx = _XlsxSheet.find(archive, name) if archive else None
         rows: dict[int, int] = {}
         columns: dict[int, int] = {}
         if xlsx and (closed_up := xlsx.without_gaps()):
@@ -89,33 +110,36 @@ def _true_places(start: int, count: int, moved: dict[int, int]) -> list[int]:
 def read_workbook(content: bytes, file: File, known_name: str) -> Sheet:
     """Unless --sheet names one, take the only visible sheet whose header holds the known name."""
     try:
-        archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(ZIP_START) else None
+        archive = ZipFile(io.BytesIO(content)) if content.startswith(ZIP_START) else None
         if archive:
             check_bytes(sum(part.file_size for part in archive.filelist))
             _refuse_plain_archive(archive, file)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         worksheet, first = _choose_sheet(book, archive, file, known_name)
         sheet = _as_sheet(worksheet, first.line, has_header=not file.no_header)
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+    except (CalamineError, BadZipFile, zlib.error) as error:
         raise InputError(
             f"Cannot read the file as a workbook: {error}. Save it as xlsx or CSV."
         ) from None
     if worksheet.xlsx:
-        names = dict(zip(worksheet.columns, column_names(sheet.header), strict=False))
+        names = dict(zip(worksheet.columns, sheet.names, strict=False))
         worksheet.xlsx.warn_of_formulas_without_values(names, first.line)
         if worksheet.xlsx.hides_cells():
             return sheet.with_note("The sheet's hidden rows and columns are read like the others.")
     return sheet
 
 
-def _refuse_plain_archive(archive: zipfile.ZipFile, file: File) -> None:
+def _refuse_plain_archive(archive: ZipFile, file: File) -> None:
     parts = archive.namelist()
     if not any(part.lower().startswith(("xl/", "xl\\", "content.xml")) for part in parts):
-        raise InputError(f"{file.name} is a zip archive of {listing(parts, 3)}. Unpack it.")
+        raise InputError(
+            f"{file.name} is a zip archive that holds {listing(parts, 3)}. Unpack it, and give the "
+            "table inside. A gzipped table needs no unpacking."
+        )
 
 
 def _choose_sheet(
-    book: Any, archive: zipfile.ZipFile | None, file: File, known_name: str
+    book: Any, archive: ZipFile | None, file: File, known_name: str
 ) -> tuple[_Worksheet, Candidate]:
     """A sheet, and its header or first row of data."""
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -182,20 +206,21 @@ def _as_sheet(worksheet: _Worksheet, first_line: int, has_header: bool) -> Sheet
         width -= 1
     data = {line: row for line, row in rows.items() if line >= header_lines.stop}
     texts = ((line, list(map(_as_text, row[:width]))) for line, row in data.items())
-    blocks = list(blocks_of_rows(texts, width))
+    blocks = list(blocks_of(texts, width))
     levels = [rows[line][:width] for line in header_lines if line in rows]
+    header = _joined(levels) if has_header else numbered_header(width)
+    header_line = header_lines.start if has_header else None
     sheet = Sheet(
         form=f"sheet {worksheet.name!r}",
-        header=_joined(levels) if has_header else column_names([""] * width),
-        blocks=lambda: blocks,
-        expected_rows=len(data),
+        header=header,
+        read=partial(gather, blocks, header=header, header_line=header_line),
         decimal_points={
             place
             for place in range(width)
             if any(isinstance(row[place], float) and row[place] % 1 for row in data.values())
         },
     )
-    return with_header_checks(sheet, header_lines.start) if has_header else sheet
+    return sheet.with_header_at(header_line or 1)
 
 
 def _header_lines(line: int, merges: list[tuple[range, range]]) -> range:
@@ -251,3 +276,120 @@ def _as_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     return str(cell)
+
+
+@dataclass(frozen=True)
+class _XlsxSheet:
+    """A sheet's XML. Rows and columns count from 0, as calamine's do."""
+
+    archive: ZipFile
+    part: str  # The path of its XML within the archive.
+
+    @classmethod
+    def find(cls, archive: ZipFile, name: str) -> "_XlsxSheet | None":
+        """None for an archive of another format, such as ods."""
+        with suppress(KeyError, ElementTree.ParseError):
+            workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+            sheets = {
+                sheet.get("name"): value
+                for sheet in workbook.iterfind(".//{*}sheet")
+                for key, value in sheet.items()
+                if key.endswith("}id")
+            }
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            target = {link.get("Id"): link.get("Target", "") for link in links}[sheets[name]]
+            part = target[1:] if target.startswith("/") else f"xl/{target}"
+            return cls(archive, archive.getinfo(part).filename)
+        return None
+
+    @cached_property
+    def _xml(self) -> bytes:
+        return self.archive.read(self.part)
+
+    def without_gaps(self) -> tuple[bytes, dict[int, int], dict[int, int]] | None:
+        """The workbook with this sheet's far cells moved near, or None if it has none.
+
+        With it come the rows and the columns that the new ones stand for. One stray space in the
+        last row would otherwise cost a gigabyte.
+        """
+        rows = _closed_up(int(row) - 1 for row in re.findall(rb' r="(\d{1,9})"', self._xml))
+        columns = _closed_up(map(_place, set(re.findall(rb' r="([A-Z]{1,3})\d', self._xml))))
+        has_gaps = any(old != new for each in (rows, columns) for old, new in each.items())
+        if not has_gaps or _WITHOUT_ADDRESS.search(self._xml):
+            return None
+        check_cells(max(rows.values(), default=0) * max(columns.values(), default=0))
+        letters = {_letters(old): _letters(new) for old, new in columns.items()}
+
+        def moved(address: re.Match[bytes]) -> bytes:
+            row = int(address[2]) - 1
+            return b' r="%b%d"' % (letters.get(address[1], b""), rows.get(row, row) + 1)
+
+        content = io.BytesIO()
+        with ZipFile(content, "w") as copy:
+            for part in set(self.archive.namelist()) - {self.part}:
+                copy.writestr(part, self.archive.read(part))
+            copy.writestr(self.part, _ADDRESS.sub(moved, self._xml))
+        return content.getvalue(), _inverse(rows), _inverse(columns)
+
+    def errors(self) -> dict[tuple[int, int], str]:
+        """The text of each cell that shows an error, by its row and column."""
+        errors = {}
+        for error in _ERROR.finditer(self._xml):
+            address = _ADDRESS.search(
+                self._xml, self._xml.rfind(b"<", 0, error.start()), error.end()
+            )
+            if address and address[1]:
+                errors[int(address[2]) - 1, _place(address[1])] = error[1].decode(errors="replace")
+        return errors
+
+    def hides_cells(self) -> bool:
+        """Whether a row or a column is hidden, by hand or by a filter."""
+        return bool(_HIDDEN.search(self._xml))
+
+    def warn_of_formulas_without_values(self, names: dict[int, str], first_line: int) -> None:
+        """A program that writes a formula stores no value with it, or a zero.
+
+        ``names`` has the name of each column by its place.
+        """
+        formulas = _FORMULA.findall(self._xml)
+        is_stale = b'fullCalcOnLoad="1"' in self.archive.read("xl/workbook.xml")
+        are_zeros = is_stale and all(each[-1] == b"0" for each in formulas)
+        cells: dict[str, str] = {}
+        for letters, row, attributes, value in formulas:
+            lacks_value = are_zeros or not (value or b't="str"' in attributes)
+            if lacks_value and int(row) >= first_line:
+                name = names.get(_place(letters), f"column {letters.decode()}")
+                cells.setdefault(name, (letters + row).decode())
+        if cells:
+            warn(
+                "reading",
+                f"Formulas in {listing(cells)}, as in cell {next(iter(cells.values()))}, have no "
+                f"stored value, and are read as {'zero' if are_zeros else 'missing'}. "
+                "Open the workbook in a spreadsheet program and save it, to calculate them.",
+            )
+
+
+def _closed_up(places: Iterable[int]) -> dict[int, int]:
+    """Each place's new one, once no gap between them is longer than ``MAX_GAP``."""
+    moved = {}
+    old = new = 0
+    for place in sorted(set(places)):
+        new += min(place - old, MAX_GAP)
+        moved[place] = new
+        old = place
+    return moved
+
+
+def _inverse(places: dict[int, int]) -> dict[int, int]:
+    return {new: old for old, new in places.items()}
+
+
+def _place(letters: bytes) -> int:
+    place = 0
+    for letter in letters:
+        place = 26 * place + letter - ord("A") + 1
+    return place - 1
+
+
+def _letters(place: int) -> bytes:
+    return b"" if place < 0 else _letters(place // 26 - 1) + bytes([ord("A") + place % 26])

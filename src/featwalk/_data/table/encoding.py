@@ -52,8 +52,10 @@ def encode_series(series: nw.Series[Any], text_as: TextAs) -> Encoded:
     if dtype.is_nested():
         raise InputError(f"Column {series.name!r} holds lists or structs. Unpack it, or drop it.")
     if dtype in (nw.Categorical, nw.Enum):
-        missing = series.is_null().to_numpy()
         order = _declared_order(series)
+        if order is None and series.implementation.is_pyarrow():
+            return _encode_dictionary(series.to_arrow())
+        missing = series.is_null().to_numpy()
         if order is None:
             return _encode_by_text(exact_cells(series), missing)
         return _encode_ranks(series.to_list(), missing, order)
@@ -171,6 +173,16 @@ def _encode_by_text(cells: NDArray[Any], missing: Mask) -> Encoded:
     numbers = np.full(len(cells), np.nan)
     numbers[~missing] = [code_by_text[text] for text in texts]
     return Encoded(numbers, is_categorical=True, codebook=codebook)
+
+
+def _encode_dictionary(array: Any) -> Encoded:
+    """As `_encode_by_text` for an Arrow dictionary, with one look at each category that is used."""
+    used, places = np.unique(array.indices.drop_null().to_numpy(), return_inverse=True)
+    categories = np.array(array.dictionary.take(used).to_pylist(), object)
+    encoded = _encode_by_text(categories, is_missing(categories))
+    numbers = np.full(len(array), np.nan)
+    numbers[array.indices.is_valid().to_numpy(zero_copy_only=False)] = encoded.numbers[places]
+    return encoded._replace(numbers=numbers)
 
 
 def _declared_order(series: nw.Series[Any]) -> list[Any] | None:

@@ -42,6 +42,8 @@ def read_table(
     ``earlier`` says of some columns whether earlier rows made them categorical. A frame's text is
     then read as it was there, since a few rows might suggest otherwise.
     """
+    if isinstance(X, Table):  # From the command line, as a sparse matrix cannot hold names.
+        return X.with_categories(_declared_categorical(categorical_features, X.names, X.n_columns))
     shape = getattr(X, "shape", ())
     if len(shape) == 2:
         check_shape(*shape)

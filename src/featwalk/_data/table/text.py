@@ -1,4 +1,10 @@
-"""Read text as numbers or ISO dates, and decide whether a column holds those or categories."""
+"""Read a column of text as numbers, as people write them, or as ISO dates.
+
+`TextColumn` finds what the cells spell, for files and data frames alike. `parse_texts` decides the
+type of a data frame's column. A file's is decided in ``_cli.files.columns``, which can stop at a
+doubtful cell and name its line. Arrow is slow to import, so the reader of data frames imports this
+module only once it meets text.
+"""
 
 import re
 import unicodedata
@@ -10,12 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from featwalk._data.table.integers import exceeds_float_precision
-from featwalk._utils.arrays import Floats, Mask
+from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import listing, warn
 
-MARKS = {"point": ".", "comma": ","}
+MARKS = {"point": ".", "comma": ","}  # The decimal marks.
 UNITS = "$€£¥%"
 MISSING_WORDS = ["?", "na", "n/a", "#n/a", "nan", "null"]
 # An empty cell, and those words in every mix of upper and lower case.
@@ -26,8 +33,19 @@ MISSING = sorted(
         for letters in product(*zip(word, word.upper(), strict=True))
     }
 )
+# In a data frame, what ``astype(str)`` makes of a missing value counts too.
+MISSING_IN_FRAMES = [*MISSING, "None", "<NA>", "NaT"]
+# Text with no more distinct values than this is plainly categorical, even if it spells integers.
+MAX_OBVIOUS_CATEGORIES = 20
+# A column is mostly numeric if other text has at most this share of its cells.
+MAX_STRAY_SHARE = 0.1
+# So few distinct words among many numbers mark missing values. More are codes, such as "V45".
+MAX_STRAY_WORDS = 4
+# The first cells are tried on their own, since Arrow takes 30 times as long to fail as to cast.
+N_PROBED = 100
 
 _UNIT = rf"[\s\p{{Zs}}]*[{UNITS}][\s\p{{Zs}}]*"
+_NO_THOUSANDS_SEPARATOR = re.compile(r"[.,](?!\d{3}(?!\d))|^-?0[.,]")
 
 
 def tidied(cells: pa.Array, missing: list[str] = MISSING) -> pa.Array:
@@ -36,55 +54,136 @@ def tidied(cells: pa.Array, missing: list[str] = MISSING) -> pa.Array:
     return pc.if_else(pc.is_in(trimmed, pa.array(missing)), None, trimmed)
 
 
+def as_mask(booleans: pa.Array) -> Mask:
+    """Arrow's booleans for NumPy, with False for a null."""
+    return np.asarray(booleans.fill_null(False).to_numpy(zero_copy_only=False))
+
+
 def matching(texts: pa.Array, pattern: str) -> Mask:
-    matches = pc.match_substring_regex(texts, pattern)
-    return np.asarray(matches.fill_null(False).to_numpy(zero_copy_only=False))
+    return as_mask(pc.match_substring_regex(texts, pattern))
 
 
-class NumberTexts:
-    """Texts, none of them missing, that may have thousands separators, units and brackets."""
+class TextColumn:
+    """Cells that may spell numbers, with thousands separators, units and brackets.
 
-    def __init__(self, texts: pa.Array) -> None:
-        self.texts = texts
-        self._bare = _bare(texts)
-        # For each decimal mark, the texts that are numbers if it is the one.
-        self.fits = {mark: matching(self._bare, _number_pattern(mark)) for mark in MARKS.values()}
+    Masks and numbers have an entry for each row. A column is *plain* if Arrow can cast it to floats
+    as it stands. Any other is matched against patterns, once for each distinct text.
+    """
+
+    def __init__(self, cells: pa.Array, missing: list[str] = MISSING) -> None:
+        self.cells = cells
+        self._missing = missing
+        self._fits: dict[str, Mask] = {}
+        characters = bytes(cells.buffers()[2] or b"")  # Far quicker to search than each cell.
+        # The points and commas that occur. ``cells`` must not be a slice of a longer array.
+        self.punctuation = {mark for mark in MARKS.values() if mark.encode() in characters}
+
+    @property
+    def texts(self) -> pa.Array:
+        """The distinct cells that are not missing, in the order in which they first appear."""
+        return self._encoded[0]
+
+    @property
+    def codes(self) -> Indices:
+        """Each row's place among the texts, or -1 if it is missing."""
+        return self._encoded[1]
+
+    @property
+    def is_plain(self) -> bool:
+        return self._plain is not None
+
+    @cached_property
+    def is_missing(self) -> Mask:
+        return self.codes < 0 if self._plain is None else np.isnan(self._plain)
 
     @cached_property
     def marks(self) -> set[str]:
-        """The decimal marks with which every text is a number."""
-        return {mark for mark, fits in self.fits.items() if fits.all()}
+        """The decimal marks with which every cell is a number. With both, 1.234 is ambiguous."""
+        if self.is_plain and not self.punctuation:
+            return set(MARKS.values())
+        first_cells = filter(None, self.cells[:N_PROBED].to_pylist())
+        if self.is_plain and any(map(_NO_THOUSANDS_SEPARATOR.search, first_cells)):
+            return self.punctuation
+        return {mark for mark in MARKS.values() if self.fits(mark).all()}
 
-    def has(self, mark: str) -> Mask:
-        return matching(self._bare, f"[{mark}]")
+    def fits(self, mark: str) -> Mask:
+        """The rows that are numbers with this decimal mark, or missing."""
+        if self.is_plain and self.punctuation <= {mark}:
+            return np.ones(len(self.cells), bool)
+        if mark not in self._fits:
+            self._fits[mark] = self.matches(_number_pattern(mark)) | self.is_missing
+        return self._fits[mark]
+
+    def numbers(self, mark: str) -> Floats:
+        """Each row's number with this decimal mark, or NaN if it is none."""
+        if self._plain is not None and self.punctuation <= {mark}:
+            return self._plain
+        is_number = matching(self.bare_texts, _number_pattern(mark))
+        digits = pc.replace_substring_regex(self.bare_texts, rf"[^-+\deE{mark}]", "")
+        return self.by_row(_as_floats(pc.if_else(is_number, digits, "nan"), mark))
+
+    def matches(self, pattern: str) -> Mask:
+        """The rows whose cell matches, once its unit and brackets are gone."""
+        return self.by_row(matching(self.bare_texts, pattern), False)
 
     def are_padded(self) -> Mask:
         """The whole numbers with a leading zero, such as ``007``."""
-        return matching(self._bare, r"^0\d+$")
+        if self._plain is not None and not (self._plain >= 1)[self._starts_with_zero()].any():
+            return np.zeros(len(self.cells), bool)
+        return self.matches(r"^0\d+$")
 
-    def read(self, mark: str) -> Floats:
-        """The number that each text stands for with this decimal mark, or NaN if it is none."""
-        digits = pc.replace_substring_regex(self._bare, rf"[^-+\deE{mark}]", "")
-        digits = pc.if_else(self.fits[mark], pc.replace_substring(digits, ",", "."), "nan")
-        return np.asarray(digits.cast(pa.float64()).to_numpy())
+    def units(self, numbers: Floats) -> dict[str, Mask]:
+        """For each unit that is used, the rows that have it. Zero is the same in any unit."""
+        if self.is_plain:
+            return {}
+        rows = {unit: self.by_row(matching(self.texts, f"[{unit}]"), False) for unit in UNITS}
+        return {unit: has & (numbers != 0) for unit, has in rows.items() if numbers[has].any()}
 
-    def units(self, values: Floats) -> dict[str, Mask]:
-        """For each unit that is used, the texts that have it. Zero is the same in any."""
-        has_unit = {unit: matching(self.texts, f"[{unit}]") & (values != 0) for unit in UNITS}
-        return {unit: texts for unit, texts in has_unit.items() if texts.any()}
+    def by_row(self, by_text: NDArray[Any], if_missing: Any = np.nan) -> NDArray[Any]:
+        """From a value for each distinct text to one for each row."""
+        return np.asarray(np.append(by_text, if_missing)[self.codes])
 
+    def _starts_with_zero(self) -> Mask:
+        return as_mask(pc.starts_with(pc.ascii_ltrim_whitespace(self.cells), "0"))
 
-def read_iso_dates(texts: pa.Array) -> Floats | None:
-    """Seconds since 1970 in UTC, or None unless every text is an ISO date, time or month."""
-    if not matching(texts, r"^\d{4}-\d\d").all():
+    @cached_property
+    def _encoded(self) -> tuple[pa.Array, Indices]:
+        as_given = self.cells.dictionary_encode()
+        distinct = tidied(as_given.dictionary, self._missing).dictionary_encode()
+        codes = distinct.indices.take(as_given.indices).fill_null(-1).to_numpy()
+        return distinct.dictionary.cast(pa.string()), codes
+
+    @cached_property
+    def _plain(self) -> Floats | None:
+        if len(self.punctuation) > 1:
+            return None
+        mark = min(self.punctuation, default=".")
+        for tidy in (lambda cells: cells, lambda cells: tidied(cells, self._missing)):
+            with suppress(pa.ArrowInvalid):
+                if len(self.cells) > N_PROBED:
+                    _as_floats(tidy(self.cells[:N_PROBED]), mark)
+                return _as_floats(tidy(self.cells), mark)
         return None
-    texts = pc.replace_substring_regex(texts, r"^(\d{4}-\d\d)$", r"\1-01")
-    texts = pc.replace_substring_regex(texts, r"(\.\d{6})\d+", r"\1")  # Arrow would not round.
-    for zone in (None, "UTC"):
-        with suppress(pa.ArrowInvalid):
-            microseconds = texts.cast(pa.timestamp("us", zone)).cast(pa.int64())
-            return np.asarray(microseconds.to_numpy() / 1e6)
-    return None
+
+    @cached_property
+    def bare_texts(self) -> pa.Array:
+        """The texts without units, with a minus for an accountant's brackets, in ASCII digits."""
+        texts = self.texts
+        if self.is_plain or not matching(texts, rf"[{UNITS}(]|[^\x00-\x7f]|\d-$").any():
+            return texts
+        if matching(texts, r"[^\P{Nd}0-9]").any():
+            texts = pa.array([_with_ascii_digits(text) for text in texts.to_pylist()], pa.string())
+        has_unit_inside = pc.match_substring_regex(texts, rf"\d{_UNIT}\d")
+        texts = pc.if_else(has_unit_inside, texts, pc.replace_substring_regex(texts, _UNIT, ""))
+        texts = pc.replace_substring_regex(texts, r"^\((.*)\)$", r"-\1")
+        texts = pc.replace_substring_regex(texts, r"^([\d., ]*\d)-$", r"-\1")  # As SAP writes it.
+        return pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
+
+
+def _as_floats(texts: pa.Array, mark: str) -> Floats:
+    if mark == ",":
+        texts = pc.replace_substring(texts, ",", ".")
+    return np.asarray(texts.cast(pa.float64()).to_numpy(zero_copy_only=False))
 
 
 def _number_pattern(mark: str) -> str:
@@ -93,79 +192,67 @@ def _number_pattern(mark: str) -> str:
     return rf"^[-+]?(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?$"
 
 
-def _bare(texts: pa.Array) -> pa.Array:
-    """Without units, with a minus for an accountant's brackets, and with ASCII digits."""
-    if not matching(texts, rf"[{UNITS}(]|[^\x00-\x7f]|\d-$").any():
-        return texts
-    if matching(texts, r"[^\P{Nd}0-9]").any():
-        texts = pa.array([_with_ascii_digits(text) for text in texts.to_pylist()], pa.string())
-    has_unit_inside = pc.match_substring_regex(texts, rf"\d{_UNIT}\d")
-    texts = pc.if_else(has_unit_inside, texts, pc.replace_substring_regex(texts, _UNIT, ""))
-    texts = pc.replace_substring_regex(texts, r"^\((.*)\)$", r"-\1")
-    texts = pc.replace_substring_regex(texts, r"^([\d., ]*\d)-$", r"-\1")  # As SAP writes it.
-    return pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
-
-
 def _with_ascii_digits(text: str) -> str:
     text = text.translate(str.maketrans("．，－", ".,-"))  # noqa: RUF001
     return re.sub(r"\d", lambda digit: str(unicodedata.decimal(digit[0])), text)
 
 
-# What ``astype(str)`` makes of a missing value counts too.
-MISSING_TEXTS = [*MISSING, "None", "<NA>", "NaT"]
-# Text with no more distinct values than this is plainly categories, even if it spells integers.
-MAX_OBVIOUS_CATEGORIES = 20
-# A column is mostly numbers if other text has at most this share of its cells.
-MAX_STRAY_SHARE = 0.1
-# So few distinct words among many numbers mark missing values. More are codes, such as "V45".
-MAX_STRAY_WORDS = 4
+def read_iso_dates(texts: pa.Array) -> Floats | None:
+    """Seconds since 1970 in UTC, or None unless every text is an ISO date, time or month."""
+    if not matching(texts[:N_PROBED], r"^\d{4}-\d\d").all():
+        return None
+    if matching(texts, r"^\d{4}-\d\d$|\.\d{7}").any():
+        texts = pc.replace_substring_regex(texts, r"^(\d{4}-\d\d)$", r"\1-01")
+        texts = pc.replace_substring_regex(texts, r"(\.\d{6})\d+", r"\1")  # Arrow would not round.
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            texts[:N_PROBED].cast(pa.timestamp("us", zone))
+            microseconds = texts.cast(pa.timestamp("us", zone)).cast(pa.int64())
+            return np.asarray(microseconds.to_numpy() / 1e6)
+    return None
 
 
 class Parsed(NamedTuple):
-    values: Floats  # For each text, with NaN where it spells a missing value.
+    values: Floats  # For each cell, with NaN where it spells a missing value.
     are_dates: bool = False
 
 
 def parse_texts(cells: list[str], name: Any, *, favours_categories: bool) -> Parsed | None:
-    """Read the cells as numbers or dates. None if they are categories.
+    """Read a data frame's or an array's cells as numbers or dates. None if they are categories.
 
     With ``favours_categories``, a few distinct integers are taken for labels.
     """
     # Arrow refuses the lone surrogates that a wrongly decoded file leaves in a string.
     as_given = pa.array([cell.encode(errors="replace") for cell in cells], pa.large_string())
-    encoded = tidied(as_given, MISSING_TEXTS).dictionary_encode()
-    texts = encoded.dictionary.cast(pa.string())
-    codes = encoded.indices.fill_null(-1).to_numpy()
-    if not len(texts):
+    column = TextColumn(as_given, MISSING_IN_FRAMES)
+    if not len(column.texts):
         return None if favours_categories else Parsed(np.full(len(cells), np.nan))
-    values = read_iso_dates(texts)
-    are_dates = values is not None
-    if values is None:
-        counts = np.bincount(codes[codes >= 0])
-        values = _numbers(NumberTexts(texts), counts, name, favours_categories)
-    return None if values is None else Parsed(np.append(values, np.nan)[codes], are_dates)
+    seconds = read_iso_dates(column.texts)
+    if seconds is not None:
+        return Parsed(column.by_row(seconds), are_dates=True)
+    numbers = _numbers(column, name, favours_categories)
+    return None if numbers is None else Parsed(numbers)
 
 
-def _numbers(
-    numbers: NumberTexts, counts: Any, name: Any, favours_categories: bool
-) -> Floats | None:
-    """The number for each distinct text, which ``counts`` rows have. None for categories."""
-    mark = max(".,", key=lambda each: counts[numbers.fits[each]].sum())  # A point, if both fit.
-    is_number = numbers.fits[mark]
-    if counts[~is_number].sum() > MAX_STRAY_SHARE * counts.sum() or numbers.are_padded().any():
+def _numbers(column: TextColumn, name: Any, favours_categories: bool) -> Floats | None:
+    mark = max(".,", key=lambda each: column.fits(each).sum())  # A point, if both fit.
+    max_strays = MAX_STRAY_SHARE * np.sum(~column.is_missing)
+    if np.sum(~column.fits(mark)) > max_strays or column.are_padded().any():
         return None
-    values = numbers.read(mark)
-    known = values[is_number]
+    numbers = column.numbers(mark)
+    is_number = np.isfinite(numbers)
+    known = numbers[is_number]
+    strays = column.texts.take(np.unique(column.codes[~is_number & ~column.is_missing]))
     are_whole = bool((known == np.floor(known)).all())
     if are_whole and exceeds_float_precision(known):  # Long codes, which floats would merge.
         return None
-    is_few = len(known) <= MAX_OBVIOUS_CATEGORIES
+    is_few = len(column.texts) - len(strays) <= MAX_OBVIOUS_CATEGORIES
     may_be_labels = favours_categories and (are_whole or mark == ",")
-    if is_few and (may_be_labels or not is_number.all()):
+    if is_few and (may_be_labels or len(strays)):
         return None
-    if not are_whole and _are_section_numbers(numbers, values):
+    if not are_whole and _are_section_numbers(column.texts, known):
         return None
-    if _has_mixed_units(numbers, values, name) or not _may_skip(numbers, ~is_number, name):
+    if _has_mixed_units(column, numbers, name) or not _may_skip(sorted(strays.to_pylist()), name):
         return None
     if mark == ",":
         warn(
@@ -173,22 +260,22 @@ def _numbers(
             f"Column {name!r} is text, and is read as numbers whose decimal mark is a comma. If it "
             "holds codes or lists, name it in categorical_features.",
         )
-    return values
+    return np.where(is_number, numbers, np.nan)
 
 
-def _are_section_numbers(numbers: NumberTexts, values: Floats) -> bool:
+def _are_section_numbers(texts: pa.Array, numbers: Floats) -> bool:
     """Versions and sections run 1.1, 1.2 and on to 1.10, which is not 1.1. They have no 1.01."""
     return (
-        len(np.unique(values)) < len(values)
-        and bool(matching(numbers.texts, r"^\d+\.(0|[1-9]\d?)$").all())
-        and bool(matching(numbers.texts, r"\.\d\d$").any())
+        len(np.unique(numbers)) < len(texts)
+        and bool(matching(texts, r"^\d+\.(0|[1-9]\d?)$").all())
+        and bool(matching(texts, r"\.\d\d$").any())
     )
 
 
-def _has_mixed_units(numbers: NumberTexts, values: Floats, name: Any) -> bool:
+def _has_mixed_units(column: TextColumn, numbers: Floats, name: Any) -> bool:
     """Units are dropped, so ``50%`` cannot stand beside ``$50`` or ``0.5``."""
-    units = numbers.units(values)
-    is_mixed = len(units) > 1 or ("%" in units and (~units["%"] & (np.abs(values) > 0)).any())
+    units = column.units(numbers)
+    is_mixed = len(units) > 1 or ("%" in units and (~units["%"] & (np.abs(numbers) > 0)).any())
     if is_mixed:
         warn(
             "reading",
@@ -198,9 +285,8 @@ def _has_mixed_units(numbers: NumberTexts, values: Floats, name: Any) -> bool:
     return bool(is_mixed)
 
 
-def _may_skip(numbers: NumberTexts, is_stray: Mask, name: Any) -> bool:
+def _may_skip(strays: list[str], name: Any) -> bool:
     """Whether the texts that are no numbers, if any, can count as missing values."""
-    strays = sorted(numbers.texts.filter(is_stray).to_pylist())
     if not strays:
         return True
     problem = f"Column {name!r} is mostly numbers but also holds {listing(strays, most=3)}"

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from featwalk._cli.files.content import memory_limit
 from featwalk._utils import memory
 
 MACHINE = 64_000
@@ -33,4 +34,4 @@ def test_the_lowest_limit_that_applies_counts(tmp_path, monkeypatch, own_groups,
     monkeypatch.setattr(memory, "CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: SimpleNamespace(total=MACHINE))
     assert memory.memory_limit() == expected
-    assert content.memory_limit.__wrapped__() == expected  # The readers' own, without its cache.
+    assert memory_limit.__wrapped__() == expected  # The readers' own, without its cache.

@@ -140,7 +140,7 @@ def test_the_users_shuffled_folds_win_with_a_warning():
     cv = KFold(3, shuffle=True, random_state=0)
     look = Look(normal(rng, 300).cumsum(), rng.normal(size=300).cumsum(), cv=cv)
     assert np.array_equal(look.folds[0][1], next(cv.split(range(300)))[1])
-    assert "flatter" in look.messages["time_order"]
+    assert "shuffled folds of cv leak" in look.messages["time_order"]
 
 
 @pytest.mark.parametrize("clock", ["a missing date", "timestamp", "calendar parts"])

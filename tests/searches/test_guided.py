@@ -7,11 +7,23 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, train_test_split
 from tables import frame, kept, planted, shared_table
 
-from featwalk import SubsetSelector
-from featwalk.extend import Scored
+from featwalk import InputError, SubsetSelector
+from featwalk.extend import Choice, Scored
 from featwalk.extend._problem import Scale
 from featwalk.extend._trial import Outcome
-from featwalk.searches import Guided
+from featwalk.searches import (
+    ESMCRFS,
+    MARFS,
+    MCRFS,
+    Backward,
+    BestFirst,
+    Forward,
+    Genetic,
+    Guided,
+    HeldOutSize,
+    Prune,
+    Random,
+)
 from featwalk.searches._guided.curve import smooth
 from featwalk.searches._guided.run import CONVINCING_LEAD, justifies_dropping
 
@@ -235,3 +247,74 @@ def test_the_users_model_advises_where_the_forest_is_blind():
     y = rng.normal(size=300)
     X[:, 41] = X[:, 17] + 0.05 * y
     assert kept(SubsetSelector(Ridge(0.01), random_state=0).fit(X, y)) == [17, 41]
+
+
+class FixedSize:
+    def __init__(self, size):
+        self.size = size
+
+    def choose_size(self, run):
+        yield from ()
+        return self.size
+
+
+STAGES = [Forward(), BestFirst(), Genetic(4, population=10), ESMCRFS(80), MCRFS(80), MARFS(60)]
+
+
+@pytest.mark.parametrize(
+    ("stage", "size"), [*((stage, 2) for stage in STAGES), (Backward(), 6)], ids=repr
+)
+def test_a_search_improves_on_a_poor_start(stage, size):
+    X, y = planted(200, 6, 3, classes=False)
+    search = Guided(size=FixedSize(size), improve=[stage])
+    selector = SubsetSelector("linear", search=search, size_penalty=0.02, random_state=0)
+    selector._checks_answer = False  # The last check would mend the start by itself.
+    assert kept(selector.fit(X, y)) == [0, 1, 2]
+    assert len(kept(selector.set_params(search__improve=[]).fit(X, y))) == size
+
+
+def test_a_search_is_given_the_start_and_cannot_make_it_worse():
+    class Spoiler:
+        def propose(self, problem, rng):
+            self.given = np.flatnonzero(problem.start).tolist()
+            yield from ()
+            return Choice(~problem.start)
+
+    selector = SubsetSelector("linear", search=Guided(improve=[Prune(), Spoiler()]), random_state=0)
+    selector._checks_answer = False
+    assert kept(selector.fit(*planted(classes=False))) == selector.search.improve[1].given == [0, 1]
+
+
+@pytest.mark.parametrize("max_evals", [1, 4, 9, 30])
+@pytest.mark.parametrize("stage", [Random(), ESMCRFS(400)], ids=repr)
+def test_a_search_as_a_stage_keeps_to_the_budget(stage, max_evals):
+    search = Guided(improve=[stage, Prune()])
+    selector = SubsetSelector("linear", search=search, max_evals=max_evals, random_state=0)
+    assert {0, 1} <= set(kept(selector.fit(*planted(classes=False))))
+    assert selector.n_evals_ <= max_evals
+    assert selector.stop_reason_ == "max_evals"
+
+
+@pytest.mark.parametrize(
+    ("search", "has_agent"),
+    [
+        (Guided(0), False),
+        (Guided(1), True),
+        (Guided(improve=[]), False),
+        (Guided(1, improve=[]), True),
+    ],
+    ids=repr,
+)
+def test_max_rounds_leaves_the_agent_out_or_puts_it_in(search, has_agent):
+    selector = SubsetSelector("linear", search=search, random_state=0).fit(*planted(classes=False))
+    assert bool(len(selector.episodes_["loss"])) == has_agent
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"rank": "lasso"}, {"size": 5}, {"size": HeldOutSize}, {"improve": Prune()}, {"improve": [3]}],
+    ids=str,
+)
+def test_what_is_no_stage_is_refused(setting):
+    with pytest.raises(InputError, match=f"{next(iter(setting))} must be a"):
+        SubsetSelector("linear", search=Guided(**setting)).fit(*planted())

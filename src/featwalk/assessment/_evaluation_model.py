@@ -109,8 +109,12 @@ class EvaluationModel:
     def perfect_evidence_score(self) -> float:
         return 0.0 if self.is_noisy else self.scale.perfect
 
-    def by_importance(self, subset: Mask, fold: int | None = None) -> Indices:
-        """The subset's columns, the most important first, on a fold's training set or on all rows.
+    def by_importance(self, subset: Mask) -> Indices:
+        """The subset's columns, the most important first."""
+        return np.flatnonzero(subset)[np.argsort(-self.importances(subset), kind="stable")]
+
+    def importances(self, subset: Mask, fold: int | None = None) -> Floats:
+        """Of the subset's columns, on a fold's training set or on all the rows.
 
         The model gives their importance if it can, and the forest otherwise.
         """
@@ -120,7 +124,7 @@ class EvaluationModel:
             )
             if len(importances := self.advisors.answer(trial).importances):
                 break
-        return np.flatnonzero(subset)[np.argsort(-importances, kind="stable")]
+        return importances
 
     def predict(self, subset: Mask, fold: Fold) -> Holdout:
         """Fit the model to the subset on the fold's training set, and predict its test set."""

@@ -6,6 +6,7 @@ smaller or larger budget. *Likeness* is the association of two columns, on the s
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from featwalk.assessment._fold_results import UNCHANGED, Change, FoldResults
 from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._nested_cv import NestedCV
 from featwalk.assessment._result import no_findings
+from featwalk.extend._elimination import Elimination
 from featwalk.selectors._leakage import DOMINANT, LEAK, by_relevance, find_leaks
 
 # Each of these costs one more fit in each fold.
@@ -278,16 +280,18 @@ def subsets_within(
     Only the fold's training set is used, or with None all the rows.
     """
     order = np.append(np.flatnonzero(support), ranked[~support[ranked]])
-    current = support
-    subsets = {}
-    for budget in sorted(budgets, reverse=True):
-        if budget < current.sum():
-            current = _first_within(budget, nested.model.by_importance(current, fold), nested)
-            subsets[budget] = current
-        elif current is support:
-            subsets[budget] = _first_within(budget, order, nested)
-        else:  # A group of columns made the last cut deeper than it had to be.
-            subsets[budget] = current
+    n_kept = support.sum()
+    subsets = {
+        budget: _first_within(budget, order, nested) for budget in budgets if budget >= n_kept
+    }
+    smaller = sorted(set(budgets) - set(subsets), reverse=True)
+    path = Elimination(support, smaller, cut=partial(_first_within, nested=nested))
+    rounds = iter(path)
+    left = support
+    for budget in smaller:
+        if budget < left.sum():  # A group of columns may have made the last cut deeper.
+            path.update(nested.model.importances(left, fold))
+        left = subsets[budget] = next(rounds)
     return subsets
 
 

@@ -11,6 +11,7 @@ from featwalk.extend._protocols import Objective, Ranking, Search, validate_para
 from featwalk.extend._trial import Choice, Outcome, Scored, Status, Trial
 
 if TYPE_CHECKING:
+    from featwalk.extend._checks.model import check_model
     from featwalk.extend._checks.objective import check_objective
     from featwalk.extend._checks.ranking import check_ranking
     from featwalk.extend._checks.search import check_search
@@ -30,6 +31,7 @@ __all__ = [
     "Search",
     "Status",
     "Trial",
+    "check_model",
     "check_objective",
     "check_ranking",
     "check_search",

@@ -1,7 +1,7 @@
 """Rankings by the importance of each column to a fitted model."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.checks import InputError, check_count, check_number
 from featwalk._utils.estimators import estimators_in, unfitted_copy
 from featwalk._utils.seeding import seeded
+from featwalk.extend._elimination import Elimination
 from featwalk.extend._model import NO_ROWS
 from featwalk.extend._protocols import RankingContext
 from featwalk.objectives._estimator.column_settings import NoUsableColumnError
@@ -88,20 +89,11 @@ class RFE(BaseEstimator):  # type: ignore[misc]
         return self._rank_by_estimator(data, context)
 
     def _rank_by_forest(self, context: RankingContext) -> Floats:
-        n_columns = len(context.varying)
-        n_wanted = context.n_wanted or 1
-        is_left = context.varying.copy()
-        scores = np.zeros(n_columns)
-        for replicate in count():  # Each round has a forest of its own random draws.
-            importances = context.importances(is_left, TREES_PER_ROUND, replicate)
-            left = np.flatnonzero(is_left)[::-1]  # Reversed, so that of two equals the later goes.
-            weakest_first = left[np.argsort(importances[left], kind="stable")]
-            scores[weakest_first] = np.arange(n_columns - len(left), n_columns)
-            if len(left) <= n_wanted:
-                break
-            n_dropped = min(max(1, int(self.step * len(left))), len(left) - n_wanted)
-            is_left[weakest_first[:n_dropped]] = False
-        return scores
+        sizes = _sizes(int(context.varying.sum()), context, lambda n_left: int(self.step * n_left))
+        path = Elimination(context.varying, sizes)
+        for replicate, subset in enumerate(path):  # Each round's forest has its own random draws.
+            path.update(context.importances(subset, TREES_PER_ROUND, replicate)[subset])
+        return np.where(context.varying, len(context.varying) + path.priority, 0.0)
 
     def _rank_by_estimator(self, data: Dataset, context: RankingContext) -> Floats:
         if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
@@ -111,23 +103,29 @@ class RFE(BaseEstimator):  # type: ignore[misc]
             return np.zeros(1)
         estimator = seeded(self.estimator, context.seed)
         preparation = Preparation.of(estimator, data, context.seed)
-        n_wanted = context.n_wanted or 1
-        n_per_round = max(1, int(self.step * n_columns))
-        last_round = np.zeros(n_columns)
-        left = np.arange(n_columns)
-        while True:
-            importances = _fit_importances(estimator, preparation, left)
-            if len(left) <= n_wanted:
-                break
-            n_dropped = min(n_per_round, len(left) - n_wanted)
-            left = np.sort(left[np.argsort(importances, kind="stable")[n_dropped:]])
-            last_round[left] += 1
+        sizes = _sizes(n_columns, context, lambda _: int(self.step * n_columns))
+        path = Elimination(np.ones(n_columns, bool), sizes)
+        n_rounds = np.zeros(n_columns)
+        for subset in path:
+            columns = np.flatnonzero(subset)
+            importances = _fit_importances(estimator, preparation, columns)
+            path.update(importances, tie_break=-columns)  # As scikit-learn's RFE breaks ties.
+            n_rounds += subset
 
         # Order by the round, then by the last model's importance, and then put the earlier higher.
         last_importances = np.zeros(n_columns)
-        last_importances[left] = importances
-        weakest_first = np.lexsort((-np.arange(n_columns), last_importances, last_round))
+        last_importances[columns] = importances
+        weakest_first = np.lexsort((-np.arange(n_columns), last_importances, n_rounds))
         return np.argsort(weakest_first).astype(float)
+
+
+def _sizes(n_columns: int, context: RankingContext, n_dropped: Callable[[int], int]) -> list[int]:
+    """The columns in each round of RFE, down to the number wanted."""
+    n_wanted = context.n_wanted or 1
+    sizes = [n_columns]
+    while sizes[-1] > n_wanted:
+        sizes.append(max(n_wanted, sizes[-1] - max(1, n_dropped(sizes[-1]))))
+    return sizes
 
 
 def _fit_importances(estimator: Any, preparation: Preparation, columns: Indices) -> Floats:

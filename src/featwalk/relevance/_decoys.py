@@ -16,6 +16,7 @@ from featwalk._data.targets import Numbers, Target
 from featwalk._data.targets.several import SeveralNumbers
 from featwalk._stats.kernels.layout import DENSE, FEW_LEVELS, BinnedColumns
 from featwalk._utils.arrays import Floats, Indices
+from featwalk.extend._elimination import Elimination
 from featwalk.extend._model import NO_ROWS, FitRequest
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.objectives._forest.model import ForestModel
@@ -86,17 +87,18 @@ class DecoyForests:
         model = replace(self.model, data=replace(self.model.data, columns=columns))
         all_rows = Fold(np.arange(len(self.blocks)), NO_ROWS)
         totals = np.zeros(len(columns.kind))
-        latest = np.zeros(len(columns.kind))
-        for round_number, size in enumerate(_round_sizes(len(totals))):
-            subset = np.zeros(len(totals), bool)
-            subset[np.lexsort((rng.random(len(totals)), -latest))[:size]] = True
+        sizes = _round_sizes(len(totals))
+        # Ties are broken at random, or the real columns, which come first, would outlast decoys.
+        tie_breaks = rng.random((len(sizes) + 1, len(totals)))[1:]
+        path = Elimination(np.ones(len(totals), bool), sizes)
+        for round_number, subset in enumerate(path):
             replicate = number * MAX_ROUNDS + round_number
             request = FitRequest(
                 subset, all_rows, replicate=replicate, with_variants=False, with_importances=True
             )
-            latest = np.full(len(totals), -np.inf)
-            latest[subset] = model.fit(request).importances
-            totals += np.maximum(latest, 0)
+            importances = np.asarray(model.fit(request).importances)
+            path.update(importances, tie_breaks[round_number, subset])
+            totals[subset] += np.maximum(importances, 0)
         return totals
 
     def p_values(self, runs: list[Floats]) -> Floats:

@@ -31,7 +31,7 @@ SPARSE_REMEDY = "Read a column with data.table.column(i), which is dense for any
 def check_ranking(ranking: Any) -> None:
     """Run a ranking on small tables, and check that it keeps to the `Ranking` protocol.
 
-    It must give a finite score for each column, even a constant one or one with gaps, and higher
+    It must give a finite score for each column, even a constant one or one with missing values, and higher
     for better. It must repeat itself for a seed, leave the data alone, and take sparse input.
 
     Parameters
@@ -84,7 +84,7 @@ def check_ranking(ranking: Any) -> None:
         rank(dataset_of(X, y), "Give a constant column any finite score, such as 0.")
     X[::7, 0] = np.nan
     remedy = "A missing cell is NaN: leave it out, or fill it in."
-    with explained("On a table with gaps", remedy):
+    with explained("On a table with missing values", remedy):
         rank(dataset_of(X, y), remedy)
 
 

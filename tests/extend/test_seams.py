@@ -19,6 +19,7 @@ from featwalk.objectives import Boosting, Forest
 from featwalk.searches import Guided
 
 X, y = planted(150, 6, 3, classes=False)
+X = X / X.std(axis=0)  # So that a coefficient and an importance give one order.
 FOLDS = KFold(3)
 
 

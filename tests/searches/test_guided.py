@@ -258,7 +258,7 @@ class FixedSize:
         return self.size
 
 
-STAGES = [Forward(), BestFirst(), Genetic(4, population=10), ESMCRFS(80), MCRFS(80), MARFS(60)]
+STAGES = [Forward(), BestFirst(), Genetic(10, population=10), ESMCRFS(80), MCRFS(80), MARFS(60)]
 
 
 @pytest.mark.parametrize(

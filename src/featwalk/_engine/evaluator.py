@@ -259,7 +259,7 @@ class Evaluator:
         record = Record(
             packed=key.packed,
             size=int(np.count_nonzero(trial.subset)),
-            score=outcome.score,
+            score=float(outcome.score),
             effort=trial.effort,
             abandoned=outcome.abandoned,
             stage=trial.stage,

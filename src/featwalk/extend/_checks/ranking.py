@@ -31,8 +31,9 @@ SPARSE_REMEDY = "Read a column with data.table.column(i), which is dense for any
 def check_ranking(ranking: Any) -> None:
     """Run a ranking on small tables, and check that it keeps to the `Ranking` protocol.
 
-    It must give a finite score for each column, even a constant one or one with missing values, and higher
-    for better. It must repeat itself for a seed, leave the data alone, and take sparse input.
+    It must give a finite score for each column, even a constant one or one with missing values,
+    and higher for better. It must repeat itself for a seed, leave the data alone, and take sparse
+    input.
 
     Parameters
     ----------

@@ -72,9 +72,11 @@ def reference(module):
     rows = ["| name | what it is |", "| --- | --- |"]
     entries = []
     for name in module.__all__:
-        path, docstring = f"{module.__name__}.{name}", getattr(module, name).__doc__
+        path, docstring = PUBLIC_PATHS[name], getattr(module, name).__doc__
         short = f' or `"{short_names[name]}"`' if name in short_names else ""
         rows.append(f"| [`{name}`][{path}]{short} | {docstring.splitlines()[0]} |")
+        if path != f"{module.__name__}.{name}":  # It is described in the other module that has it.
+            continue
         # Users are handed a result and never construct one, so its signature is left out.
         is_result = "Attributes\n" in docstring and "Parameters\n" not in docstring
         entries.append(f"::: {path}\n    options: {{merge_init_into_class: {not is_result}}}")
@@ -92,7 +94,10 @@ class NumpydocAsMarkdown(griffe.Extension):
 
 
 def _as_list(see_also):
-    return re.sub(r"(?m)^([\w.]+)(?: (?=:)|$)", r"- `\1`", see_also[0])
+    def item(names):
+        return "- " + ", ".join(f"`{name}`" for name in names[1].split(", "))
+
+    return re.sub(r"(?m)^([\w.]+(?:, [\w.]+)*)(?: (?=:)|$)", item, see_also[0])
 
 
 def _as_link(quoted):
@@ -100,10 +105,16 @@ def _as_link(quoted):
     return f"[{quoted[0]}][{path}]" if path and path.endswith(quoted[1]) else quoted[0]
 
 
-class NamedTupleSignatures(griffe.Extension):
-    """Give a named tuple its fields as parameters, as griffe does for a dataclass."""
+class TrueSignatures(griffe.Extension):
+    """Correct the two kinds of constructor that griffe misreads."""
+
+    def on_attribute_instance(self, *, attr, **_):
+        """A bare ``ClassVar`` is no parameter of a dataclass."""
+        if str(attr.annotation) == "ClassVar":
+            attr.labels.discard("instance-attribute")
 
     def on_class_members(self, *, cls, **_):
+        """A named tuple's fields are its parameters."""
         if "NamedTuple" in map(str, cls.bases):
             fields = [
                 griffe.Parameter(name, annotation=field.annotation, default=field.value)

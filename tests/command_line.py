@@ -1,6 +1,6 @@
 from typer.testing import CliRunner
 
-from featwalk._cli.commands import app
+from featwalk._cli import app
 
 
 def featwalk(*arguments, **options):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from hashlib import blake2b
 from importlib.machinery import ModuleSpec
+from math import nan
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -111,6 +112,21 @@ def upgrade_assessment(assessment: Any, state: dict[str, Any]) -> None:
     if isinstance(state["_details"], FormerDetails):
         state = _without_former_details(state)
     vars(assessment).update(state)
+
+
+def upgrade_comparison(comparison: Any, state: dict[str, Any]) -> None:
+    """``Comparison.__setstate__``. 0.1.0 kept one metric, and no intervals for the baselines."""
+    from featwalk.assessment._result import ScoreInterval
+
+    rows = zip(
+        *(state["table"][key].tolist() for key in ("method", "score", "low", "high")), strict=True
+    )
+    scores = {method: ScoreInterval(*score) for method, *score in rows} | {
+        "all columns": ScoreInterval(state["all_features_score"], nan, nan),
+        "no columns": ScoreInterval(state["no_features_score"], nan, nan),
+    }
+    later = {"scores": {state["metric"]: scores}, "folds": "cross-validation", "n_features": nan}
+    vars(comparison).update(later | state)
 
 
 def _without_former_details(state: dict[str, Any]) -> dict[str, Any]:

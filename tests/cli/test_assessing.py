@@ -4,6 +4,7 @@ import subprocess
 import sys
 from html import unescape
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from tables import frame, mixed, planted
 
 from featwalk import SubsetSelector, assess
+from featwalk.searches import Forward
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -41,7 +43,13 @@ def test_the_verdict_follows_the_selection_and_is_the_librarys():
     assert stdout.endswith(f"{expected.summary}\n")
     saved = json.loads(Path("r.json").read_text())["assessment"]
     assert (saved["verdict"], saved["interval"]) == (expected.verdict, list(expected.interval))
-    assert "unseen" not in select(TABLE, "--no-assess").stdout
+    assert "Held-out" not in select(TABLE, "--no-assess").stdout
+
+
+def test_select_searches_once_on_all_the_rows_and_once_in_each_fold():
+    with mock.patch.object(Forward, "propose", autospec=True, side_effect=Forward.propose) as run:
+        select(TABLE, "--search", "forward", "--objective", "cfs", "--folds", 3, "--jobs", 1)
+    assert run.call_count == 1 + 3
 
 
 def test_the_reports_command_repeats_the_run(tmp_path):
@@ -58,7 +66,7 @@ def test_identifiers_are_left_out_with_a_way_to_keep_them():
     result = select(table, "--no-assess")
     assert "Left out 'ID', 'name'" in result.stderr
     assert result.stdout.startswith("Kept 2 of 5")
-    assert "Check 'ID'. Possible leak" in select(table, "--keep", "id").stdout
+    assert "Check 'ID'. Possible leak" in select(table, "--keep", "id", "--folds", 2).stdout
 
 
 def test_a_time_column_orders_the_rows_and_the_folds():
@@ -117,7 +125,24 @@ def test_compare_judges_all_methods_on_the_folds_of_assess():
     )
     assert (pearson["size"], pearson["score"] < guided["score"]) == (1, True)
     lines = select(TABLE, "--method", "pearson", command="compare").stdout.splitlines()
-    assert lines[1].split()[-3:] == ["columns", "seconds", "stability"]
+    assert lines[1].split()[-4:] == ["columns", "stability", "evaluations", "seconds"]
+
+
+def test_compare_skips_a_method_that_cannot_take_the_table():
+    numbers = TABLE.assign(y=TABLE.x0 + TABLE.x1)
+    flags = "--k", 2, "--folds", 2, "--json"
+    result = select(numbers, "--method", "info-gain,pearson", *flags, command="compare")
+    assert [each["method"] for each in json.loads(result.stdout)["methods"]] == ["pearson"]
+    assert "Skipped info-gain" in result.stderr
+    assert select(numbers, "--method", "info-gain", *flags, command="compare").exit_code == 2
+
+
+def test_ctrl_c_in_compare_prints_the_finished_methods():
+    flags = "--method", "pearson,forward", "--k", 2, "--folds", 2, "--jobs", 1
+    with mock.patch.object(Forward, "propose", side_effect=KeyboardInterrupt):
+        result = select(TABLE, *flags, command="compare")
+    methods = [line.split()[0] for line in result.stdout.splitlines()[2:5]]
+    assert (result.exit_code, methods) == (130, ["pearson", "all", "no"])
 
 
 @pytest.mark.parametrize(
@@ -137,7 +162,9 @@ def test_files_are_written_though_no_one_reads_the_output():
     TABLE.to_csv("t.csv", index=False)
     Path("r.json").touch(0o600)
     command = [sys.executable, "-m", "featwalk", "select", "t.csv", "--target", "y"]
-    with subprocess.Popen([*command, "--out", "r.json"], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*command, "--out", "r.json", "--folds", "2"], stdout=subprocess.PIPE
+    ) as process:
         process.stdout.close()
     assert "assessment" in json.loads(Path("r.json").read_text())
     assert Path("r.json").stat().st_mode & 0o777 == 0o600
@@ -145,7 +172,7 @@ def test_files_are_written_though_no_one_reads_the_output():
 
 def test_a_result_keeps_every_field_of_the_sample():
     sample = json.loads((SAMPLES / "result-1-assessed.json").read_text())
-    result = as_json(TABLE, "--cost", "x0=2")
+    result = as_json(TABLE, "--cost", "x0=2", "--folds", 2)
     assert result.keys() >= sample.keys()
     for field in (
         lambda each: each["assessment"],

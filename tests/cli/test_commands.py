@@ -26,7 +26,7 @@ def path(table, tmp_path):
 
 
 def test_select_prints_the_columns_and_calls_its_score_optimistic(path):
-    result = featwalk("select", path, "--target", "sold", "--seed", 0)
+    result = featwalk("select", path, "--target", "sold", "--seed", 0, "--no-assess")
     assert result.exit_code == 0
     assert result.stdout.startswith("Kept 2 of 6 columns:\n  x0\n  x1\nSearch score: AUC 0.9")
     assert "optimistic" in result.stdout
@@ -35,7 +35,7 @@ def test_select_prints_the_columns_and_calls_its_score_optimistic(path):
 
 def test_a_terminal_gets_a_progress_bar(path):
     terminal = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm"}
-    assert "━" in featwalk("select", path, "--target", "sold", env=terminal).stderr
+    assert "━" in featwalk("select", path, "--target", "sold", "--no-assess", env=terminal).stderr
 
 
 @pytest.mark.parametrize("form", ["csv", "csv.gz", "parquet"])
@@ -71,7 +71,9 @@ def test_the_result_file_keeps_every_field_of_format_1(path):
 def test_flags_reach_the_selector(table, path):
     out = path.with_name("result.json")
     flags = "--search random --scoring f1 --cv 3 --groups SITE --ignore x0 --max-features 2"
-    featwalk("select", path, "--target", "sold", "--seed", 1, "--out", out, *flags.split())
+    featwalk(
+        "select", path, "--target", "sold", "--seed", 1, "--out", out, *flags.split(), "--no-assess"
+    )
     expected = SubsetSelector(search="random", scoring="f1", cv=3, max_features=2, random_state=1)
     expected.fit(table.iloc[:, 1:5], table.sold, groups=table.site)
     assert json.loads(out.read_text())["scores"]["search_optimistic"] == expected.score_
@@ -113,7 +115,8 @@ def test_a_mistake_exits_2_and_names_the_cause(path, monkeypatch, arguments, mes
 
 def test_names_stay_text(table, path):
     table.rename(columns={"x0": "[red]:smile:", "x1": "\x1b[2J"}).to_csv(path, index=False)
-    stdout = featwalk("select", path, "--target", "sold", "--seed", 0).stdout
+    stdout = featwalk("select", path, "--target", "sold", "--seed", 0, "--folds", 2).stdout
+    assert "\x1b" not in stdout
     assert "\n  [red]:smile:\n  \\x1b[2J\n" in stdout
     assert "'[red]:smile:'" in featwalk("select", path, "--target", "[red]:smile").stderr
 

@@ -8,7 +8,7 @@ from command_line import featwalk
 from matplotlib.figure import Figure
 from tables import frame, planted
 
-from featwalk._cli.plots import write_plot
+from featwalk._cli.outputs import write_plot
 
 TABLE = ["table.csv", "--target", "y", "--jobs", "1", "--seed", "0"]
 QUICK = ["--objective", "cfs", "--search", "forward", "--folds", "2"]
@@ -68,7 +68,7 @@ def test_only_our_own_plots_are_replaced(name):
     line = ["slices", "absent.csv", "--target", "y", "--plot", name]
     Figure().savefig(name)
     assert "not a featwalk plot" in featwalk(*line).stderr
-    write_plot(Path(name), Figure(), dpi=10)
+    write_plot(Path(name), Figure())
     assert "Cannot read absent.csv" in featwalk(*line).stderr
 
 
@@ -78,13 +78,13 @@ def interrupt(*_, **__):
 
 def test_ctrl_c_while_ranking_says_that_nothing_was_saved(monkeypatch):
     featwalk(*RANK, "--out", "r.json")
-    monkeypatch.setattr("featwalk.RankSelector._select", interrupt)
+    monkeypatch.setattr("featwalk.RankSelector.fit", interrupt)
     run = featwalk(*RANK, "--out", "r.json")
     assert (run.exit_code, run.stderr.splitlines()[-1]) == (130, "Interrupted. Nothing was saved.")
 
 
 def test_ctrl_c_names_what_was_saved(monkeypatch):
-    monkeypatch.setattr("featwalk._cli.select._assessed", interrupt)
+    monkeypatch.setattr("featwalk.assess", interrupt)
     outputs = ["--out", "r.json", "--report", "r.html", "--checkpoint", "work"]
     run = featwalk("select", *TABLE, "--search", "forward", *outputs)
     assert run.stderr.splitlines()[-1] == "Interrupted. Saved r.json and work."

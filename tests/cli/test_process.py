@@ -54,8 +54,8 @@ def test_a_full_disk_does_not_cost_the_printed_result():
 
 def test_too_little_memory_for_the_assessment_leaves_the_selection(tmp_path):
     code = (
-        "import numpy, featwalk._cli.select as selecting;"
-        "selecting.assess_dataset = lambda *_, **__: numpy.empty(2**58);"
+        "import numpy, featwalk;"
+        "featwalk.assess = lambda *_, **__: numpy.empty(2**58);"
         "from featwalk._cli import main; main()"
     )
     run = subprocess.run([sys.executable, "-c", code, *SELECT], capture_output=True, text=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command_line import featwalk
+from sklearn.linear_model import LinearRegression
 from tables import frame, mixed, planted
 
 from featwalk import RankSelector, SubsetSelector, select_by_slice
@@ -44,10 +45,18 @@ def test_rank_prints_and_saves_the_librarys_ranking(tmp_path):
 
 def test_select_takes_a_filter(path):
     result = featwalk(
-        "select", path, "--target", "y", "--objective", "cfs", "--search", "best-first"
+        "select",
+        path,
+        "--target",
+        "y",
+        "--objective",
+        "cfs",
+        "--search",
+        "best-first",
+        "--no-assess",
     )
     expected = SubsetSelector("cfs", search="best-first").fit(LOG.drop(columns="y"), LOG.y)
-    assert f"CFS merit {expected.score_:.4g}" in result.stdout
+    assert f"CFS merit {expected.score_:.3f}" in result.stdout
 
 
 def test_slices_prints_and_draws_the_librarys_result(path):
@@ -60,6 +69,17 @@ def test_slices_prints_and_draws_the_librarys_result(path):
     assert "   67%  ##.  x0\n   33%  ..#  x2\n  Never: 2 other columns." in result.stdout
     assert re.search(rf"1 +201-400 +1 +{expected.scores[1]:.4g} ", result.stdout)
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_row_id_is_in_no_slice_and_not_among_all_columns():
+    y = np.arange(60) + X.x0[:60]  # The id predicts it best, even in a slice of ten rows.
+    selector = RankSelector("pearson", k=1)
+    settings = {"n_slices": 6, "estimator": LinearRegression(), "random_state": 0}
+    with pytest.warns(UserWarning, match="'id'"):
+        found = select_by_slice(selector, X[:60].assign(id=range(60)), y, **settings)
+    without = select_by_slice(selector, X[:60], y, **settings)
+    assert found.frequency[-1] == 0
+    np.testing.assert_allclose(found.all_features_scores, without.all_features_scores)
 
 
 def test_slices_takes_a_ranking(path):

@@ -146,7 +146,7 @@ def test_the_command_runs_a_users_search_and_agrees_with_python(command):
     assert (own["n_evals"], own["lead_interval"][1] < 0, ranking["best_so_far"]) == (1, True, None)
 
     lines = command(*flags, "--plot", "curves.png").stdout.splitlines()
-    assert next(line for line in lines if "LastTwo" in line).endswith("worse")
+    assert " worse " in next(line for line in lines if "LastTwo" in line)
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -68,6 +68,7 @@ def test_all_three_find_the_true_columns_with_no_settings(make, tmp_path):
     assessment = assess(selector, X, y, cv=3, random_state=0, evidence=False)
     assert {"x0", "x1"} <= set(names(selector)) <= set(X.columns[:6])
     assert result["selected"] == names(selector) == assessment.selected
+    assert result["assessment"]["fold_scores"] == assessment.fold_scores.tolist()
     assert result["assessment"]["verdict"] == assessment.verdict != "no_signal"
     assert codes(selector.warnings_) == found
     for warnings in (assessment.warnings, result["assessment"]["warnings"]):

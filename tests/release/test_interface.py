@@ -11,6 +11,8 @@ from release.samples import STORED, write_wine
 
 SIGNATURES = json.loads((STORED / "signatures.json").read_text())
 COMMANDS = json.loads((STORED / "commands.json").read_text())
+# Defaults that have changed since. Classes are now scored by the log loss.
+CHANGED_DEFAULTS = {"squared loss": "log loss or MSE"}
 EXAMPLES = json.loads((STORED / "examples.json").read_text())
 # The changelog gives the upgrade step for each.
 SIGNATURES["featwalk.searches.Guided"]["defaults"]["max_rounds"] = "None"
@@ -49,7 +51,9 @@ def test_commands_keep_their_arguments_flags_and_defaults(name):
         if then["repeatable"]:
             assert now["repeatable"], spelling
         if then["default"] is not None:
-            assert now["default"] == then["default"], spelling
+            assert now["default"] == CHANGED_DEFAULTS.get(then["default"], then["default"]), (
+                spelling
+            )
     for spelling, now in current["flags"].items():
         if now["required"]:
             assert released["flags"][spelling]["required"], spelling

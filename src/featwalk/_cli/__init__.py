@@ -1,17 +1,34 @@
-"""The command line.
+"""The command line: one module for each command, written on the public API.
 
-``commands`` declares each command's flags, and hands them to a module of that command's own.
+``--help`` imports them all, so each imports NumPy and scikit-learn only once it runs.
 """
 
 import atexit
 import gc
 
-from featwalk._cli.commands import app
-from featwalk._cli.process import guarding_the_process
+import typer
+
+from featwalk._cli import apply, compare, demo, rank, relevant, select, slices
+from featwalk._cli.terminal import guarding_the_process
 
 # New objects between two sweeps of the garbage collector. Sweeping those that imports create, at
 # the start and at exit, would be much of a short run.
 OBJECTS_PER_SWEEP = 500_000
+
+app = typer.Typer(
+    help="Feature selection: which columns does my model need, and can I trust that answer?",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo.demo)
+app.command()(select.select)
+app.command()(apply.apply)
+app.command()(relevant.relevant)
+app.command()(rank.rank)
+app.command()(compare.compare)
+app.command()(slices.slices)
 
 
 def main() -> None:

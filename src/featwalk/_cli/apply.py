@@ -5,25 +5,52 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from featwalk._cli.files.content import Content
+from typer import Argument, Option
+
+from featwalk._cli import flags
+from featwalk._cli.file_flags import copies_a_table
 from featwalk._cli.files.file import File
-from featwalk._cli.files.formats import open_table
-from featwalk._cli.files.libsvm_file import GROUPS, LibsvmFile
-from featwalk._cli.files.result_file import read_result
 from featwalk._cli.files.roles import Header
-from featwalk._cli.files.writer import Cut, check_ending, cut_libsvm, cut_sheet
-from featwalk._cli.outputs import check_destinations, holds_data
-from featwalk._cli.process import exit_if_output_failed
-from featwalk._cli.terminal import Terminal
+from featwalk._cli.outputs import check_destinations, holds_data, read_result
+from featwalk._cli.terminal import Terminal, exit_if_output_failed
 from featwalk._utils.checks import InputError, counted, listing, suggestion
 from featwalk._utils.files import write_atomically
+
+if TYPE_CHECKING:
+    from featwalk._cli.files.content import Content
+    from featwalk._cli.files.writer import Cut
 
 LAYOUT_FLAGS = ("no_header", "transpose", "libsvm")
 
 
-def run_apply(
+@copies_a_table
+def apply(
+    result: Annotated[
+        Path,
+        Argument(metavar="RESULT", help="What select, rank or relevant saved with --out."),
+    ],
+    file: File,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the table here.", show_default="standard output"),
+    ] = None,
+    keep: Annotated[list[str] | None, flags.column("Copy this column too; repeatable.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Overwrite --out, or apply a result that found no signal.")
+    ] = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Write a table with only the selected columns.
+
+    The columns of the target, the groups and the time are copied too, if the table has them.
+    """
+    with Terminal(as_json) as terminal:
+        _apply(terminal, result, file, keep or [], out, force)
+
+
+def _apply(
     terminal: Terminal,
     result_path: Path,
     file: File,
@@ -31,6 +58,8 @@ def run_apply(
     out: Path | None,
     force: bool,
 ) -> None:
+    from featwalk._cli.files.writer import check_ending
+
     if terminal.is_for_scripts and not out:
         raise InputError("--json needs --out, since the table would go to standard output too.")
     check_destinations([file.path, result_path], out=out)
@@ -66,8 +95,10 @@ def _verdict(result: dict[str, Any]) -> Any:
 
 def _cut_in_either_layout(
     file: File, result: dict[str, Any], keep: Sequence[str], out: Path | None
-) -> Cut:
+) -> "Cut":
     """Unless a flag gives the layout, try that of the result's table, and then the usual one."""
+    from featwalk._cli.files.content import Content
+
     cut = partial(_cut, content=Content(file.path), result=result, keep=keep, out=out)
     settings = _settings(result)
     layout: dict[str, Any] = {flag: True for flag in LAYOUT_FLAGS if settings.get(flag)}
@@ -83,8 +114,12 @@ def _cut_in_either_layout(
 
 
 def _cut(
-    file: File, content: Content, result: dict[str, Any], keep: Sequence[str], out: Path | None
-) -> Cut:
+    file: File, content: "Content", result: dict[str, Any], keep: Sequence[str], out: Path | None
+) -> "Cut":
+    from featwalk._cli.files.formats import open_table
+    from featwalk._cli.files.libsvm_file import GROUPS, LibsvmFile
+    from featwalk._cli.files.writer import cut_libsvm, cut_sheet
+
     selected = result["selected"]
     opened = open_table(file, known_name=selected[0], content=content)
     if isinstance(opened, LibsvmFile):

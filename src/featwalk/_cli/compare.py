@@ -1,157 +1,157 @@
-"""``featwalk compare``: assess several methods on the same folds."""
+"""``featwalk compare``: run `featwalk.compare` on methods that are given by name."""
 
-from typing import Any
+import pkgutil
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
+from typer import Option
 
-from featwalk._cli.inputs import Source, read_plan
-from featwalk._cli.named_methods import DEFAULT_METHODS, methods_by_name, selector_for
-from featwalk._cli.plots import check_plot, write_plot
-from featwalk._cli.settings import blaming_the_model, named_model, on_cluster
+import featwalk
+from featwalk._catalogue import RANKINGS, SEARCHES
+from featwalk._cli import flags, outputs
+from featwalk._cli.file_flags import reads_a_table
+from featwalk._cli.flags import Limits, Run, flag_groups
+from featwalk._cli.inputs import Source, Split
 from featwalk._cli.terminal import Terminal
-from featwalk._utils.checks import InputError, check_count, printable
-from featwalk._utils.formats import share_text, shown_as
-from featwalk._utils.seeding import resolve_seed
-from featwalk.assessment._compare import Comparison, MethodRuns, comparison_of, lead_text
-from featwalk.assessment._fold_results import ALL_COLUMNS, NO_COLUMNS, SELECTION
-from featwalk.assessment._nested_cv import DEFAULT_MODEL, NestedCV
-from featwalk.assessment._result import ScoreTable
+from featwalk._utils.checks import InputError, check_count, check_option
 
-PLOT_DPI = 150
+if TYPE_CHECKING:
+    from featwalk import Comparison
 
-# A method or a baseline, as --json prints it. Its "figures" are the familiar metrics' scores.
-Row = dict[str, Any]
+DEFAULT_METHODS = "guided,rfe,mrmr,mutual-info,lasso"
+FILTERS = ("cfs", "consistency")
 
 
-def run_compare(
-    terminal: Terminal,
+@reads_a_table
+@flag_groups
+def compare(
+    *,
     source: Source,
-    methods: list[str] | None,
-    flags: dict[str, Any],
-    seed: int | None,
-    jobs: int,
-    scheduler: str | None,
+    split: Split,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            "--method",
+            "--methods",
+            metavar="NAME",
+            help="A search, a ranking, cfs, consistency, or your own module:Name; repeatable.",
+            show_default=DEFAULT_METHODS,
+        ),
+    ] = None,
+    folds: Annotated[int, Option(help="The number of outer cross-validation folds.")] = 5,
+    seeds: Annotated[int, Option(help="Run each method with this many seeds in each fold.")] = 1,
+    model: flags.Model = None,
+    scoring: flags.Scoring = None,
+    k: Annotated[str, Option("--k", "-k", help=f"For rankings. {flags.K}")] = "auto",
+    limits: Limits,
+    plot: flags.Plot = None,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+    run: Run,
 ) -> None:
-    """Each method is a search, a filter or a ranking. One model judges them all."""
-    by_name = methods_by_name(methods or DEFAULT_METHODS)
-    _check_flags(flags, source)
-    seed = resolve_seed(seed)
-    n_jobs = -1 if scheduler else jobs
-    runs: dict[str, MethodRuns] = {}
-    with on_cluster(scheduler), blaming_the_model(flags["model"]):
-        plan, reading = read_plan(terminal, source, flags)
-        data = plan.data
-        objective = named_model(flags["model"], data) or DEFAULT_MODEL
-        nested = NestedCV.of(
-            selector=None,
-            data=data,
-            estimator=objective,
-            scoring=flags["scoring"],
-            cv=flags["folds"],
-            seed=seed,
-            left_out=plan.left_out,
+    """Compare selection methods by nested cross-validation.
+
+    Every method selects on the training rows of the same folds, and one model scores its columns on
+    their test rows.
+    """
+    with Terminal(as_json) as terminal:
+        outputs.claim_outputs(terminal, source.file.paths, force, plot=plot)
+        check_count("--folds", folds, 2)
+        check_count("--seeds", seeds)
+        if limits.max_evals is not None:
+            check_count("--max-evals", limits.max_evals)
+        names = [name.strip() for text in method or [DEFAULT_METHODS] for name in text.split(",")]
+        methods = {name: _method(name, k, limits) for name in names}
+        objective = flags.objective_of(model)
+        terminal.enter_context(run.on_cluster())
+
+        data = source.read(terminal, split, scoring=scoring)
+        shared = featwalk.SubsetSelector(
+            objective, scoring=scoring, task=data.task, keep_identifiers=data.keep, **asdict(limits)
         )
-        shared = {"n_jobs": n_jobs}
-        for name, method in by_name.items():
-            selector = selector_for(method, objective, flags, shared)
-            try:
-                with terminal.waiting(f"selecting by {name}"), blaming_the_model(flags["model"]):
-                    runs[name] = MethodRuns.of(nested, selector, flags["seeds"], n_jobs)
-            except InputError as error:
-                if len(by_name) == 1:
-                    raise
-                terminal.note(f"Skipped {name}: {error}")
-            except KeyboardInterrupt:
-                if runs:
-                    _print_table(terminal, runs, comparison_of(runs), flags)
-                raise
-    if not runs:
-        raise InputError("None of the methods could be run on this table.")
-    comparison = comparison_of(runs)
-    _print_table(terminal, runs, comparison, flags)
-    terminal.note(f"Compared with seed {seed}.")
-    terminal.for_scripts(
-        {
-            "target": reading.target_name,
-            "metric": comparison.metric,
-            "seed": seed,
-            "methods": _method_rows(runs, comparison),
-            "baselines": _baseline_rows(runs),
-        }
-    )
-    if flags["plot"]:
-        write_plot(flags["plot"], comparison.plot(), PLOT_DPI)
+        try:
+            with flags.explaining_errors_of(objective), terminal.progress("Comparing"):
+                comparison = featwalk.compare(
+                    methods,
+                    data.X,
+                    data.y,
+                    selector=shared,
+                    max_evals=limits.max_evals,
+                    n_seeds=seeds,
+                    cv=folds,
+                    n_jobs=run.n_jobs,
+                    random_state=run.seed,
+                    **data.split,
+                )
+        except KeyboardInterrupt as interruption:
+            for table in getattr(interruption, "__notes__", ()):  # Of the finished methods.
+                terminal.say_lines(table)
+            raise
+        terminal.say_lines(str(comparison))
+        terminal.note(f"Compared with seed {comparison.seed}.")
+        terminal.for_scripts({"target": data.reading.target_name, **_fields(comparison)})
+        if plot:
+            outputs.write_plot(plot, comparison.plot())
 
 
-def _check_flags(flags: dict[str, Any], source: Source) -> None:
-    check_count("--seeds", flags["seeds"])
-    if flags["max_evals"] is not None:
-        check_count("--max-evals", flags["max_evals"])
-    if flags["plot"]:
-        check_plot(flags["plot"], source.file)
+def _method(name: str, k: str, limits: Limits) -> Any:
+    """A search as it is, and a ranking or a filter as a whole selector."""
+    if ":" in name:
+        own = _import_method(name)
+        return featwalk.RankSelector(own, k=flags.parse_k(k)) if hasattr(own, "rank") else own
+    check_option("--method (if not module:Name)", name, [*SEARCHES, *FILTERS, *RANKINGS])
+    if name in RANKINGS:
+        return featwalk.RankSelector(name, k=flags.parse_k(k))
+    if name in FILTERS:
+        return featwalk.SubsetSelector(name, search="best-first", **asdict(limits))
+    return name
 
 
-def _method_rows(runs: dict[str, MethodRuns], comparison: Comparison) -> list[Row]:
+def _import_method(name: str) -> Any:
+    """Import a search or a ranking: an instance, or a class that needs no arguments."""
+    module, _, attribute = name.rpartition(":")
+    # As `python -m` would, but last, so that no file here can take an installed package's place.
+    sys.path.append(str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(f"{module.removesuffix('.py')}:{attribute}")
+        method = found() if isinstance(found, type) else found
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot load --method {name}: {error}. Name a module in this folder or an installed "
+            "one, and in it an instance, or a class that needs no arguments."
+        ) from None
+    if not hasattr(method, "propose") and not hasattr(method, "rank"):
+        raise InputError(f"--method {name} has no method propose (a search) or rank (a ranking).")
+    return method
+
+
+def _fields(comparison: "Comparison") -> dict[str, Any]:
+    """What --json prints. A row's "figures" are its scores in the familiar metrics."""
+    (metric, scores), *familiar = comparison.scores.items()
     table = comparison.table
-    rows = []
-    for place, (name, each) in enumerate(runs.items()):
-        row = _row(name, each.scores, SELECTION, size=table["size"][place])
-        row |= {key: table[key][place] for key in ("seconds", "stability", "n_evals", "lead")}
-        row["lead_interval"] = (table["lead_low"][place], table["lead_high"][place])
-        row["seed_scores"] = comparison.seed_scores[place]
-        row["best_so_far"] = comparison.curves.get(name)
-        rows.append(row)
-    return rows
 
+    def row(name: str, size: float) -> dict[str, Any]:
+        mean, *interval = scores[name]
+        figures = {other: by_name[name].mean for other, by_name in familiar}
+        return {
+            "method": name,
+            "score": mean,
+            "interval": interval,
+            "figures": figures,
+            "size": size,
+        }
 
-def _baseline_rows(runs: dict[str, MethodRuns]) -> list[Row]:
-    """They are the same for every method."""
-    first = next(iter(runs.values()))
-    return [
-        _row("all columns", first.scores, ALL_COLUMNS, size=first.nested.usable.sum()),
-        _row("no columns", first.scores, NO_COLUMNS, size=0),
+    methods = [
+        {
+            **row(name, table["size"][place]),
+            **{key: table[key][place] for key in ("seconds", "stability", "n_evals", "lead")},
+            "lead_interval": (table["lead_low"][place], table["lead_high"][place]),
+            "seed_scores": comparison.seed_scores[place],
+            "best_so_far": comparison.curves.get(name),
+        }
+        for place, name in enumerate(table["method"].tolist())
     ]
-
-
-def _row(name: str, table: ScoreTable, subset: str, size: float) -> Row:
-    users_metric, *familiar_metrics = table
-    score = table[users_metric][subset]
-    return {
-        "method": name,
-        "score": score.mean,
-        "interval": (score.low, score.high),
-        "figures": {metric: table[metric][subset].mean for metric in familiar_metrics},
-        "size": size,
-    }
-
-
-def _print_table(
-    terminal: Terminal, runs: dict[str, MethodRuns], comparison: Comparison, flags: dict[str, Any]
-) -> None:
-    """With --seeds or --max-evals, it also has the evaluations and the test against the first."""
-    rows = [*_method_rows(runs, comparison), *_baseline_rows(runs)]
-    shown = shown_as(comparison.metric)
-    first = next(iter(runs))
-    is_detailed = flags["seeds"] > 1 or flags["max_evals"] is not None
-    table = [["method", shown.name, *rows[0]["figures"], "columns", "seconds", "stability"]]
-    if is_detailed:
-        table[0] += ["evaluations", f"against {printable(first)}"]
-    scores = np.array([row["score"] for row in rows])
-    for place in np.argsort(-scores, kind="stable").tolist():
-        row = rows[place]
-        cells = [row["method"], shown.interval_text(row["score"], *row["interval"])]
-        cells += [share_text(score) for score in row["figures"].values()]
-        cells.append(f"{round(row['size'], 1):g}")
-        cells += [f"{row[key]:.2f}" if key in row else "" for key in ("seconds", "stability")]
-        if is_detailed and place < len(runs):
-            cells += [f"{row['n_evals']:.0f}", lead_text(comparison, place)]
-        elif is_detailed:
-            cells += ["", ""]
-        table.append(cells)
-    nested = runs[first].nested
-    folds = nested.outer.describe(nested.data)
-    seeds = f", {flags['seeds']} seeds" if flags["seeds"] > 1 else ""
-    terminal.say(f"On unseen rows ({folds}{seeds}, with 95% intervals), best first:")
-    terminal.say_table(table)
-    terminal.say("Columns and seconds are means for one selection. The best score is flattered by")
-    terminal.say("being picked from several, and overlapping intervals may be a tie.")
+    baselines = [row("all columns", comparison.n_features), row("no columns", 0)]
+    return {"metric": metric, "seed": comparison.seed, "methods": methods, "baselines": baselines}

@@ -1,38 +1,39 @@
-"""``featwalk demo``: select on a bundled table with added noise, and check on held-out rows."""
+"""``featwalk demo``: select on a bundled table with added noise, and check on a test set."""
 
-import numpy as np
-from sklearn.datasets import load_breast_cancer
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import train_test_split
-
-from featwalk._cli.select import print_selection, search
+import featwalk
 from featwalk._cli.terminal import Terminal
-from featwalk._data.table import table_of_columns
-from featwalk._plan import make_plan
-from featwalk.selectors import SubsetSelector
 
 N_NOISE = 70  # Columns. With the 30 real ones they make 100.
 
 
-def run_demo(terminal: Terminal) -> None:
-    cancer = load_breast_cancer()
-    noise = np.random.default_rng(0).normal(size=(len(cancer.target), N_NOISE))
-    names = [str(name) for name in cancer.feature_names]
-    names += [f"noise {number}" for number in range(1, N_NOISE + 1)]
-    X, X_unseen, y, y_unseen = train_test_split(
-        np.hstack([cancer.data, noise]), cancer.target, stratify=cancer.target, random_state=0
-    )
-    terminal.note(
-        f"scikit-learn's breast cancer table: {cancer.data.shape[1]} measurements, plus "
-        f"{N_NOISE} columns of noise. Selecting on {len(y)} rows; {len(y_unseen)} are held out."
-    )
-    selector = SubsetSelector(task="classification", random_state=0, n_jobs=-1)
-    table = table_of_columns(dict(zip(names, X.T, strict=True)))
-    plan = make_plan(selector._dataset(table, y), selector._stated(table))
-    selection = search(terminal, selector, plan)
-    print_selection(terminal, selector, plan, selection)
-    terminal.say(f"On the {len(y_unseen)} held-out rows, scikit-learn's forest scores:")
-    for which, columns in (("kept", selection.support), ("all", slice(None))):
-        judge = RandomForestClassifier(random_state=0).fit(X[:, columns], y)
-        accuracy = judge.score(X_unseen[:, columns], y_unseen)
-        terminal.say(f"  accuracy {accuracy:.3f} with {which} columns")
+def demo() -> None:
+    """Try featwalk on a built-in table with added noise.
+
+    The table is scikit-learn's breast cancer data. The selection is checked on a test set.
+    """
+    with Terminal() as terminal:
+        import numpy as np
+        from sklearn.datasets import load_breast_cancer
+        from sklearn.ensemble import RandomForestClassifier
+        from sklearn.model_selection import train_test_split
+
+        cancer = load_breast_cancer()
+        noise = np.random.default_rng(0).normal(size=(len(cancer.target), N_NOISE))
+        names = np.array([*cancer.feature_names, *(f"noise {i + 1}" for i in range(N_NOISE))])
+        X, X_test, y, y_test = train_test_split(
+            np.hstack([cancer.data, noise]), cancer.target, stratify=cancer.target, random_state=0
+        )
+        terminal.note(
+            f"scikit-learn's breast cancer data: {cancer.data.shape[1]} measurements, plus "
+            f"{N_NOISE} columns of noise. Selecting on a training set of {len(y)} rows."
+        )
+        selector = featwalk.SubsetSelector(task="classification", random_state=0, n_jobs=-1)
+        with terminal.progress("Selecting"):
+            kept = selector.fit(X, y).support_
+        terminal.say(f"Kept {kept.sum()} of {len(kept)} columns:")
+        terminal.say_table([[name] for name in names[kept]])
+        terminal.say(f"scikit-learn's random forest, on a test set of {len(y_test)} held-out rows:")
+        for which, columns in (("the kept", kept), ("all", slice(None))):
+            forest = RandomForestClassifier(random_state=0).fit(X[:, columns], y)
+            accuracy = forest.score(X_test[:, columns], y_test)
+            terminal.say(f"  accuracy {accuracy:.3f} with {which} columns")

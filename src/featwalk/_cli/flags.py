@@ -1,12 +1,49 @@
-"""The flags that several commands share. Those for reading a file are in ``file_flags``."""
+"""The flags that several commands share, and the decorator that declares a group of them."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from featwalk import _catalogue as catalogue
+from featwalk import _catalogue
+from featwalk._utils.checks import InputError, check_option
+
+Command = Callable[..., None]
+
+
+def flag_groups(command: Command) -> Command:
+    """Replace each parameter whose type is a dataclass of flags by that class's fields.
+
+    Typer reads a command's flags from its signature, so the wrapper gets the longer one.
+    """
+    own = inspect.signature(command).parameters
+    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def with_groups(**flags: Any) -> None:
+        for name, group in groups.items():
+            flags[name] = group(**{field: flags.pop(field) for field in fields[name]})
+        command(**flags)
+
+    flat = [
+        flag.replace(kind=flag.KEYWORD_ONLY)
+        for name, each in own.items()
+        for flag in fields.get(name, {name: each}).values()
+    ]
+    with_groups.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    with_groups.__annotations__ = {flag.name: flag.annotation for flag in flat}
+    return with_groups
+
+
+def column(help: str) -> Any:
+    """A flag that names a column."""
+    return Option(metavar="COLUMN", help=help)
 
 
 def _alternatives(names: Iterable[str]) -> str:
@@ -14,61 +51,127 @@ def _alternatives(names: Iterable[str]) -> str:
     return f"{', '.join(others)} or {last}."
 
 
-SEARCHES = _alternatives(catalogue.SEARCHES)
-OBJECTIVES = f"What scores a subset: {_alternatives(catalogue.OBJECTIVES)}"
-RANKINGS = _alternatives(catalogue.RANKINGS)
-K = "Columns to keep: a count, a share such as 0.5, auto, or positive (scores above zero)."
+BUILT_IN_MODELS = ("forest", "boosting", "linear")
+MODELS = (*BUILT_IN_MODELS, *_catalogue.NAMED_MODELS)
 
-Target = Annotated[
-    list[str], Option(metavar="COLUMN", help="The column to predict; repeatable, for several.")
+SEARCHES = f"The search over subsets: {_alternatives(_catalogue.SEARCHES)}"
+OBJECTIVES = f"What scores a subset: a filter, cfs or consistency; or {_alternatives(MODELS)}"
+RANKINGS = _alternatives(_catalogue.RANKINGS)
+K = "How many columns to keep: a count, a share such as 0.5, auto, or positive (scores above 0)."
+
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="Save the result as JSON, for featwalk apply.")
 ]
-Event = Annotated[
-    str | None,
-    Option(metavar="COLUMN", help="The target is a time: this is 1 at an event, 0 if censored."),
-]
-Out = Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JSON.")]
-Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Save a chart as PNG, SVG or PDF.")]
 Force = Annotated[
-    bool, Option("--force", help="Replace a file that is not featwalk's own result, page or plot.")
+    bool, Option("--force", help="Overwrite an output file even if featwalk did not write it.")
 ]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 Checkpoint = Annotated[
-    Path | None, Option(metavar="FOLDER", help="Keep finished work, so that a rerun resumes.")
+    Path | None, Option(metavar="FOLDER", help="Save progress here, so that a rerun resumes.")
 ]
-Ignore = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")
-]
-Categorical = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Its numbers are only codes; repeatable.")
-]
-Task = Annotated[str, Option(help="auto, classification or regression.")]
-Cv = Annotated[int | None, Option(help="Score on this many unshuffled folds.")]
-Groups = Annotated[
-    str | None, Option(metavar="COLUMN", help="Keep rows with one value in one fold.")
-]
-Seed = Annotated[int | None, Option(help="Repeat an earlier run.")]
-Jobs = Annotated[int, Option(help="Threads; -1 uses every core.")]
-Keep = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Offer it though it looks like an identifier.")
-]
-Time = Annotated[
-    str | None, Option(metavar="COLUMN", help="Order the rows by it, and test only on later rows.")
+Cv = Annotated[
+    int | None, Option(help="Score subsets by cross-validation on this many unshuffled folds.")
 ]
 Scoring = Annotated[
     str | None,
     Option(
-        "--scoring", "--metric", help="A scikit-learn scoring name.", show_default="squared loss"
+        "--scoring",
+        "--metric",
+        help="The metric, by its name in scikit-learn, such as roc_auc.",
+        show_default="log loss or MSE",
     ),
 ]
 Model = Annotated[
     str | None,
     Option(
-        help="Select for boosting, linear, knn, svm or random-forest.",
+        help=f"The kind of model that you will train: {_alternatives(MODELS)}",
         show_default="the built-in forest",
     ),
 ]
-MaxFeatures = Annotated[int | None, Option(help="Keep at most this many columns.")]
-MaxTime = Annotated[
-    float | None, Option(metavar="SECONDS", help="Then a search keeps its best so far.")
-]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The limits of a search. Each is the parameter of `SubsetSelector` with the same name."""
+
+    max_features: Annotated[
+        int | None, Option(help="A search keeps at most this many columns.")
+    ] = None
+    max_evals: Annotated[int | None, Option(help="A search scores at most this many subsets.")] = (
+        None
+    )
+    max_time: Annotated[
+        float | None, Option(metavar="SECONDS", help="A search then stops, with its best so far.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """The seed and the workers."""
+
+    seed: Annotated[int | None, Option(help="The random seed, to repeat a run.")] = None
+    jobs: Annotated[int, Option(help="The number of workers; -1 uses every core.")] = -1
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None
+
+    @property
+    def n_jobs(self) -> int:
+        return -1 if self.scheduler else self.jobs
+
+    @contextmanager
+    def on_cluster(self) -> Iterator[None]:
+        """Send the block's work to the cluster of --scheduler, if there is one."""
+        if self.scheduler is None:
+            yield
+            return
+        from joblib import parallel_config
+
+        try:
+            from featwalk._engine.cluster import connect
+        except ImportError:
+            raise InputError(
+                "--scheduler needs Dask. Install featwalk with its 'dask' extra."
+            ) from None
+        with connect(self.scheduler), parallel_config(backend="dask"):
+            yield
+
+
+def objective_of(model: str | None, objective: str = "forest") -> str:
+    """--model is --objective for the names that are models."""
+    if model in (None, "forest"):
+        return objective
+    check_option("--model", model, MODELS)
+    if objective != "forest":
+        raise InputError("Use --model or --objective, but not both.")
+    return str(model)
+
+
+@contextmanager
+def explaining_errors_of(objective: str) -> Iterator[None]:
+    """Turn a third-party model's complaint about the table into a message without a traceback."""
+    try:
+        yield
+    except (AttributeError, ValueError) as error:
+        if objective == "forest" or objective not in MODELS or isinstance(error, InputError):
+            raise
+        if isinstance(error, ValueError):
+            cause = str(error).strip().splitlines()[0]
+            raise InputError(
+                f"--model {objective} cannot be fitted to this table: {cause}"
+            ) from None
+        if "predict_proba" not in str(error):
+            raise
+        raise InputError(
+            f"--model {objective} gives no probabilities. Use another --metric."
+        ) from None
+
+
+def parse_k(text: str) -> int | float | str:
+    """--k as a count, a share or a word. The selector checks it."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text

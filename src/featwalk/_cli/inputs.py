@@ -1,101 +1,129 @@
-"""Read the table that a command names, and say what was read."""
+"""From a file and the flags that name its columns to the arguments of ``fit``."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
+from typer import Option
 
 from featwalk._cli.files.file import File
-from featwalk._cli.files.reader import Reading, read_file
 from featwalk._cli.files.roles import Header, Roles
+from featwalk._cli.flags import column
 from featwalk._cli.terminal import Terminal
-from featwalk._data.dataset import Dataset, make_dataset
-from featwalk._data.targets.base import CLASSIFICATION, REGRESSION, SURVIVAL
-from featwalk._plan import Plan, Stated, make_plan
-from featwalk._plan.identifiers import find_identifiers
-from featwalk._utils.arrays import Mask
+
+if TYPE_CHECKING:
+    from featwalk._cli.files.reader import Reading
+
+
+@dataclass(frozen=True)
+class Split:
+    """The columns that say how to split the rows into folds."""
+
+    groups: Annotated[
+        str | None, column("Rows that share its value, such as a patient's, stay in one fold.")
+    ] = None
+    time: Annotated[
+        str | None, column("Order the rows by it; folds train on the past and test on the future.")
+    ] = None
 
 
 @dataclass(frozen=True)
 class Source:
-    """A table, and the parts that its columns play."""
+    """A table, its target, and the columns that need special treatment."""
 
     file: File
-    roles: Roles
+    target: Annotated[list[str], column("The column to predict. Repeat it for several targets.")]
+    event: Annotated[
+        str | None, column("For survival times: 1 where the event happened, 0 where censored.")
+    ] = None
+    task: Annotated[str, Option(help="auto, classification or regression.")] = "auto"
+    ignore: Annotated[list[str] | None, column("Do not read this column; repeatable.")] = None
+    keep: Annotated[
+        list[str] | None, column("Treat it as a feature, though it looks like an ID; repeatable.")
+    ] = None
+    categorical: Annotated[
+        list[str] | None, column("Treat its numbers as categories; repeatable.")
+    ] = None
 
-    @classmethod
-    def of(cls, file: File, targets: list[str], **roles: Any) -> "Source":
-        """From the flags. The keywords are fields of ``Roles``, with None for an absent flag."""
-        given = {name: value for name, value in roles.items() if value is not None}
-        return cls(file, Roles(targets[0], more_targets=targets[1:], **given))
+    def read(
+        self,
+        terminal: Terminal,
+        split: Split,
+        *,
+        scoring: str | None = None,
+        include: Sequence[str] | None = None,
+        adjust_for: Sequence[str] | None = None,
+        by: str | None = None,
+    ) -> "Data":
+        """Read the table, and say what was read. The keywords are flags of single commands."""
+        from featwalk._cli.files.reader import read_file
 
-    def as_settings(self) -> dict[str, Any]:
-        return self.roles.as_settings() | self.file.as_settings()
-
-
-def read_dataset(
-    terminal: Terminal, source: Source, task: str, scoring: str | None = None
-) -> tuple[Dataset, Reading]:
-    reading = read_file(source.file, source.roles)
-    for note in reading.notes:
-        terminal.note(note)
-    if task == "auto" and reading.has_labels:
-        task = CLASSIFICATION
-    elif task == "auto" and reading.has_quantities and scoring is None:
-        task = REGRESSION
-    data = make_dataset(
-        reading.table,
-        reading.target,
-        task=task,
-        scoring=scoring,
-        groups=reading.groups,
-        time=reading.times,
-        target_names=reading.target_names,
-    )
-    return data, reading
-
-
-def read_plan(terminal: Terminal, source: Source, flags: dict[str, Any]) -> tuple[Plan, Reading]:
-    """Read the table, and look at it as ``fit`` does. The flags are named as its parameters are."""
-    data, reading = read_dataset(terminal, source, flags["task"], flags.get("scoring"))
-    plan = make_plan(data, stated_by(flags, data, reading))
-    note_task(terminal, plan.data, flags["task"])
-    return plan, reading
-
-
-def stated_by(flags: dict[str, Any], data: Dataset, reading: Reading) -> Stated:
-    names = data.table.column_names()
-    header = Header(names.tolist())
-
-    def named(flag: str) -> Mask:
-        return np.isin(names, header.many(flags.get(flag) or [], f"--{flag.replace('_', '-')}"))
-
-    roles = reading.roles
-    features = np.isin(names, roles.kept) | named("feature_group")
-    if roles.categorical:
-        features |= np.isin(names, roles.categorical) & find_identifiers(data.table)
-    return Stated(
-        features=features & ~named("exclude"),
-        excluded=named("exclude"),
-        typed=np.isin(names, roles.keep),
-        cv=flags.get("cv"),
-    )
+        roles = Roles(
+            self.target[0],
+            more_targets=self.target[1:],
+            event=self.event,
+            ignore=self.ignore or (),
+            keep=self.keep or (),
+            categorical=self.categorical or (),
+            groups=split.groups,
+            time=split.time,
+            include=include or (),
+            adjust_for=adjust_for or (),
+            by=by,
+        )
+        reading = read_file(self.file, roles)
+        for note in reading.notes:
+            terminal.note(note)
+        is_numeric = self.task == "auto" and reading.has_quantities and scoring is None
+        return Data(
+            reading,
+            y=_named_target(reading, as_labels=self.task == "auto" and reading.has_labels),
+            task="regression" if is_numeric else self.task,
+            settings=roles.as_settings() | self.file.as_settings(),
+        )
 
 
-def note_task(terminal: Terminal, data: Dataset, task: str) -> None:
-    is_inferred = task == "auto" and data.task != SURVIVAL
-    how = " (inferred; --task overrides)" if is_inferred else ""
-    terminal.note(f"Task: {data.target.describe()}{how}.")
+@dataclass(frozen=True)
+class Data:
+    """A table that was read, in the terms of the public API."""
+
+    reading: "Reading"
+    y: Any
+    task: str
+    settings: dict[str, Any]  # The flags that read it, as the result file keeps them.
+
+    @property
+    def X(self) -> Any:
+        return self.reading.X
+
+    @property
+    def split(self) -> dict[str, Any]:
+        """The keywords ``groups`` and ``time``."""
+        return {"groups": self.reading.groups, "time": self.reading.times}
+
+    @property
+    def keep(self) -> list[str] | bool:
+        """A selector's ``keep_identifiers``."""
+        return list(self.reading.roles.keep) or False
+
+    def names(self, mask: Any) -> list[str]:
+        return list(compress(self.reading.names, mask))
+
+    def columns(self, given: list[str] | None, flag: str) -> list[str]:
+        """The features that a flag names, as the table spells them."""
+        return Header(self.reading.names).many(given or [], flag)
 
 
-def plan_fields(plan: Plan) -> dict[str, Any]:
-    """What a result file says of the plan."""
-    names = plan.data.table.column_names().tolist()
-    found = {"groups": plan.groups_column, "time": plan.time_column}
-    fields = {
-        "n_columns": plan.n_offered,
-        "left_out": list(compress(names, plan.left_out)),
-        "found": {role: names[column] for role, column in found.items() if column is not None},
-    }
-    return {key: value for key, value in fields.items() if value}
+def _named_target(reading: "Reading", as_labels: bool) -> Any:
+    """``y`` with the names of its columns, which messages and the report then use."""
+    import narwhals.stable.v2 as nw
+    import pyarrow as pa
+
+    if reading.roles.event is not None:  # A structured array has them already.
+        return reading.y
+    columns = [pa.array(cells) for cells in reading.y.reshape(len(reading.y), -1).T]
+    if as_labels:
+        columns = [each.dictionary_encode() for each in columns]
+    table = pa.table(columns, names=reading.target_names)
+    return table if len(columns) > 1 else nw.from_native(table)[reading.target_names[0]]

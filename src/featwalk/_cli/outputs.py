@@ -1,20 +1,32 @@
-"""Where output may go, and how a result gets there."""
+"""The files that a command writes: where they may go, the result file, and plots."""
 
+import io
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import featwalk
 from featwalk._cli.files.file import STANDARD_INPUT
-from featwalk._cli.files.result_file import write_result
+from featwalk._cli.inputs import Data, Source
 from featwalk._cli.terminal import Terminal
-from featwalk._utils.checks import InputError
-from featwalk._utils.files import PLOT_CREATOR
+from featwalk._utils.checks import InputError, check_option
+from featwalk._utils.files import PLOT_CREATOR, plain, write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RESULT_FORMAT = 1  # It changes only if an older featwalk could no longer apply a result.
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+PLOT_DPI = 150
+# A command that repeats a run leaves these out.
+_DEFAULTS = {"task": "auto", "objective": "forest", "search": "guided", "min_features": 1}
 
 # What only featwalk's own files hold near one of their ends, and their name, by the flag that
 # writes them. A table from ``apply`` has no such mark.
@@ -38,6 +50,8 @@ def claim_outputs(
     Without ``force``, a flag replaces only what featwalk wrote for that same flag. The terminal
     is told of them all, so that after Ctrl-C it can say what was saved.
     """
+    if plot := outputs.get("plot"):
+        check_option("The ending of --plot", plot.suffix.lower(), PLOT_FORMATS)
     check_destinations(inputs, **outputs)
     for flag, out in outputs.items():
         mark, kind = _OWN_FILES[flag]
@@ -106,9 +120,85 @@ def _is_same_file(out: Path, path: Path) -> bool:
     return False
 
 
+def make_result(
+    selector: Any, data: Data, settings: dict[str, Any], **fields: Any
+) -> dict[str, Any]:
+    """The result file of a fitted selector. ``fields`` are the command's own."""
+    summary = selector.data_summary_
+    found = {role: summary[role] for role in ("groups", "time") if summary[role] is not None}
+    if_any = {"left_out": summary["left_out"], "found": found}
+    return {
+        "format": RESULT_FORMAT,
+        "featwalk": featwalk.__version__,
+        "selected": data.names(selector.support_),
+        "target": data.reading.target_name,
+        "task": selector.task_,
+        "n_rows": summary["n_rows"],
+        "n_columns": len(selector.support_) - len(summary["left_out"]),
+        **fields,
+        "settings": settings | data.settings,
+        "seed": selector.seed_,
+        **{key: value for key, value in if_any.items() if value},
+    }
+
+
+def write_result(out: Path | None, result: dict[str, Any]) -> None:
+    if out:
+        text = json.dumps(plain(result), indent=2, ensure_ascii=False, allow_nan=False)
+        write_atomically(out, f"{text}\n".encode())
+
+
 def deliver_result(terminal: Terminal, out: Path | None, result: dict[str, Any]) -> None:
     """Write it for --out and print it for --json. A full disk does not cost the printed one."""
     try:
         write_result(out, result)
     finally:
         terminal.for_scripts(result)
+
+
+def read_result(path: Path) -> dict[str, Any]:
+    """Check only what ``apply`` needs, so that a result may be written by hand."""
+    wanted = "Give the file that select, rank or relevant wrote with --out, and then the table."
+    try:
+        result = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path} is not JSON. {wanted}") from None
+    if not isinstance(result, dict) or "format" not in result:
+        raise InputError(f"{path} is not a featwalk result. {wanted}")
+    if result["format"] != RESULT_FORMAT:
+        raise InputError(
+            f"{path} has format {result['format']!r}, and this featwalk reads format "
+            f"{RESULT_FORMAT}. Upgrade featwalk."
+        )
+    names = result.get("selected")
+    if names == [] and "fdr" in result:
+        raise InputError(f"{path} has no discovery, so there is no column to keep.")
+    if not (names and isinstance(names, list) and all(isinstance(each, str) for each in names)):
+        raise InputError(f'{path} has no list of column names under "selected". {wanted}')
+    return result
+
+
+def command_to_repeat(command: str, source: Source, result: dict[str, Any]) -> str:
+    """A shell command that gives the same result, when run in the table's folder."""
+    name = source.file.path.name
+    if name.startswith("-") and name != "-":  # It would pass for a flag.
+        name = f"./{name}"
+    words = ["featwalk", command, name]
+    settings = {"target": source.target, **result["settings"], "seed": result["seed"]}
+    for setting, given in settings.items():
+        flag = f"--{setting.replace('_', '-')}"
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if value is True:
+                words.append(flag)
+            elif value is not None and value != _DEFAULTS.get(setting):
+                words += [flag, str(value)]
+    return shlex.join(words)
+
+
+def write_plot(plot: Path, figure: "Figure") -> None:
+    image = io.BytesIO()
+    form = plot.suffix.lower().removeprefix(".")
+    figure.savefig(image, format=form, dpi=PLOT_DPI, metadata={"Creator": PLOT_CREATOR})
+    write_atomically(plot, image.getvalue())

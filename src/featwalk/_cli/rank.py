@@ -1,64 +1,68 @@
-"""``featwalk rank``: score every column, and list them from best to worst."""
+"""``featwalk rank``: fit a `RankSelector`, and list the columns from best to worst."""
 
-from contextlib import suppress
-from itertools import compress
-from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import numpy as np
+from typer import Option
 
-from featwalk._cli.files.result_file import make_result
-from featwalk._cli.inputs import Source, plan_fields, read_plan
-from featwalk._cli.outputs import deliver_result
+import featwalk
+from featwalk._cli import flags, outputs
+from featwalk._cli.file_flags import reads_a_table
+from featwalk._cli.flags import Run, flag_groups
+from featwalk._cli.inputs import Source, Split
 from featwalk._cli.terminal import Terminal
 from featwalk._utils.checks import as_records, counted
-from featwalk.selectors import RankSelector
-from featwalk.selectors._leakage import warn_of_leaks
 
 
-def parse_k(text: str) -> int | float | str:
-    """--k as a count, a share or a word. The selector checks it."""
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return text
-
-
-def run_rank(
-    terminal: Terminal,
+@reads_a_table
+@flag_groups
+def rank(
+    *,
     source: Source,
-    settings: dict[str, Any],
-    seed: int | None,
-    jobs: int,
-    out: Path | None,
+    split: Split,
+    ranking: Annotated[
+        str, Option(help=f"How to score a column: {flags.RANKINGS}")
+    ] = "mutual-info",
+    k: Annotated[str, Option("--k", "-k", help=flags.K)] = "auto",
+    cv: flags.Cv = None,
+    out: flags.Out = None,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+    run: Run,
 ) -> None:
-    selector = RankSelector(**settings, random_state=seed, n_jobs=jobs)
-    plan, reading = read_plan(terminal, source, settings)
-    data = plan.data
-    with terminal.waiting("ranking"):
-        selection = selector._select(data, left_out=plan.left_out)
-        warn_of_leaks(data, selection.support)
-    names = list(data.table.names or ())
-    best_first = np.argsort(selector.ranking_)[: np.sum(~plan.left_out | selection.support)]
-    kept = list(compress(names, selection.support))
-    how = ", a size chosen on held-out folds" if selector.k == "auto" else ""
-    terminal.say(
-        f"Kept {len(kept)} of {counted(plan.n_offered, 'column')} by {selector.ranking}{how}:"
-    )
-    terminal.say(f"{'rank':>5} {'score':>11}  kept  column")
-    for rank, column in enumerate(best_first, 1):
-        mark = "yes" if selection.support[column] else ""
-        terminal.say(f"{rank:5} {selector.scores_[column]:11.4g}  {mark:4}  {names[column]}")
-    terminal.note(f"Ranked with seed {selector.seed_}.")
-    result = make_result(
-        kept,
-        reading.target_name,
-        data,
-        ranking=[{"column": names[i], "score": selector.scores_[i]} for i in best_first],
-        settings=settings | source.as_settings(),
-        seed=selector.seed_,
-        **plan_fields(plan),
-    )
-    if terminal.doubts:
-        result["warnings"] = as_records(terminal.doubts)
-    deliver_result(terminal, out, result)
+    """Score each column, and list them from best to worst."""
+    with Terminal(as_json) as terminal:
+        outputs.claim_outputs(terminal, source.file.paths, force, out=out)
+        terminal.enter_context(run.on_cluster())
+        data = source.read(terminal, split)
+        selector = featwalk.RankSelector(
+            ranking,
+            k=flags.parse_k(k),
+            task=data.task,
+            cv=cv,
+            keep_identifiers=data.keep,
+            n_jobs=run.n_jobs,
+            random_state=run.seed,
+        )
+        with terminal.progress("Ranking"):
+            selector.fit(data.X, data.y, **data.split)
+
+        settings = {"task": source.task, "ranking": ranking, "k": selector.k, "cv": cv}
+        result = outputs.make_result(selector, data, settings)
+        result["ranking"] = [
+            {"column": data.reading.names[index], "score": selector.scores_[index]}
+            for index in selector.ranking_.argsort()[: result["n_columns"]]
+        ]
+        if terminal.doubts:
+            result["warnings"] = as_records(terminal.doubts)
+
+        n_kept = len(result["selected"])
+        how = " (cross-validation chose how many)" if k == "auto" else ""
+        terminal.say(
+            f"Kept {n_kept} of {counted(result['n_columns'], 'column')} by {ranking}{how}:"
+        )
+        terminal.say(f"{'rank':>5} {'score':>11}  kept  column")
+        for place, row in enumerate(result["ranking"], 1):
+            mark = "yes" if place <= n_kept else ""
+            terminal.say(f"{place:5} {row['score']:11.4g}  {mark:4}  {row['column']}")
+        terminal.note(f"Ranked with seed {selector.seed_}.")
+        outputs.deliver_result(terminal, out, result)

@@ -1,107 +1,121 @@
-"""``featwalk relevant``: find every column that carries signal, at a false discovery rate."""
+"""``featwalk relevant``: fit a `RelevanceSelector`, and list its discoveries by cluster."""
 
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
+from typer import Option
 
-from featwalk._cli.files.result_file import make_result
-from featwalk._cli.files.roles import Header
-from featwalk._cli.inputs import Source, plan_fields, read_plan
-from featwalk._cli.outputs import deliver_result
-from featwalk._cli.settings import command_to_repeat, on_cluster
+import featwalk
+from featwalk._cli import flags, outputs
+from featwalk._cli.file_flags import reads_a_table
+from featwalk._cli.flags import Run, column, flag_groups
+from featwalk._cli.inputs import Data, Source, Split
 from featwalk._cli.terminal import Terminal
-from featwalk._plan import Plan
-from featwalk._report.discoveries import Discoveries, Tested, q_value_text, render
-from featwalk._stats.association import clusters_of
 from featwalk._utils.files import write_atomically
-from featwalk.selectors._leakage import warn_of_leaks
-from featwalk.selectors._relevance import RelevanceSelector, check_fdr
+
+if TYPE_CHECKING:
+    from featwalk import RelevanceSelector
+    from featwalk._report.discoveries import Discoveries
 
 
-def run_relevant(
-    terminal: Terminal,
-    source: Source,
-    settings: dict[str, Any],
-    run_parameters: dict[str, Any],
+@reads_a_table
+@flag_groups
+def relevant(
     *,
-    scheduler: str | None,
-    out: Path | None,
-    report: Path | None,
+    source: Source,
+    split: Split,
+    fdr: Annotated[
+        float, Option(help="The false discovery rate: the expected share of false positives.")
+    ] = 0.1,
+    adjust_for: Annotated[
+        list[str] | None, column("Control for this covariate, such as age; repeatable.")
+    ] = None,
+    out: flags.Out = None,
+    report: flags.Report = None,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+    checkpoint: flags.Checkpoint = None,
+    run: Run,
 ) -> None:
-    """Both dicts hold parameters of the selector. The result file keeps the ``settings``."""
-    check_fdr("--fdr", settings["fdr"])
-    with on_cluster(scheduler):
-        plan, reading = read_plan(terminal, source, settings)
-        data = plan.data
-        names = data.table.column_names().tolist()
-        adjust_for = Header(names).many(source.roles.adjust_for, "--adjust-for")
-        selector = RelevanceSelector(adjust_for=adjust_for, **settings, **run_parameters)
-        with terminal.progress() as progress:
-            selector._select(data, left_out=plan.left_out, progress=progress)
-        warn_of_leaks(data, selector.support_)
-    warnings = [str(warning) for warning in terminal.warnings]
-    discoveries = _discoveries(selector, plan, ", ".join(reading.target_names), warnings)
-    settings = settings | {"adjust_for": adjust_for} | source.as_settings()
-    result = make_result(
-        [names[column] for column in np.flatnonzero(selector.support_)],
-        reading.target_name,
-        data,
-        fdr=selector.fdr,
-        columns=[each._asdict() for each in (*discoveries.found, *discoveries.others)],
-        warnings=warnings,
-        settings=settings,
-        seed=selector.seed_,
-        **plan_fields(plan),
-    )
-    try:
-        _print(terminal, discoveries)
-        terminal.note(f"Tested with seed {selector.seed_}.")
-        if report:
-            command = command_to_repeat(source, settings, selector.seed_, command="relevant")
-            write_atomically(report, render(discoveries, command, reading.notes).encode())
-            terminal.note(f"Wrote the report to {report}.")
-    finally:
-        deliver_result(terminal, out, result)
+    """Find every column that is related to the target.
 
+    This is all-relevant selection, with control of the false discovery rate. Unlike select, it
+    keeps all of several correlated columns.
+    """
+    with Terminal(as_json) as terminal:
+        from featwalk._report.discoveries import render
 
-def _discoveries(
-    selector: RelevanceSelector, plan: Plan, target: str, warnings: list[str]
-) -> Discoveries:
-    data = plan.data
-    names = data.table.column_names().tolist()
-
-    def tested(column: int, cluster: int | None) -> Tested:
-        return Tested(
-            names[column], selector.p_values_[column], selector.q_values_[column], cluster
+        outputs.claim_outputs(
+            terminal, source.file.paths, force, checkpoint, out=out, report=report
         )
+        terminal.enter_context(run.on_cluster())
+        data = source.read(terminal, split, adjust_for=adjust_for)
+        selector = featwalk.RelevanceSelector(
+            fdr=fdr,
+            adjust_for=data.columns(adjust_for, "--adjust-for"),
+            task=data.task,
+            keep_identifiers=data.keep,
+            checkpoint=checkpoint,
+            n_jobs=run.n_jobs,
+            random_state=run.seed,
+        )
+        with terminal.progress("Testing the columns"):
+            selector.fit(data.X, data.y, **data.split)
 
-    is_tested = data.table.varying_columns() & ~(
-        selector._named_columns(data.table) | plan.left_out
-    )
-    clearest_first = np.argsort(-selector.scores_, kind="stable")
-    clusters = clusters_of(data, clearest_first[selector.support_[clearest_first]])
-    others = clearest_first[(is_tested & ~selector.support_)[clearest_first]]
+        discoveries = _discoveries(selector, data, list(map(str, terminal.warnings)))
+        result = outputs.make_result(
+            selector,
+            data,
+            {"task": source.task, "fdr": fdr, "adjust_for": selector.adjust_for},
+            fdr=fdr,
+            columns=[each._asdict() for each in (*discoveries.found, *discoveries.others)],
+            warnings=discoveries.warnings,
+        )
+        try:
+            _print_discoveries(terminal, discoveries)
+            terminal.note(f"Tested with seed {selector.seed_}.")
+            if report:
+                command = outputs.command_to_repeat("relevant", source, result)
+                write_atomically(report, render(discoveries, command, data.reading.notes).encode())
+                terminal.note(f"Wrote the report to {report}.")
+        finally:
+            outputs.deliver_result(terminal, out, result)
+
+
+def _discoveries(selector: "RelevanceSelector", data: Data, warnings: list[str]) -> "Discoveries":
+    from featwalk._data.dataset import make_dataset
+    from featwalk._data.table import read_table
+    from featwalk._report.discoveries import Discoveries, Tested
+    from featwalk._stats.association import clusters_of
+
+    def tested(index: int, cluster: int | None = None) -> Tested:
+        name = data.reading.names[index]
+        return Tested(name, selector.p_values_[index], selector.q_values_[index], cluster)
+
+    clearest_first = (-selector.scores_).argsort(kind="stable")
+    dataset = make_dataset(read_table(data.X), data.y, task=selector.task_)
+    clusters = clusters_of(dataset, clearest_first[selector.support_[clearest_first]])
+    others = clearest_first[(selector.tested_ & ~selector.support_)[clearest_first]]
     return Discoveries(
-        target=target,
+        target=", ".join(data.reading.target_names),
         fdr=selector.fdr,
-        n_tested=int(is_tested.sum()),
+        n_tested=int(selector.tested_.sum()),
         adjusted_for=selector.adjust_for,
         found=list(map(tested, clusters.columns.tolist(), clusters.numbers.tolist())),
-        others=[tested(column, None) for column in others.tolist()],
+        others=list(map(tested, others.tolist())),
         likeness=clusters.likeness,
         warnings=warnings,
     )
 
 
-def _print(terminal: Terminal, discoveries: Discoveries) -> None:
-    if discoveries.found:
-        rows = [(str(e.cluster), q_value_text(e.q_value), e.column) for e in discoveries.found]
+def _print_discoveries(terminal: Terminal, discoveries: "Discoveries") -> None:
+    from featwalk._report.discoveries import q_value_text
+
+    if found := discoveries.found:
+        rows = [(str(each.cluster), q_value_text(each.q_value), each.column) for each in found]
         terminal.say_table([("cluster", "q-value", "column"), *rows])
-        terminal.say("Columns of one cluster are alike, and may all be one signal.")
+        if len({each.cluster for each in found}) < len(found):
+            terminal.say("Columns in one cluster are correlated, and may carry the same signal.")
     if discoveries.others:
         nearest = discoveries.others[0]
-        terminal.say(
-            f"The nearest of the rest: {nearest.column} (q {q_value_text(nearest.q_value)})."
-        )
+        terminal.say(f"Closest miss: {nearest.column} (q-value {q_value_text(nearest.q_value)}).")
     terminal.say(discoveries.headline)

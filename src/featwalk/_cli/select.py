@@ -1,110 +1,200 @@
-"""``featwalk select``: search for a subset, assess it, and save the result."""
+"""``featwalk select``: fit a `SubsetSelector`, assess it, and save the result."""
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
+from typer import Option
 
-from featwalk._cli.assessing import assessment_fields, print_assessment
-from featwalk._cli.files.reader import Reading
-from featwalk._cli.files.result_file import make_result, write_result
-from featwalk._cli.inputs import Source, plan_fields, read_plan
-from featwalk._cli.outputs import deliver_result, is_replaceable
-from featwalk._cli.settings import (
-    BUILT_IN,
-    blaming_the_model,
-    command_to_repeat,
-    on_cluster,
-    saved_settings,
-    selector_parameters,
-)
+import featwalk
+from featwalk._cli import flags, outputs
+from featwalk._cli.file_flags import reads_a_table
+from featwalk._cli.flags import Limits, Run, column, flag_groups
+from featwalk._cli.inputs import Data, Source, Split
 from featwalk._cli.terminal import Terminal
-from featwalk._data.dataset import Dataset
-from featwalk._data.folds import DEFAULT_FOLDS
-from featwalk._plan import Plan
-from featwalk._plan.copies import with_few_copies_once
-from featwalk._utils.checks import InputError, as_records, check_count, counted
-from featwalk._utils.deadline import Deadline
-from featwalk._utils.formats import shown_as
-from featwalk.assessment._assess import assess_dataset
-from featwalk.assessment._fold import catching_warnings, warn_once
-from featwalk.assessment._result import Assessment
-from featwalk.extend._protocols import ScoringConfig
-from featwalk.extend._trial import Trial
-from featwalk.objectives._resolve import resolve_objective
-from featwalk.selectors import SubsetSelector
-from featwalk.selectors._interface import SearchRecord, Selection
-from featwalk.selectors._leakage import warn_of_leaks
+from featwalk._utils.checks import InputError, as_records, check_count, collecting_doubts, counted
 
+if TYPE_CHECKING:
+    from featwalk import Assessment, SubsetSelector
+
+DEFAULT_FOLDS = 5
 # The reasons to stop that leave a search unfinished, in the user's words.
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
+# Every result file has these settings. It has the others only if they were given.
+ALWAYS_SAVED = ("scoring", "cv", "max_features", "max_time")
 
 
 @dataclass(frozen=True)
-class Job:
-    """The flags that say how to run, whether to assess, and where to write."""
+class Method:
+    """Each is the parameter of `SubsetSelector` with the same name."""
 
-    seed: int | None
-    jobs: int
-    checkpoint: Path | None
-    scheduler: str | None
-    assess: bool | None  # None: yes, where that is possible.
-    folds: int | None
-    out: Path | None
-    report: Path | None
+    search: Annotated[str, Option(help=flags.SEARCHES)] = "guided"
+    scoring: flags.Scoring = None
+    cv: flags.Cv = None
+    size_penalty: Annotated[
+        float | None,
+        Option(help="A higher penalty keeps fewer columns; try 0.02.", show_default="auto"),
+    ] = None
+    min_features: Annotated[int, Option(help="Keep at least this many columns.")] = 1
 
 
-def run_select(terminal: Terminal, source: Source, flags: dict[str, Any], job: Job) -> None:
-    """Search, print the selection, and then assess it. Whatever ends the run, the result is saved.
+@dataclass(frozen=True)
+class Constraints:
+    """The flags that name columns, and so need the table."""
 
-    ``flags`` are those that become the selector's parameters.
+    include: Annotated[list[str] | None, column("Always select this column; repeatable.")] = None
+    exclude: Annotated[list[str] | None, column("Never select this column; repeatable.")] = None
+    feature_group: Annotated[
+        list[str] | None, Option(metavar="A,B,...", help="Select all or none of these; repeatable.")
+    ] = None
+    cost: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=NUMBER", help="A column's cost; repeatable. The others cost 1."),
+    ] = None
+    max_cost: Annotated[float | None, Option(help="The most that the selection may cost.")] = None
+
+    def parameters(self, data: Data) -> dict[str, Any]:
+        """As `SubsetSelector` takes them."""
+        groups = [data.columns([group], "--feature-group") for group in self.feature_group or ()]
+        costs = {
+            name: cost
+            for names, cost in map(_parse_cost, self.cost or ())
+            for name in data.columns([names], "--cost")
+        }
+        return {
+            "include": data.columns(self.include, "--include") or None,
+            "exclude": data.columns(self.exclude, "--exclude") or None,
+            "feature_groups": groups or None,
+            "costs": costs or None,
+            "max_cost": self.max_cost,
+        }
+
+
+@reads_a_table
+@flag_groups
+def select(
+    *,
+    source: Source,
+    split: Split,
+    out: flags.Out = None,
+    report: flags.Report = None,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+    assess: Annotated[
+        bool | None,
+        Option(help="Check the selection by nested cross-validation.", show_default="assess"),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(help="The number of outer folds.", show_default=str(DEFAULT_FOLDS))
+    ] = None,
+    model: flags.Model = None,
+    objective: Annotated[str, Option(help=flags.OBJECTIVES)] = "forest",
+    method: Method,
+    limits: Limits,
+    constraints: Constraints,
+    checkpoint: flags.Checkpoint = None,
+    run: Run,
+) -> None:
+    """Select the columns that a model needs, and check the choice.
+
+    The check is nested cross-validation: the selection is repeated in each fold, and scored on rows
+    that it never saw.
     """
-    _check_job(job)
-    with on_cluster(job.scheduler), blaming_the_model(flags["model"]):
-        plan, reading = read_plan(terminal, source, flags)
-        data = plan.data
-        selector = SubsetSelector(
-            **selector_parameters(flags, data),
-            random_state=job.seed,
-            n_jobs=-1 if job.scheduler else job.jobs,
-            checkpoint=job.checkpoint,
+    with Terminal(as_json) as terminal:
+        paths = source.file.paths
+        outputs.claim_outputs(terminal, paths, force, checkpoint, out=out, report=report)
+        if report and assess is False:
+            raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
+        if folds is not None:
+            check_count("--folds", folds, 2)
+        given = {"task": source.task, "model": model, "objective": objective, "folds": folds}
+        given |= asdict(method) | asdict(limits) | asdict(constraints)
+        settings = {
+            k: value for k, value in given.items() if value is not None or k in ALWAYS_SAVED
+        }
+        objective = flags.objective_of(model, objective)
+        terminal.enter_context(run.on_cluster())
+
+        data = source.read(terminal, split, scoring=method.scoring, include=constraints.include)
+        selector = featwalk.SubsetSelector(
+            objective,
+            **{name: value for name, value in asdict(method).items() if value is not None},
+            **asdict(limits),
+            **constraints.parameters(data),
+            task=data.task,
+            keep_identifiers=data.keep,
+            checkpoint=checkpoint,
+            n_jobs=run.n_jobs,
+            random_state=run.seed,
         )
-        selection = search(terminal, selector, plan)
-        settings = saved_settings(flags | {"folds": job.folds}, source)
-        result = _result(selector, selection, data, reading, settings) | plan_fields(plan)
+        interruption = _fit(terminal, selector, data)
+        result = outputs.make_result(selector, data, settings, **_search_fields(selector, data))
         try:
-            _save_early(job.out, result)
-            print_selection(terminal, selector, plan, selection)
-            selection.raise_if_interrupted()
-            assessment = _assessed(terminal, selector, selection, plan, job)
-            if assessment:
+            _save_early(out, result)
+            _print_selection(terminal, selector, data, with_familiar_score=assess is False)
+            if interruption:
+                raise interruption
+            is_demanded = bool(assess or report)
+            if assess is not False and (
+                assessment := _assess(terminal, selector, data, folds, is_demanded)
+            ):
+                from featwalk._cli.assessment import assessment_fields, print_assessment
+
+                result.pop("warnings", None)  # The assessment has them.
                 result["assessment"] = assessment_fields(assessment)
                 print_assessment(terminal, assessment)
-            else:
-                warn_of_leaks(data, selection.support)
-                if terminal.doubts:
-                    result["warnings"] = as_records(terminal.doubts)
-            if assessment and job.report:
-                command = command_to_repeat(source, settings, selector.seed_)
-                _write_report(assessment, job.report, command, reading)
-                terminal.note(f"Wrote the report to {job.report}.")
-        except KeyboardInterrupt:
-            if selector.stop_reason_ != "interrupted":
-                terminal.note(f"Ctrl-C ended the assessment. {_way_to_resume(selector)}")
-            raise
+                if report:
+                    command = outputs.command_to_repeat("select", source, result)
+                    assessment.to_html(report, command=command, notes=data.reading.notes)
+                    terminal.note(f"Wrote the report to {report}.")
         finally:
-            deliver_result(terminal, job.out, result)
+            outputs.deliver_result(terminal, out, result)
 
 
-def _check_job(job: Job) -> None:
-    if job.report and job.assess is False:
-        raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
-    if job.folds is not None:
-        check_count("--folds", job.folds, 2)
+def _parse_cost(text: str) -> tuple[str, float]:
+    names, _, number = text.rpartition("=")
+    if names:
+        with suppress(ValueError):
+            return names, float(number)
+    raise InputError(f"--cost {text!r} must be COLUMN=NUMBER.")
+
+
+def _fit(terminal: Terminal, selector: "SubsetSelector", data: Data) -> KeyboardInterrupt | None:
+    """A Ctrl-C that leaves a selection is returned, to be raised once that is printed and saved."""
+    try:
+        with flags.explaining_errors_of(selector.objective), terminal.progress("Selecting"):
+            selector.fit(data.X, data.y, **data.split)
+    except KeyboardInterrupt as interruption:
+        if not hasattr(selector, "data_summary_"):
+            raise
+        return interruption
+    finally:
+        selector.warnings_ = as_records(terminal.doubts)  # With those about the file.
+    return None
+
+
+def _search_fields(selector: "SubsetSelector", data: Data) -> dict[str, Any]:
+    fields = {
+        "scores": {"metric": selector.metric_, "search_optimistic": selector.score_},
+        "n_evals": selector.n_evals_,
+        "stop_reason": selector.stop_reason_,
+    }
+    if selector.costs:
+        front = zip(*(selector.front_[key] for key in ("cost", "score", "subset")), strict=True)
+        names = data.reading.names
+        fields["front"] = [
+            {
+                "cost": cost,
+                "search_optimistic": score,
+                "selected": [names[index] for index in subset.nonzero()[-1]],  # It may be sparse.
+            }
+            for cost, score, subset in front
+        ]
+    if selector.warnings_:
+        fields["warnings"] = selector.warnings_
+    return fields
 
 
 def _save_early(out: Path | None, result: dict[str, Any]) -> None:
@@ -112,159 +202,97 @@ def _save_early(out: Path | None, result: dict[str, Any]) -> None:
 
     On a full disk the run goes on and prints its result. The last write reports the failure.
     """
-    if out and is_replaceable(out):
+    if out and outputs.is_replaceable(out):
         with suppress(InputError):
-            write_result(out, result)
+            outputs.write_result(out, result)
 
 
-def search(terminal: Terminal, selector: SubsetSelector, plan: Plan) -> Selection:
-    """Fit the selector under a progress bar. After Ctrl-C this returns the best so far."""
-    with terminal.progress() as progress:
-        return selector._select(plan.data, left_out=plan.left_out, progress=progress)
-
-
-def _kept_names(selection: Selection, data: Dataset) -> list[str]:
-    return list(compress(data.table.names or (), selection.support))
-
-
-def _record_of(selection: Selection) -> SearchRecord:
-    assert selection.search is not None  # A SubsetSelector always searches.
-    return selection.search
-
-
-def print_selection(
-    terminal: Terminal, selector: SubsetSelector, plan: Plan, selection: Selection
+def _print_selection(
+    terminal: Terminal, selector: "SubsetSelector", data: Data, with_familiar_score: bool
 ) -> None:
-    data = plan.data
-    kept = _kept_names(selection, data)
-    record = _record_of(selection)
-    terminal.say(f"Kept {len(kept)} of {counted(plan.n_offered, 'column')}:")
+    from featwalk._utils.formats import shown_as
+
+    kept = data.names(selector.support_)
+    n_offered = len(selector.support_) - len(selector.data_summary_["left_out"])
+    terminal.say(f"Kept {len(kept)} of {counted(n_offered, 'column')}:")
     for name in kept:
         terminal.say(f"  {name}")
     if selector.costs:
-        terminal.say(f"Cost: {math.fsum(selector.costs.get(name, 1) for name in kept):g}.")
-    terminal.say(f"Search score: {_describe_score(selector, data, record.metric)}.")
-    terminal.say("This is optimistic: the same rows guided the search.")
+        terminal.say(f"Total cost: {math.fsum(selector.costs.get(name, 1) for name in kept):g}.")
+    shown = shown_as(selector.metric_)
+    familiar = _familiar_score(selector, data) if with_familiar_score else ""
+    terminal.say(
+        f"Search score: {familiar}{shown.name} {shown.text(selector.score_)}. This is optimistic, "
+        "since the same rows chose the columns."
+    )
     if selector.stop_reason_ == "no_signal":
-        terminal.say("No signal: no subset predicted clearly better than no columns at all.")
-    terminal.note(f"Scored {counted(selector.n_evals_, 'subset')} with seed {selector.seed_}.")
-    if record.n_recalled:
-        terminal.note(f"Resumed: {counted(record.n_recalled, 'score')} came from the checkpoint.")
+        terminal.say("No signal: no subset predicted clearly better than a constant.")
+    terminal.note(f"Scored {counted(selector.n_evals_, 'subset')}, with seed {selector.seed_}.")
     if cause := UNFINISHED.get(selector.stop_reason_):
-        terminal.say(f"Unfinished: {cause} ended the search, and this is its best so far.")
+        terminal.say(f"Unfinished: {cause} stopped the search. This is its best subset so far.")
         terminal.note(_way_to_resume(selector))
 
 
-def _way_to_resume(selector: SubsetSelector) -> str:
+def _familiar_score(selector: "SubsetSelector", data: Data) -> str:
+    """Such as "AUC 0.912, ", to stand beside a default loss where no assessment gives one."""
+    y = data.reading.y
+    has_default_loss = not selector.scoring and selector.objective in flags.MODELS
+    is_plain = y.ndim == 1 and selector.task_ != "survival"
+    if not has_default_loss or not is_plain or selector.stop_reason_ in UNFINISHED:
+        return ""
+    name, metric = "R2", "r2"
+    if selector.task_ == "classification":
+        name, metric = ("AUC", "roc_auc") if len(set(y.tolist())) == 2 else ("accuracy", "accuracy")
+    with collecting_doubts() as doubts:
+        (score,) = featwalk.score_subsets(
+            data.X,
+            data.y,
+            [selector.support_],
+            objective=selector.objective,
+            scoring=metric,
+            cv=selector.cv,
+            task=selector.task_,
+            random_state=selector.seed_,
+            **data.split,
+        )
+    # Without --keep and --include it may have split the rows otherwise than the search did.
+    is_alike = {each.code for each in doubts} <= {each["code"] for each in selector.warnings_}
+    return f"{name} {score:.3f}, " if is_alike else ""
+
+
+def _way_to_resume(selector: "SubsetSelector") -> str:
     if selector.checkpoint:
         return f"Run the same command again to resume from the checkpoint in {selector.checkpoint}."
     return (
-        f"Add --seed {selector.seed_} to start over, and --checkpoint FOLDER to be able to resume."
+        f"To repeat this run, add --seed {selector.seed_}. --checkpoint FOLDER makes it resumable."
     )
 
 
-def _describe_score(selector: SubsetSelector, data: Dataset, metric: str) -> str:
-    """The search's score as text. A default loss comes with a more familiar metric."""
-    if selector.scoring or not metric.startswith("neg_"):
-        return f"{metric} {selector.score_:.4g}"
-    shown = shown_as(metric)
-    loss = f"{shown.name} {shown.text(selector.score_)}"
-    if len(data.target.parts) > 1:
-        return f"{loss}, a mean over the targets"
-    if not data.target.is_categorical:
-        return f"R2 {1 + selector.score_ / data.y.var():.3f}, MSE {-selector.score_:.4g}"
-    if selector.stop_reason_ in UNFINISHED or selector.objective not in BUILT_IN:
-        return loss
-    if data.target.n_outputs == 2:
-        return f"AUC {_score_by(selector, data, 'roc_auc'):.3f}, {loss}"
-    return f"accuracy {_score_by(selector, data, 'accuracy'):.3f}, {loss}"
-
-
-def _score_by(selector: SubsetSelector, data: Dataset, metric: str) -> float:
-    """Score the kept columns once more, by another metric."""
-    data = with_few_copies_once(data)
-    kept = replace(data, table=data.table.take_columns(selector.support_))
-    config = ScoringConfig.of(data, metric, selector.cv, selector.seed_)
-    scorer = resolve_objective(selector.objective).prepare(kept, config)
-    all_kept = Trial(np.ones(kept.table.n_columns, bool))
-    return scorer.score(all_kept, Deadline()).score
-
-
-def _result(
-    selector: SubsetSelector,
-    selection: Selection,
-    data: Dataset,
-    reading: Reading,
-    settings: dict[str, Any],
-) -> dict[str, Any]:
-    """The result file's fields, but for the assessment."""
-    result = make_result(
-        _kept_names(selection, data),
-        reading.target_name,
-        data,
-        scores={"metric": _record_of(selection).metric, "search_optimistic": selector.score_},
-        n_evals=selector.n_evals_,
-        stop_reason=selector.stop_reason_,
-    )
-    if selector.costs:
-        result["front"] = _cost_front(selector, data)
-    result["settings"] = settings
-    result["seed"] = selector.seed_
-    return result
-
-
-def _cost_front(selector: SubsetSelector, data: Dataset) -> list[dict[str, Any]]:
-    """The best subset that was found at each cost."""
-    front = selector.front_
-    names = data.table.column_names()
-    return [
-        {"cost": cost, "search_optimistic": score, "selected": names[subset.nonzero()[-1]]}
-        for cost, score, subset in zip(front["cost"], front["score"], front["subset"], strict=True)
-    ]
-
-
-def _assessed(
-    terminal: Terminal,
-    selector: SubsetSelector,
-    selection: Selection,
-    plan: Plan,
-    job: Job,
-) -> Assessment | None:
-    """Assess the selection. None if that is not wanted, or is impossible and not demanded."""
-    is_demanded = job.assess or job.report
-    if job.assess is False:
-        return None
+def _assess(
+    terminal: Terminal, selector: "SubsetSelector", data: Data, folds: int | None, is_demanded: bool
+) -> "Assessment | None":
+    """None if the assessment is impossible or out of time, unless a flag demands it."""
     if selector.stop_reason_ == "max_time" and not is_demanded:
-        terminal.note("Not assessed, as time is up. With --assess each fold gets the same limit.")
+        terminal.note("Not assessed, as time is up. With --assess, each fold gets the same limit.")
         return None
-    terminal.note("Assessing: the selection runs again in each fold (--no-assess skips this).")
-    model = selector.objective if selector.objective in ("knn", "svm", "random-forest") else None
     try:
-        with terminal.progress() as progress, catching_warnings() as caught:
-            assessment = assess_dataset(
+        terminal.note("Assessing by nested cross-validation (--no-assess skips this).")
+        with flags.explaining_errors_of(selector.objective), terminal.progress("Outer folds"):
+            assessment = featwalk.assess(
                 selector,
-                plan.data,
-                estimator=None,
-                cv=job.folds or DEFAULT_FOLDS,
-                left_out=plan.left_out,
+                data.X,
+                data.y,
+                refit=False,
+                cv=folds or DEFAULT_FOLDS,
                 random_state=selector.seed_,
-                scoring=selector.scoring,
-                checkpoint=job.checkpoint,
-                n_jobs=selector.n_jobs,
-                selection=selection,
-                progress=progress,
-                earlier=terminal.warnings,
+                **data.split,
             )
-    except ValueError as error:  # The selection stands, though the table is too small for folds.
-        if is_demanded or not (model or isinstance(error, InputError)):
+    except InputError as error:  # The selection stands, though the table is too small for folds.
+        if is_demanded:
             raise
         terminal.note(f"Not assessed: {error}")
         return None
-    warn_once(caught)
-    return assessment
-
-
-def _write_report(assessment: Assessment, path: Path, command: str, reading: Reading) -> None:
-    """The page also shows the command that repeats the run, and how the table was read."""
-    named = replace(assessment, target=", ".join(reading.target_names))
-    named.to_html(path, command=command, notes=reading.notes)
+    except KeyboardInterrupt:
+        terminal.note(f"Ctrl-C ended the assessment. {_way_to_resume(selector)}")
+        raise
+    return replace(assessment, target=", ".join(data.reading.target_names))

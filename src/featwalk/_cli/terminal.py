@@ -1,5 +1,15 @@
-"""Results go to standard output; progress, notices and errors to standard error."""
+"""What a command prints, and how it ends.
 
+Results go to standard output; progress, notices and errors to standard error. A write to either
+never raises: the run goes on and saves its files, and a lost output is reported at the end.
+"""
+
+import errno
+import io
+import json
+import logging
+import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,12 +21,16 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from featwalk._utils.checks import Doubt, InputError, printable
-from featwalk.extend._trial import Status
+from featwalk._utils.checks import Doubt, InputError, logger, printable
+from featwalk._utils.files import plain
 
 # Exit codes.
 USER_ERROR = 2  # As for a wrong flag.
 INTERRUPTED = 130  # What a shell gives after Ctrl-C.
+PIPE_CLOSED = 141  # What a shell gives after SIGPIPE.
+
+# What Python and the system's loader say when memory runs out, but not with a MemoryError.
+_SIGNS_OF_NO_MEMORY = ("can't start new thread", "failed to map segment", "allocate memory")
 
 
 class Terminal(ExitStack):
@@ -31,6 +45,7 @@ class Terminal(ExitStack):
         super().__init__()
         self.is_for_scripts = is_for_scripts
         self._warned: set[str] = set()
+        self._noticed: set[str] = set()
         self.warnings: list[Warning] = []  # Those shown so far.
         self._watched: dict[Path, set[tuple[int, int]]] = {}  # Each one's state at the start.
 
@@ -65,6 +80,10 @@ class Terminal(ExitStack):
         line = printable(text).encode(encoding, "backslashreplace").decode(encoding)
         print(line, flush=True)
 
+    def say_lines(self, text: str) -> None:
+        for line in text.split("\n"):
+            self.say(line)
+
     def say_table(self, rows: Sequence[Sequence[str]]) -> None:
         """Print aligned columns. Widths are counted on the screen, where some letters take two."""
         widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
@@ -75,9 +94,7 @@ class Terminal(ExitStack):
     def for_scripts(self, result: dict[str, Any]) -> None:
         """Print the result as JSON, if the output is for scripts."""
         if self.is_for_scripts:
-            from featwalk._cli.files.result_file import as_json
-
-            print(as_json(result), flush=True)
+            print(json.dumps(plain(result), indent=2, allow_nan=False), flush=True)
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -93,28 +110,37 @@ class Terminal(ExitStack):
         """Print a line that is no part of the result, to standard error."""
         self._console.print(printable(text), soft_wrap=True)
 
-    def waiting(self, text: str) -> Any:
-        """A spinner, on a terminal only."""
-        return self._console.status(text)
-
     @contextmanager
-    def progress(self) -> Iterator[Any]:
-        """A bar on a terminal; in a log or a pipe, a line for each stage."""
-        columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    def progress(self, title: str, has_stages: bool = True) -> Iterator[None]:
+        """Show what the library logs: its notices, and a bar or, in a pipe, a line per stage."""
         is_live = self._console.is_interactive
-        shown_stages = set()
-        with Progress(*columns, console=self._console, transient=True, disable=not is_live) as bar:
-            task = bar.add_task("starting", total=1)
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+        bar = Progress(*columns, console=self._console, transient=True, disable=not is_live)
+        task = bar.add_task(title, total=None)
+        stages = set()
 
-            def show(status: Status, n_evals: int) -> None:
-                scored = f" {n_evals:4} subsets scored" if n_evals else ""
-                description = f"{status.stage:9}{scored}"
-                bar.update(task, completed=status.done, description=description)
-                if not is_live and status.stage not in shown_stages:
-                    shown_stages.add(status.stage)
-                    self.note(f"{status.done:4.0%} {status.stage}")
+        def show(record: Any) -> None:
+            if not hasattr(record, "stage"):
+                # The folds repeat a notice with their own figures.
+                if record.msg not in self._noticed:
+                    self._noticed.add(record.msg)
+                    self.note(record.getMessage())
+            elif has_stages:
+                scored = f", {record.n_evals} subsets scored" if record.n_evals else ""
+                text = printable(f"{title} ({record.stage}{scored})")
+                bar.update(task, total=1, completed=record.done, description=text)
+                if not is_live and record.stage not in stages:
+                    stages.add(record.stage)
+                    self.note(f"{title}: {record.done:.0%} ({record.stage})")
 
-            yield show
+        handler = logging.Handler()
+        handler.emit = show  # type: ignore[method-assign]
+        with bar, ExitStack() as stack:
+            stack.callback(logger.setLevel, logger.level)
+            stack.callback(logger.removeHandler, handler)
+            logger.setLevel(logging.DEBUG)
+            logger.addHandler(handler)
+            yield
 
 
 def _state(path: Path) -> set[tuple[int, int]]:
@@ -123,3 +149,75 @@ def _state(path: Path) -> set[tuple[int, int]]:
         files = path.iterdir() if path.is_dir() else [path]
         return {(status.st_ino, status.st_mtime_ns) for status in map(Path.stat, files)}
     return set()
+
+
+class _Output(io.FileIO):
+    """A standard stream that keeps its first error, and from then on drops what it is given."""
+
+    error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        if self.error is None:
+            try:
+                return super().write(content)
+            except OSError as error:
+                self.error = error
+        return len(content)
+
+
+@contextmanager
+def guarding_the_process() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # It raises KeyboardInterrupt.
+    sys.stdout = _never_failing(sys.stdout)
+    sys.stderr = _never_failing(sys.stderr)
+    try:
+        yield
+    except SystemExit as leaving:
+        if not leaving.code:
+            exit_if_output_failed()
+        raise
+    except Exception as error:
+        if not _is_lack_of_memory(error):
+            raise
+        print(
+            "Error: Out of memory. Use fewer --jobs, --ignore some columns, or take a sample of "
+            "the rows.",
+            file=sys.stderr,
+        )
+        sys.exit(USER_ERROR)
+
+
+def exit_if_output_failed(is_all_wanted: bool = False) -> None:
+    """End the program if something that was printed did not arrive.
+
+    A reader that closes its pipe, as ``head`` does, has what it wants, and gets no message.
+    """
+    sys.stdout.flush()
+    error = getattr(getattr(sys.stdout.buffer, "raw", None), "error", None)
+    if error is None:
+        return
+    # Windows reports a closed pipe as an invalid argument.
+    if error.errno not in (errno.EPIPE, errno.EINVAL):
+        print(f"Error: Cannot write to standard output: {error.strerror}.", file=sys.stderr)
+        sys.exit(USER_ERROR)
+    if is_all_wanted:
+        sys.exit(PIPE_CLOSED)
+
+
+def _never_failing(stream: Any) -> Any:
+    """The buffer also repeats a write that took only a part, which a raw stream would not."""
+    if stream is None:  # The program was started with it closed.
+        return io.TextIOWrapper(io.FileIO(os.devnull, "w"), "utf-8")
+    if stream.isatty():  # Windows' console needs Python's own stream, and a terminal never fills.
+        return stream
+    output = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(output, stream.encoding, stream.errors, line_buffering=True)
+
+
+def _is_lack_of_memory(error: BaseException | None) -> bool:
+    """A library may have wrapped the cause in an error of its own."""
+    while error is not None:
+        if isinstance(error, MemoryError) or any(s in str(error) for s in _SIGNS_OF_NO_MEMORY):
+            return True
+        error = error.__cause__
+    return False

@@ -10,8 +10,6 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 # Notices are logged at INFO. Progress is at DEBUG, in records with `stage`, `done` and `n_evals`.
 logger = logging.getLogger("featwalk")
 
@@ -53,6 +51,8 @@ def check_number(name: str, value: Any, low: float = 0, high: float = inf) -> No
 
 
 def check_flag(name: str, value: Any) -> None:
+    import numpy as np  # Here, since `featwalk --help` imports this module.
+
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name} must be True or False, not {value!r}.")
 

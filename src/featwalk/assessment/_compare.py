@@ -1,6 +1,7 @@
 """`compare`: several searches at equal evaluations, under the same nested cross-validation."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +12,12 @@ import numpy as np
 from featwalk._data.folds import reusable_cv
 from featwalk._data.table import read_table
 from featwalk._engine.history import Columns
+from featwalk._migrations import upgrade_comparison
 from featwalk._plan import make_plan
 from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError, check_count, counted, printable
 from featwalk._utils.estimators import unfitted_copy
-from featwalk._utils.formats import shown_as
+from featwalk._utils.formats import share_text, shown_as
 from featwalk._utils.seeding import N_SEEDS, resolve_seed
 from featwalk.assessment._fold import catching_warnings, warn_once
 from featwalk.assessment._fold_results import (
@@ -29,16 +31,27 @@ from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._nested_cv import NestedCV, folds_like, outer_cv, settings_of
 from featwalk.assessment._result import ScoreTable
 from featwalk.assessment._scheduler import FoldScheduler
+from featwalk.extend._trial import Status
 from featwalk.selectors import SubsetSelector
+from featwalk.selectors._base import BaseSelector, log_task
 from featwalk.selectors._search_run import resolve_search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+BASELINES = {"all columns": ALL_COLUMNS, "no columns": NO_COLUMNS}
+# The last columns of the printed table: each one's key in `Comparison.table`, title and format.
+MEANS = {
+    "size": ("columns", ".1f"),
+    "stability": ("stability", ".2f"),
+    "n_evals": ("evaluations", ".0f"),
+    "seconds": ("seconds", ".2f"),
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The result of `compare`: several searches, run on the same folds with the same seeds.
+    """The result of `compare`: several methods, run on the same folds with the same seeds.
 
     Higher scores are better. ``print`` gives the table as text.
 
@@ -63,6 +76,13 @@ class Comparison:
         The baselines, on the same test sets.
     seed : int
         Pass it as ``random_state`` to repeat the comparison.
+    scores : dict of dicts
+        ``scores[metric][method]`` is the held-out ``(mean, low, high)``, in ``metric`` and then in
+        familiar ones such as accuracy. "all columns" and "no columns" are among the methods.
+    folds : str
+        The outer folds in words, such as "5 grouped folds".
+    n_features : int
+        The number of columns that the methods could choose from.
     """
 
     metric: str
@@ -73,6 +93,11 @@ class Comparison:
     all_features_score: float
     no_features_score: float
     seed: int
+    scores: ScoreTable
+    folds: str
+    n_features: int
+
+    __setstate__ = upgrade_comparison
 
     def plot(self) -> "Figure":
         """Draw the best-so-far curves with their range over the seeds, and the held-out scores.
@@ -91,32 +116,31 @@ class Comparison:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         n_seeds = counted(self.seed_scores.shape[1], "seed")
-        return "\n".join(
-            [f"Held-out scores over {n_seeds}, with 95% confidence intervals:", *lines]
-        )
+        title = f"Held-out scores ({self.folds}, {n_seeds}), with 95% confidence intervals:"
+        legend = "Columns, evaluations and seconds are means for one selection."
+        return "\n".join([title, *lines, legend])
 
     def _cells(self) -> list[list[str]]:
         shown = shown_as(self.metric)
         table = self.table
-        first = printable(str(table["method"][0]))
-        rows = [["method", shown.name, f"against {first}", "columns", "evaluations", "seconds"]]
-        for row, method in enumerate(table["method"].tolist()):
-            rows.append(
-                [
-                    printable(method),
-                    shown.interval_text(*(table[key][row] for key in ("score", "low", "high"))),
-                    lead_text(self, row),
-                    f"{table['size'][row]:.1f}",
-                    f"{table['n_evals'][row]:.0f}",
-                    f"{table['seconds'][row]:.2f}",
-                ]
-            )
-        rows.append(["all columns", shown.text(self.all_features_score), "", "", "", ""])
-        rows.append(["no columns", shown.text(self.no_features_score), "", "", "", ""])
+        methods = table["method"].tolist()
+        (_, scores), *familiar = self.scores.items()
+
+        def scores_of(name: str) -> list[str]:
+            others = [share_text(by_name[name].mean) for _, by_name in familiar]
+            return [printable(name), shown.interval_text(*scores[name]), *others]
+
+        header = ["method", shown.name, *(shown_as(metric).name for metric, _ in familiar)]
+        header += [f"against {printable(methods[0])}", *(title for title, _ in MEANS.values())]
+        rows = [header]
+        for row, name in enumerate(methods):
+            means = [format(table[key][row], form) for key, (_, form) in MEANS.items()]
+            rows.append([*scores_of(name), _lead_text(self, row), *means])
+        rows += [[*scores_of(name), *[""] * (1 + len(MEANS))] for name in BASELINES]
         return rows
 
 
-def lead_text(comparison: Comparison, row: int) -> str:
+def _lead_text(comparison: Comparison, row: int) -> str:
     """What the confidence interval of a method's lead over the first one shows."""
     if row == 0:
         return ""
@@ -150,7 +174,10 @@ def compare(
     Parameters
     ----------
     searches : list of searches or names, or dict from name to search
-        As for a selector's ``search``. The others' leads are measured against the first.
+        As for a selector's ``search``. An entry may also be a whole featwalk selector, such as
+        ``RankSelector("mrmr")``, which then runs with its own settings and limits. The others'
+        leads are measured against the first. One that cannot take the table is skipped with a
+        warning.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The table. It may hold categories, text, dates and missing values.
     y : array-like of shape (n_rows,) or (n_rows, n_targets)
@@ -198,23 +225,53 @@ def compare(
     check_count("n_seeds", n_seeds)
     shared = _shared_selector(selector, max_evals=max_evals, n_jobs=n_jobs)
     seed = resolve_seed(shared.random_state if random_state is None else random_state)
+    table = read_table(X, shared.categorical_features)
+    data = shared._dataset(table, y, groups=groups, time=time, sample_weight=sample_weight)
+    cv = reusable_cv(cv)
+    if shared.cv is None:
+        shared.cv = folds_like(cv, data)
+    cv = outer_cv(cv, shared.cv, data)
+    plan = make_plan(data, shared._stated(table))
+    log_task(plan.data, shared.task)
     with catching_warnings() as caught:
-        table = read_table(X, shared.categorical_features)
-        data = shared._dataset(table, y, groups=groups, time=time, sample_weight=sample_weight)
-        cv = reusable_cv(cv)
-        if shared.cv is None:
-            shared.cv = folds_like(cv, data)
-        cv = outer_cv(cv, shared.cv, data)
-        plan = make_plan(data, shared._stated(table))
         nested = NestedCV.of(
             shared, plan.data, scoring=shared.scoring, cv=cv, seed=seed, left_out=plan.left_out
         )
-        runs = {
-            name: MethodRuns.of(nested, shared.set_params(search=search), n_seeds, shared.n_jobs)
-            for name, search in by_name.items()
-        }
+        runs = _run_methods(by_name, shared, nested, n_seeds)
     warn_once(caught)
     return comparison_of(runs)
+
+
+def _run_methods(
+    by_name: dict[str, Any], shared: SubsetSelector, nested: NestedCV, n_seeds: int
+) -> dict[str, "MethodRuns"]:
+    """Neither a method that cannot take this table nor Ctrl-C costs the others' results."""
+    runs: dict[str, MethodRuns] = {}
+    refusals: dict[str, InputError] = {}
+    for place, (name, method) in enumerate(by_name.items()):
+        if progress := shared._verbose_progress():
+            progress(Status(name, place / len(by_name)), 0)
+        try:
+            runs[name] = MethodRuns.of(nested, _selector_of(method, shared), n_seeds, shared.n_jobs)
+        except InputError as error:
+            refusals[name] = error
+        except KeyboardInterrupt as interruption:
+            if runs:
+                interruption.add_note(str(comparison_of(runs)))
+            raise
+    if not runs:
+        raise next(iter(refusals.values()))
+    for name, refusal in refusals.items():
+        warnings.warn(f"Skipped {name}: {refusal}", stacklevel=3)
+    return runs
+
+
+def _selector_of(method: Any, shared: SubsetSelector) -> Any:
+    if not isinstance(method, BaseSelector):
+        return shared.set_params(search=method)
+    own = method.get_params(deep=False)
+    unset = {name: getattr(shared, name) for name in ("cv", "n_jobs") if own.get(name, 0) is None}
+    return unfitted_copy(method).set_params(**unset)
 
 
 def _named(searches: Any) -> dict[str, Any]:
@@ -227,10 +284,11 @@ def _named(searches: Any) -> dict[str, Any]:
         pairs = [(_name_of(search), search) for search in searches]
     if not pairs:
         raise InputError("searches is empty. Name at least one.")
-    if len(dict(pairs)) < len(pairs):
+    if len(dict(pairs) | BASELINES) < len(pairs) + len(BASELINES):
         raise InputError("Two of the searches have one name. Pass a dict from name to search.")
     for _, search in pairs:
-        resolve_search(search)
+        if not isinstance(search, BaseSelector):
+            resolve_search(search)
     return dict(pairs)
 
 
@@ -366,4 +424,12 @@ def comparison_of(runs: dict[str, MethodRuns]) -> Comparison:
         all_features_score=first.scores[metric][ALL_COLUMNS].mean,
         no_features_score=first.scores[metric][NO_COLUMNS].mean,
         seed=first.nested.outer.seed,
+        scores={
+            each_metric: {name: run.scores[each_metric][SELECTION] for name, run in runs.items()}
+            | {name: by_subset[subset] for name, subset in BASELINES.items()}
+            for each_metric, by_subset in first.scores.items()
+            if all(each_metric in run.scores for run in runs.values())
+        },
+        folds=first.nested.outer.describe(first.nested.data),
+        n_features=int(first.nested.usable.sum()),
     )

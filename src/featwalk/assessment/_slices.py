@@ -1,30 +1,29 @@
 """`select_by_slice`: cut ordered rows into slices, and select on each (Pilarski 2010)."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import _safe_indexing
 
 from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.folds import Fold
 from featwalk._data.table import is_missing, number_categories, read_table
 from featwalk._data.vectors import read_vector
 from featwalk._engine.workers import Workers
+from featwalk._plan.plan import Stated, identifiers_to_leave_out, make_plan
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import InputError, check_count, counted, listing
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.seeding import resolve_seed, seeded
 from featwalk.assessment._fold import catching_warnings, warn_once
-from featwalk.assessment._nested_cv import evaluation_objective, settings_of
+from featwalk.assessment._nested_cv import evaluation_objective, select, settings_of
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.extend._trial import Trial
 from featwalk.objectives._resolve import resolve_objective
-from featwalk.selectors._base import hold_to_dataset
-from featwalk.selectors._foreign import check_selector, support_of
+from featwalk.selectors._base import BaseSelector, hold_to_dataset, log_task
+from featwalk.selectors._foreign import check_selector
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,7 +54,7 @@ class Slices:
         The score on the next slice of a model that learned from this slice's selected columns.
         NaN for the last slice and for a skipped one.
     all_features_scores : ndarray of shape (n_slices,)
-        The same, with every column.
+        The same, with every column but the identifiers that a featwalk selector leaves out.
     no_features_scores : ndarray of shape (n_slices,)
         The same, with no columns.
     metric : str
@@ -180,20 +179,33 @@ def select_by_slice(
         task = getattr(selector, "task", task)
     scoring = scoring or settings.scoring
     data = make_dataset(table, y, task=task, estimator=estimator, scoring=scoring)
-    starts = slice_starts(data.n_rows, n_slices=n_slices, slice_size=slice_size, by=by)
+    starts = _slice_starts(data.n_rows, n_slices=n_slices, slice_size=slice_size, by=by)
     seed = resolve_seed(random_state)
     template = seeded(selector, seed)
     hold_to_dataset(template, data)
+    log_task(data, task)
+    stated = None
+    identifiers = np.zeros(table.n_columns, bool)
+    if isinstance(template, BaseSelector):
+        # They are sought in all the rows, since a short slice cannot tell them from features.
+        stated = replace(template._stated(table), holds_rows_out=template._holds_rows_out())
+        identifiers = identifiers_to_leave_out(data, stated)
+        stated = replace(stated, excluded=stated.excluded | identifiers)
+    job = _SliceJob(
+        selector=template,
+        stated=stated,
+        identifiers=identifiers,
+        data=replace(data, has_guessed_task=False),  # The slices share one task.
+        starts=starts,
+        stops=np.append(starts[1:], data.n_rows),
+        model=evaluation_objective(selector, estimator),
+        scoring=scoring or data.target.plain_metric,
+        seed=seed,
+    )
+    return _run_slices(job)
 
-    def select_in(rows: Indices) -> Mask:
-        fitted = seeded(template, seed).fit(_safe_indexing(table.source, rows), data.y[rows])
-        return support_of(fitted, table)
 
-    model = evaluation_objective(selector, estimator)
-    return run_slices(select_in, data, starts, model=model, scoring=scoring, seed=seed)
-
-
-def slice_starts(n_rows: int, *, n_slices: Any, slice_size: Any, by: Any) -> Indices:
+def _slice_starts(n_rows: int, *, n_slices: Any, slice_size: Any, by: Any) -> Indices:
     """The first row of each slice, from at most one of the three ways to cut."""
     if sum(way is not None for way in (n_slices, slice_size, by)) > 1:
         raise InputError("Cut the rows one way: by a number of slices, a size or a column.")
@@ -224,19 +236,8 @@ def _changes(by: Any, n_rows: int) -> Indices:
     return np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
 
 
-def run_slices(
-    select_in: Callable[[Indices], Mask],
-    data: Dataset,
-    starts: Indices,
-    *,
-    model: Any,
-    scoring: Any,
-    seed: int,
-) -> Slices:
-    """Select in each slice with ``select_in``, which takes its rows, and score on the next."""
-    stops = np.append(starts[1:], data.n_rows)
-    scoring = scoring or data.target.plain_metric
-    job = _SliceJob(select_in, data, starts, stops, model, scoring, seed)
+def _run_slices(job: "_SliceJob") -> Slices:
+    starts, stops = job.starts, job.stops
     with Workers(None) as workers:  # One after another, or on a cluster if there is one.
         finished = dict(workers.map(_SliceJob.run, job, range(len(starts))))
     results = [finished[number][0] for number in range(len(starts))]
@@ -252,7 +253,7 @@ def run_slices(
             f"Skipped slice {listing(numbers)}. {results[numbers[0]].refusal}", stacklevel=3
         )
     return Slices(
-        feature_names=data.table.column_names(),
+        feature_names=job.data.table.column_names(),
         starts=starts,
         stops=stops,
         selected=np.array([result.support for result in results]),
@@ -260,8 +261,8 @@ def run_slices(
         scores=np.array([result.score for result in results]),
         all_features_scores=np.array([result.all_columns_score for result in results]),
         no_features_scores=np.array([result.no_columns_score for result in results]),
-        metric=scoring if isinstance(scoring, str) else "score",
-        seed=seed,
+        metric=job.scoring if isinstance(job.scoring, str) else "score",
+        seed=job.seed,
     )
 
 
@@ -277,7 +278,9 @@ class _SliceResult(NamedTuple):
 class _SliceJob:
     """All that a slice needs, so that it can run on a cluster."""
 
-    select_in: Callable[[Indices], Mask]
+    selector: Any
+    stated: Stated | None  # None for another library's selector, which gets the rows as they are.
+    identifiers: Mask
     data: Dataset
     starts: Indices
     stops: Indices
@@ -295,13 +298,19 @@ class _SliceJob:
         try:
             if self.data.target.is_constant(rows):
                 raise InputError("The target never changes there.")
-            support = self.select_in(rows)
+            support = self._select(self.data.take(rows))
         except ValueError as error:
             refusal = f"In slice {number} ({counted(len(rows), 'row')}): {error}"
             return _SliceResult(np.zeros(self.data.table.n_columns, bool), refusal=refusal)
         if number + 1 == len(self.starts):
             return _SliceResult(support)
         return self._score_on_next(number, support)
+
+    def _select(self, part: Dataset) -> Mask:
+        if self.stated is None:
+            return select(self.selector, part).support
+        plan = make_plan(part, self.stated)
+        return select(self.selector, plan.data, left_out=plan.left_out | self.identifiers).support
 
     def _score_on_next(self, number: int, support: Mask) -> _SliceResult:
         both = self.data.take(np.arange(self.starts[number], self.stops[number + 1]))
@@ -315,6 +324,6 @@ class _SliceJob:
         return _SliceResult(
             support,
             score=outcome.score,
-            all_columns_score=scorer.score(Trial(np.ones_like(support)), Deadline()).score,
+            all_columns_score=scorer.score(Trial(~self.identifiers), Deadline()).score,
             no_columns_score=scorer.score(Trial(np.zeros_like(support)), Deadline()).score,
         )

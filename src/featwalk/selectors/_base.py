@@ -265,9 +265,9 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
             log_task(plan.data, self.task)
             with recording_columns(self, table):
                 self._fit_dataset(plan.data, plan.left_out, self._verbose_progress())
+            self.data_summary_ = _summary_of(plan)
             self._warn_of_result(plan.data)
         self.warnings_ = as_records(doubts)
-        self.data_summary_ = _summary_of(plan)
         self._stream = None  # The running sums of any earlier partial_fit.
         return self
 

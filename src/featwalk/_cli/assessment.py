@@ -1,8 +1,9 @@
-"""An assessment on the terminal, and in the result file."""
+"""The assessment of ``featwalk select``, as printed and as saved in the result file."""
 
 from collections import Counter
 from typing import Any
 
+from featwalk import Assessment
 from featwalk._cli.terminal import Terminal
 from featwalk._report.text import (
     SUBSET_NAMES,
@@ -15,15 +16,14 @@ from featwalk._report.text import (
     stability_text,
     target_rows,
 )
-from featwalk._utils.formats import share_text, shown_as
-from featwalk.assessment._result import Assessment
+from featwalk._utils.formats import WARNING_PREFIX, share_text, shown_as
 
 MAX_REASONS = 12  # Lines for kept columns, and for flagged ones, so that it fits a screen.
 MAX_NAMES_FOR_BUDGET = 5
 DROPPED_STATUSES = {
     "redundant": "redundant",
-    "related": "related to the target",
-    "noise": "no better than noise alone",
+    "related": "related to the target but not needed",
+    "noise": "indistinguishable from noise",
     "constant": "constant",
     "excluded": "excluded",
 }
@@ -50,18 +50,24 @@ def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
     _print_scores(terminal, assessment)
     if rows := target_rows(assessment):
         terminal.say()
-        terminal.say("For each target, on unseen rows:")
+        terminal.say("Held-out scores for each target:")
         terminal.say_table(rows)
     terminal.say()
     _print_reasons(terminal, assessment)
     terminal.say()
     _print_budgets(terminal, assessment)
     terminal.say()
-    terminal.say(assessment.summary)
+    verdict, *warnings = assessment.summary.split(WARNING_PREFIX)
+    terminal.say(verdict)
+    for warning in warnings:
+        terminal.say(f"Warning: {warning}")
 
 
 def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
-    terminal.say(f"On unseen rows ({folds_text(assessment)}, with 95% intervals):")
+    terminal.say(
+        f"Held-out scores from nested cross-validation ({folds_text(assessment)}), with 95% "
+        "confidence intervals:"
+    )
     table_columns = [
         ["", *(SUBSET_NAMES[subset] for subset in assessment.scores[assessment.metric])]
     ]
@@ -77,8 +83,8 @@ def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
 
 
 def _print_budgets(terminal: Terminal, assessment: Assessment) -> None:
-    terminal.say("With fewer or more columns, on unseen rows:")
-    table = [["budget", *(shown_as(metric).name for metric in budget_metrics(assessment)), "keep"]]
+    terminal.say("Held-out scores with fewer or more columns:")
+    table = [["size", *(shown_as(metric).name for metric in budget_metrics(assessment)), "columns"]]
     for row in budget_rows(assessment, MAX_NAMES_FOR_BUDGET):
         (mean, interval), *others = row.scores
         familiar = [other for other, _ in others]
@@ -89,14 +95,14 @@ def _print_budgets(terminal: Terminal, assessment: Assessment) -> None:
 def _print_reasons(terminal: Terminal, assessment: Assessment) -> None:
     rows = reasons(assessment)
     kept = [row for row in rows if row.status == "kept"]
-    title = f"Why each is kept, with the change in {removal_metric(assessment)} without it"
-    if len(kept) > MAX_REASONS:
-        terminal.say(f"{title} (optimistic; the {MAX_REASONS} most missed, and --report has all):")
-    else:
-        terminal.say(f"{title} (optimistic):")
+    terminal.say(
+        f"Change in {removal_metric(assessment)} if one kept column is dropped (optimistic):"
+    )
     terminal.say_table(
         [(short_name(row.name), row.removal, row.text) for row in kept[:MAX_REASONS]]
     )
+    if len(kept) > MAX_REASONS:
+        terminal.say(f"  ... and {len(kept) - MAX_REASONS:,} more, which --report lists.")
     counts = Counter(row.status for row in rows)
     dropped = [
         f"{counts[status]:,} {words}"
@@ -104,7 +110,7 @@ def _print_reasons(terminal: Terminal, assessment: Assessment) -> None:
         if counts[status]
     ]
     if dropped:
-        terminal.say(f"Dropped: {', '.join(dropped)}.")
+        terminal.say(f"Not selected: {', '.join(dropped)}.")
     flagged = [row for row in rows if row.flag]
     for row in flagged[:MAX_REASONS]:
         terminal.say(f"Check {row.name!r}. {row.flag}")

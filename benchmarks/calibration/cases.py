@@ -5,7 +5,7 @@ from common import remembered
 from publish import store_table
 
 from featwalk import RankSelector, SubsetSelector
-from featwalk.rankings._resolve import BY_NAME as RANKINGS
+from featwalk.selectors._rank import BY_NAME as RANKINGS
 
 N_ROWS, N_NOISE, N_SEEDS = 1000, 8, 10
 CASES = ["noisy copies", "complementary", "XOR"]

@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
 from featwalk import SubsetSelector, score_subsets
-from featwalk._engine import replay
+from featwalk._engine.cache import Replay
 from featwalk._engine.identity import identify
 
 N_PLANTED, DENSITY, N_KILLS = 10, 0.005, 30
@@ -79,7 +79,7 @@ def threads(flags):
 def journal_share(flags, name):
     """The journal's own calls are timed, since two whole runs differ by more than they cost."""
     X, y = load_table(flags.data, name)
-    spent, keep, recall = [], replay.Replay.keep, replay.Replay.recall
+    spent, keep, recall = [], Replay.keep, Replay.recall
 
     def timed(function):
         def call(*arguments):
@@ -92,7 +92,7 @@ def journal_share(flags, name):
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.multiple(replay.Replay, keep=timed(keep), recall=timed(recall)),
+        patch.multiple(Replay, keep=timed(keep), recall=timed(recall)),
         patch("featwalk.selectors._search_run.identify", timed(identify)),
     ):
         started = time.perf_counter()

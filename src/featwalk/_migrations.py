@@ -6,6 +6,7 @@ A pickle names each of its classes by the module that defined it. Where that mod
 
 import pkgutil
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from hashlib import blake2b
 from importlib.machinery import ModuleSpec
@@ -40,6 +41,8 @@ MOVED_CLASSES = {
     "_selectors.relevance.RelevanceSelector": "RelevanceSelector",
     "_selectors.subset.SubsetSelector": "SubsetSelector",
     "_stats.slots.Slots": "_stats.stream.Slots",
+    "objectives._cfs.CFS": "objectives.CFS",
+    "objectives._consistency.Consistency": "objectives.Consistency",
     "searches._best_first.BestFirst": "searches.BestFirst",
     "searches._exhaustive.Exhaustive": "searches.Exhaustive",
     "searches._marfs.MARFS": "searches.MARFS",
@@ -81,6 +84,17 @@ class SubsetColumns(dict[str, Any]):
 
         is_plain = key == "subset" and not isinstance(values, Masks)
         super().__setitem__(key, Masks(values) if is_plain else values)
+
+
+def search_as_journals_name_it(search: Any) -> Any:
+    """A journal's name leaves out defaults, and that of ``Guided``'s ``max_rounds`` was 6.
+
+    The two may share a search's journal, which holds only the outcomes of trials.
+    """
+    from featwalk.searches import Guided
+
+    is_former_default = type(search) is Guided and search.max_rounds == 6
+    return copy(search).set_params(max_rounds=None) if is_former_default else search
 
 
 def former_fit_key(trial: Any, packed: bytes) -> str:

@@ -52,7 +52,7 @@ class TraverseEnv(gymnasium.Env[Vector, np.int64]):
 
     ``info`` holds the ``subset``, its ``loss`` (0 is perfect, and 1 is no columns) and the
     ``column`` to be decided next (-1 at the end). The loss is optimistic, because the agent is
-    trained on it: judge the agent's answer on other rows.
+    trained on it: evaluate the agent's answer on a test set.
 
     Parameters
     ----------

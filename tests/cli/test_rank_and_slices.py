@@ -11,7 +11,7 @@ from tables import frame, mixed, planted
 from featwalk import RankSelector, SubsetSelector, select_by_slice
 from featwalk._cli import flags
 from featwalk.objectives._resolve import BY_NAME as OBJECTIVES
-from featwalk.rankings._resolve import BY_NAME as RANKINGS
+from featwalk.selectors._rank import BY_NAME as RANKINGS
 from featwalk.selectors._search_run import BY_NAME as SEARCHES
 
 X = frame(planted(600, 4)[0])

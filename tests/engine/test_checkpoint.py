@@ -12,6 +12,7 @@ from calibration.kills import SEARCHES, are_equal, count_lines, resumes_exactly
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.naive_bayes import GaussianNB
@@ -22,7 +23,7 @@ from featwalk import SubsetSelector
 from featwalk._engine import journal
 from featwalk._engine.engine import Engine
 from featwalk.objectives import Forest
-from featwalk.searches import Random
+from featwalk.searches import Guided, Random
 
 X, y = planted(120, 5)
 SAMPLE = Path(__file__).parents[1] / "samples" / "checkpoint-1"
@@ -293,3 +294,17 @@ def test_a_checkpoint_of_format_1_is_found_and_ends_as_an_unbroken_run(tmp_path)
     assert (kept(resumed), resumed.seed_) == ([0, 2], seed)
     unbroken = SubsetSelector(search="exhaustive", random_state=seed).fit(table, target)
     assert are_equal(resumed, unbroken)
+
+
+def test_the_elimination_of_an_earlier_release_is_not_fitted_again(tmp_path):
+    """Commit db7fafe wrote this journal. Its search ranked in six rounds of five folds."""
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(120, 8))
+    target = table[:, 0] + table[:, 1] + rng.normal(size=120)
+    folder = shutil.copytree(SAMPLE.with_name("checkpoint-1-elimination"), tmp_path / "c")
+    resumed = SubsetSelector(Ridge(), search=Guided(6), checkpoint=folder).fit(table, target)
+    assert resumed.seed_ == 2036913655
+    assert resumed._n_recalled >= 30
+    unbroken = SubsetSelector(Ridge(), search=Guided(6), random_state=resumed.seed_)
+    assert are_equal(resumed, unbroken.fit(table, target))
+    np.testing.assert_allclose(resumed.cv_results_["score"], unbroken.cv_results_["score"])

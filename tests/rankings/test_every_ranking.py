@@ -12,7 +12,7 @@ from tables import frame, kept, mixed, planted, shared_table
 from featwalk import RankSelector
 from featwalk.extend import check_ranking
 from featwalk.rankings import Pearson
-from featwalk.rankings._resolve import BY_NAME
+from featwalk.selectors._rank import BY_NAME
 
 FOR_CLASSES_ONLY = ["info-gain", "gain-ratio", "symmetrical-uncertainty", "fcbf"]
 every_ranking = pytest.mark.parametrize("ranking", BY_NAME)

@@ -18,8 +18,8 @@ from tables import kept
 
 from featwalk import InputError, RankSelector, SubsetSelector, assess, score_subsets
 from featwalk.objectives import Boosting, Forest
-from featwalk.rankings._resolve import BY_NAME as RANKINGS
 from featwalk.searches import ESMCRFS, Genetic
+from featwalk.selectors._rank import BY_NAME as RANKINGS
 
 FOLDS = KFold(3)
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._engine.cache import Replay
 from featwalk._engine.evaluator import Evaluator, SearchStopped
 from featwalk._engine.failures import Diagnosis, diagnose
 from featwalk._engine.history import Columns, Fits, History, episode_table
 from featwalk._engine.last_check import LastCheck
-from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Mask
 from featwalk._utils.deadline import Deadline

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from featwalk._engine.cache import Cache, Key
+from featwalk._engine.cache import Cache, Key, Replay, SpotCheck, outcome_discrepancy, source_of
 from featwalk._engine.failures import Failures, probe_subsets
 from featwalk._engine.history import Fits, History, Record
 from featwalk._engine.journal import TOLERANCE, is_stale
-from featwalk._engine.replay import Replay, SpotCheck, outcome_discrepancy, source_of
 from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Mask
 from featwalk._utils.deadline import Deadline

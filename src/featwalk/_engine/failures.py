@@ -196,7 +196,7 @@ def _about_columns(problem: Problem, diagnosis: Diagnosis) -> str:
         )
     if refused := listed(diagnosis.refused):
         sentences.append(
-            f"The model fails with the columns {refused}, so they cannot be judged. Prepare them "
+            f"The model fails with the columns {refused}, so they cannot be scored. Prepare them "
             f"in a pipeline, or pass exclude={refused}."
         )
     return " ".join(sentences)

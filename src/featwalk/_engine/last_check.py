@@ -1,4 +1,4 @@
-"""The last check: set a search's answer against the obvious ones, and mend it if it is behind.
+"""The last check: compare a search's answer with the obvious ones, and mend it if it is worse.
 
 The obvious answers are all the columns, a single column and a constant. Every search ends here, if
 its objective fits a model. Like a search, the check depends only on the outcomes, so it resumes.
@@ -18,7 +18,7 @@ from featwalk.extend._trial import Choice, Outcome, Scored, Status, Steps, Trial
 STAGE = "check"
 PROGRESS = 0.97
 CLEAR_LEAD = 2.0  # In paired standard errors.
-# One wild row can ruin a loss, and its standard error with it. So a rival is also clearly ahead if
+# One outlier can ruin a loss, and its standard error with it. So a rival is also clearly ahead if
 # it saves this share of its own loss, and at least this share of the null model's.
 LARGE_SHARE = 0.05
 MIN_LARGE_SAVING = 0.02

@@ -117,7 +117,7 @@ QUICK_L2 = 1.0  # Keeps a long step finite in a leaf of one class.
 RARE_L2 = 10.0
 RARE_ROWS_PER_LEAF = 10
 MIN_RARE_LEAVES = 7
-ADVISOR_COLUMN_SHARE = 0.5  # Drawn at each node, so that one of two twins cannot hide the other.
+ADVISOR_COLUMN_SHARE = 0.5  # Drawn at each node, so that a column cannot hide a correlated one.
 
 
 @dataclass(frozen=True)

@@ -168,7 +168,8 @@ def call_fit(
     elif data.sample_weight is not None:
         warn(
             "weights_unused",
-            f"{type(selector).__name__} takes no sample_weight, so only the judge uses it.",
+            f"{type(selector).__name__} takes no sample_weight, so only the evaluation model "
+            "uses it.",
         )
     selector.fit(data.table.source, data.y, **arguments)
 
@@ -303,7 +304,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         )
 
     def _holds_rows_out(self) -> bool:
-        """Whether it scores or tests on rows, so that their copies would flatter it."""
+        """Whether it scores or tests on rows, so that their copies would leak."""
         return True
 
     def _warn_of_result(self, data: Dataset) -> None:

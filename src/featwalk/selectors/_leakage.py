@@ -44,7 +44,7 @@ PURE_SHARE = 0.94
 MIN_DOMINATED_SHARE = 0.25
 MIN_PART_ROWS = 12  # A smaller part may be pure by chance.
 MAX_LEVELS = 10  # A column with more values is parted only into its commonest value and the rest.
-MIN_COMMON_SHARE = 0.1  # Of the rows, for a value such as zero or a gap to count as that.
+MIN_COMMON_SHARE = 0.1  # Of the rows, for a value such as zero or NaN to count as that.
 
 
 def find_leaks(data: Dataset, config: ScoringConfig, lists: list[list[int]]) -> dict[int, str]:

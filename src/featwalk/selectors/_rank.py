@@ -1,6 +1,6 @@
 """``RankSelector``: run a ranking, and find how many of its best columns to keep."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from featwalk import rankings
+from featwalk._catalogue import RANKINGS, classes_in
 from featwalk._data.dataset import Dataset
 from featwalk._data.rules import Rules
 from featwalk._data.targets.base import CLASSIFICATION
@@ -16,7 +18,7 @@ from featwalk._engine.engine import Progress, answered
 from featwalk._engine.workers import Workers
 from featwalk._plan.copies import with_few_copies_once
 from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk._utils.checks import InputError, counted
+from featwalk._utils.checks import InputError, counted, named_or_own
 from featwalk._utils.seeding import resolve_seed
 from featwalk._utils.threads import one_thread
 from featwalk.extend._protocols import Ranking, RankingContext, ScoringConfig
@@ -24,9 +26,16 @@ from featwalk.extend._trial import Outcome, Trial
 from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._forest.model import STANDARD_TREES
 from featwalk.rankings import Pearson
-from featwalk.rankings._resolve import resolve_ranking
 from featwalk.searches import HeldOutSize
 from featwalk.selectors._base import BaseSelector, adding_batch
+
+BY_NAME: dict[str, Callable[[], Ranking]] = classes_in(rankings, RANKINGS)
+
+
+def resolve_ranking(ranking: Any) -> Ranking:
+    """The built-in ranking of that name, or the user's own instance."""
+    resolved: Ranking = named_or_own("ranking", ranking, BY_NAME, method="rank", example="MRMR()")
+    return resolved
 
 
 def ranks_of(scores: Floats, varying: Mask | Indices) -> Indices:

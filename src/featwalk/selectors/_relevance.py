@@ -136,8 +136,8 @@ class RelevanceSelector(BaseSelector):
     """Keep every column that carries signal, at a stated false discovery rate.
 
     A column is relevant if it is not independent of the target and of the columns that act on it.
-    So both of two twins are kept, and so is a mere correlate of a cause. For a small set that
-    predicts well, use `SubsetSelector`.
+    So highly correlated columns are all kept, and so is a mere correlate of a cause. For a small
+    set that predicts well, use `SubsetSelector`.
 
     Parameters
     ----------

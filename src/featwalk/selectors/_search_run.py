@@ -15,13 +15,14 @@ from featwalk._catalogue import NAMED_MODELS, SEARCHES, classes_in
 from featwalk._data.dataset import Dataset
 from featwalk._data.folds import resolved_cv, reusable_cv
 from featwalk._data.rules import Rules
+from featwalk._engine.cache import Replay
 from featwalk._engine.engine import Engine, Progress
 from featwalk._engine.history import Columns, Fits
 from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal
 from featwalk._engine.last_check import LastCheck
-from featwalk._engine.replay import Replay
 from featwalk._engine.workers import Workers
+from featwalk._migrations import search_as_journals_name_it
 from featwalk._plan.copies import with_few_copies_once
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import (
@@ -123,6 +124,7 @@ class SearchRun:
         """The name of this run's journal. A seed that was drawn is no part of it."""
         selector = copy(self._selector)
         selector.cv = resolved_cv(cv, data)
+        selector.search = search_as_journals_name_it(selector.search)
         if isinstance(selector.objective, str) and selector.objective in NAMED_MODELS:
             selector.objective = NamedModel(selector.objective, data.task)  # As in checkpoint 1.
         if selector.random_state is not None:
@@ -189,7 +191,7 @@ class SearchRun:
 
 
 def holds_rows_out(objective: Any) -> bool:
-    """Whether copied rows could flatter it. Any objective but our filters may use the folds."""
+    """Whether copied rows could leak. Any objective but our filters may use the folds."""
     return not isinstance(resolve_objective(objective), CFS | Consistency)
 
 

@@ -22,8 +22,7 @@ from featwalk.extend._checks import (
     resolved,
 )
 from featwalk.extend._protocols import Ranking, ScoringConfig
-from featwalk.rankings._resolve import resolve_ranking
-from featwalk.selectors._rank import Ranker
+from featwalk.selectors._rank import Ranker, resolve_ranking
 
 SPARSE_REMEDY = "Read a column with data.table.column(i), which is dense for any input."
 

@@ -18,17 +18,23 @@ from featwalk._cli.files.roles import Roles
 from featwalk._cli.files.sheet import Cells, Sheet, SheetColumn, as_text
 from featwalk._data.table.integers import exceeds_float_precision
 from featwalk._data.table.text import (
+    CLEARLY_DECIMAL,
     MARKS,
     MAX_OBVIOUS_CATEGORIES,
     MAX_STRAY_SHARE,
     MISSING,
+    TextColumn,
     matching,
 )
-from featwalk._utils.arrays import Floats
+from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import InputError, warn
 
 # A column with many distinct values is also mostly numeric if only one in this many is text.
 DISTINCT_PER_STRAY = 5
+# Short columns are read together up to this many cells, if that is at least this many columns.
+CELLS_PER_BATCH = 2**18
+MIN_BATCH_SIZE = 20
+_INTEGER = r"^\s*[-+]?0*[1-9]\d*\s*$"  # Other than zero.
 # All but #N/A, which stands for a missing value.
 _SPREADSHEET_ERROR = r"^#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!)$"
 
@@ -41,11 +47,20 @@ def infer_columns(
     To save memory, this takes the text out of ``cells`` as it goes.
     """
     inference = _Inference(sheet, cells, roles, file)
-    columns = {name: inference.infer_column(name, place) for name, place in places.items()}
-    for name, column in columns.items():
-        if isinstance(column, SheetColumn):
-            columns[name] = inference.settle(column)
-    return columns
+    plain = inference.read_in_batches(places)
+    columns = {
+        name: inference.infer_column(name, at) for name, at in places.items() if at not in plain
+    }
+    for name, place in places.items():
+        if place in plain:
+            is_in_doubt = inference.doubts_batches
+            columns[name] = inference.infer_column(name, place) if is_in_doubt else plain[place]
+    return {
+        name: inference.settle(column)
+        if isinstance(column := columns[name], SheetColumn)
+        else column
+        for name in places
+    }
 
 
 class _Inference:
@@ -59,6 +74,54 @@ class _Inference:
         self._named_categorical = set(roles.categorical)
         self._labels = {*roles.outcomes, *roles.grouping}  # A slip in these is an error.
         self._proven_marks: set[str] = set()  # Some column cannot be read without them.
+        self._takes_points = False  # Whether a batch took a point for decimal without proof.
+
+    @property
+    def doubts_batches(self) -> bool:
+        """Whether one took ``1.234`` for a fraction, though a decimal comma was found or given."""
+        return self._takes_points and ("," in self._proven_marks or self._file.decimal == "comma")
+
+    def read_in_batches(self, places: Mapping[str, int]) -> dict[int, pa.Array]:
+        """The short columns of plain numbers, which are far quicker to read as one long column."""
+        batch_size = CELLS_PER_BATCH // max(1, len(self._cells.lines))
+        sheet = self._sheet
+        declared = {*sheet.categorical, *sheet.date_formats, *range(len(sheet.schema or ()))}
+        named = {*self._named_categorical, *self._roles.special}
+        others = [at for name, at in places.items() if at not in declared and name not in named]
+        plain: dict[int, pa.Array] = {}
+        if min(batch_size, len(others)) >= MIN_BATCH_SIZE:
+            for start in range(0, len(others), batch_size):
+                plain |= self._read_batch(others[start : start + batch_size])
+        return plain
+
+    def _read_batch(self, places: list[int]) -> dict[int, pa.Array]:
+        """Any column that may need a message is left to `infer_column`."""
+        chunks = [chunk for place in places for chunk in self._cells.columns[place].chunks]
+        batch = TextColumn(as_text(pa.chunked_array(chunks, pa.string())))
+        mark = min(batch.punctuation, default=".")
+        if not batch.is_plain or mark == self._sheet.separator:
+            return {}
+        numbers = batch.numbers(mark)
+        if exceeds_float_precision(numbers) or batch.are_padded().any():
+            return {}
+
+        def have(pattern: str) -> Mask:
+            return np.asarray(matching(batch.cells, pattern).reshape(len(places), -1).any(axis=1))
+
+        is_clear = have(CLEARLY_DECIMAL) if batch.punctuation else np.ones(len(places), bool)
+        if batch.punctuation and is_clear.any():
+            self._proven_marks.add(mark)
+        if mark == "." and not is_clear.all():
+            self._takes_points = True
+            is_clear |= self._sheet.separator == "," or ~have(_INTEGER)
+        if not is_clear.all():
+            is_clear |= ~have("[.,]")
+        height = len(self._cells.lines)
+        floats = pa.array(numbers)
+        return {
+            places[at]: floats.slice(at * height, height)
+            for at in np.flatnonzero(is_clear).tolist()
+        }
 
     def infer_column(self, name: str, place: int) -> pa.Array | SheetColumn:
         """The typed column, or its text if the other columns must settle its decimal mark."""
@@ -148,7 +211,7 @@ class _Inference:
         # Between commas, a quoted "1,2" is as likely a list as a number, and proves less.
         possible = proven | {"."} if has_commas_between else proven
         # What writes 999 would write 2.5 and not 2.500, unless that is two and a half thousand.
-        has_integers = not has_commas_between and column.matches(r"^[-+]?0*[1-9]\d*$").any()
+        has_integers = not has_commas_between and column.matches(_INTEGER).any()
         # With no integer beside it, to take 1.200 for 1200 would only rescale the column.
         is_harmless = column.is_plain and not proven and not has_integers
         if column.punctuation == {"."} and ("." in proven or is_harmless):
@@ -228,8 +291,7 @@ def _check_units(column: SheetColumn, numbers: Floats) -> None:
 
 def _warn_of_merged_codes(column: SheetColumn, numbers: Floats) -> None:
     """``007`` and ``7`` are one number, but they may be two codes."""
-    is_padded = column.are_padded()
-    if not is_padded.any():
+    if (column.is_plain and column.punctuation) or not (is_padded := column.are_padded()).any():
         return
     is_merged = is_padded & np.isin(numbers, numbers[column.matches(r"^(0|[1-9]\d*)$")])
     if is_merged.any():

@@ -112,28 +112,32 @@ class _Splitter:
         padding = "" if separator == SPACE else " *+"
         # From the end of the cell before, to the first separator or line end within the quotes.
         opening = rf'[{ends}]{padding}"(?:[^"{ends}]++|"")*+(?=[{ends}])'
-        self._opening = re.compile(opening.encode())
-        self._quoted = re.compile(rf'{opening}{_QUOTED_TEXT}"(?={padding}([{ends}]|\Z))'.encode())
+        rest = rf'{_QUOTED_TEXT}"(?={padding}(?:[{ends}]|\Z))'
+        self._quoted = re.compile(f"{opening}({rest})?".encode())
         self._empty_row = re.compile(rf'(?:[\s{separator}]++|"[\s\xfb-\xfe]*+")*+'.encode())
 
     def first_rows(self, lines: list[str]) -> Block:
         """A stray quote is no error here, as it may be in a title."""
-        return self.split(self.masked("".join(lines)), line=1)[0]
+        return self.split(self.masked("".join(lines))[0], line=1)[0]
 
-    def masked(self, text: str) -> bytes:
-        """The text in UTF-8, with stand-ins for the separators and line ends within quotes."""
+    def masked(self, text: str) -> tuple[bytes, list[int]]:
+        """The text in UTF-8, with stand-ins for the separators and line ends within quotes.
+
+        With it come the places of the quotes that start a cell and do not close at a cell's end.
+        """
         text = text.removesuffix(_END_OF_FILE)
         if '"' not in text:
-            return text.encode()
+            return text.encode(), []
         if self._is_from_r:  # write.table puts a backslash before a quote. A path may end in one.
             text = re.sub(rf'\\"(?![{self.separator}\r\n])|\\"(?= )', '""', text)
-        content = f"\n{text}".encode()
-        return self._quoted.sub(lambda at: at[0][:1] + at[0][1:].translate(self._hide), content)[1:]
+        unclosed = []
 
-    def open_quote(self, masked: bytes) -> int | None:
-        """The place of the first quote that starts a cell and is not closed where a cell ends."""
-        opening = self._opening.search(b"\n" + masked) if b'"' in masked else None
-        return masked.index(b'"', opening.start()) if opening else None
+        def hidden(cell: re.Match[bytes]) -> bytes:
+            if not cell[1]:
+                unclosed.append(cell.start() + cell[0].index(b'"') - 1)
+            return cell[0][:1] + cell[0][1:].translate(self._hide)
+
+        return self._quoted.sub(hidden, f"\n{text}".encode())[1:], unclosed
 
     def n_lines(self, masked: bytes) -> int:
         return len(masked.translate(self._restore).splitlines()) or 1
@@ -148,10 +152,13 @@ class _Splitter:
         rows = list(compress(rows, is_filled))
         if self.separator == SPACE:
             rows = [b" ".join(row.split()) for row in rows]
-        marked = pa.array((row.translate(self._restore) for row in rows), pa.binary())
-        split = pc.split_pattern(marked, _CELL_END)
+        has_quotes = b'"' in masked
+        if has_quotes:
+            rows = [row.translate(self._restore) for row in rows]
+        cell_end = _CELL_END if has_quotes else self.separator
+        split = pc.split_pattern(pa.array(rows, pa.binary()), cell_end)
         cells = split.values.view(pa.string())
-        if b'"' in masked and not self._keeps_quotes:
+        if has_quotes and not self._keeps_quotes:
             cells = _unquoted(cells)
         block = Block(pa.ListArray.from_arrays(split.offsets, cells), lines[:-1][is_filled])
         return block, int(lines[-1])
@@ -173,8 +180,9 @@ def _blocks(
         for _ in range(line - 1):
             stream.readline()
         while piece := stream.read(size) + stream.readline():
-            masked = splitter.masked(piece)
-            while (start := splitter.open_quote(masked)) is not None:
+            masked, unclosed = splitter.masked(piece)
+            while unclosed:
+                start = unclosed[0]
                 may_go_on = re.fullmatch(_QUOTED_TEXT.encode(), masked[start + 1 :])
                 if not (more := may_go_on and stream.read(len(piece)) + stream.readline()):
                     raise InputError(
@@ -182,7 +190,7 @@ def _blocks(
                         "unclosed quote. Remove it, or double it and quote the whole cell."
                     )
                 piece += more
-                masked = splitter.masked(piece)
+                masked, unclosed = splitter.masked(piece)
             block, end = splitter.split(masked, line)
             del piece, masked
             if end - line > len(block.lines):

@@ -56,6 +56,7 @@ SHARE_LIKE_DATES = 0.8
 # Days that are tried first, which spares most columns of categories the rest.
 N_PROBED = 5
 
+_MAY_BE_A_DATE = r"\d\D+\d|[A-Za-z]{3}\W+\d\d|\d{4}\W+[A-Za-z]{3}"  # Any layout has two parts.
 _LIKE_A_DATE = r"^(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d\d?:\d\d)"
 _DAY_AND_TIME = (
     r"(?i)^(?P<day>[^:]*?)(?:(?:^|[-/., T]+)(?P<hour>\d\d?):(?P<minute>[0-5]?\d)"
@@ -89,7 +90,12 @@ def read_dates(column: SheetColumn, file: File) -> Floats | None:
     seconds = read_iso_dates(column.texts)
     if seconds is not None:
         return seconds
-    readings = _readings(column.texts[:N_PROBED], file) and _readings(column.texts, file)
+    first = column.texts[:N_PROBED]
+    readings = (
+        matching(first, _MAY_BE_A_DATE).all()
+        and _readings(first, file)
+        and _readings(column.texts, file)
+    )
     if not readings:
         _warn_if_like_dates(column)
         return None

@@ -29,7 +29,7 @@ from featwalk._cli.files.sheet import (
 from featwalk._cli.files.totals import refuse_totals
 from featwalk._data.table import Table, check_shape, read_table
 from featwalk._data.table.text import as_mask, tidied
-from featwalk._utils.arrays import Mask
+from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import InputError, counted, listing, suggestion
 
 
@@ -107,15 +107,20 @@ def read_file(file: File, roles: Roles) -> Reading:
     columns = picked.columns
     if not has_target.all():
         columns = {name: cells.filter(has_target) for name, cells in columns.items()}
-    _refuse_infinities(columns)
-    refuse_totals(columns, roles.target, picked.features)
+    floats = {name: each.to_numpy() for name, each in columns.items() if each.type == pa.float64()}
+    _refuse_infinities(floats)
+    summable = {name: floats[name] for name in (roles.target, *picked.features) if name in floats}
+    categories = [each for each in columns.values() if pa.types.is_dictionary(each.type)]
+    refuse_totals(summable, categories, roles.target, n_rows)
     if roles.time is not None:
         _check_times(columns[roles.time], roles.time)
 
     if picked.sparse_features is None:
         X = pa.table({name: columns[name] for name in picked.features})
         n_categorical = sum(_is_categorical(columns[name]) for name in picked.features)
-        n_missing = sum(int(_is_missing(columns[name]).sum()) for name in picked.features)
+        n_missing = sum(
+            int(np.count_nonzero(_is_missing(columns[name]))) for name in picked.features
+        )
     else:
         is_categorical = np.isin(picked.features, roles.categorical)
         X = read_table(picked.sparse_features[has_target], is_categorical)
@@ -268,9 +273,9 @@ def _is_missing(column: pa.Array) -> Mask:
     return np.isnan(column.to_numpy()) if column.type == pa.float64() else as_mask(column.is_null())
 
 
-def _refuse_infinities(columns: dict[str, pa.Array]) -> None:
-    for name, column in columns.items():
-        if column.type == pa.float64() and (n_infinite := int(np.isinf(column.to_numpy()).sum())):
+def _refuse_infinities(columns: dict[str, Floats]) -> None:
+    for name, numbers in columns.items():
+        if n_infinite := int(np.count_nonzero(np.isinf(numbers))):
             raise InputError(
                 f"Found {counted(n_infinite, 'infinite value')} in column {name!r}. "
                 "Empty those cells, or replace them with a finite number."

@@ -168,10 +168,12 @@ def gather(
         _refuse_ragged_rows(block, len(header))
         if header_line:
             _refuse_second_header(block, header, header_line)
-        cells = block.rows.values
         starts = block.rows.offsets.to_numpy()[:-1]
-        for place, column in pieces.items():
-            column.append(cells.take(starts + place))
+        by_column = block.rows.values.take(
+            np.add.outer(np.array([*pieces], np.int32), starts).ravel()
+        )
+        for index, column in enumerate(pieces.values()):
+            column.append(by_column.slice(index * len(starts), len(starts)))
         lines.append(block.lines)
     columns = {place: pa.chunked_array(pieces.pop(place), pa.string()) for place in list(pieces)}
     return Cells(columns, np.concatenate(lines))

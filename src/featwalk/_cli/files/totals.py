@@ -19,18 +19,14 @@ _TOTAL = re.compile(r"(?i)\b(sub)?tota(l|le|ls|al)\b|\bsum\b|summe\b|gesamt|erge
 _MEAN = re.compile(r"(?i)(average|avg|mean|mittelwert|moyenne|promedio)\W*")
 
 
-def refuse_totals(table: dict[str, pa.Array], target: str, features: list[str]) -> None:
+def refuse_totals(
+    columns: dict[str, Floats], categories: list[pa.Array], target: str, n_rows: int
+) -> None:
     """Raise if a row sums up others in two columns, of which one is the target.
 
     A target of labels has no sum, so with it any two columns do, in a row that is called a total.
     """
-    columns = {
-        name: table[name].to_numpy()
-        for name in (target, *features)  # Sparse features are not in the table.
-        if name in table and table[name].type == pa.float64()
-    }
-    categories = [cells for cells in table.values() if pa.types.is_dictionary(cells.type)]
-    last = len(table[target]) - 1
+    last = n_rows - 1
     for row, kind, names in _summaries(columns, categories, target, last):
         if len(names) > 1 and (target in names or target not in columns):
             which = {0: "The first row", last: "The last row"}.get(row)

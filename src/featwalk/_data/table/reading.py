@@ -126,11 +126,23 @@ def _from_frame(X: Any, categorical_features: Any, earlier: Mapping[int, bool]) 
     if block is not None:
         return _from_encoded(X, _encode_array(block, declared), frame.columns, declared)
     as_earlier = {True: TextAs.CATEGORIES, False: TextAs.NUMBERS, None: TextAs.EITHER}
-    columns = []
-    for index, series in enumerate(frame.iter_columns()):
+    columns = _arrow_floats(X) if nw.dependencies.is_pyarrow_table(X) else {}
+    others = [index for index in range(len(declared)) if index not in columns]
+    for index, series in zip(
+        others, (frame[:, others] if columns else frame).iter_columns(), strict=True
+    ):
         text_as = as_earlier[earlier.get(index)]
-        columns.append(encode_series(series, TextAs.CATEGORIES if declared[index] else text_as))
-    return _from_encoded(X, columns, frame.columns, declared)
+        columns[index] = encode_series(series, TextAs.CATEGORIES if declared[index] else text_as)
+    return _from_encoded(X, [columns[index] for index in sorted(columns)], frame.columns, declared)
+
+
+def _arrow_floats(table: Any) -> dict[int, Encoded]:
+    """By their indices. To go through narwhals takes ten times as long, in a wide table."""
+    return {
+        index: Encoded(column.to_numpy())
+        for index, column in enumerate(table.columns)
+        if str(column.type) == "double"
+    }
 
 
 def _as_one_array(frame: Any) -> NDArray[Any] | None:

@@ -45,7 +45,8 @@ MAX_STRAY_WORDS = 4
 N_PROBED = 100
 
 _UNIT = rf"[\s\p{{Zs}}]*[{UNITS}][\s\p{{Zs}}]*"
-_NO_THOUSANDS_SEPARATOR = re.compile(r"[.,](?!\d{3}(?!\d))|^-?0[.,]")
+# A plain number whose point or comma cannot be a thousands separator.
+CLEARLY_DECIMAL = r"[.,](\d{0,2}|\d{4,})(\D|$)|^\s*[-+]?(0\d*|\d{4,})?[.,]"
 
 
 def tidied(cells: pa.Array, missing: list[str] = MISSING) -> pa.Array:
@@ -56,7 +57,8 @@ def tidied(cells: pa.Array, missing: list[str] = MISSING) -> pa.Array:
 
 def as_mask(booleans: pa.Array) -> Mask:
     """Arrow's booleans for NumPy, with False for a null."""
-    return np.asarray(booleans.fill_null(False).to_numpy(zero_copy_only=False))
+    booleans = booleans.fill_null(False) if booleans.null_count else booleans
+    return np.asarray(booleans.to_numpy(zero_copy_only=False))
 
 
 def matching(texts: pa.Array, pattern: str) -> Mask:
@@ -99,12 +101,14 @@ class TextColumn:
     @cached_property
     def marks(self) -> set[str]:
         """The decimal marks with which every cell is a number. With both, 1.234 is ambiguous."""
-        if self.is_plain and not self.punctuation:
-            return set(MARKS.values())
-        first_cells = filter(None, self.cells[:N_PROBED].to_pylist())
-        if self.is_plain and any(map(_NO_THOUSANDS_SEPARATOR.search, first_cells)):
-            return self.punctuation
-        return {mark for mark in MARKS.values() if self.fits(mark).all()}
+        if self._plain is None:
+            return {mark for mark in MARKS.values() if self.fits(mark).all()}
+        parts = (self.cells[:N_PROBED], self.cells)
+        is_clear = self.punctuation and (
+            any(matching(part, CLEARLY_DECIMAL).any() for part in parts)
+            or np.isinf(self._plain).any()
+        )
+        return self.punctuation if is_clear else set(MARKS.values())
 
     def fits(self, mark: str) -> Mask:
         """The rows that are numbers with this decimal mark, or missing."""

@@ -43,6 +43,7 @@ def apply(tmp_path_factory):
         ),
         (b'Title\r\n\r\nC;y;b;A\r\n1,5;no;2;"x\r\ny"\r\n', b'C;y;A\r\n1,5;no;"x\r\ny"\r\n'),
         (b"a\tb\tc\n1,5\t2\t3\n", b'a,c\n"1,5",3\n'),
+        (b'a\tb\tc\n"Big" one\t2\t"x\ry"\n', b'a,c\n"""Big"" one","x\ry"\n'),
         (b"a,b,c\n,2,\n", b"a,c\n,\n"),
         ("a,b,c\nä,2,3\n".encode("utf-8-sig"), "a,c\nä,3\n".encode("utf-8-sig")),
         (

@@ -49,6 +49,40 @@ def test_rows_of_numbers_do_not_drown_the_encoding(read, header, encoding):
     assert read(content, target).table.names == features
 
 
+@pytest.mark.parametrize("price", ["£{}.50", "{},50 €"])
+def test_prices_as_excel_saves_them_are_numbers(read, price):
+    content = one_column(*map(price.format, [12, 3, 7])).encode("cp1252")
+    assert read(content).cells.ravel().tolist() == [12.5, 3.5, 7.5]
+
+
+def wide(separator, first=("1", "2"), others=("1.200", "2.500")):
+    """So many columns that they are read in batches."""
+    rows = [
+        [f"x{i}" for i in range(30)],
+        *([a, *[b] * 29] for a, b in zip(first, others, strict=True)),
+    ]
+    return "".join(
+        f"{separator.join(row)}{separator}{y}\n" for row, y in zip(rows, "yab", strict=True)
+    )
+
+
+def test_a_wide_table_gets_the_same_checks(read):
+    assert read(wide(";")).cells[:, :2].tolist() == [[1, 1.2], [2, 2.5]]
+    assert read(wide(";"), decimal="comma").cells[:, 1].tolist() == [1200, 2500]
+    assert read(wide(";", others=("1,5", "2"))).cells[:, 1].tolist() == [1.5, 2]
+    assert read(wide(",", (str(2**60), str(2**60 + 1)))).table.categorical[:2].tolist() == [1, 0]
+    with pytest.raises(InputError, match=r"'x0', line 2: '1.234'.*--decimal"):
+        read(wide(";", ("1.234", "999")))
+    with pytest.warns(UserWarning, match="'x0', line 2: '007'"):
+        read(wide(",", ("007", "7")))
+
+
+def test_a_decimal_comma_in_one_batch_settles_the_next(read, monkeypatch):
+    monkeypatch.setattr("featwalk._cli.files.columns.CELLS_PER_BATCH", 2)
+    monkeypatch.setattr("featwalk._cli.files.columns.MIN_BATCH_SIZE", 1)
+    assert read(wide(";", ("0,5", "2"))).cells[:, :2].tolist() == [[0.5, 1200], [2, 2500]]
+
+
 def test_a_day_or_a_year_first_needs_the_flag(read):
     content = one_column("21-01-15", "21-01-28", "21-02-10")
     with pytest.raises(InputError, match=r"'x', line 2.*--date-order dmy or --date-order ymd"):
@@ -67,6 +101,10 @@ def test_a_short_run_of_days_keeps_its_year_last(read):
         found = read(one_column("15/01/21", "25/01/21", "10/02/21"))
     assert days(found) == ["2021-01-15", "2021-01-25", "2021-02-10"]
     assert days(read(one_column("15-Jan-21", "10-Feb-21"))) == ["2021-01-15", "2021-02-10"]
+
+
+def test_the_century_does_not_depend_on_today(read):
+    assert days(read(one_column("5 Jan 29", "5 Jan 69"))) == ["2029-01-05", "1969-01-05"]
 
 
 def test_years_of_two_digits_stay_together(read):

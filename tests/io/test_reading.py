@@ -36,6 +36,7 @@ def one_column(*cells):
         CLEAN + "Source: a survey,,\n",
         CLEAN.replace("y\n", "y\nkg,,\n"),
         CLEAN.replace("None", '"None" ').replace("kind", ' "kind"  '),
+        CLEAN + "\x1a",
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
@@ -95,6 +96,7 @@ def test_codes_are_categories(read, cells):
         ("x,y\n1,a\n2\n", "Line 3 has 1 cell, but the header has 2"),
         ("x,y\n1,a\n2,5,b\n", "Line 3 has 3 cells"),
         ('x,y\n1,a\n2,"b\n3,a\n', "Line 3.*unclosed quote"),
+        ('x,y\n"1\n2",a\n"b,c" d,a\n', "Line 4 has a stray"),
         ("x,y\ninf,a\n", "1 infinite value in column 'x'"),
         ("x,y\n1,yes\n2,Yes\n", "line 3: 'Yes' differs from 'yes' only by case"),
         (one_column(*range(20), "tbd"), "'x', line 22: 'tbd' is not a number"),
@@ -123,6 +125,11 @@ def test_text_that_may_be_a_slip_is_named(read):
         assert read(one_column(*[*range(6), "-"] * 9)).table.categorical.all()
     with pytest.warns(UserWarning, match="Quotes join lines 2 to 3"):
         read('x\ty\n"\ta\n"\tb\np\ta\n')
+
+
+def test_quotes_within_a_cell_are_text(read):
+    found = read('x\ty\n"Big" one\ta\n5" disk\tb\n"a ""b""\tc"\ta\n')
+    assert found.X["x"].to_pylist() == ['"Big" one', '5" disk', 'a "b" c']
 
 
 def test_spaces_make_no_new_category(read):

@@ -127,6 +127,8 @@ class _Inference:
         """The typed column, or its text if the other columns must settle its decimal mark."""
         sheet = self._sheet
         cells = self._cells.columns.pop(place)
+        if len(cells) > CELLS_PER_BATCH:  # Arrow would hold on to the memory of the earlier text.
+            pa.default_memory_pool().release_unused()
         is_declared = place in sheet.categorical and name != self._roles.time
         if cells.type != pa.string():
             typed = self._from_parquet(name, cells, is_declared, place in sheet.ordered)

@@ -110,34 +110,34 @@ class _Splitter:
         self._restore = bytes.maketrans(_STAND_INS + separator.encode(), hidden + _CELL_END)
         ends = "\n\r\t " if separator == SPACE else f"\n\r{separator}"
         padding = "" if separator == SPACE else " *+"
-        # From the end of the cell before, to the first separator or line end within the quotes.
-        opening = rf'[{ends}]{padding}"(?:[^"{ends}]++|"")*+(?=[{ends}])'
+        # Up to the first separator or line end within the quotes. Other cells need no masking.
+        opening = rf'{padding}"(?:[^"{ends}]++|"")*+(?=[{ends}])'
         rest = rf'{_QUOTED_TEXT}"(?={padding}(?:[{ends}]|\Z))'
-        self._quoted = re.compile(f"{opening}({rest})?".encode())
+        self._quoted = re.compile(f"([{ends}])({opening}(?:{rest}|()))".encode())
         self._empty_row = re.compile(rf'(?:[\s{separator}]++|"[\s\xfb-\xfe]*+")*+'.encode())
 
     def first_rows(self, lines: list[str]) -> Block:
         """A stray quote is no error here, as it may be in a title."""
         return self.split(self.masked("".join(lines))[0], line=1)[0]
 
-    def masked(self, text: str) -> tuple[bytes, list[int]]:
+    def masked(self, text: str) -> tuple[bytes, int | None]:
         """The text in UTF-8, with stand-ins for the separators and line ends within quotes.
 
-        With it come the places of the quotes that start a cell and do not close at a cell's end.
+        With it comes the place of the first quote that starts a cell but does not close one.
         """
         text = text.removesuffix(_END_OF_FILE)
         if '"' not in text:
-            return text.encode(), []
+            return text.encode(), None
         if self._is_from_r:  # write.table puts a backslash before a quote. A path may end in one.
             text = re.sub(rf'\\"(?![{self.separator}\r\n])|\\"(?= )', '""', text)
-        unclosed = []
-
-        def hidden(cell: re.Match[bytes]) -> bytes:
-            if not cell[1]:
-                unclosed.append(cell.start() + cell[0].index(b'"') - 1)
-            return cell[0][:1] + cell[0][1:].translate(self._hide)
-
-        return self._quoted.sub(hidden, f"\n{text}".encode())[1:], unclosed
+        parts = self._quoted.split(f"\n{text}".encode())
+        are_open = parts[3::4]
+        del parts[3::4]  # That leaves any other text, the end of a cell, a quoted cell, and so on.
+        parts[2::3] = [cell.translate(self._hide) for cell in parts[2::3]]
+        masked = b"".join(parts)[1:]
+        if b"" not in are_open:
+            return masked, None
+        return masked, masked.index(b'"', sum(map(len, parts[: 3 * are_open.index(b"") + 1])))
 
     def n_lines(self, masked: bytes) -> int:
         return len(masked.translate(self._restore).splitlines()) or 1
@@ -181,13 +181,13 @@ def _blocks(
             stream.readline()
         while piece := stream.read(size) + stream.readline():
             masked, unclosed = splitter.masked(piece)
-            while unclosed:
-                start = unclosed[0]
-                may_go_on = re.fullmatch(_QUOTED_TEXT.encode(), masked[start + 1 :])
+            while unclosed is not None:
+                may_go_on = re.fullmatch(_QUOTED_TEXT.encode(), masked[unclosed + 1 :])
                 if not (more := may_go_on and stream.read(len(piece)) + stream.readline()):
+                    line += splitter.n_lines(masked[: unclosed + 1]) - 1
                     raise InputError(
-                        f"Line {line + splitter.n_lines(masked[: start + 1]) - 1} has a stray or "
-                        "unclosed quote. Remove it, or double it and quote the whole cell."
+                        f"Line {line} has a stray or unclosed quote. Remove it, or double it and "
+                        "quote the whole cell."
                     )
                 piece += more
                 masked, unclosed = splitter.masked(piece)

@@ -25,6 +25,8 @@ MAX_SHOWN_CHARACTERS = 60  # Of a cell, in a message.
 CELLS_PER_BLOCK = 200_000
 # but a block costs some microseconds for each column, so it has at least this many rows.
 MIN_ROWS_PER_BLOCK = 256
+# So many blocks' cells are copied together for each column, so that each can be freed on its own.
+BLOCKS_PER_CHUNK = 16
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 TRANSPOSE_HINT = "If each row of the file is a variable, such as a gene, add --transpose."
@@ -162,7 +164,7 @@ def gather(
     pieces: dict[int, list[pa.Array]] = {place: [] for place in places}
     lines = [np.zeros(0, np.intp)]
     n_rows = 0
-    for block in blocks:
+    for n_blocks, block in enumerate(blocks, 1):
         n_rows += len(block.lines)
         check_cells(n_rows * len(places))
         _refuse_ragged_rows(block, len(header))
@@ -174,6 +176,8 @@ def gather(
         )
         for index, column in enumerate(pieces.values()):
             column.append(by_column.slice(index * len(starts), len(starts)))
+            if n_blocks % BLOCKS_PER_CHUNK == 0:
+                column[-BLOCKS_PER_CHUNK:] = [pa.concat_arrays(column[-BLOCKS_PER_CHUNK:])]
         lines.append(block.lines)
     columns = {place: pa.chunked_array(pieces.pop(place), pa.string()) for place in list(pieces)}
     return Cells(columns, np.concatenate(lines))

@@ -17,13 +17,13 @@ GRADES = ["low", "mid", "high"]
 
 def test_the_public_fit_takes_what_is_read_with_its_names_and_types(read):
     found = read(
-        "zip,day,n,y\n" + "007,2024-01-31,1,a\n120,2024-02-01,1,b\n" * 3, categorical=["zip"]
+        "zip,day,n,y\n" + "007,2024-01-31,1,a\n120,2024-02-01,1,b\n" * 5, categorical=["zip"]
     )
     assert found.X.to_pylist()[0] == {"zip": "007", "day": datetime(2024, 1, 31), "n": 1}
     selector = RankSelector(k=2).fit(found.X, found.y)
     assert selector.get_feature_names_out().tolist() == ["zip", "day"]
 
-    found = read("1 3:1 70:5\n0 3:1\n" * 3, libsvm=True, categorical=["70"])
+    found = read("1 3:1 70:5\n0 3:1\n" * 5, libsvm=True, categorical=["70"])
     assert (found.names, found.table.categorical.tolist()) == (["3", "70"], [False, True])
     assert RankSelector(k=1).fit(found.X, found.y).get_support().tolist() == [False, True]
 

@@ -202,9 +202,9 @@ def _blocks(
 
 def _warn_if_rows_merged(block: Block, separator: str, width: int) -> None:
     """Two lone quotes, such as ditto marks, make one cell of all that lies between them."""
-    has_line_end = pc.match_substring(block.rows.values, "\n")
+    has_line_end = pc.match_substring_regex(block.rows.values, r"[\r\n]")
     for row in pc.unique(pc.list_parent_indices(block.rows).filter(has_line_end)).to_pylist():
-        lines = separator.join(block.rows[row].as_py()).split("\n")
+        lines = separator.join(block.rows[row].as_py()).splitlines()
         if all(line.count(separator) + 1 == width for line in lines):
             warn(
                 "reading",

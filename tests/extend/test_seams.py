@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_score
@@ -158,6 +159,27 @@ def test_a_model_ranks_for_the_guided_search_and_evaluates_in_assess():
     ):
         np.testing.assert_allclose(found.fold_scores, expected_scores([0, 1], found.metric))
         assert "LeastSquares" in found.to_html()
+
+
+def test_a_model_gives_the_same_result_in_processes_and_resumes(tmp_path):
+    class Sum(Model):  # Local, so that it is sent whole: a worker cannot import this file.
+        def prepare(self, data, config):
+            self.data = data
+            return self
+
+        def fit(self, request):
+            table = self.data.table.source[:, request.subset]
+            train, test = request.fold
+            importances = self.data.y[train] @ table[train]
+            return Fit.of(self.data, request.fold, table[test].sum(axis=1), importances)
+
+    model = Sum()
+    settings = {"search": Guided(0), "cv": 2, "random_state": 0}
+    first = SubsetSelector(model, n_jobs=2, checkpoint=tmp_path, **settings).fit(X, y)
+    for other in (SubsetSelector(model, **settings), clone(first)):
+        np.testing.assert_array_equal(other.fit(X, y).fits_["loss"], first.fits_["loss"])
+    assert kept(first) == [0, 1, 2]
+    assert other._n_recalled >= first.n_evals_
 
 
 def test_cv_results_are_the_scores_of_elimination_inside_each_fold():

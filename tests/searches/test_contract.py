@@ -69,8 +69,15 @@ def test_the_objective_passes_the_public_check(objective):
     check_objective(objective)
 
 
-@every_search
-@every_objective
+# Only the guided search treats objectives differently. Each other one gets two, taken in turn.
+PAIRS = [
+    (search, objective)
+    for place, search in enumerate(SEARCHES)
+    for objective in (OBJECTIVES if isinstance(search, Guided) else OBJECTIVES[place % 3 :: 3])
+]
+
+
+@pytest.mark.parametrize(("search", "objective"), PAIRS, ids=repr)
 def test_finds_the_signal_and_repeats_itself_for_any_n_jobs(search, objective):
     X, y = planted(n_columns=6)
     one = SubsetSelector(objective, search=search, size_penalty=0.08, random_state=0).fit(X, y)

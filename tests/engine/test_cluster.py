@@ -322,7 +322,7 @@ def test_the_command_line_takes_a_scheduler(client, tmp_path):
 
 
 def test_a_scheduler_that_is_not_there_is_a_plain_error(tmp_path, monkeypatch):
-    monkeypatch.setattr("featwalk._engine.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("featwalk._engine.dask_executor.CONNECT_SECONDS", 1)
     with socket.socket() as ours:  # Bound, so that nothing else can be listening there.
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"

@@ -130,7 +130,7 @@ class Run:
         from joblib import parallel_config
 
         try:
-            from featwalk._engine.cluster import connect
+            from featwalk._engine.dask_executor import connect
         except ImportError:
             raise InputError(
                 "--scheduler needs Dask. Install featwalk with its 'dask' extra."

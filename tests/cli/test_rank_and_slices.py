@@ -67,7 +67,7 @@ def test_slices_prints_and_draws_the_librarys_result(path):
     selector = SubsetSelector("cfs", search="best-first")
     expected = select_by_slice(selector, LOG.drop(columns="y"), LOG.y, by="run", random_state=0)
     assert "   67%  ##.  x0\n   33%  ..#  x2\n  Never: 2 other columns." in result.stdout
-    assert re.search(rf"1 +201-400 +1 +{expected.scores[1]:.4g} ", result.stdout)
+    assert re.search(rf"1 +201-400 +1 +{expected.scores[1]:.3f} ", result.stdout)
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 

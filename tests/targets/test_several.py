@@ -182,7 +182,7 @@ def test_a_repeated_target_flag(tmp_path):
     table.to_csv(path, index=False)
     targets = ["--target", "a", "--target", "Grade", "--target", "c"]
     ran = featwalk("select", path, *targets, "--model", "linear", "--out", out, "--report", report)
-    assert "For each target" in ran.stdout
+    assert "scores for each target" in ran.stdout
     result = json.loads(out.read_text())
     assert result["target"] == result["assessment"]["targets"]["name"] == ["a", "grade", "c"]
     assert (result["n_rows"], result["n_columns"]) == (399, 10)

@@ -79,11 +79,12 @@ def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
             cells = [share_text(score.mean) for score in scores.values()]
         table_columns.append([shown.name, *cells])
     terminal.say_table(list(zip(*table_columns, strict=True)))
+    terminal.say("The baseline keeps as many columns as the selection, by mutual information.")
     terminal.say(stability_text(assessment))
 
 
 def _print_budgets(terminal: Terminal, assessment: Assessment) -> None:
-    terminal.say("Held-out scores with fewer or more columns:")
+    terminal.say("Held-out scores by size (each fold picks its own columns, so they may differ):")
     table = [["size", *(shown_as(metric).name for metric in budget_metrics(assessment)), "columns"]]
     for row in budget_rows(assessment, MAX_NAMES_FOR_BUDGET):
         (mean, interval), *others = row.scores
@@ -96,7 +97,8 @@ def _print_reasons(terminal: Terminal, assessment: Assessment) -> None:
     rows = reasons(assessment)
     kept = [row for row in rows if row.status == "kept"]
     terminal.say(
-        f"Change in {removal_metric(assessment)} if one kept column is dropped (optimistic):"
+        f"Change in {removal_metric(assessment)} if one kept column is dropped (95% confidence "
+        "interval; optimistic):"
     )
     terminal.say_table(
         [(short_name(row.name), row.removal, row.text) for row in kept[:MAX_REASONS]]

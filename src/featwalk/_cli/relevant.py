@@ -111,9 +111,11 @@ def _print_discoveries(terminal: Terminal, discoveries: "Discoveries") -> None:
     from featwalk._report.discoveries import q_value_text
 
     if found := discoveries.found:
-        rows = [(str(each.cluster), q_value_text(each.q_value), each.column) for each in found]
-        terminal.say_table([("cluster", "q-value", "column"), *rows])
-        if len({each.cluster for each in found}) < len(found):
+        rows = [("cluster", "q-value", "column")]
+        rows += [(str(each.cluster), q_value_text(each.q_value), each.column) for each in found]
+        has_clusters = len({each.cluster for each in found}) < len(found)
+        terminal.say_table(rows if has_clusters else [row[1:] for row in rows])
+        if has_clusters:
             terminal.say("Columns in one cluster are correlated, and may carry the same signal.")
     if discoveries.others:
         nearest = discoveries.others[0]

@@ -1,6 +1,5 @@
 """``featwalk slices``: run `select_by_slice`, and show which columns each slice chose."""
 
-import math
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -111,6 +110,9 @@ def _print_columns(terminal: Terminal, found: "Slices") -> None:
 
 def _print_scores(terminal: Terminal, found: "Slices") -> None:
     """A line for each slice: its rows, counted from 1, its size and its scores."""
+    from featwalk._utils.formats import shown_as
+
+    shown = shown_as(found.metric)
     table = [["slice", "rows", "columns kept", "with those", "with all", "with none"]]
     for number, size in enumerate(found.sizes):
         scores = [getattr(found, name)[number] for name in SCORES]
@@ -119,9 +121,9 @@ def _print_scores(terminal: Terminal, found: "Slices") -> None:
                 str(number),
                 f"{found.starts[number] + 1}-{found.stops[number]}",
                 "-" if found.skipped[number] else str(size),
-                *("-" if math.isnan(score) else f"{score:.4g}" for score in scores),
+                *map(shown.text, scores),
             ]
         )
     terminal.say()
-    terminal.say(f"A model trained on each slice and tested on the next ({found.metric}):")
+    terminal.say(f"A model trained on each slice and tested on the next ({shown.name}):")
     terminal.say_table(table)

@@ -29,6 +29,8 @@ USER_ERROR = 2  # As for a wrong flag.
 INTERRUPTED = 130  # What a shell gives after Ctrl-C.
 PIPE_CLOSED = 141  # What a shell gives after SIGPIPE.
 
+LOGGED_STEPS = 4  # Where there is no bar, a long stage prints a line at each quarter of the run.
+
 # What Python and the system's loader say when memory runs out, but not with a MemoryError.
 _SIGNS_OF_NO_MEMORY = ("can't start new thread", "failed to map segment", "allocate memory")
 
@@ -117,7 +119,7 @@ class Terminal(ExitStack):
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
         bar = Progress(*columns, console=self._console, transient=True, disable=not is_live)
         task = bar.add_task(title, total=None)
-        stages = set()
+        logged = set()
 
         def show(record: Any) -> None:
             if not hasattr(record, "stage"):
@@ -129,8 +131,9 @@ class Terminal(ExitStack):
                 scored = f", {record.n_evals} subsets scored" if record.n_evals else ""
                 text = printable(f"{title} ({record.stage}{scored})")
                 bar.update(task, total=1, completed=record.done, description=text)
-                if not is_live and record.stage not in stages:
-                    stages.add(record.stage)
+                step = record.stage, min(int(record.done * LOGGED_STEPS), LOGGED_STEPS - 1)
+                if not is_live and step not in logged:
+                    logged.add(step)
                     self.note(f"{title}: {record.done:.0%} ({record.stage})")
 
         handler = logging.Handler()
@@ -138,6 +141,8 @@ class Terminal(ExitStack):
         with bar, ExitStack() as stack:
             stack.callback(logger.setLevel, logger.level)
             stack.callback(logger.removeHandler, handler)
+            stack.callback(setattr, logger, "propagate", logger.propagate)
+            logger.propagate = False  # A user's --method module may have set up logging too.
             logger.setLevel(logging.DEBUG)
             logger.addHandler(handler)
             yield

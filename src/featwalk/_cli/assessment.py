@@ -79,12 +79,12 @@ def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
             cells = [share_text(score.mean) for score in scores.values()]
         table_columns.append([shown.name, *cells])
     terminal.say_table(list(zip(*table_columns, strict=True)))
-    terminal.say("The baseline keeps as many columns as the selection, by mutual information.")
+    terminal.say("The baseline is the top columns by mutual information, as many as are selected.")
     terminal.say(stability_text(assessment))
 
 
 def _print_budgets(terminal: Terminal, assessment: Assessment) -> None:
-    terminal.say("Held-out scores by size (each fold picks its own columns, so they may differ):")
+    terminal.say("Held-out scores with fewer or more columns (each fold picks its own):")
     table = [["size", *(shown_as(metric).name for metric in budget_metrics(assessment)), "columns"]]
     for row in budget_rows(assessment, MAX_NAMES_FOR_BUDGET):
         (mean, interval), *others = row.scores

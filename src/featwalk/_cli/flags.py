@@ -22,7 +22,9 @@ def flag_groups(command: Command) -> Command:
     Typer reads a command's flags from its signature, so the wrapper gets the longer one.
     """
     own = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

@@ -1,6 +1,5 @@
 """The table with its target, weights and groups, checked once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -139,15 +138,13 @@ def make_dataset(
     groups: Any = None,
     time: Any = None,
     sample_weight: Any = None,
-    target_names: Sequence[str] = (),
 ) -> Dataset:
     """Check the arguments of a fit, and join them.
 
-    ``estimator`` and ``scoring`` only help to decide the task. ``target_names`` stand in for
-    those of ``y``.
+    ``estimator`` and ``scoring`` only help to decide the task.
     """
     n_given_rows = table.n_rows
-    given_target = GivenTarget.read(y, n_given_rows, target_names)
+    given_target = GivenTarget.read(y, n_given_rows)
     weights = None
     rows = np.arange(n_given_rows)
     if sample_weight is not None:

@@ -29,7 +29,7 @@ from featwalk.assessment._fold_results import (
 )
 from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._nested_cv import NestedCV, folds_like, outer_cv, settings_of
-from featwalk.assessment._result import ScoreTable
+from featwalk.assessment._result import ScoreInterval, ScoreTable
 from featwalk.assessment._scheduler import FoldScheduler
 from featwalk.extend._trial import Status
 from featwalk.selectors import SubsetSelector
@@ -93,7 +93,7 @@ class Comparison:
     all_features_score: float
     no_features_score: float
     seed: int
-    scores: ScoreTable
+    scores: dict[str, dict[str, ScoreInterval]]
     folds: str
     n_features: int
 

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.impute import SimpleImputer
@@ -48,9 +49,10 @@ class NamedModel(ModelObjective, BaseEstimator):  # type: ignore[misc]
         plain = EstimatorModel.of(pipeline, data, config, is_one_of_several)
         return _PipelineModel(**vars(plain), named=self)
 
-    def pipeline_for(self, categorical: Mask) -> Any:
+    def pipeline_for(self, categorical: Mask, is_sparse: bool = False) -> Any:
         """Impute and scale the numbers, encode the categories, and fit the model."""
-        numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+        scaler = StandardScaler(with_mean=not is_sparse)
+        numbers = make_pipeline(SimpleImputer(keep_empty_features=True), scaler)
         levels = OneHotEncoder(
             handle_unknown="infrequent_if_exist", max_categories=MAX_ONE_HOT, sparse_output=False
         )
@@ -75,4 +77,6 @@ class _PipelineModel(EstimatorModel):
         return repr(self.named)
 
     def estimator_for(self, columns: Indices) -> Any:
-        return seeded(self.named.pipeline_for(self.data.table.categorical[columns]), self.seed)
+        table = self.data.table
+        pipeline = self.named.pipeline_for(table.categorical[columns], issparse(table.source))
+        return seeded(pipeline, self.seed)

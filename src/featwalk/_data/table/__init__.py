@@ -8,7 +8,7 @@ finds the columns that a parameter such as ``include`` refers to.
 from featwalk._data.table.base import Origin, Table
 from featwalk._data.table.encoding import is_missing, number_categories, standard_spelling
 from featwalk._data.table.integers import distinct_floats, exact_cells, has_long_integers
-from featwalk._data.table.reading import check_shape, read_table, table_of_columns
+from featwalk._data.table.reading import check_shape, read_table
 
 __all__ = [
     "Origin",
@@ -21,5 +21,4 @@ __all__ = [
     "number_categories",
     "read_table",
     "standard_spelling",
-    "table_of_columns",
 ]

@@ -16,8 +16,6 @@ from featwalk._data.table.encoding import (
     TextAs,
     encode_cells,
     encode_series,
-    is_missing,
-    number_categories,
 )
 from featwalk._data.table.integers import (
     distinct_floats,
@@ -53,25 +51,6 @@ def read_table(
         table = _from_array(X, categorical_features)
     _refuse_infinities(table)
     return replace(table, lineage=noted_lineage(X, table.n_columns))
-
-
-def table_of_columns(columns: dict[str, NDArray[Any]]) -> Table:
-    """Make a table of named columns of floats or text, with None for missing text."""
-    categorical = np.array([cells.dtype == object for cells in columns.values()])
-    numbers = [
-        number_categories(cells, is_missing(cells)) if is_text else cells
-        for cells, is_text in zip(columns.values(), categorical, strict=True)
-    ]
-    source = np.array(numbers).T
-    table = Table(
-        source=source,
-        numbers=list(source.T),
-        names=list(columns),
-        categorical=categorical,
-        n_rows=len(source),
-    )
-    _refuse_infinities(table)
-    return table
 
 
 def check_shape(n_rows: int, n_columns: int) -> None:

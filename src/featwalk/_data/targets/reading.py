@@ -1,6 +1,6 @@
 """From the user's ``y`` to the kind of target that it is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -37,15 +37,15 @@ class GivenTarget(NamedTuple):
     names: list[Any]  # None for one that has no name.
 
     @classmethod
-    def read(cls, y: Any, n_rows: int, names: Sequence[str] = ()) -> "GivenTarget":
+    def read(cls, y: Any, n_rows: int) -> "GivenTarget":
         require_y(y)
         columns = _columns_of(y)
         if len(columns) > MAX_TARGETS:
             raise InputError(f"y has {len(columns):,} columns; the limit is {MAX_TARGETS} targets.")
-        own_names = [getattr(column, "name", None) for column in columns]
+        names = [getattr(column, "name", None) for column in columns]
         if len(columns) > 1 and nw.dependencies.is_into_dataframe(y):  # Arrow's have no name.
-            own_names = nw.from_native(y, eager_only=True).columns
-        return cls([read_vector(each, "y", n_rows) for each in columns], list(names) or own_names)
+            names = nw.from_native(y, eager_only=True).columns
+        return cls([read_vector(each, "y", n_rows) for each in columns], names)
 
     @property
     def is_structured(self) -> bool:

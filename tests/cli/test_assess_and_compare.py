@@ -9,6 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from command_line import featwalk
+from sklearn.datasets import dump_svmlight_file
 from sklearn.model_selection import TimeSeriesSplit
 from tables import frame, mixed, planted
 
@@ -43,6 +44,7 @@ def test_the_verdict_follows_the_selection_and_is_the_librarys():
     assert stdout.endswith(f"{expected.summary}\n")
     saved = json.loads(Path("r.json").read_text())["assessment"]
     assert (saved["verdict"], saved["interval"]) == (expected.verdict, list(expected.interval))
+    assert "Held-out" in stdout
     assert "Held-out" not in select(TABLE, "--no-assess").stdout
 
 
@@ -90,7 +92,14 @@ def test_every_model_takes_categories_and_gaps(model, classes):
     assert result["scores"]["search_optimistic"] > chance + abs(chance) / 4
 
 
-def test_a_named_model_is_the_judge_too():
+def test_a_named_model_takes_a_sparse_table():
+    dump_svmlight_file(X, y, "t.svm", zero_based=False)
+    flags = "--libsvm --target y --model knn --search forward --max-features 2 --no-assess --json"
+    result = featwalk("select", "t.svm", *flags.split(), "--seed", 0, "--jobs", 1)
+    assert json.loads(result.stdout)["selected"] == ["1", "2"]
+
+
+def test_a_named_model_is_the_evaluation_model_too():
     flags = "--model", "knn", "--metric", "accuracy", "--folds", 2, "--max-evals", 8, "--jobs", 1
     assessment = as_json(TABLE, *flags)["assessment"]
     # The built-in forest would give its evidence in its own loss.

@@ -130,7 +130,8 @@ def wrap_methods(estimator: Any, wrappers: dict[str, Wrapper]) -> Any:
     for name, wrapper in wrappers.items():
         if hasattr(estimator, name):
             wrapped: Any = partial(wrapper, getattr(estimator, name))
-            wrapped.__self__ = estimator  # As a bound method has, for a wrapper around this one.
+            # As a bound method has them. Scorers read the name, and wrappers the estimator.
+            wrapped.__name__, wrapped.__self__ = name, estimator
             setattr(estimator, name, wrapped)
     plain_clone = getattr(estimator, "__sklearn_clone__", partial(_rebuilt, estimator))
     estimator.__sklearn_clone__ = partial(_clone_wrapped, plain_clone, wrappers)

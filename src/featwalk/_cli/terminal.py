@@ -21,7 +21,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from featwalk._utils.checks import Doubt, InputError, logger, printable
+from featwalk._utils.checks import Doubt, InputError, counted, logger, printable
 from featwalk._utils.files import plain
 
 # Exit codes.
@@ -128,7 +128,7 @@ class Terminal(ExitStack):
                     self._noticed.add(record.msg)
                     self.note(record.getMessage())
             elif has_stages:
-                scored = f", {record.n_evals} subsets scored" if record.n_evals else ""
+                scored = f", {counted(record.n_evals, 'subset')} scored" if record.n_evals else ""
                 text = printable(f"{title} ({record.stage}{scored})")
                 bar.update(task, total=1, completed=record.done, description=text)
                 step = record.stage, min(int(record.done * LOGGED_STEPS), LOGGED_STEPS - 1)

@@ -67,11 +67,16 @@ class Masks(NDArrayOperatorsMixin):
         """The rows of a sparse matrix are given as column indices: masks would be too large."""
         matrix = self._matrix
         if sparse.issparse(matrix):
-            return (matrix.indices[start:stop] for start, stop in pairwise(matrix.indptr))
-        return iter(matrix)
+            yield from (matrix.indices[start:stop] for start, stop in pairwise(matrix.indptr))
+        else:
+            yield from matrix
 
     def __getitem__(self, key: Any) -> Any:
         return self._matrix[key]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        matrices = [each._matrix if isinstance(each, Masks) else each for each in inputs]
+        return getattr(ufunc, method)(*matrices, **options)
 
     def __getattr__(self, name: str) -> Any:
         # pandas tells an array from a list by ndim and by special methods.

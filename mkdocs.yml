@@ -63,6 +63,7 @@ nav:
       - python.md
       - data.md
       - constraints.md
+      - review.md
       - own-model.md
       - assessment.md
       - relevance.md

@@ -1,6 +1,7 @@
 """The charts of an assessment and of a comparison, and the style that all charts share."""
 
 from collections.abc import Callable
+from textwrap import fill
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ def draw_scores(assessment: Assessment, axes: Axes) -> None:
         axes.errorbar(
             shown.value(score.mean), row, xerr=shown.error_bar(*score), fmt="o", color=colour
         )
-    axes.set_yticks(range(len(scores)), subset_names(assessment))
+    axes.set_yticks(range(len(scores)), [fill(name, 20) for name in subset_names(assessment)])
     axes.set(xlabel=shown.axis_title, ylim=(len(scores) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     open_frame(axes)
@@ -59,7 +60,7 @@ def draw_sizes(assessment: Assessment, axes: Axes) -> None:
     sizes = [size for size in scores if isinstance(size, int)]
     means, lows, highs = shown.value([scores[size] for size in sizes]).T
     axes.fill_between(sizes, lows, highs, color=GREY, alpha=0.15, linewidth=0)
-    axes.plot(sizes, means, "o-", color=GREY, markersize=3, label="cut or filled to this size")
+    axes.plot(sizes, means, "o-", color=GREY, markersize=3, label="each budget")
     axes.errorbar(
         assessment._chosen.sum(axis=1).mean(),
         shown.value(scores["selection"].mean),
@@ -70,18 +71,20 @@ def draw_sizes(assessment: Assessment, axes: Axes) -> None:
         label="the folds' own selections",
     )
     n_kept = max(assessment.support.sum(), 1)  # The axis is logarithmic, and has no zero.
-    axes.axvline(n_kept, color=BLUE, linestyle=":", label="size of the final selection")
-    axes.set(xscale="log", xlabel="number of columns", ylabel=shown.axis_title)
+    axes.axvline(n_kept, color=BLUE, linestyle=":", label="final selection")
+    axes.set(xscale="log", xlabel="number of columns", ylabel=fill(shown.axis_title, 24))
     axes.set_xticks(_size_ticks(largest=sizes[-1]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.0f}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.legend(edgecolor="none", framealpha=1)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=8.5)
     open_frame(axes)
 
 
 def _size_ticks(largest: int) -> list[int]:
     """Round sizes, further apart on a longer axis."""
-    if largest < 100:
+    if largest < 10:
+        ticks = list(range(1, 10))
+    elif largest < 100:
         ticks = [1, 2, 5, 10, 20, 50]
     elif largest < 3000:
         ticks = [1, 3, 10, 30, 100, 300, 1000]
@@ -104,7 +107,7 @@ def draw_stability(assessment: Assessment, axes: Axes) -> None:
     axes.barh(rows, [bar.n_folds for bar in bars], color=colours, height=0.7)
     axes.set_yticks(rows, [bar.name for bar in bars], parse_math=False, size=8)
     hidden = f" ({n_hidden:,} more not shown)" if n_hidden else ""
-    axes.set(xlabel=f"folds that chose it{hidden}", xlim=(0, len(assessment._chosen)))
+    axes.set(xlabel=f"folds that selected it{hidden}", xlim=(0, len(assessment._chosen)))
     axes.set_ylim(max(len(bars), MIN_BAR_SLOTS) - 0.4, -0.6)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     keys = [Patch(color=BLUE, label="kept"), Patch(color=ORANGE, label="dropped")]
@@ -144,7 +147,7 @@ def draw_progress(assessment: Assessment, axes: Axes) -> None:
     axes.step(
         drawn + 1, shown.value(best[drawn]), where="post", color=BLUE, label="the best so far"
     )
-    axes.set(xlabel="subsets scored", ylabel=shown.axis_title.replace(" (", ", optimistic ("))
+    axes.set(xlabel="subsets scored", ylabel=shown.axis_title.replace(" (", ", optimistic\n("))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.legend(frameon=False)
     open_frame(axes)

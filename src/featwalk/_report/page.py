@@ -106,7 +106,13 @@ def _flagged_without_warning(assessment: Assessment, rows: list[Reason]) -> list
     columns = assessment.columns
     spoken_of = set(columns["name"][np.isin(columns["flag"], codes)].tolist())
     flagged = [row for row in rows if row.flag or row.status == "identifier"]
-    return [row for row in flagged if row.name not in spoken_of]
+    # A column of groups or times has no flag, but its warning names it.
+    messages = " ".join(warning["message"] for warning in assessment.warnings)
+    return [
+        row
+        for row in flagged
+        if row.name not in spoken_of and (row.flag or repr(row.name) not in messages)
+    ]
 
 
 def _error_in_words(assessment: Assessment) -> str:
@@ -124,7 +130,7 @@ def _error_in_words(assessment: Assessment) -> str:
         for subset in ("all", "none")
         if not np.isnan(scores[subset].mean)
     ]
-    return f"{own}, compared with {' and '.join(others)}." if others else f"{own}."
+    return f"{own}, vs. {' and '.join(others)}." if others else f"{own}."
 
 
 def _score_cells(table: ScoreTable) -> dict[str, list[tuple[str, str]]]:

@@ -76,6 +76,9 @@ def stability_text(assessment: Assessment) -> str:
         return "One fold cannot show how stable the selection is."
     if stability > HIGH_STABILITY:
         meaning = "mostly the same ones"
+    elif assessment.support.any() and assessment._chosen[:, assessment.support].all():
+        # The index is low whenever few columns are dropped, though the folds agree on the rest.
+        meaning = "always including those of the final selection"
     elif stability >= FAIR_STABILITY:
         meaning = "partly different ones"
     else:
@@ -157,10 +160,10 @@ def _why_kept(assessment: Assessment, index: int) -> str:
     sentences = [_effect_of_dropping(assessment, index)]
     stand_ins = columns["stand_ins"][index]
     if stand_ins:
-        named = ", ".join(stand_ins[:MAX_STAND_INS])
+        named = list(stand_ins[:MAX_STAND_INS])
         if len(stand_ins) > MAX_STAND_INS:
-            named += f" and {len(stand_ins) - MAX_STAND_INS} more"
-        sentences.append(f"Could be replaced by {named}.")
+            named.append(counted(len(stand_ins) - MAX_STAND_INS, "other"))
+        sentences.append(f"Could be replaced by {_joined(named, 'or')}.")
     elif not columns["frequency"][index]:
         sentences.append("No fold selected it, so it may be here by chance.")
     elif columns["frequency"][index] < MIN_FOLD_SHARE:
@@ -182,17 +185,21 @@ def _effect_of_dropping(assessment: Assessment, index: int) -> str:
         return _overlap_text(assessment, columns["twins"][index], columns["joint_loss"][index])
     if loss + margin < SMALL_CHANGE * _whole_loss(assessment):
         return "Adds little to the others."
-    return "Dropping it has no clear effect."
+    return "The effect of dropping it is uncertain."
 
 
 def _overlap_text(assessment: Assessment, others: Sequence[str], loss: float) -> str:
-    names = " and ".join(filter(None, [", ".join(others[:-1]), others[-1]]))
     metric = removal_metric(assessment)
     effect = f"worsens the {metric} by {number_text(loss)}"
     if _whole_loss(assessment) > loss / MAX_RELATIVE_CHANGE:
         share = loss / _whole_loss(assessment)
         effect = f"raises the {metric} by {share:.{0 if share >= 0.1 else 1}%}"
-    return f"Overlaps with {names}. Dropping {TOGETHER.get(len(others) + 1, 'them all')} {effect}."
+    together = TOGETHER.get(len(others) + 1, "them all")
+    return f"Overlaps with {_joined(others, 'and')}. Dropping {together} {effect}."
+
+
+def _joined(names: Sequence[str], word: str) -> str:
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
 
 
 def _whole_loss(assessment: Assessment) -> float:
@@ -206,9 +213,10 @@ def _change_text(assessment: Assessment, loss: float, margin: float) -> str:
         return ""
     whole_loss = _whole_loss(assessment)
     if whole_loss > abs(loss) / MAX_RELATIVE_CHANGE:
-        return f"{loss / whole_loss:+.1%} ± {margin / whole_loss:.1%}"
+        decimals = 1 if max(abs(loss), margin) < whole_loss else 0
+        return f"{loss / whole_loss:+z.{decimals}%} ± {margin / whole_loss:.{decimals}%}"
     sign = shown_as(assessment.evidence_metric).sign
-    change = -sign * loss + 0.0  # Adding zero turns -0.0 into 0.0.
+    change = -sign * loss
     return f"{'+' if change >= 0 else ''}{number_text(change)} ± {number_text(margin)}"
 
 

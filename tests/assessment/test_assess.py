@@ -148,8 +148,9 @@ def test_repeated_rows_draw_a_warning_unless_they_are_natural(recwarn):
     twice = np.random.default_rng(0).permutation(120) % 60
     assess(Fixed(), X[twice] > 0, y[twice], evidence=False)
     assert not recwarn
-    with pytest.warns(UserWarning, match="120 of 120 rows are copies"):
+    with pytest.warns(UserWarning, match="120 of 120 rows are copies") as caught:
         assess(Fixed(), X[twice], y[twice], evidence=False)
+    assert [each.filename for each in caught] == [__file__]
 
 
 @pytest.mark.filterwarnings("ignore:The run was stopped")

@@ -3,6 +3,7 @@ import base64
 import re
 import shutil
 from dataclasses import replace
+from functools import cache
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,10 +11,12 @@ import pytest
 from matplotlib.figure import Figure
 from tables import frame, planted
 
-from featwalk import RankSelector, SubsetSelector, assess
+from featwalk import Assessment, RankSelector, SubsetSelector, assess
+from featwalk.objectives import Linear
 
 NAMES = ["<script>document.title=1</script>", "=1+1", "$x$", "[red]", "$\\frac{$", "日本\x00語"]
 pytestmark = pytest.mark.xdist_group("browser")
+page_of = cache(Assessment.to_html)  # Drawing the charts takes most of these tests' time.
 
 
 @pytest.fixture(scope="module")
@@ -54,14 +57,30 @@ def visit():
 
 
 def test_names_stay_text_in_the_page(visit, hostile):
-    page = visit(hostile.to_html())
+    page = visit(page_of(hostile))
     assert set(page.locator("#kept li").all_inner_texts()) == {*NAMES[:-1], "日本\\x00語"}
     assert page.title() == "Which columns to keep for </title><b>"
     assert page.locator("script").count() == 1
 
 
+def test_the_command_and_the_notes_stay_text(visit, hostile):
+    page = visit(hostile.to_html(command="featwalk select <b>.csv", notes=["Read <i>."]))
+    assert page.locator("#settings dd").first.inner_text() == "featwalk select <b>.csv"
+    assert page.inner_text("#settings + .note") == "Read <i>."
+
+
+def test_a_column_of_groups_is_announced_once(visit):
+    X, y = planted(120, 3)
+    table = frame(X).assign(patient=[f"P{row % 30}" for row in range(120)])
+    options = {"estimator": Linear(), "cv": 2, "evidence": False, "random_state": 0}
+    with pytest.warns(UserWarning, match="'patient'"):
+        found = assess(RankSelector("pearson", k=2), table, y, groups=table.patient, **options)
+    above_the_figures = visit(found.to_html()).inner_text("main").partition("The held-out")[0]
+    assert above_the_figures.count("patient") == 1
+
+
 def test_names_stay_text_in_the_charts(hostile):
-    drawings = re.findall(r'base64,([^"]+)', hostile.to_html())
+    drawings = re.findall(r'base64,([^"]+)', page_of(hostile))
     texts = {
         text
         for each in drawings
@@ -72,7 +91,7 @@ def test_names_stay_text_in_the_charts(hostile):
 
 @pytest.mark.parametrize("width", [360, 1100])
 def test_the_verdict_comes_first_and_everything_fits(visit, hostile, width):
-    page = visit(hostile.to_html(), width)
+    page = visit(page_of(hostile), width)
     assert page.inner_text("#verdict") == hostile.summary
     tops = [page.locator(each).bounding_box()["y"] for each in ("#verdict", "#kept", "#columns")]
     assert tops == sorted(tops)
@@ -82,7 +101,7 @@ def test_the_verdict_comes_first_and_everything_fits(visit, hostile, width):
 
 
 def test_five_thousand_columns_can_be_searched(visit, wide):
-    page = visit(wide.to_html())
+    page = visit(page_of(wide))
     names = page.locator("#columns tbody td:first-child")
     assert page.inner_text("#count") == "30 of 5000 shown"
     page.click("#more")
@@ -103,7 +122,7 @@ def leaking():
 
 def test_a_page_with_a_warning_is_not_green(visit, hostile, leaking):
     def red_less_green(assessment):
-        colour = visit(assessment.to_html()).eval_on_selector(
+        colour = visit(page_of(assessment)).eval_on_selector(
             "#verdict", "verdict => getComputedStyle(verdict).borderLeftColor"
         )
         red, green, _ = map(int, re.findall(r"\d+", colour))
@@ -114,7 +133,7 @@ def test_a_page_with_a_warning_is_not_green(visit, hostile, leaking):
 
 
 def test_the_error_and_the_stability_are_in_view_at_once(visit, wide):
-    page = visit(wide.to_html())
+    page = visit(page_of(wide))
     box = page.locator("#key-figures").bounding_box()
     error, stability = page.locator("#key-figures li").all_inner_texts()
     assert box["y"] + box["height"] < 500
@@ -123,7 +142,7 @@ def test_the_error_and_the_stability_are_in_view_at_once(visit, wide):
 
 
 def test_the_kept_columns_copy_as_code_and_as_lines(visit, hostile):
-    page = visit(hostile.to_html())
+    page = visit(page_of(hostile))
     page.click("text=Copy as a Python list")
     assert ast.literal_eval(page.input_value("#list")) == hostile.selected
     assert page.inner_text("#copied") == "Copied."
@@ -132,7 +151,7 @@ def test_the_kept_columns_copy_as_code_and_as_lines(visit, hostile):
 
 
 def test_the_table_sorts_by_a_figure_both_ways(visit, hostile):
-    page = visit(hostile.to_html())
+    page = visit(page_of(hostile))
     names = page.locator("#columns tbody td:first-child")
     order = np.argsort(hostile.columns["removal_loss"][:6])
     ascending = [NAMES[column].replace("\x00", "\\x00") for column in order]
@@ -143,7 +162,7 @@ def test_the_table_sorts_by_a_figure_both_ways(visit, hostile):
 
 
 def test_each_budget_has_a_row(visit, wide):
-    rows = visit(wide.to_html()).locator("#budgets tbody tr")
+    rows = visit(page_of(wide)).locator("#budgets tbody tr")
     budgets = rows.locator("td:first-child").all_inner_texts()
     assert budgets == ["1", "2", "3", "5", "10", "5,000"]
     one, two = wide.sizes["columns"][:2]
@@ -165,8 +184,7 @@ def test_a_printout_has_every_kept_column_and_no_controls(visit):
 
 def test_it_reads_without_scripts(visit, hostile):
     assert (
-        visit(hostile.to_html(), java_script_enabled=False).locator("#columns tbody tr").count()
-        == 7
+        visit(page_of(hostile), java_script_enabled=False).locator("#columns tbody tr").count() == 7
     )
 
 

@@ -1,6 +1,5 @@
 """`assess`: set up a nested cross-validation, run it, and gather its results."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -177,7 +176,7 @@ def assess(
     is_model = hasattr(estimator, "fit") or isinstance(estimator, ModelObjective)
     if estimator is not None and not is_model:
         raise InputError(f"estimator must be a scikit-learn model, not {estimator!r}.")
-    given = selector
+    fitted = None if refit else selector
     settings = settings_of(selector)
     last_step = settings_of(_last_step(selector))
     if estimator is None:
@@ -216,32 +215,26 @@ def assess(
             selector = selector[-1]
             scoring = last_step.scoring if scoring is None else scoring
             left_out = np.zeros(data.table.n_columns, bool)
-    held = None if refit else _held_selection(given, data.table, left_out)
-    records = [] if refit else getattr(_last_step(given), "warnings_", [])
-    of_the_fit = [Doubt(each["message"], each["code"]) for each in records]
-    with catching_warnings() as later:
-        assessment = assess_dataset(
-            selector,
-            data,
-            estimator=estimator,
-            cv=cv,
-            scoring=scoring,
-            checkpoint=checkpoint,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            left_out=left_out,
-            evidence=evidence,
-            selection=held,
-            progress=selector._verbose_progress() if isinstance(selector, BaseSelector) else None,
-            construction=construction,
-            earlier=[*without_codes(of_the_fit, ABOUT_THE_RESULT), *caught],
-        )
-    warn_once([*caught, *later])
+    assessment = _run(
+        selector,
+        data,
+        estimator=estimator,
+        cv=cv,
+        scoring=scoring,
+        checkpoint=checkpoint,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        evidence=evidence,
+        left_out=left_out,
+        construction=construction,
+        fitted=fitted,
+        earlier=caught,
+    )
     name = ", ".join(data.target.names) or str(getattr(y, "name", None) or "")
     return replace(assessment, target=name)
 
 
-def assess_dataset(
+def _run(
     selector: Any,
     data: Dataset,
     *,
@@ -251,18 +244,19 @@ def assess_dataset(
     checkpoint: Any,
     n_jobs: Any,
     random_state: Any,
+    evidence: bool,
     left_out: Mask,
-    evidence: bool = True,
-    selection: Selection | None = None,
-    progress: Progress | None = None,
-    construction: Construction | None = None,
-    earlier: Sequence[Warning] = (),
+    construction: Construction | None,
+    fitted: Any,
+    earlier: list[Warning],
 ) -> Assessment:
-    """Select on all the rows, run the folds, and conclude. The parameters are those of `assess`.
+    """Select on all the rows, run the folds, and conclude.
 
-    ``selection`` is the selector's result on these very rows, if it is known already.
-    ``construction`` is what made the table, and ``earlier`` the warnings drawn on the way here.
+    ``fitted`` is the user's selector if its selection is to be taken as it is, and else None.
+    ``earlier`` holds the warnings that were drawn on the way here.
     """
+    selection = None if fitted is None else _held_selection(fitted, data.table, left_out)
+    progress = selector._verbose_progress() if isinstance(selector, BaseSelector) else None
     settings = settings_of(selector)
     seed = resolve_seed(random_state)
     if settings.drawn_seed is not None:  # Assess the selection that the user already holds.
@@ -297,8 +291,10 @@ def assess_dataset(
         flagged = suspect_columns(nested, support, plan)
         names = names_by_budget(nested, support, plan.budgets) if plan else None
         results = scheduler.results()
-    warn_once(caught)
-    doubts = [each for each in distinct([*earlier, *caught]) if isinstance(each, Doubt)]
+    warn_once([*earlier, *caught], stacklevel=3)
+    records = getattr(_last_step(fitted), "warnings_", [])
+    of_fit = without_codes([Doubt(**record) for record in records], ABOUT_THE_RESULT)
+    doubts = [each for each in distinct([*of_fit, *earlier, *caught]) if isinstance(each, Doubt)]
     return _conclude(results, selection, plan, flagged, names, doubts)
 
 

@@ -240,6 +240,6 @@ def distinct(caught: list[Warning]) -> list[Warning]:
     return list(first.values())
 
 
-def warn_once(caught: list[Warning]) -> None:
+def warn_once(caught: list[Warning], stacklevel: int = 2) -> None:
     for warning in distinct(caught):
-        issue(warning, stacklevel=4)
+        issue(warning, stacklevel + 1)

@@ -241,7 +241,7 @@ def _run_slices(job: "_SliceJob") -> Slices:
     with Workers(None) as workers:  # One after another, or on a cluster if there is one.
         finished = dict(workers.map(_SliceJob.run, job, range(len(starts))))
     results = [finished[number][0] for number in range(len(starts))]
-    warn_once([warning for _, caught in finished.values() for warning in caught])
+    warn_once([warning for _, caught in finished.values() for warning in caught], stacklevel=3)
 
     skipped = np.array([result.refusal is not None for result in results])
     if skipped.all():

@@ -1,4 +1,4 @@
-"""All that ``assess`` and the commands may ask of a selector, whether it is ours or not."""
+"""All that ``assess`` may ask of a selector, whether it is ours or not."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
 """The guided search with one stage left out, to measure what that stage adds."""
 
-from featwalk.searches import Agent, BestRanking, Guided, Prune, Swap
+from featwalk.searches import Agent, BestRanking, Guided, Prune, Restore, Swap
 from featwalk.searches._guided.agent import Policy
 
 
@@ -38,7 +38,7 @@ WITHOUT = {
     None: Guided(),
     "advisors": Guided(start=BestRanking(rivals=False)),
     "agent": Guided(max_rounds=0),
-    "learning": Guided(improve=[RandomSampler(), Swap(), Prune()]),
-    "swaps": Guided(improve=[Agent(), Prune()]),
-    "pruning": Guided(improve=[Agent(), Swap()]),
+    "learning": Guided(improve=[RandomSampler(), Swap(), Prune(), Restore()]),
+    "swaps": Guided(improve=[Agent(), Prune(), Restore()]),
+    "pruning": Guided(improve=[Agent(), Swap(), Restore()]),
 }

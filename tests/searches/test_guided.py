@@ -23,6 +23,7 @@ from featwalk.searches import (
     HeldOutSize,
     Prune,
     Random,
+    Restore,
 )
 from featwalk.searches._guided.curve import smooth
 from featwalk.searches._guided.run import CONVINCING_LEAD, justifies_dropping
@@ -170,6 +171,58 @@ def test_a_weak_signal_in_a_rare_class_is_no_noise(seed):
     X = rng.normal(size=(1000, 15))
     y = rng.random(1000) < 1 / (1 + np.exp(3.5 - X[:, 5] - X[:, 9]))
     assert {5, 9} <= set(kept(SubsetSelector(random_state=seed).fit(X, y)))
+
+
+@dataclass
+class KeepFirst:
+    """A stage that drops all but the first columns, whatever they are worth."""
+
+    size: int
+
+    def improve(self, run, subset):
+        yield from ()
+        return np.arange(len(subset)) < self.size
+
+
+def restored(X, y, size, objective="forest", **settings):
+    search = Guided(improve=[KeepFirst(size), Restore()])
+    selector = SubsetSelector(objective, search=search, random_state=0, **settings)
+    selector._checks_answer = False
+    return kept(selector.fit(X, y))[size:]
+
+
+def weak_signal(n_relevant):
+    return planted(200, 20, n_relevant, noise=1.5 * np.sqrt(n_relevant), seed=1)
+
+
+@pytest.mark.parametrize("objective", ["forest", "boosting", "linear"])
+def test_on_few_rows_a_dropped_true_column_is_restored(objective):
+    added = restored(*weak_signal(4), size=3, objective=objective)
+    assert 3 in added
+    assert len(added) <= 4
+
+
+def test_restoring_keeps_to_the_limits_and_the_size_penalty():
+    X, y = weak_signal(8)
+    assert len(restored(X, y, 1, "linear")) == 4
+    assert restored(X, y, 1, "linear", size_penalty=0.2) == []
+    assert len(restored(*weak_signal(4), 3, "linear")) > 1
+    assert restored(*weak_signal(4), 3, "linear", max_features=4) == [3]
+
+
+def test_a_near_copy_of_a_kept_column_is_not_restored():
+    X, y = weak_signal(4)
+    X[:, 19] = np.exp(X[:, 0] + 0.1 * X[:, 19])
+    added = restored(X, y, 3)
+    assert 3 in added
+    assert 19 not in added
+
+
+def test_on_ample_evidence_a_redundant_column_is_not_restored():
+    """The forest gives it much importance, since it follows a true column."""
+    X, y = planted(500, 8, 2, classes=False)
+    X[:, 7] = X[:, 0] + 0.7 * X[:, 7]
+    assert restored(X, y, 2) == []
 
 
 def test_seldom_adds_noise_to_a_clear_answer():

@@ -14,6 +14,7 @@ from featwalk.searches._guided import (
     Guided,
     HeldOutSize,
     Prune,
+    Restore,
     Swap,
 )
 from featwalk.searches._sequential import Backward, BestFirst, Forward
@@ -34,5 +35,6 @@ __all__ = [
     "HeldOutSize",
     "Prune",
     "Random",
+    "Restore",
     "Swap",
 ]

@@ -9,9 +9,9 @@ its own constants, which were set on the tuning tables of ``benchmarks/contest``
 
 from .agent import Agent
 from .rank import Eliminate
-from .refine import Prune, Swap
+from .refine import Prune, Restore, Swap
 from .search import Guided
 from .size import HeldOutSize
 from .start import BestRanking
 
-__all__ = ["Agent", "BestRanking", "Eliminate", "Guided", "HeldOutSize", "Prune", "Swap"]
+__all__ = ["Agent", "BestRanking", "Eliminate", "Guided", "HeldOutSize", "Prune", "Restore", "Swap"]

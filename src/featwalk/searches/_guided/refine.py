@@ -1,13 +1,15 @@
-"""Two stages that improve a small subset by one or two columns at a time."""
+"""The stages that swap, drop or restore a few columns."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.stats import rankdata
 
 from featwalk.extend import Problem, Scored, Status
 from featwalk.extend.typing import Floats, Indices, Mask, Steps
 
+from .curve import smooth
 from .rank import Eliminate
 from .run import (
     CONVINCING_LEAD,
@@ -103,6 +105,7 @@ class Prune:
     --------
     Guided : The search that runs the stages.
     Swap : The stage that acts where a limit binds.
+    Restore : The stage that puts borderline columns back.
     """
 
     MAX_SIZE: ClassVar = 12  # In a larger subset one spare column does not matter, or show.
@@ -209,12 +212,112 @@ class Prune:
         return subset
 
 
-def _compare_sizes(run: Run, whole: Mask, smaller: Mask) -> Steps[list[Scored]]:
+@dataclass(frozen=True)
+class Restore:
+    """An ``improve`` stage of `Guided`: on thin evidence, put borderline columns back.
+
+    With few rows, or few of the minority class, cross-validation cannot tell a weak column from
+    noise, and losing one costs more than keeping a noise column does. So where the held-out curve
+    is imprecise, up to four dropped columns return if their importance stands out from that of the
+    other dropped ones. Leave this stage out if you want the shortest list.
+
+    See Also
+    --------
+    Guided : The search that runs the stages.
+    Prune : The stage that drops columns.
+    """
+
+    # The curve's standard error, as a share of the loss that the best size removes. Two of these
+    # are worth about 0.01 of AUC.
+    PRECISE_SHARE: ClassVar = 0.04
+    # A borderline column has this share of the subset's importance, and this share of the mean of
+    # its columns. The second keeps noise from joining one or two strong columns.
+    MIN_SHARE_OF_TOTAL: ClassVar = 0.025
+    MIN_SHARE_OF_MEAN: ClassVar = 0.12
+    MAX_RESTORED: ClassVar = 4
+    # Trees share importance between near copies, which would therefore look borderline.
+    MAX_CORRELATION: ClassVar = 0.9
+    CORRELATED_ROWS: ClassVar = 5000  # So many are enough to measure that.
+
+    def improve(self, run: Run, subset: Mask) -> Steps[Mask]:
+        """Return the subset with its borderline columns, unless it clearly scores worse so."""
+        if run.is_limited or not self._is_thin(run):
+            return subset
+        borderline = self._borderline(run, subset)
+        restored = self._with_some(run, subset, borderline) if borderline else subset
+        if (restored == subset).all() or not run.can_afford(2):
+            return subset
+        yield Status("restoring", IMPROVED, subset)
+        whole, smaller = yield from _compare_sizes(run, restored, subset, "restore")
+        return subset if smaller.lead_over(whole) > CONVINCING_LEAD else restored
+
+    def _with_some(self, run: Run, subset: Mask, borderline: list[int]) -> Mask:
+        """Add the first few units that are allowed, and are no near copies of kept columns."""
+        problem = run.problem
+        ranks = [self._scaled_ranks(problem, i) for i in np.flatnonzero(problem.columns(subset))]
+        restored = subset
+        for unit in borderline:
+            wider = restored | (np.arange(len(subset)) == unit)
+            if not (problem.allows(wider) and _may_repay_its_penalty(run, wider, restored)):
+                continue
+            own_ranks = self._scaled_ranks(problem, unit)
+            if max(abs(own_ranks @ each) for each in ranks) < self.MAX_CORRELATION:
+                restored = wider
+                ranks.append(own_ranks)
+            if restored.sum() == min(subset.sum() + self.MAX_RESTORED, problem.max_features):
+                break
+        return restored
+
+    def _is_thin(self, run: Run) -> bool:
+        """Whether the objective's own curve is too imprecise to show that a drop is harmless."""
+        curve = run.ranking.curve
+        removed = 1 - smooth(curve.sizes, curve.losses).min()
+        return bool(run.ranking.agrees and curve.error > self.PRECISE_SHARE * removed)
+
+    def _borderline(self, run: Run, subset: Mask) -> list[int]:
+        """The dropped units that stand out, the most important first.
+
+        The first round's importance is used, since later rounds flatter the columns that survive.
+        """
+        problem = run.problem
+        dropped = np.flatnonzero(problem.candidates & ~subset)
+        if not len(dropped):
+            return []
+        importance = run.ranking.first_importance
+        # A booster gives some importance even to noise.
+        excess = np.maximum(importance - np.median(importance[dropped]), 0)
+        needed = max(
+            self.MIN_SHARE_OF_TOTAL * excess[subset].sum(),
+            self.MIN_SHARE_OF_MEAN * excess[subset].mean(),
+        )
+        merits = excess[dropped] / problem.unit_sizes[dropped]
+        return [int(dropped[i]) for i in np.argsort(-merits, kind="stable") if merits[i] > needed]
+
+    def _scaled_ranks(self, problem: Problem, column: int) -> Floats:
+        """The column's ranks, scaled so that a dot product is Spearman's correlation."""
+        step = max(problem.data.n_rows // self.CORRELATED_ROWS, 1)
+        ranks = rankdata(np.nan_to_num(problem.data.table.column(column)[::step], nan=-np.inf))
+        ranks = ranks - ranks.mean()
+        return np.asarray(ranks / (np.linalg.norm(ranks) or 1))
+
+
+def _may_repay_its_penalty(run: Run, wider: Mask, subset: Mask) -> bool:
+    """Whether a gain that could hide in the curve's error would be worth the larger size."""
+    problem = run.problem
+    curve = run.ranking.curve
+    loss = curve.losses.min()
+    at_best = problem.penalised_loss(loss - curve.error, problem.size(wider))
+    return bool(at_best < problem.penalised_loss(loss, problem.size(subset)))
+
+
+def _compare_sizes(
+    run: Run, whole: Mask, smaller: Mask, stage: str = "prune"
+) -> Steps[list[Scored]]:
     """At full effort. A proxy that stands in and agrees is asked, since it favours no noise."""
     advising = run.problem.advising
     if advising.proxy_stands_in and advising.proxy_agrees:
-        return run.score_by_proxy([whole, smaller], "prune", effort=1.0)
-    return run.compare([whole, smaller], "prune")
+        return run.score_by_proxy([whole, smaller], stage, effort=1.0)
+    return run.compare([whole, smaller], stage)
 
 
 def _forest_importance(problem: Problem, subset: Mask) -> Steps[Floats]:

@@ -13,7 +13,7 @@ from featwalk.extend.typing import Mask, Steps
 
 from .agent import Agent
 from .rank import Eliminate
-from .refine import Prune, Swap
+from .refine import Prune, Restore, Swap
 from .run import IMPROVED, RANKED, Run
 from .size import HeldOutSize
 from .start import BestRanking
@@ -21,7 +21,7 @@ from .start import BestRanking
 DEFAULT_RANK = Eliminate()
 DEFAULT_SIZE = HeldOutSize()
 DEFAULT_START = BestRanking()
-DEFAULT_IMPROVE = (Agent(), Swap(), Prune())
+DEFAULT_IMPROVE = (Agent(), Swap(), Prune(), Restore())
 
 
 @dataclass(eq=False, repr=False)
@@ -41,13 +41,13 @@ class Guided(BaseEstimator):  # type: ignore[misc]
         Chooses how many columns to keep.
     start : stage, default=BestRanking()
         Chooses the ranking whose top columns are the first subset.
-    improve : list of stages or searches, default=(Agent(), Swap(), Prune())
+    improve : list of stages or searches, default=(Agent(), Swap(), Prune(), Restore())
         Each is given the subset of the one before. A search starts from that subset, and its answer
         replaces it only if it is better by two standard errors, or merely drops spare columns.
 
     See Also
     --------
-    Eliminate, HeldOutSize, BestRanking, Agent, Swap, Prune : The stages.
+    Eliminate, HeldOutSize, BestRanking, Agent, Swap, Prune, Restore : The stages.
 
     Examples
     --------

@@ -68,6 +68,11 @@ def holds_data(out: Path) -> bool:
     return out.is_file() and out.stat().st_size > 0
 
 
+def is_result(path: Path) -> bool:
+    """Whether it is a file that --out wrote. ``path`` may be any text, too long for a name."""
+    return os.path.isfile(path) and _is_own(path, _OWN_FILES["out"][0])  # noqa: PTH113
+
+
 def _is_own(path: Path, mark: bytes) -> bool:
     with suppress(OSError, ValueError), path.open("rb") as file:
         ends = file.read(_END_BYTES)

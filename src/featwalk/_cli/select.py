@@ -13,6 +13,7 @@ from featwalk._cli import flags, outputs
 from featwalk._cli.file_flags import reads_a_table
 from featwalk._cli.flags import Limits, Run, column, flag_groups
 from featwalk._cli.inputs import Data, Source, Split
+from featwalk._cli.review import Review, print_review, review_fields
 from featwalk._cli.terminal import Terminal
 from featwalk._utils.checks import InputError, as_records, check_count, collecting_doubts, counted
 
@@ -92,6 +93,7 @@ def select(
     model: flags.Model = None,
     objective: Annotated[str, Option(help=flags.OBJECTIVES)] = "forest",
     method: Method,
+    review: Review,
     limits: Limits,
     constraints: Constraints,
     checkpoint: flags.Checkpoint = None,
@@ -103,7 +105,8 @@ def select(
     that it never saw.
     """
     with Terminal(as_json) as terminal:
-        paths = source.file.paths
+        earlier = review.result_files()
+        paths = [*source.file.paths, *earlier]
         outputs.claim_outputs(terminal, paths, force, checkpoint, out=out, report=report)
         if report and assess is False:
             raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
@@ -118,9 +121,12 @@ def select(
         terminal.enter_context(run.on_cluster())
 
         data = source.read(terminal, split, scoring=method.scoring, include=constraints.include)
+        requirements = review.parameters(data, earlier)
+        settings |= requirements
         selector = featwalk.SubsetSelector(
             objective,
             **{name: value for name, value in asdict(method).items() if value is not None},
+            **requirements,
             **asdict(limits),
             **constraints.parameters(data),
             task=data.task,
@@ -180,6 +186,7 @@ def _search_fields(selector: "SubsetSelector", data: Data) -> dict[str, Any]:
         "scores": {"metric": selector.metric_, "search_optimistic": selector.score_},
         "n_evals": selector.n_evals_,
         "stop_reason": selector.stop_reason_,
+        **review_fields(selector),
     }
     if selector.costs:
         front = zip(*(selector.front_[key] for key in ("cost", "score", "subset")), strict=True)
@@ -219,6 +226,7 @@ def _print_selection(
         terminal.say(f"  {name}")
     if selector.costs:
         terminal.say(f"Total cost: {math.fsum(selector.costs.get(name, 1) for name in kept):g}.")
+    print_review(terminal, selector)
     shown = shown_as(selector.metric_)
     familiar = _familiar_score(selector, data) if with_familiar_score else ""
     terminal.say(

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,15 @@ from featwalk.extend._trial import Choice, Outcome, Result, Status, Steps, Trial
 
 # Called with the search's latest status, and the number of evaluations so far.
 Progress = Callable[[Status, int], None]
+REVIEW_TIME_SHARE = 0.5  # Of ``max_time``. The search is stopped so as to leave that much.
+
+
+class Review(Protocol):
+    """Has the last word on the answer, after the last check."""
+
+    answer: Mask | None  # What to keep if the run is stopped. None leaves that to the search.
+
+    def run(self, choice: Choice) -> Steps[Choice]: ...
 
 
 @dataclass(frozen=True)
@@ -85,7 +94,12 @@ class Engine:
         )
         self._history = self._evaluator.history
 
-    def run(self, search: Steps[Choice], check: Callable[..., LastCheck] | None = None) -> Run:
+    def run(
+        self,
+        search: Steps[Choice],
+        check: Callable[..., LastCheck] | None = None,
+        review: Review | None = None,
+    ) -> Run:
         """Answer the search's trials until it ends, or a limit or Ctrl-C stops it.
 
         After Ctrl-C the best subset so far is returned. If there is none, the interrupt is raised.
@@ -93,18 +107,21 @@ class Engine:
         try:
             # One thread, so that linear algebra sums alike on any number of cores.
             with one_thread():
-                choice = self._drive(search)
-                return self._conclude(self._checked(choice, check) if check else choice)
+                spared = REVIEW_TIME_SHARE * self._deadline.seconds_left if review else 0.0
+                choice = self._drive(search, spared)
+                choice = self._checked(choice, check) if check else choice
+                return self._conclude(self._reviewed(choice, review) if review else choice)
         except KeyboardInterrupt:
             if self._status.best is None and not self._evaluator.failures.any_succeeded:
                 raise
             self._deadline.end_now()
-            return self._conclude(Choice(self._status.best, "interrupted"))
+            best = self._status.best if review is None or review.answer is None else review.answer
+            return self._conclude(Choice(best, "interrupted"))
         finally:
             # Threads that are still scoring read the deadline, and stop.
             self._deadline.end_now()
 
-    def _drive(self, search: Steps[Choice]) -> Choice:
+    def _drive(self, search: Steps[Choice], spared_seconds: float = 0.0) -> Choice:
         """Return the search's own choice or, if a limit stops it, the best that it reported."""
         try:
             step = next(search)
@@ -112,6 +129,8 @@ class Engine:
                 if isinstance(step, Status):
                     self._note_status(step)
                     outcomes = []
+                elif self._deadline.seconds_left < spared_seconds:
+                    raise SearchStopped("max_time")
                 else:
                     outcomes = self._evaluator.answer(step)
                 step = search.send(outcomes)
@@ -134,6 +153,13 @@ class Engine:
         check = make_check(problem, self._history, self._score_constant)
         checked = self._drive(check.run(answer))
         return answer if checked.reason == "max_evals" else checked
+
+    def _reviewed(self, choice: Choice, review: Review) -> Choice:
+        """The review is no part of the search, so only the time limit can stop it."""
+        self._evaluator.lift_budget()
+        found = self._problem.rules.units(self._chosen_columns(choice))
+        reason = self._drive(review.run(Choice(found, choice.reason))).reason
+        return Choice(review.answer, reason)
 
     def _score_constant(self) -> Outcome:
         """On the same folds as any subset. It fits no model, and so is no evaluation."""

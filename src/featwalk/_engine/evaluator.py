@@ -96,6 +96,12 @@ class Evaluator:
             for key, trial in zip(keys, batch, strict=True)
         ]
 
+    def lift_budget(self) -> None:
+        """For what follows the search, which neither ``max_evals`` nor its stalling should end."""
+        self._problem = replace(self._problem, max_evals=None)
+        self._n_repeated_trials = 0
+        self._n_repeated_batches = 0
+
     def can_score(self, subset: Mask) -> bool:
         """Whether the objective works on these units, allowed or not. It is no evaluation."""
         if not subset.any():

@@ -34,7 +34,7 @@ class Trial:
     cutoff : float or None, default=None
         The objective may abandon the trial if its early score falls below this.
     with_parts : bool, default=False
-        Whether the outcome's ``parts`` are wanted.
+        Whether the outcome's ``parts`` are wanted. With a ``fold``, they are parts of that fold.
     fold : int or None, default=None
         Fit once, on this fold's training rows, and score on its test rows.
     with_importances : bool, default=False

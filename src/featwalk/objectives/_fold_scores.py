@@ -4,10 +4,11 @@ A *part* is a fixed set of rows: a fold, or a share of the only fold. The differ
 subsets' scores over the parts give the standard error of their comparison.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from featwalk._data.targets.base import CALIBRATED_LOG_LOSS
 from featwalk._utils.arrays import Floats, Indices
@@ -72,6 +73,7 @@ class PooledFolds:
 
     metric: Metric
     folds: list[Predictions] = field(default_factory=list)
+    blocks: Floats | None = None  # Rows that share a value stay in one part of a single fold.
 
     def add(self, predictions: Predictions) -> None:
         self.folds.append(predictions)
@@ -84,6 +86,19 @@ class PooledFolds:
         if self.metric.is_default or self.metric.name == CALIBRATED_LOG_LOSS:
             return self._by_losses(rows, weights, with_parts)
         return self._by_scorer(rows, weights, with_parts)
+
+    def score_by_estimator(self) -> Score:
+        """Of a single fold and its parts, for a scorer that may look inside the user's model."""
+        (fold,) = self.folds
+        if self.metric.is_default or self.metric.name == CALIBRATED_LOG_LOSS:
+            return replace(self, folds=[ArrayPredictions.of(fold)]).score(with_parts=True)
+        estimator, X = fold.scorer_arguments()
+        part_scores = [
+            self.metric.score(estimator, _safe_indexing(X, part), fold.rows[part])
+            for part in self._parts(fold.rows, N_PARTS_OF_METRIC)
+            if self._is_scorable(fold.rows[part])
+        ]
+        return Score(self.metric.score(estimator, X, fold.rows), np.array(part_scores))
 
     def _by_losses(self, rows: Indices, weights: Floats, with_parts: bool) -> Score:
         """Minus the mean loss of the model's best variant."""
@@ -117,6 +132,10 @@ class PooledFolds:
         if len(self.folds) > 1:
             ends = np.cumsum([len(fold.rows) for fold in self.folds])
             return np.split(np.arange(len(rows)), ends[:-1])
+        if self.blocks is not None:
+            blocks, block_of_row = np.unique(self.blocks[rows], return_inverse=True)
+            part_of_row = block_of_row * n_parts // len(blocks)
+            return [np.flatnonzero(part_of_row == part) for part in np.unique(part_of_row)]
         # Stratified, so that every part sees a rare class if it can.
         strata = self.metric.target.strata[rows]
         part_of_row = np.argsort(np.argsort(strata, kind="stable")) % n_parts

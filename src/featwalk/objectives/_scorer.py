@@ -13,6 +13,7 @@ from featwalk._data.folds import Fold
 from featwalk._data.targets.base import ALL_ROWS, CALIBRATED_LOG_LOSS
 from featwalk._data.targets.calibration import calibrated_losses, null_log_loss
 from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
+from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.threads import one_thread
@@ -101,6 +102,7 @@ class ModelScorer:
     config: ScoringConfig
     advising: Advising
     fit_measure: FitMeasure
+    blocks: Floats | None = None  # The rows' groups, or else their order, if they have either.
 
     @classmethod
     def of(
@@ -123,7 +125,10 @@ class ModelScorer:
             cost=model.cost,
         )
         measure = FitMeasure.of(metric, scale, data, config)
-        return cls(model, metric, scale, config, advising, measure)
+        blocks = data.groups
+        if blocks is None and data.is_ordered:
+            blocks = np.arange(data.n_rows, dtype=float) if data.times is None else data.times
+        return cls(model, metric, scale, config, advising, measure, blocks)
 
     @property
     def metric_name(self) -> str:
@@ -149,6 +154,8 @@ class ModelScorer:
         try:
             # Threads are limited by the engine, and another process is limited here.
             with nullcontext() if model.releases_gil else one_thread():
+                if trial.with_parts and trial.fold is not None and not trial.with_importances:
+                    return self._on_one_fold(trial, self.config.folds[trial.fold], deadline)
                 if trial.is_single_fit:
                     return self._single_fit(trial, deadline)
                 if isinstance(model, OutOfBagModel) and not self.config.folds_requested:
@@ -215,6 +222,15 @@ class ModelScorer:
         score, parts = scores.score(trial.with_parts or not self.is_noisy)
         is_complete = n_done == len(folds) and fit.is_complete
         return Outcome(score, early_score, abandoned=not is_complete, parts=parts)
+
+    def _on_one_fold(self, trial: Trial, fold: Fold, deadline: Deadline) -> Outcome:
+        """As that fold of an evaluation: always in the metric, and with parts of its own."""
+        self.model.check(trial.subset)
+        fit = self.model.fit(self._request(trial, fold, trial.effort, deadline))
+        scores = PooledFolds(self.metric, [fit.test], self.blocks)
+        is_users = self.model.wraps_estimator
+        score, parts = scores.score_by_estimator() if is_users else scores.score(with_parts=True)
+        return Outcome(score, abandoned=not fit.is_complete, parts=parts)
 
     def _request(self, trial: Trial, fold: Fold, effort: float, deadline: Deadline) -> FitRequest:
         return FitRequest(

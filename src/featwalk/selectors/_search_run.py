@@ -45,6 +45,7 @@ from featwalk.objectives._resolve import resolve_objective
 from featwalk.objectives._scorer import ModelScorer
 from featwalk.searches import Guided
 from featwalk.selectors._interface import SearchRecord
+from featwalk.selectors._review import Requirements, Review
 
 # Joined to the seed, so that the search's random draws differ from the folds' and the model's.
 SEARCH_STREAM = 1
@@ -70,6 +71,8 @@ class SearchResult:
     episodes: Columns
     cv_results: Columns
     seed: int
+    tolerance: dict[str, Any] | None
+    changes: dict[str, Any] | None
 
 
 class SearchRun:
@@ -85,7 +88,9 @@ class SearchRun:
         self._progress = progress
         self._deadline = Deadline(selector.max_time)
 
-    def on_rows(self, data: Dataset, rules: Rules) -> SearchResult:
+    def on_rows(
+        self, data: Dataset, rules: Rules, wanted: Requirements | None = None
+    ) -> SearchResult:
         """Search with the selector's objective, resuming from its checkpoint if it has one."""
         selector = self._selector
         cv = reusable_cv(selector.cv)
@@ -98,7 +103,8 @@ class SearchRun:
                 journal = stack.enter_context(Journal(selector.checkpoint, digest, seed))
                 seed = journal.seed  # A resumed run goes on with the seed that it first drew.
             problem, scorer, advisors = self._prepare(data, rules, cv, seed)
-            return self._run(problem, scorer, advisors, seed, journal)
+            review = wanted and Review(wanted, problem, scorer)
+            return self._run(problem, scorer, advisors, seed, journal, review)
 
     def problem_and_scorer(self, data: Dataset, rules: Rules, seed: int) -> tuple[Problem, Scorer]:
         """What `on_rows` would search, for a caller that proposes the subsets itself."""
@@ -124,6 +130,7 @@ class SearchRun:
         """The name of this run's journal. A seed that was drawn is no part of it."""
         selector = copy(self._selector)
         selector.cv = resolved_cv(cv, data)
+        selector.tolerance = selector.current = None  # They change no trial's outcome.
         selector.search = search_as_journals_name_it(selector.search)
         if isinstance(selector.objective, str) and selector.objective in NAMED_MODELS:
             selector.objective = NamedModel(selector.objective, data.task)  # As in checkpoint 1.
@@ -154,12 +161,13 @@ class SearchRun:
         advisors: Advisors | None,
         seed: int,
         journal: Journal | None,
+        review: Review | None = None,
     ) -> SearchResult:
         rng = np.random.default_rng([seed, SEARCH_STREAM])
         search = resolve_search(self._selector.search)
         steps = search.propose(problem, rng)
         # The check is the last step of our own search, and overrules any other.
-        check = partial(LastCheck, warns_of_change=not isinstance(search, Guided))
+        check = partial(LastCheck, warns_of_change=not (isinstance(search, Guided) or review))
         replay = Replay(journal, problem.scale) if journal else None
         scorer_of = advisors.scorer_of if advisors else partial(_without_rows, scorer)
         is_checked = self._selector._checks_answer and isinstance(scorer, ModelScorer)
@@ -167,7 +175,8 @@ class SearchRun:
             engine = Engine(
                 problem, scorer, scorer_of, workers, self._deadline, self._progress, replay
             )
-            run = engine.run(steps, check if is_checked else None)
+            run = engine.run(steps, check if is_checked else None, review)
+        tolerance, changes = review.account(run.subset) if review else (None, None)
         if journal and journal.n_recalled:
             logger.info(
                 "Resumed: %s came from the checkpoint.", counted(journal.n_recalled, "score")
@@ -187,6 +196,8 @@ class SearchRun:
             episodes=run.episodes,
             cv_results=_cv_results(problem, run.curve, advisors),
             seed=seed,
+            tolerance=tolerance,
+            changes=changes,
         )
 
 

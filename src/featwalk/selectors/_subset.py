@@ -28,6 +28,7 @@ from featwalk.selectors._base import (
     with_inner_requests,
 )
 from featwalk.selectors._interface import SearchRecord, Selection, SelectorSettings
+from featwalk.selectors._review import Requirements, check_settings
 from featwalk.selectors._search_run import SearchResult, SearchRun, holds_rows_out
 
 # With no more rows than this, a numeric target may show few distinct values by chance.
@@ -70,6 +71,13 @@ class SubsetSelector(BaseSelector):
     size_penalty : "auto" or float, default="auto"
         Searches minimise ``loss / loss of no columns + size_penalty * ln(size)``. For "cfs" and
         "consistency", "auto" is 0.
+    tolerance : float, str or None, default=None
+        The most score that may be lost against all the columns: a number in the metric's units, or
+        a share of their score, such as ``"2%"``. The fewest columns that are shown to stay within
+        it are kept. It takes the place of ``size_penalty``.
+    current : mask, list of indices or names, or None, default=None
+        The columns now in production. They are kept unless a change is clearly better, or a
+        constraint demands one. A name that ``X`` lacks is dropped, with a warning.
     min_features : int, default=1
         The fewest columns to keep. No smaller subset is scored by the objective.
     max_features : int or None, default=None
@@ -87,7 +95,7 @@ class SubsetSelector(BaseSelector):
         The most that the kept columns may cost together. It needs ``costs``.
     max_evals : int or None, default=None
         The most subsets that the objective may score. When your own estimator ranks columns, a fit
-        in each fold counts as one.
+        in each fold counts as one. The work for ``tolerance`` and ``current`` comes on top.
     max_time : float or None, default=None
         Seconds after which the best subset so far is kept.
     checkpoint : path or None, default=None
@@ -138,6 +146,14 @@ class SubsetSelector(BaseSelector):
         importance weight), ``reward`` (its sum), the last subset's ``loss`` (0 is perfect, 1 is no
         columns) and ``size``, ``n_evals`` so far and, if a network learns, ``q_error`` (its mean
         squared error). `plot_episodes` draws them.
+    tolerance_ : dict or None
+        With ``tolerance``: the loss of score that is ``allowed``, in the metric's units, the kept
+        columns' estimated ``loss`` and its upper confidence ``bound``, the ``status`` ("met",
+        "unproven" or "broken"), and a ``summary`` in words.
+    changes_ : dict or None
+        With ``current``: the names that were ``added`` and ``dropped``, the ``reasons`` by name,
+        the ``gain`` in score with its 95% confidence interval from ``low`` to ``high``, and a
+        ``summary`` in words. The gain is a little optimistic, since the same rows chose the change.
     warnings_ : list of dict
         What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
     data_summary_ : dict
@@ -160,6 +176,10 @@ class SubsetSelector(BaseSelector):
 
     _checks_answer = True  # A comparison of searches turns the last check off.
 
+    # For a user's subclass or a pickle that lacks them.
+    tolerance: float | str | None = None
+    current: Any = None
+
     def __init__(
         self,
         objective: Any = "forest",
@@ -171,6 +191,8 @@ class SubsetSelector(BaseSelector):
         categorical_features: Any = "from_dtype",
         keep_identifiers: Any = False,
         size_penalty: float | str = "auto",
+        tolerance: float | str | None = None,
+        current: Any = None,
         min_features: int = 1,
         max_features: int | None = None,
         include: Any = None,
@@ -193,6 +215,8 @@ class SubsetSelector(BaseSelector):
         self.categorical_features = categorical_features
         self.keep_identifiers = keep_identifiers
         self.size_penalty = size_penalty
+        self.tolerance = tolerance
+        self.current = current
         self.min_features = min_features
         self.max_features = max_features
         self.include = include
@@ -247,6 +271,7 @@ class SubsetSelector(BaseSelector):
         KeyboardInterrupt
             After Ctrl-C. The selector is then fitted, with the best subset so far.
         """
+        check_settings(self)
         self._fit(X, y, fit_params, groups=groups, time=time, sample_weight=sample_weight)
         if self.stop_reason_ == "interrupted":
             raise KeyboardInterrupt
@@ -274,6 +299,7 @@ class SubsetSelector(BaseSelector):
         """
         cfs = CFS() if self.objective == "cfs" else self.objective
         cfs._check(self.scoring)
+        check_settings(self)
         if self.checkpoint is not None:
             raise InputError("partial_fit keeps no checkpoint. Leave it out, or use fit.")
         with adding_batch(
@@ -312,6 +338,11 @@ class SubsetSelector(BaseSelector):
         """A row for each fit that was no evaluation. Built only when it is read."""
         return self._fits.as_arrays()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A selector that an earlier release fitted had neither setting."""
+        unset = dict.fromkeys(("tolerance_", "changes_") if "support_" in state else ())
+        super().__setstate__(unset | state)
+
     def _holds_rows_out(self) -> bool:
         return holds_rows_out(self.objective)
 
@@ -327,8 +358,10 @@ class SubsetSelector(BaseSelector):
                 f"min_features is {self.min_features}, but only {counted(n_offered, 'column')} can "
                 "be offered. Lower it, or name in include those that were left out."
             )
-        rules = self._constraints().resolve(data.table, data.table.digests, left_out)
-        self._store(run.on_rows(data, rules), data.task)
+        wanted = Requirements.of(self, data.table, self._units(data.table), left_out)
+        contents = wanted.contents(data.table) if wanted else data.table.digests
+        rules = self._constraints().resolve(data.table, contents, left_out)
+        self._store(run.on_rows(data, rules, wanted), data.task)
 
     def _warn_of_result(self, data: Dataset) -> None:
         if self.stop_reason_ == "no_signal":
@@ -393,6 +426,8 @@ class SubsetSelector(BaseSelector):
         self.front_ = result.front
         self.cv_results_ = result.cv_results
         self.episodes_ = result.episodes
+        self.tolerance_ = result.tolerance
+        self.changes_ = result.changes
         self._fits = result.fits
         self._history = result.record.history
         self._metric = result.record.metric

@@ -154,7 +154,21 @@ class Classes(Target):
         """scikit-learn's checks of its input take longer than a small forest does to grow."""
         if name == CALIBRATED_LOG_LOSS:
             return partial(calibrated_score, self)
+        if name == "roc_auc" and len(self.classes) == 2:
+            return self._auc
         return self._accuracy if name == "accuracy" else None
+
+    def _auc(self, predictions: Floats, rows: Indices, weights: Floats | None) -> float:
+        """The chance that a positive row ranks above a negative one. A tie counts half."""
+        ranks = np.unique(predictions[:, 1], return_inverse=True)[1]
+        weights = np.ones(len(rows)) if weights is None else weights
+        negatives, positives = (
+            np.bincount(ranks, weights * (self.codes[rows] == code)) for code in (0, 1)
+        )
+        n_pairs = positives.sum() * negatives.sum()
+        if not n_pairs or np.isnan(predictions).any():
+            return np.nan
+        return float((positives * (np.cumsum(negatives) - negatives / 2)).sum() / n_pairs)
 
     def _accuracy(self, predictions: Floats, rows: Indices, weights: Floats | None) -> float:
         return float(np.average(predictions.argmax(axis=1) == self.codes[rows], weights=weights))

@@ -3,6 +3,7 @@
 Each reading runs in a fresh process, after its imports. The table's size is 8 bytes a cell.
 """
 
+import csv
 import json
 import subprocess
 import sys
@@ -19,6 +20,9 @@ N_COLUMNS = 50
 N_DECIMALS = 4
 MISSING_SHARE = 0.01
 N_REPEATS = 3
+WIDE_SHAPE = (100, 50_000)
+CATEGORIES = ["red", "light blue", "green, dark", "black"]
+N_CATEGORICAL = 10
 WIDE_TABLE = "basehock"
 
 # The peak is reset after the imports, which only Linux can do.
@@ -30,6 +34,7 @@ import pandas
 from featwalk._cli.files.file import File
 from featwalk._cli.files.reader import read_file
 from featwalk._cli.files.roles import Roles
+from featwalk._data.table import read_table
 
 def resident(field):
     return 1024 * int(re.search(field + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1])
@@ -41,7 +46,8 @@ started = time.process_time()
 if reader == "pandas":
     n_cells = pandas.read_csv(path, **json.loads(options)).size
 else:
-    n_cells = read_file(File(Path(path)), Roles("target")).table.source.size
+    table = read_table(read_file(File(Path(path)), Roles("target")).X)
+    n_cells = table.n_rows * (table.n_columns + 1)
 seconds = time.process_time() - started
 print(json.dumps([seconds, (resident("VmHWM") - before) / (8 * n_cells)]))
 """
@@ -82,6 +88,12 @@ def report(flags):
         rows.append(compare(f"{size}, 1% `NA`", path))
         table.to_csv(path, index=False, sep=";", decimal=",")
         rows.append(compare(f"{size}, decimal commas", path, sep=";", decimal=","))
+        labels = {name: rng.choice(CATEGORIES, N_ROWS) for name in names[:N_CATEGORICAL]}
+        table.assign(**labels).to_csv(path, index=False, quoting=csv.QUOTE_NONNUMERIC)
+        rows.append(compare(f"{size}, {N_CATEGORICAL} columns of quoted text", path))
+        wide = pd.DataFrame(rng.normal(size=WIDE_SHAPE).round(N_DECIMALS)).add_prefix("x")
+        wide.rename(columns={"x0": "target"}).to_csv(path, index=False)
+        rows.append(compare("{:,} x {:,}".format(*WIDE_SHAPE), path))
     rows.append(compare(f"{WIDE_TABLE}, gzipped", table_path(flags.data, WIDE_TABLE)))
     header = ["file", "seconds", "time over pandas'", "peak memory", "pandas' peak memory"]
     store_table(flags, "reading", header, rows)

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ from featwalk._cli.files.sheet import (
     transposed,
 )
 from featwalk._cli.files.totals import refuse_totals
-from featwalk._data.table import Table, check_shape, read_table
+from featwalk._data.table import check_shape, read_table
 from featwalk._data.table.text import as_mask, tidied
 from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import InputError, counted, listing, suggestion
@@ -49,14 +48,6 @@ class Reading:
     has_labels: bool  # Whether a flag or the file says that the target is categorical.
     has_quantities: bool  # Whether the file says that it is numeric, and it has over two values.
     notes: list[str]  # For the user, on how the file was read.
-
-    @cached_property
-    def table(self) -> Table:
-        return read_table(self.X)
-
-    @property
-    def target(self) -> NDArray[Any]:
-        return self.y
 
     @property
     def target_names(self) -> list[str]:

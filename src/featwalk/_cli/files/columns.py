@@ -49,18 +49,15 @@ def infer_columns(
     inference = _Inference(sheet, cells, roles, file)
     plain = inference.read_in_batches(places)
     columns = {
-        name: inference.infer_column(name, at) for name, at in places.items() if at not in plain
+        at: inference.infer_column(name, at) for name, at in places.items() if at not in plain
     }
-    for name, place in places.items():
-        if place in plain:
-            is_in_doubt = inference.doubts_batches
-            columns[name] = inference.infer_column(name, place) if is_in_doubt else plain[place]
-    return {
-        name: inference.settle(column)
-        if isinstance(column := columns[name], SheetColumn)
-        else column
-        for name in places
-    }
+    if inference.doubts_batches:
+        plain = {at: inference.infer_column(name, at) for name, at in places.items() if at in plain}
+    columns |= plain
+    for place, column in columns.items():
+        if isinstance(column, SheetColumn):
+            columns[place] = inference.settle(column)
+    return {name: columns[place] for name, place in places.items()}
 
 
 class _Inference:
@@ -72,7 +69,7 @@ class _Inference:
         self._roles = roles
         self._file = file
         self._named_categorical = set(roles.categorical)
-        self._labels = {*roles.outcomes, *roles.grouping}  # A slip in these is an error.
+        self._labels = {*roles.outcomes, *roles.grouping}  # A typo in these is an error.
         self._proven_marks: set[str] = set()  # Some column cannot be read without them.
         self._takes_points = False  # Whether a batch took a point for decimal without proof.
 
@@ -138,15 +135,14 @@ class _Inference:
         if pa.types.is_boolean(cells.type):
             texts = pc.ascii_capitalize(texts)
         if is_declared:
-            return as_categories(self._column(name, texts, sheet.missing))
+            return _as_categories(self._column(name, texts, sheet.missing))
         if self._holds_codes(name, place, texts):
             return self._categories(name, texts)
 
         column = self._column(name, texts, MISSING)
         if place in sheet.date_formats:
-            return _as_dates(
-                column, read_declared_dates(column, sheet.date_formats[place], self._file)
-            )
+            layout = sheet.date_formats[place]
+            return _as_dates(column, read_declared_dates(column, layout, self._file))
         if column.marks:
             return self._numbers(column, has_points=place in sheet.decimal_points)
         _refuse_spreadsheet_errors(column, is_label=name in self._labels)
@@ -185,7 +181,7 @@ class _Inference:
     ) -> pa.Array:
         column = column or self._column(name, texts, self._sheet.missing)
         _check_spellings(column, is_label=name in self._labels)
-        return as_categories(column)
+        return _as_categories(column)
 
     def _numbers(self, column: SheetColumn, has_points: bool) -> pa.Array | SheetColumn:
         has_commas_between = self._sheet.separator == ","
@@ -243,10 +239,10 @@ class _Inference:
         if column.name == self._roles.time:  # Only their order matters.
             ranks = np.unique(np.array(integers, object), return_inverse=True)[1]
             return pa.array(column.by_row(ranks))
-        return as_categories(column)
+        return _as_categories(column)
 
 
-def as_categories(column: SheetColumn) -> pa.Array:
+def _as_categories(column: SheetColumn) -> pa.Array:
     if not len(column.texts):
         return pa.array(np.full(len(column.cells), np.nan))
     categories = pa.array(_spellings(column)).dictionary_encode()
@@ -324,7 +320,7 @@ def _check_stray_text(column: SheetColumn, is_declared_numeric: bool) -> None:
             "Give the column one mark, or name it with --categorical or --ignore."
         )
     share = is_stray.sum() / np.sum(~column.is_missing)
-    n_strays = np.count_nonzero(np.bincount(column.codes[is_stray]))
+    n_strays = len(np.unique(column.codes[is_stray]))
     is_varied = len(column.texts) > max(MAX_OBVIOUS_CATEGORIES, DISTINCT_PER_STRAY * n_strays)
     if share <= MAX_STRAY_SHARE or is_varied or (is_declared_numeric and share < 1):
         raise InputError(

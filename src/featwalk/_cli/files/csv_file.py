@@ -110,10 +110,12 @@ class _Splitter:
         self._restore = bytes.maketrans(_STAND_INS + separator.encode(), hidden + _CELL_END)
         ends = "\n\r\t " if separator == SPACE else f"\n\r{separator}"
         padding = "" if separator == SPACE else " *+"
-        # Up to the first separator or line end within the quotes. Other cells need no masking.
-        opening = rf'{padding}"(?:[^"{ends}]++|"")*+(?=[{ends}])'
-        rest = rf'{_QUOTED_TEXT}"(?={padding}(?:[{ends}]|\Z))'
-        self._quoted = re.compile(f"([{ends}])({opening}(?:{rest}|()))".encode())
+        # A quoted cell up to its first separator or line end, since other cells need no masking,
+        inside = rf'(?:[^"{ends}]++|"")*+(?=[{ends}])'
+        # and then either the rest of it or an empty group, which marks its quote as unclosed.
+        inside += rf'(?:{_QUOTED_TEXT}"(?={padding}(?:[{ends}]|\Z))|())'
+        self._quoted = re.compile(f'("(?<=[{ends}]"){inside})'.encode())  # It is found far quicker.
+        self._padded = re.compile(f'((?<=[{ends}]){padding}"{inside})'.encode())
         self._empty_row = re.compile(rf'(?:[\s{separator}]++|"[\s\xfb-\xfe]*+")*+'.encode())
 
     def first_rows(self, lines: list[str]) -> Block:
@@ -130,14 +132,16 @@ class _Splitter:
             return text.encode(), None
         if self._is_from_r:  # write.table puts a backslash before a quote. A path may end in one.
             text = re.sub(rf'\\"(?![{self.separator}\r\n])|\\"(?= )', '""', text)
-        parts = self._quoted.split(f"\n{text}".encode())
-        are_open = parts[3::4]
-        del parts[3::4]  # That leaves any other text, the end of a cell, a quoted cell, and so on.
-        parts[2::3] = [cell.translate(self._hide) for cell in parts[2::3]]
+        pattern = self._padded if self.separator != SPACE and ' "' in text else self._quoted
+        parts = pattern.split(f"\n{text}".encode())
+        are_unclosed = parts[2::3]
+        del parts[2::3]  # That leaves other text and quoted cells by turns.
+        parts[1::2] = [cell.translate(self._hide) for cell in parts[1::2]]
         masked = b"".join(parts)[1:]
-        if b"" not in are_open:
+        if b"" not in are_unclosed:
             return masked, None
-        return masked, masked.index(b'"', sum(map(len, parts[: 3 * are_open.index(b"") + 1])))
+        n_before = sum(map(len, parts[: 2 * are_unclosed.index(b"") + 1])) - 1
+        return masked, masked.index(b'"', n_before)
 
     def n_lines(self, masked: bytes) -> int:
         return len(masked.translate(self._restore).splitlines()) or 1
@@ -166,9 +170,13 @@ class _Splitter:
 
 def _unquoted(cells: pa.Array) -> pa.Array:
     """A cell such as ``"Big" one`` is not quoted, and stays as it is."""
-    is_quoted = pc.match_substring_regex(cells, r'^ *"([^"]|"")*" *$')
-    inner = pc.utf8_slice_codeunits(pc.ascii_trim(cells.filter(is_quoted), " "), 1, -1)
-    return pc.replace_with_mask(cells, is_quoted, pc.replace_substring(inner, '""', '"'))
+    has_quote = pc.match_substring(cells, '"')
+    some = cells.filter(has_quote)
+    is_quoted = pc.match_substring_regex(some, r'^ *"([^"]|"")*" *$')
+    inner = pc.replace_substring(
+        pc.utf8_slice_codeunits(pc.ascii_trim(some, " "), 1, -1), '""', '"'
+    )
+    return pc.replace_with_mask(cells, has_quote, pc.if_else(is_quoted, inner, some))
 
 
 def _blocks(

@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 PARTS = {
     "speed": "speed.forest",
     "corners": "speed.corners",
-    "neighbours": "contest.forest_track.neighbours",
+    "stages": "contest.ablation",
+    "improving": "contest.improving",
     "trust": "calibration.trust",
     "grid": "calibration.grid",
     "scale": "speed.scale",

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from common import code_digest, flag_parser
 
-from contest.ablation import WITHOUT
 from contest.comparison import Case, baselines, selection_of
 from contest.entries import ENTRIES, n_entry_splits, run_and_store, stored_run
 from contest.judges import Judge
@@ -47,11 +46,6 @@ def parse_flags():
         help="a name for these runs, which are then reused even if the code has changed; "
         "default: a digest of the code",
     )
-    parser.add_argument(
-        "--without",
-        choices=[part for part in WITHOUT if part],
-        help="also run the search without this part, and compare with that",
-    )
     parser.add_argument("--against", nargs="+", default=[], help="other tags to compare with")
     parser.add_argument("--no-run", action="store_true", help="report the stored runs only")
     parser.add_argument("--peers-file", type=Path, default=STORED, help="the peers' stored runs")
@@ -76,18 +70,14 @@ def stored_selections(flags, tag, entry, cases):
     return {case: selection_of(run, case.budget) for case, run in runs.items() if run is not None}
 
 
-def tag_without(flags, part):
-    return flags.tag if part is None else f"{flags.tag}-without-{part}"
-
-
-def run_missing(flags, entry, cases, without=None):
+def run_missing(flags, entry, cases):
     """Run the cases that the tag lacks, with a line of progress for each."""
-    tag = tag_without(flags, without)
+    tag = flags.tag
     judge = Judge(ENTRIES[entry].judges[0], flags.data, flags.results)
     for case in cases:
         if stored_run(flags.results, tag, entry, case) is not None:
             continue
-        run_and_store(flags, tag, entry, case, WITHOUT[without])
+        run_and_store(flags, tag, entry, case)
         run = stored_run(flags.results, tag, entry, case)
         selection = selection_of(run, case.budget)
         loss = judge.relative_loss(case.table, case.split, selection.columns)
@@ -107,9 +97,6 @@ def report(flags, entry, half, cases):
         others = baselines(flags, name, ours)
         for tag in flags.against:
             others[f"tag {tag}"] = stored_selections(flags, tag, entry, cases)
-        if flags.without:
-            tag = tag_without(flags, flags.without)
-            others[f"without {flags.without}"] = stored_selections(flags, tag, entry, cases)
         print_report(entry, Judge(name, flags.data, flags.results), ours, others)
 
 
@@ -142,7 +129,6 @@ def main():
             continue
         if not flags.no_run:
             run_missing(flags, entry, cases)
-            run_missing(flags, entry, cases, flags.without)
         report(flags, entry, half, cases)
     for entry in flags.entry:
         judges = ENTRIES[entry].judges

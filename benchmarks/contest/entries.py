@@ -53,11 +53,10 @@ def stored_run(results, tag, entry, case):
     return json.loads(file.read_text()) if file.exists() else None
 
 
-def run_and_store(flags, tag, entry, case, search):
+def run_and_store(flags, tag, entry, case):
     split = load_split(flags.data, case.table, case.split)
     selector = SubsetSelector(
         ENTRIES[entry].objective(split.is_regression, case.split),
-        search=search,
         max_features=None if case.budget == FREE else case.budget,
         random_state=case.split,
     )
@@ -66,14 +65,14 @@ def run_and_store(flags, tag, entry, case, search):
         selector.fit(split.X_train, split.y_train)
         return {case.budget: selector.get_support(indices=True)}
 
-    _warm_up(entry, split.is_regression)
+    warm_up(entry, split.is_regression)
     run = timed_run(select, split)
     run["n_evals"] = int(selector.n_evals_)
     store(run_file(flags.results, tag, entry, case), run)
 
 
 @cache
-def _warm_up(entry, is_regression):
+def warm_up(entry, is_regression):
     """Select on a tiny table, so that importing and compiling are not timed."""
     X = np.random.default_rng(0).normal(size=(60, 3))
     y = X[:, 0] if is_regression else X[:, 0] > 0

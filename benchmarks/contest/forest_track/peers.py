@@ -18,15 +18,11 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_selection import (
     RFECV,
     SelectKBest,
-    SequentialFeatureSelector,
     f_classif,
     f_regression,
 )
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 STORED = HERE / "contest" / "forest_track" / "peers.json"
@@ -42,8 +38,6 @@ TABLES = [
     "basehock",
     *REGRESSIONS,
 ]
-NEIGHBOUR_TABLES = ["spambase", "arrhythmia", "madelon"]
-N_SPLITS = 3
 MAX_CPU_SECONDS = 600
 
 
@@ -57,10 +51,6 @@ def split_table(flags, name, split):
 def forest(is_regression, seed, **settings):
     kind = RandomForestRegressor if is_regression else RandomForestClassifier
     return kind(random_state=seed, **settings)
-
-
-def neighbours():
-    return make_pipeline(StandardScaler(), KNeighborsClassifier(7))
 
 
 def k_best(X, y, is_regression, seed):
@@ -102,18 +92,12 @@ def genetic(X, y, is_regression, seed):
     return search.fit(X, y).support_
 
 
-def forward(X, y, is_regression, seed):
-    """It stops at the first column that adds under 0.1 points of accuracy."""
-    return SequentialFeatureSelector(neighbours(), tol=0.001).fit(X, y).get_support()
-
-
 PEERS = {
     "SelectKBest": (k_best, "scikit-learn"),
     "mRMR": (mrmr, "mrmr_selection"),
     "RFECV": (rfecv, "scikit-learn"),
     "Boruta": (boruta, "Boruta"),
     "genetic": (genetic, "sklearn-genetic-opt"),
-    "forward": (forward, "scikit-learn"),
 }
 
 

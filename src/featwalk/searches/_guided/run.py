@@ -140,19 +140,17 @@ class Run:
         """By the objective at full effort, with standard errors."""
         return self.score(subsets, stage, with_parts=True)
 
-    def confirm(self, start: Mask, finalists: list[Mask]) -> Steps[Mask]:
-        """Score afresh by the objective. The start stays unless a finalist is clearly better."""
-        finalists = finalists[: self.afford(len(finalists), reserve=1)]
-        if not finalists:
+    def confirm(self, start: Mask, found: Mask, min_lead: float = CONVINCING_LEAD) -> Steps[Mask]:
+        """Score afresh by the objective. The start stays unless ``found`` is clearly better."""
+        if not self.can_afford(1, reserve=1):
             return start
-        baseline, *scored = yield from self.compare([start, *finalists], "final")
-        winners = [each for each in scored if each.lead_over(baseline) > CONVINCING_LEAD]
-        if winners:
-            return min(winners).subset
+        baseline, scored = yield from self.compare([start, found], "final")
+        if scored.lead_over(baseline) > min_lead:
+            return found
 
-        # The first finalist's additions are unproven, but its drops may stand by themselves.
-        trimmed = start & finalists[0]
-        is_worth_scoring = scored[0].lead_over(baseline) > 0 and (trimmed != start).any()
+        # Its additions are unproven, but its drops may stand by themselves.
+        trimmed = start & found
+        is_worth_scoring = scored.lead_over(baseline) > 0 and (trimmed != start).any()
         if not (is_worth_scoring and self.problem.allows(trimmed) and self.can_afford(1)):
             return start
         (smaller,) = yield from self.score([trimmed], "final", with_parts=True, same_draws=True)

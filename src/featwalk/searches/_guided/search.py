@@ -133,7 +133,7 @@ class FromStart:
         found = yield from self._search_from(run, subset)
         if found is None or (found == subset).all():
             return subset
-        return (yield from run.confirm(subset, [found]))
+        return (yield from run.confirm(subset, found))
 
     def _search_from(self, run: Run, start: Mask) -> Steps[Mask | None]:
         """Pass its steps on, and end it before the engine would end the whole run.

@@ -89,7 +89,7 @@ class Outcome:
     importances : ndarray, default=empty
         One for each column of the subset, if they were asked for and the model has any.
     agreement : float, default=0.0
-        For a single fold, the rank correlation of the predictions with the target, as a z-score.
+        For a fold with importances, the rank correlation of predictions and target, as a z-score.
     failure : Exception or None, default=None
         Why the score is NaN, to be shown to the user. A search reads only the NaN.
     """

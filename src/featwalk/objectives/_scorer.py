@@ -256,7 +256,9 @@ class ModelScorer:
             score = scores.score().mean
         else:
             score = self.scale.score(1 - self._share_removed(fit, predictions))
-        agreement = 0.0 if trial.fold is None else self._agreement(predictions, fit.variant)
+        # It takes a second prediction, which for nearest neighbours costs more than the fit.
+        wants_agreement = trial.with_importances and trial.fold is not None
+        agreement = self._agreement(predictions, fit.variant) if wants_agreement else 0.0
         return Outcome(score, importances=importances, agreement=agreement)
 
     def _share_removed(self, fit: Fit, predictions: Predictions) -> float:

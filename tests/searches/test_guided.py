@@ -2,9 +2,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, train_test_split
+from sklearn.neighbors import KNeighborsRegressor
 from tables import frame, kept, planted, shared_table
 
 from featwalk import InputError, SubsetSelector
@@ -15,6 +16,7 @@ from featwalk.searches import (
     ESMCRFS,
     MARFS,
     MCRFS,
+    Agent,
     Backward,
     BestFirst,
     Forward,
@@ -29,7 +31,7 @@ from featwalk.searches._guided.curve import smooth
 from featwalk.searches._guided.run import CONVINCING_LEAD, justifies_dropping
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_returns_exactly_an_xor_pair_despite_a_near_copy(seed):
     X = np.random.default_rng(seed).normal(size=(2000, 40))
     X[:, 30] = 2 * X[:, 7] + 1
@@ -108,6 +110,53 @@ def test_the_agent_overrules_a_misleading_advisor():
     assert (SubsetSelector(objective, random_state=0).fit(X, y).support_ == objective.wanted).all()
     without = SubsetSelector(objective, search=Guided(max_rounds=0), random_state=0).fit(X, y)
     assert (without.support_ != objective.wanted).any()
+
+
+def with_near_copies(n_rows, seed):
+    """Four columns matter equally, and eight near copies of the first would rule a distance."""
+    X, y = planted(n_rows, 16, 4, classes=False, seed=seed)
+    X[:, 8:] = X[:, [0]] + 0.1 * X[:, 8:]
+    return X, y + X[:, 0]
+
+
+def test_the_agent_adapts_the_start_to_nearest_neighbours():
+    X, y = with_near_copies(300, seed=0)
+    X_test, y_test = with_near_copies(2000, seed=1)
+
+    def test_loss(search):
+        model = KNeighborsRegressor()
+        columns = SubsetSelector(model, search=search, cv=3, random_state=0).fit(X, y).support_
+        return np.mean((model.fit(X[:, columns], y).predict(X_test[:, columns]) - y_test) ** 2)
+
+    assert test_loss(Guided(improve=[Agent()])) < 0.9 * test_loss(Guided(improve=[]))
+
+
+@pytest.mark.parametrize(
+    ("objective", "n_rows", "has_agent"),
+    [
+        ("forest", 200, False),
+        ("boosting", 200, False),
+        ("linear", 200, False),
+        (Ridge(), 200, False),
+        (HistGradientBoostingRegressor(max_iter=3, learning_rate=0.5), 200, False),
+        (KNeighborsRegressor(), 200, True),
+        (KNeighborsRegressor(), 39, False),
+    ],
+    ids=str,
+)
+def test_by_default_the_agent_runs_only_where_it_gains(objective, n_rows, has_agent):
+    selector = SubsetSelector(objective, min_features=4, max_evals=40, cv=2, random_state=0)
+    selector.fit(*planted(n_rows, classes=False))
+    assert bool(len(selector.episodes_["loss"])) == has_agent
+
+
+def test_the_agents_single_fits_count_against_the_budget():
+    selector = SubsetSelector(KNeighborsRegressor(), max_evals=40, cv=3, random_state=0)
+    selector.fit(*with_near_copies(300, seed=0))
+    n_fits = np.sum(selector.fits_["model"] == "objective")
+    assert n_fits > 24
+    assert selector.n_evals_ + n_fits / 3 <= 40
+    assert selector.stop_reason_ == "max_evals"
 
 
 class NeedsThree(Contrary):

@@ -1,6 +1,6 @@
 """The stages that swap, drop or restore a few columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -117,6 +117,7 @@ class Prune:
     # subset. On a weak signal they agree on the strongest one or two, though others help.
     MIN_UNANIMOUS_SIZE: ClassVar = 3
     MIN_UNANIMOUS_SHARE: ClassVar = 0.4
+    MAX_UNRESOLVED_LOSS: ClassVar = 0.02  # A larger loss is never taken for zero.
 
     def improve(self, run: Run, subset: Mask) -> Steps[Mask]:
         """Return the subset less its spare columns."""
@@ -316,8 +317,20 @@ def _compare_sizes(
     """At full effort. A proxy that stands in and agrees is asked, since it favours no noise."""
     advising = run.problem.advising
     if advising.proxy_stands_in and advising.proxy_agrees:
-        return run.score_by_proxy([whole, smaller], stage, effort=1.0)
-    return run.compare([whole, smaller], stage)
+        scored = yield from run.score_by_proxy([whole, smaller], stage, effort=1.0)
+    else:
+        scored = yield from run.compare([whole, smaller], stage)
+    if not (run.ranking.agrees and run.problem.data.task == "classification"):
+        return scored
+    # Where the classes are separable, the allowance for a forest's few trees overshoots, and noise
+    # columns take the held-out curve below zero. Losses so near to zero cannot be told apart.
+    least = min(-run.ranking.curve.losses.min(), Prune.MAX_UNRESOLVED_LOSS)
+    if least <= 0:
+        return scored
+    return [
+        replace(each, penalised_loss=each.penalised_loss + max(least - each.loss, 0))
+        for each in scored
+    ]
 
 
 def _forest_importance(problem: Problem, subset: Mask) -> Steps[Floats]:

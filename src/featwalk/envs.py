@@ -134,7 +134,7 @@ class TraverseEnv(gymnasium.Env[Vector, np.int64]):
         )
         data = selector._dataset(read_table(X), y, groups=groups)
         data = make_plan(data, Stated.of_cv(data, cv, offers_all=True)).data
-        rules = selector._constraints().resolve(data.table, data.table.digests, None)
+        rules = selector._rules(data)
         run = SearchRun(selector, progress=None)
         self._problem, self._scorer = run.problem_and_scorer(data, rules, seed)
 

@@ -1,6 +1,5 @@
 """``featwalk select``: fit a `SubsetSelector`, assess it, and save the result."""
 
-import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -10,8 +9,9 @@ from typer import Option
 
 import featwalk
 from featwalk._cli import flags, outputs
+from featwalk._cli.constraints import Constraints, print_limits
 from featwalk._cli.file_flags import reads_a_table
-from featwalk._cli.flags import Limits, Run, column, flag_groups
+from featwalk._cli.flags import Limits, Run, flag_groups
 from featwalk._cli.inputs import Data, Source, Split
 from featwalk._cli.review import Review, print_review, review_fields
 from featwalk._cli.terminal import Terminal
@@ -39,38 +39,6 @@ class Method:
         Option(help="A higher penalty keeps fewer columns; try 0.02.", show_default="auto"),
     ] = None
     min_features: Annotated[int, Option(help="Keep at least this many columns.")] = 1
-
-
-@dataclass(frozen=True)
-class Constraints:
-    """The flags that name columns, and so need the table."""
-
-    include: Annotated[list[str] | None, column("Always select this column; repeatable.")] = None
-    exclude: Annotated[list[str] | None, column("Never select this column; repeatable.")] = None
-    feature_group: Annotated[
-        list[str] | None, Option(metavar="A,B,...", help="Select all or none of these; repeatable.")
-    ] = None
-    cost: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN=NUMBER", help="A column's cost; repeatable. The others cost 1."),
-    ] = None
-    max_cost: Annotated[float | None, Option(help="The most that the selection may cost.")] = None
-
-    def parameters(self, data: Data) -> dict[str, Any]:
-        """As `SubsetSelector` takes them."""
-        groups = [data.columns([group], "--feature-group") for group in self.feature_group or ()]
-        costs = {
-            name: cost
-            for names, cost in map(_parse_cost, self.cost or ())
-            for name in data.columns([names], "--cost")
-        }
-        return {
-            "include": data.columns(self.include, "--include") or None,
-            "exclude": data.columns(self.exclude, "--exclude") or None,
-            "feature_groups": groups or None,
-            "costs": costs or None,
-            "max_cost": self.max_cost,
-        }
 
 
 @reads_a_table
@@ -159,14 +127,6 @@ def select(
             outputs.deliver_result(terminal, out, result)
 
 
-def _parse_cost(text: str) -> tuple[str, float]:
-    names, _, number = text.rpartition("=")
-    if names:
-        with suppress(ValueError):
-            return names, float(number)
-    raise InputError(f"--cost {text!r} must be COLUMN=NUMBER.")
-
-
 def _fit(terminal: Terminal, selector: "SubsetSelector", data: Data) -> KeyboardInterrupt | None:
     """A Ctrl-C that leaves a selection is returned, to be raised once that is printed and saved."""
     try:
@@ -188,7 +148,9 @@ def _search_fields(selector: "SubsetSelector", data: Data) -> dict[str, Any]:
         "stop_reason": selector.stop_reason_,
         **review_fields(selector),
     }
-    if selector.costs:
+    if selector.limits_:
+        fields["limits"] = selector.limits_
+    if "cost" in selector.front_:
         front = zip(*(selector.front_[key] for key in ("cost", "score", "subset")), strict=True)
         names = data.reading.names
         fields["front"] = [
@@ -224,8 +186,7 @@ def _print_selection(
     terminal.say(f"Kept {len(kept)} of {counted(n_offered, 'column')}:")
     for name in kept:
         terminal.say(f"  {name}")
-    if selector.costs:
-        terminal.say(f"Total cost: {math.fsum(selector.costs.get(name, 1) for name in kept):g}.")
+    print_limits(terminal, selector)
     print_review(terminal, selector)
     shown = shown_as(selector.metric_)
     familiar = _familiar_score(selector, data) if with_familiar_score else ""

@@ -3,13 +3,15 @@
 ``rules.py`` explains units, leaders and widths.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
+from featwalk._data.dataset import Dataset
+from featwalk._data.limits import MAX_KEPT_COLUMNS, Limits
+from featwalk._data.prices import NO_SOURCE, Prices
 from featwalk._data.rules import Rules
 from featwalk._data.table import Table
 from featwalk._utils.arrays import Floats, Indices, Mask
@@ -56,6 +58,7 @@ def cheapest_filling(
 
 
 COST_TOLERANCE = 1e-10  # A share of max_cost, so that 0.1 and 0.2 fit into 0.3.
+N_RANDOM_ORDERS = 20  # In which units are tried, before min_features is declared out of reach.
 
 
 class Units(NamedTuple):
@@ -77,21 +80,29 @@ class Constraints:
     feature_groups: Any
     costs: Any
     max_cost: Any
+    sources: Any = None
+    limits: Limits = field(default_factory=Limits)
 
     def resolve(
-        self, table: Table, contents: Sequence[Hashable | None], left_out: Mask | None = None
+        self,
+        table: Table,
+        contents: Sequence[Hashable | None],
+        left_out: Mask | None = None,
+        data: Dataset | None = None,
     ) -> Rules:
         """Check the constraints against the table, and make sure that some subset meets them all.
 
         ``contents`` has a value for each column, which is equal for exact copies and None for a
         constant column. ``left_out`` columns are excluded too, unless their group holds others.
+        The ``limits`` need ``data``, the table's dataset.
         """
         min_columns, max_columns = self._size_limits(table.n_columns)
         leader, is_included, is_excluded = self.units(table)
         if left_out is not None:
             is_excluded |= ~_whole_units(~left_out, leader)
         widths = np.bincount(leader, minlength=table.n_columns)
-        column_costs = self._column_costs(table)
+        prices = self._prices(table)
+        column_costs = np.zeros(table.n_columns) if prices is None else prices.own
         costs = np.bincount(leader, weights=column_costs, minlength=table.n_columns).astype(float)
         max_cost = np.inf if self.max_cost is None else float(self.max_cost) * (1 + COST_TOLERANCE)
 
@@ -99,7 +110,7 @@ class Constraints:
         required = is_leader & is_included
         optional = is_leader & ~is_included & ~is_excluded
         required_width = int(widths[required].sum())
-        required_cost = float(costs[required].sum())
+        required_cost = 0.0 if prices is None else prices.of(is_included)
         self._refuse_clashes(
             required_width=required_width,
             required_cost=required_cost,
@@ -107,41 +118,42 @@ class Constraints:
             max_cost=max_cost,
         )
 
-        spare_width = max_columns - required_width
-        fitting = optional & (widths <= spare_width) & (costs <= max_cost - required_cost)
-        useful = _useful_units(fitting, contents, leader, costs, is_included)
-        # Constant columns and copies come in only if min_features cannot be met without them.
-        useless = np.flatnonzero(fitting & ~useful)
-        for units in (np.flatnonzero(useful), np.append(np.flatnonzero(useful), useless)):
-            filling = cheapest_filling(
-                units,
-                widths=widths,
-                costs=costs,
-                min_width=min_columns - required_width,
-                max_width=spare_width,
-            )
-            if filling is not None and required_cost + costs[filling].sum() <= max_cost:
-                break
-        else:
-            raise InputError(self._why_nothing_fits(min_columns, max_columns))
-        fallback = required.copy()
-        fallback[filling] = True
+        drift, collinearity = self.limits.resolve(data, ~is_excluded, is_included)
+        if drift is not None:
+            optional &= ~_whole_units(drift.is_barred, leader)
+            is_excluded |= drift.is_barred
+        if collinearity is not None and self.max_features is None:
+            max_columns = min(max_columns, max(MAX_KEPT_COLUMNS, min_columns, required_width))
 
-        has_costs = self.costs is not None
-        has_other_rules = has_costs or required.any() or is_excluded.any() or widths.max() > 1
-        return Rules(
-            candidates=useful | fallback,
+        is_plain = not (required.any() or is_excluded.any() or widths.max() > 1)
+        rules = Rules(
+            candidates=required | optional,
             leader=leader,
             required=required,
             widths=widths,
             costs=costs,
-            has_costs=has_costs,
-            min_columns=min_columns,
+            min_columns=0,  # For now, so that a unit can be added to the included ones alone.
             max_columns=max_columns,
             max_cost=max_cost,
-            fallback=fallback,
-            limits_size_only=not has_other_rules,
+            fallback=required,
+            limits_size_only=is_plain and prices is None and collinearity is None,
+            prices=prices,
+            collinearity=collinearity,
+            drift=drift,
         )
+        fitting = np.zeros_like(optional)
+        fitting[rules.movable(required, adding=True)] = True
+        useful = _useful_units(fitting, contents, rules)
+        rules = replace(rules, min_columns=min_columns)
+        # Constant columns and copies come in only if min_features cannot be met without them.
+        useless = np.flatnonzero(fitting & ~useful)
+        for units in (np.flatnonzero(useful), np.append(np.flatnonzero(useful), useless)):
+            for filling in _fillings(rules, units):
+                fallback = required.copy()
+                fallback[filling] = True
+                if rules.allows(fallback):
+                    return replace(rules, candidates=useful | fallback, fallback=fallback)
+        raise InputError(self._why_nothing_fits(rules))
 
     def unmentioned(self, table: Table) -> Mask:
         """The columns that are neither included, excluded nor in a group."""
@@ -207,32 +219,12 @@ class Constraints:
             is_grouped[members] = True
         return leader
 
-    def _column_costs(self, table: Table) -> Floats:
-        """All zero if no costs were given. Otherwise a column without one costs 1."""
+    def _prices(self, table: Table) -> Prices | None:
         if self.max_cost is not None:
             check_number("max_cost", self.max_cost)
-            if self.costs is None:
+            if self.costs is None and self.sources is None:
                 raise InputError("max_cost needs costs. To limit the count, use max_features.")
-        if self.costs is None:
-            return np.zeros(table.n_columns)
-        costs = np.ones(table.n_columns)
-        for index, cost in self._given_costs(table):
-            check_number(f"In costs, {table.name(index)}", cost)
-            costs[index] = cost
-        return costs
-
-    def _given_costs(self, table: Table) -> list[tuple[int, Any]]:
-        """Pairs of a column's index and its unchecked cost."""
-        given = self.costs
-        if isinstance(given, dict) or nw.dependencies.is_pandas_series(given):
-            return [(table.indices([column], "costs")[0], cost) for column, cost in given.items()]
-        listed = list(given) if np.iterable(given) else []
-        if len(listed) != table.n_columns:
-            raise InputError(
-                f"costs must have a number for each of the {counted(table.n_columns, 'column')}, "
-                "or be a dict from column to cost."
-            )
-        return list(enumerate(listed))
+        return Prices.read(table, self.costs, self.sources)
 
     def _refuse_clashes(
         self, *, required_width: int, required_cost: float, optional_width: int, max_cost: float
@@ -254,15 +246,60 @@ class Constraints:
                 f"but min_features is {self.min_features}."
             )
 
-    def _why_nothing_fits(self, min_columns: int, max_columns: int) -> str:
-        limits = [f"min_features={min_columns}"]
+    def _why_nothing_fits(self, rules: Rules) -> str:
+        limits = [f"min_features={rules.min_columns}"]
         if self.max_features is not None:
-            limits.append(f"max_features={max_columns}")
+            limits.append(f"max_features={rules.max_columns}")
         if self.max_cost is not None:
             limits.append(f"max_cost={self.max_cost:g}")
-        parameters = ("include", "exclude", "feature_groups", "costs")
+        limits += self.limits.given()
+        parameters = ("include", "exclude", "feature_groups", "costs", "sources")
         given = [name for name in parameters if getattr(self, name) is not None]
-        return f"No subset meets {' and '.join(limits)} with these {', '.join(given)}."
+        is_proven = rules.collinearity is None and not rules.has_sources
+        verb = "meets" if is_proven else "was found that meets"
+        these = f" with these {', '.join(given)}" if given else ""
+        return f"No subset {verb} {' and '.join(limits)}{these}."
+
+
+def _fillings(rules: Rules, units: Indices) -> Iterator[Indices]:
+    """Choices among ``units`` that may bring the included columns up to the minimum.
+
+    The first settles it, unless there are sources or limits on correlation. The problem is then
+    NP-hard, and the units are taken greedily in several orders.
+    """
+    required_width = int(rules.widths[rules.required].sum())
+    costs = rules.prices_to_add(rules.required)
+    cheapest = cheapest_filling(
+        units,
+        widths=rules.widths,
+        costs=costs,
+        min_width=rules.min_columns - required_width,
+        max_width=rules.max_columns - required_width,
+    )
+    if cheapest is None:
+        return
+    yield cheapest
+    if rules.collinearity is None and not rules.has_sources:
+        return
+    for keys in _orders(rules, units):
+        order = np.append(np.flatnonzero(rules.required), units[np.argsort(keys, kind="stable")])
+        yield np.array(rules.fill_greedily(order.tolist(), 0), np.intp)
+
+
+def _orders(rules: Rules, units: Indices) -> Iterator[Floats]:
+    """Keys by which to sort the units, the likeliest to succeed first."""
+    yield rules.shared_costs[units] / rules.widths[units]
+    if rules.prices is not None and rules.has_sources:
+        # A source's fee is spread only over as many columns as are wanted.
+        source = rules.prices.source[units]
+        n_offered = np.bincount(source + 1, rules.widths[units])[source + 1]
+        fees = rules.prices_to_add(rules.required)[units] - rules.costs[units]
+        yield rules.costs[units] + fees / np.minimum(n_offered, rules.min_columns)
+    if rules.collinearity is not None:
+        yield rules.collinearity.crowding(units)
+    rng = np.random.default_rng(0)
+    for _ in range(N_RANDOM_ORDERS):
+        yield rng.random(len(units))
 
 
 def _whole_units(columns: Mask, leader: Indices) -> Mask:
@@ -270,24 +307,21 @@ def _whole_units(columns: Mask, leader: Indices) -> Mask:
     return np.isin(leader, leader[columns])
 
 
-def _useful_units(
-    units: Mask,
-    contents: Sequence[Hashable | None],
-    leader: Indices,
-    costs: Floats,
-    is_included: Mask,
-) -> Mask:
+def _useful_units(units: Mask, contents: Sequence[Hashable | None], rules: Rules) -> Mask:
     """Those of ``units`` that can add information.
 
     A unit needs a column that varies. A single column must also be no copy of an included one, nor
-    of a cheaper or earlier single one.
+    of a cheaper or earlier single one, unless that one needs a source which this does not.
     """
     varies = np.array([content is not None for content in contents])
-    useful = units & _whole_units(varies, leader)
-    singles = np.flatnonzero(units & (np.bincount(leader, minlength=len(leader)) == 1))
-    seen = {contents[index] for index in np.flatnonzero(is_included).tolist()}
-    for index in singles[np.argsort(costs[singles], kind="stable")].tolist():
-        if contents[index] in seen:
+    useful = units & _whole_units(varies, rules.leader)
+    singles = np.flatnonzero(units & (rules.widths == 1))
+    source = np.full(len(units), NO_SOURCE) if rules.prices is None else rules.prices.source
+    included = np.flatnonzero(rules.required[rules.leader])
+    seen = {(contents[index], NO_SOURCE) for index in included.tolist()}
+    for index in singles[np.argsort(rules.costs[singles], kind="stable")].tolist():
+        key = (contents[index], source.item(index))
+        if key in seen or (contents[index], NO_SOURCE) in seen:
             useful[index] = False
-        seen.add(contents[index])
+        seen.add(key)
     return useful

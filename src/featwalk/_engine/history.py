@@ -1,7 +1,7 @@
 """The record of a run's trials and episodes, kept small: there may be a million."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -133,9 +133,9 @@ class History:
         """
         table = self.table()
         axis = "size"
-        if rules.has_costs:
+        if rules.prices is not None:
             axis = "cost"
-            table["cost"] = self._sum_over_subsets(rules.costs)
+            table["cost"] = self._for_each_subset(rules.prices.of)
         # lexsort sorts by its last key first.
         order = np.lexsort((-table["score"], -table["effort"], table["abandoned"], table[axis]))
         order = order[~np.isnan(table["score"][order])]
@@ -158,7 +158,7 @@ class History:
         if problem.rules.limits_size_only:
             sizes = table["size"]
         else:
-            sizes = self._sum_over_subsets(problem.rules.size_weights)
+            sizes = self._for_each_subset(problem.rules.size_of_columns)
         penalised_losses = problem.penalised_loss(problem.loss(table["score"]), sizes)
         has_failed = np.isinf(penalised_losses)
         order = np.lexsort((sizes, penalised_losses, table["abandoned"], has_failed))
@@ -204,9 +204,8 @@ class History:
     def _columns_of(self, record: Record) -> Indices:
         return unpack(record.packed, self._n_columns)
 
-    def _sum_over_subsets(self, by_column: Floats) -> Floats:
-        """For each record, the sum over its columns. It is exact, so that equal costs tie."""
-        return np.array([math.fsum(by_column[self._columns_of(each)]) for each in self.records])
+    def _for_each_subset(self, measure: Callable[[Indices], float]) -> Floats:
+        return np.array([measure(self._columns_of(record)) for record in self.records])
 
     def _subsets(self, records: list[Record]) -> Any:
         """A boolean row for each record: sparse where dense is too large and sparse is smaller."""

@@ -98,6 +98,7 @@ class FoldRun:
             left_out=nested.left_out,
             progress=progress,
             with_last_check=not nested.is_comparison,
+            is_in_fold=True,
         )
         seconds = time.perf_counter() - started
         search = selection.search if nested.is_comparison else None

@@ -270,6 +270,7 @@ def select(
     left_out: Mask | None = None,
     progress: Progress | None = None,
     with_last_check: bool = True,
+    is_in_fold: bool = False,
 ) -> Selection:
     """Run a fresh copy of the selector, which itself is not changed."""
     if data.target.is_constant():
@@ -277,6 +278,8 @@ def select(
     fresh = unfitted_copy(selector)
     if not with_last_check:
         fresh._checks_answer = False
+    if is_in_fold:
+        fresh._is_in_fold = True
     selection = as_selector(fresh)._select(data, left_out=left_out, progress=progress)
     selection.raise_if_interrupted()
     return selection

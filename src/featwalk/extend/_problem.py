@@ -94,7 +94,8 @@ class Problem:
     Attributes
     ----------
     candidates : ndarray of bool
-        The units to choose among. Excluded and constant columns, and exact copies, are none.
+        The units to choose among. Excluded, constant and drifting columns, and exact copies, are
+        none.
     required : ndarray of bool
         The unit of the included columns, if there are any.
     min_features, max_features : int
@@ -167,7 +168,10 @@ class Problem:
         return self.rules.allows(subset)
 
     def top(self, priority: Floats, size: int) -> Mask:
-        """The allowed subset that is nearest to the ``size`` units of highest priority."""
+        """The allowed subset that is nearest to the ``size`` units of highest priority.
+
+        A unit that ``max_correlation`` or ``max_vif`` bars gives its place to the next.
+        """
         return self.rules.top(priority, size)
 
     def widest(self) -> Mask:
@@ -190,7 +194,10 @@ class Problem:
 
     @property
     def unit_sizes(self) -> Floats:
-        """What each unit adds to `size`: one, or under ``costs`` more for a dearer unit."""
+        """What each unit adds to `size`: one, or under ``costs`` more for a dearer unit.
+
+        Here a source's fee is shared among its units, whereas `size` charges it whole.
+        """
         return self.rules.size_weights
 
     def size(self, subset: Mask) -> float:

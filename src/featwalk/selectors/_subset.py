@@ -9,6 +9,8 @@ from sklearn.utils.metaestimators import available_if
 
 from featwalk._data.constraints import Constraints, Units
 from featwalk._data.dataset import Dataset
+from featwalk._data.limits import Limits
+from featwalk._data.rules import Rules
 from featwalk._data.table import Table
 from featwalk._data.targets.base import REGRESSION
 from featwalk._engine.engine import Progress
@@ -28,6 +30,7 @@ from featwalk.selectors._base import (
     with_inner_requests,
 )
 from featwalk.selectors._interface import SearchRecord, Selection, SelectorSettings
+from featwalk.selectors._limits import limits_of, warn_of_limits
 from featwalk.selectors._review import Requirements, check_settings
 from featwalk.selectors._search_run import SearchResult, SearchRun, holds_rows_out
 
@@ -88,11 +91,23 @@ class SubsetSelector(BaseSelector):
         Columns that are in no subset.
     feature_groups : list or dict of lists of columns, or None, default=None
         Each group goes in or out as one. The size limits still count its columns.
-    costs : a number for each column, a dict from column to number, or None, default=None
-        The price of each column; one that the dict leaves out costs 1. The size penalty then falls
-        on a subset's cost.
+    sources : dict from a name to a list of columns, or None, default=None
+        Columns that are paid for together, such as a credit bureau's. A source is paid for once,
+        and any of its columns may then be used.
+    costs : a number for each column, a dict from column or source to number, or None, default=None
+        The price of each. A source or a column that the dict leaves out costs 1, but a column in a
+        source costs nothing more. The size penalty then falls on a subset's cost.
     max_cost : float or None, default=None
-        The most that the kept columns may cost together. It needs ``costs``.
+        The most that the kept columns may cost together. It needs ``costs`` or ``sources``.
+    max_correlation : float or None, default=None
+        The largest absolute Pearson correlation of two kept numeric columns, on the rows where both
+        are present. Of two that are more correlated, the search keeps the more useful.
+    max_vif : float or None, default=None
+        The largest variance inflation factor of a kept numeric column, among those kept. A missing
+        cell counts as its column's mean.
+    max_drift : float or None, default=None
+        The largest population stability index of a kept column, in any period against the first.
+        It needs ``time``. What sampling noise could explain bars no column.
     max_evals : int or None, default=None
         The most subsets that the objective may score. When your own estimator ranks columns, a fit
         in each fold counts as one. The work for ``tolerance`` and ``current`` comes on top.
@@ -154,6 +169,10 @@ class SubsetSelector(BaseSelector):
         With ``current``: the names that were ``added`` and ``dropped``, the ``reasons`` by name,
         the ``gain`` in score with its 95% confidence interval from ``low`` to ``high``, and a
         ``summary`` in words. The gain is a little optimistic, since the same rows chose the change.
+    limits_ : dict or None
+        With a limit on correlation, VIF or drift, or with prices: the kept columns' largest
+        ``correlation``, each one's ``vif`` and ``drift`` by period, their ``cost``, the ``sources``
+        paid for, and the dropped columns that are ``barred``, each with its limit and reason.
     warnings_ : list of dict
         What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
     data_summary_ : dict
@@ -175,10 +194,15 @@ class SubsetSelector(BaseSelector):
     """
 
     _checks_answer = True  # A comparison of searches turns the last check off.
+    _is_in_fold = False  # Of an assessment. See `Limits`.
 
     # For a user's subclass or a pickle that lacks them.
     tolerance: float | str | None = None
     current: Any = None
+    sources: Any = None
+    max_correlation: float | None = None
+    max_vif: float | None = None
+    max_drift: float | None = None
 
     def __init__(
         self,
@@ -198,8 +222,12 @@ class SubsetSelector(BaseSelector):
         include: Any = None,
         exclude: Any = None,
         feature_groups: Any = None,
+        sources: Any = None,
         costs: Any = None,
         max_cost: float | None = None,
+        max_correlation: float | None = None,
+        max_vif: float | None = None,
+        max_drift: float | None = None,
         max_evals: int | None = None,
         max_time: float | None = None,
         checkpoint: Any = None,
@@ -222,8 +250,12 @@ class SubsetSelector(BaseSelector):
         self.include = include
         self.exclude = exclude
         self.feature_groups = feature_groups
+        self.sources = sources
         self.costs = costs
         self.max_cost = max_cost
+        self.max_correlation = max_correlation
+        self.max_vif = max_vif
+        self.max_drift = max_drift
         self.max_evals = max_evals
         self.max_time = max_time
         self.checkpoint = checkpoint
@@ -315,6 +347,7 @@ class SubsetSelector(BaseSelector):
             scorer = cfs._prepare_stream(update.stream)
             result = SearchRun(self, self._verbose_progress()).on_sums(scorer, rules)
             self._store(result, REGRESSION)
+            self.limits_ = limits_of(rules, self.support_, update.table, None, rules.candidates)
         if self.stop_reason_ == "interrupted":
             raise KeyboardInterrupt
         return self
@@ -339,8 +372,8 @@ class SubsetSelector(BaseSelector):
         return self._fits.as_arrays()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A selector that an earlier release fitted had neither setting."""
-        unset = dict.fromkeys(("tolerance_", "changes_") if "support_" in state else ())
+        """A selector that an earlier release fitted had none of these settings."""
+        unset = dict.fromkeys(("tolerance_", "changes_", "limits_") if "support_" in state else ())
         super().__setstate__(unset | state)
 
     def _holds_rows_out(self) -> bool:
@@ -360,8 +393,15 @@ class SubsetSelector(BaseSelector):
             )
         wanted = Requirements.of(self, data.table, self._units(data.table), left_out)
         contents = wanted.contents(data.table) if wanted else data.table.digests
-        rules = self._constraints().resolve(data.table, contents, left_out)
+        rules = self._constraints().resolve(data.table, contents, left_out, data)
         self._store(run.on_rows(data, rules, wanted), data.task)
+        offered = ~self._units(data.table).is_excluded & (True if left_out is None else ~left_out)
+        self.limits_ = limits_of(rules, self.support_, data.table, data, offered)
+        warn_of_limits(rules, self.support_, data.table, offered)
+
+    def _rules(self, data: Dataset, left_out: Mask | None = None) -> Rules:
+        """Which subsets the constraints allow on these rows."""
+        return self._constraints().resolve(data.table, data.table.digests, left_out, data)
 
     def _warn_of_result(self, data: Dataset) -> None:
         if self.stop_reason_ == "no_signal":
@@ -413,6 +453,8 @@ class SubsetSelector(BaseSelector):
             feature_groups=self.feature_groups,
             costs=self.costs,
             max_cost=self.max_cost,
+            sources=self.sources,
+            limits=Limits(self.max_correlation, self.max_vif, self.max_drift, self._is_in_fold),
         )
 
     def _store(self, result: SearchResult, task: str) -> None:

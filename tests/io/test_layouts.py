@@ -127,7 +127,10 @@ def test_select_and_then_apply(tmp_path, layout):
     np.testing.assert_equal((cut if layout == "libsvm" else cut.T).to_numpy(), np.c_[X[:, 1], y])
 
 
-@pytest.mark.parametrize("second", ["age;id;y\n5;s3;1\n6;s9;0\n7;s1;1\n8;s2;0\n", "y\n1\n0\n1\n"])
+@pytest.mark.parametrize(
+    "second",
+    ["age;id;y\n5;s3;1\n6;s9;0\n7;s1;1\n8;s2;0\n", ",y\ns2,0\ns1,1\ns3,1\n", "y\n1\n0\n1\n"],
+)
 def test_the_target_may_be_in_a_second_file(read, tmp_path, second):
     (tmp_path / "samples").write_text(second)
     found = read(GENES, transpose=True, target_file=tmp_path / "samples")

@@ -285,11 +285,15 @@ class Candidate:
         return len(self.cells) - list(map(str.strip, self.cells)).count("")
 
     def holds(self, name: str) -> bool:
-        """A title may be that name alone, so a header needs a second cell."""
+        """A title may be that name alone, so a header needs a second cell.
+
+        That may be the empty one above an index, as in a pandas series.
+        """
         wanted = folded(name)
         if not wanted or wanted not in folded("/".join(self.cells)):  # Quick, for a wide table.
             return False
-        return self.n_filled > 1 and wanted in map(folded, self.cells)
+        is_series = len(self.cells) == 2 and not self.cells[0].strip()
+        return (self.n_filled > 1 or is_series) and wanted in map(folded, self.cells)
 
 
 def find_header(candidates: list[Candidate], known_name: str) -> Candidate | None:

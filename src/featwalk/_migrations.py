@@ -123,9 +123,16 @@ class FormerSizeCurve(NamedTuple):
 
 def upgrade_assessment(assessment: Any, state: dict[str, Any]) -> None:
     """``Assessment.__setstate__``. What an earlier release did not measure is left empty."""
+    from featwalk.assessment._result import no_findings, no_periods, no_sizes
+
     if isinstance(state["_details"], FormerDetails):
         state = _without_former_details(state)
-    vars(assessment).update(state)
+    sizes, columns = state.get("sizes", no_sizes()), state["columns"]
+    filled = {
+        "sizes": no_sizes(len(sizes["size"])) | sizes,
+        "columns": columns | no_findings(len(state["support"])) | columns,
+    }
+    vars(assessment).update({"periods": no_periods()} | state | filled)
 
 
 def upgrade_comparison(comparison: Any, state: dict[str, Any]) -> None:
@@ -146,11 +153,10 @@ def upgrade_comparison(comparison: Any, state: dict[str, Any]) -> None:
 def _without_former_details(state: dict[str, Any]) -> dict[str, Any]:
     import numpy as np
 
-    from featwalk.assessment._result import no_findings, no_sizes, no_targets
+    from featwalk.assessment._result import no_targets
 
     details = vars(state["_details"])
-    curve, search, columns = details["curve"], details["search"], state["columns"]
-    unmeasured = no_findings(len(state["support"]))
+    curve, search = details["curve"], details["search"]
     size_scores, evidence_score = {}, details.get("evidence_score", np.nan)
     if curve and details.get("budget_scores"):
         for metric, scores in details["budget_scores"].items():
@@ -162,10 +168,8 @@ def _without_former_details(state: dict[str, Any]) -> dict[str, Any]:
         evidence_score = curve.chosen_score.mean
     return {
         "warnings": [],
-        "sizes": no_sizes(),
         "targets": no_targets(),
         **state,
-        "columns": columns | {key: each for key, each in unmeasured.items() if key not in columns},
         "scores": details["scores"],
         "evidence_metric": details["evidence_metric"],
         "_details": {

@@ -28,6 +28,7 @@ SUBSET_NAMES: dict[Subset, str] = {
     "ranking": "mutual-information baseline",
     "none": "no columns",
     "included": "included columns only",
+    "current": "the current list",
 }
 # In the order in which the table of columns lists them.
 STATUS_TEXTS = {

@@ -69,6 +69,27 @@ class Shown(NamedTuple):
     def interval_text(self, mean: float, low: float, high: float) -> str:
         return f"{self.text(mean)} {self.range_text(low, high)}".rstrip()
 
+    def difference_text(self, base: float, difference: float, low: float, high: float) -> str:
+        """How the shown value changes from the ``base`` score, as in "+244 (-300 to +800)"."""
+        changes = self.value(base + np.array([difference, low, high])) - self.value(base)
+        mean, *ends = changes.tolist()
+        if math.isnan(low):
+            return signed_text(mean, abs(mean))
+        first, last = sorted(ends)
+        mean_text, first_text, last_text = (
+            signed_text(each, max(abs(mean), last - first)) for each in (mean, first, last)
+        )
+        return f"{mean_text} ({first_text} to {last_text})"
+
+
+def signed_text(value: float, scale: float) -> str:
+    """With its sign, and the decimals that give a number of this ``scale`` two or three digits."""
+    if math.isnan(value):
+        return "-"
+    if not 1e-7 <= scale < 1e12:
+        return f"{value:+z.2g}" if abs(value) > 1e-12 else "0"
+    return f"{value:+z,.{max(0, 1 - math.floor(math.log10(scale / 3)))}f}"
+
 
 def shown_as(metric: str) -> Shown:
     if metric == "neg_mean_squared_error":

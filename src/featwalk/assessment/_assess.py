@@ -21,8 +21,9 @@ from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import Doubt, InputError, check_flag, listing, warn
 from featwalk._utils.estimators import unfitted_copy
 from featwalk._utils.seeding import resolve_seed, seeded
+from featwalk.assessment._budgets import Ladder
 from featwalk.assessment._checkpoint import Checkpoint
-from featwalk.assessment._evidence import EvidencePlan, names_by_budget, suspect_columns
+from featwalk.assessment._evidence import EvidencePlan, EvidenceRequest, suspect_columns
 from featwalk.assessment._fold import (
     ABOUT_THE_RESULT,
     catching_warnings,
@@ -32,6 +33,7 @@ from featwalk.assessment._fold import (
 )
 from featwalk.assessment._fold_results import (
     ALL_COLUMNS,
+    CURRENT,
     INCLUDED,
     NO_COLUMNS,
     RANKING,
@@ -52,11 +54,23 @@ from featwalk.assessment._nested_cv import (
 )
 from featwalk.assessment._result import Assessment, no_findings, no_sizes
 from featwalk.assessment._scheduler import FoldScheduler
-from featwalk.assessment._summary import doubts_of_columns, doubts_of_scores, summarise
-from featwalk.assessment._verdict import Signals, decide, scores_by_target, signal_strength
+from featwalk.assessment._summary import (
+    doubts_of_columns,
+    doubts_of_scores,
+    doubts_of_tolerance,
+    summarise,
+)
+from featwalk.assessment._verdict import (
+    Signals,
+    ToleranceCheck,
+    decide,
+    scores_by_target,
+    signal_strength,
+)
 from featwalk.objectives._scorer import ModelObjective
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._base import BaseSelector, check_fit_params
+from featwalk.selectors._fixed import FixedColumns
 from featwalk.selectors._foreign import as_selector, check_selector, support_of
 from featwalk.selectors._interface import Selection
 from featwalk.selectors._leakage import DOMINANT, LEAK
@@ -90,9 +104,10 @@ def assess(
 
     Parameters
     ----------
-    selector : selector
+    selector : selector or list
         Any scikit-learn selector, or a pipeline that ends in one. If the pipeline makes new
-        columns, those are the ones that are assessed.
+        columns, those are the ones that are assessed. Or a plain list of columns, by name, by index
+        or as a mask, which every fold then uses as it is.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The table, in any form that the selector takes.
     y : array-like of shape (n_rows,) or (n_rows, n_targets)
@@ -169,9 +184,12 @@ def assess(
     >>> assessment.verdict, assessment.selected
     ('better', ['x2', 'x7'])
     """
-    check_selector(selector)
     check_flag("evidence", evidence)
     check_flag("refit", refit)
+    if _is_list(selector):
+        selector, refit = FixedColumns(list(selector)), True
+    else:
+        check_selector(selector)
     check_flag("keep_identifiers", keep_identifiers)
     is_model = hasattr(estimator, "fit") or isinstance(estimator, ModelObjective)
     if estimator is not None and not is_model:
@@ -286,16 +304,16 @@ def _run(
         selection = selection or _select_on_all_rows(nested, stored, progress)
         support = selection.support
         plan = EvidencePlan.of(nested, support) if evidence else None
-        scheduler.start(plan.request() if plan else None)
+        request = EvidenceRequest.of(nested, support)
+        scheduler.start(plan.extend(request) if plan else request)
         # On a cluster, the folds run meanwhile.
         flagged = suspect_columns(nested, support, plan)
-        names = names_by_budget(nested, support, plan.budgets) if plan else None
         results = scheduler.results()
     warn_once([*earlier, *caught], stacklevel=3)
     records = getattr(_last_step(fitted), "warnings_", [])
     of_fit = without_codes([Doubt(**record) for record in records], ABOUT_THE_RESULT)
     doubts = [each for each in distinct([*of_fit, *earlier, *caught]) if isinstance(each, Doubt)]
-    return _conclude(results, selection, plan, flagged, names, doubts)
+    return _conclude(results, selection, plan, flagged, doubts)
 
 
 def _warn_if_folds_leak(cv: Any, stated: Stated, data: Dataset) -> None:
@@ -308,6 +326,13 @@ def _warn_if_folds_leak(cv: Any, stated: Stated, data: Dataset) -> None:
             "leakage would inflate the score. Set cv to a number of folds, so that related rows "
             "stay together as they do in the selector.",
         )
+
+
+def _is_list(selector: Any) -> bool:
+    """A pipeline can be iterated too, and a pandas series has a ``transform``."""
+    return np.iterable(selector) and not (
+        isinstance(selector, str | dict) or hasattr(selector, "fit")
+    )
 
 
 def _last_step(selector: Any) -> Any:
@@ -386,7 +411,6 @@ def _conclude(
     selection: Selection,
     plan: EvidencePlan | None,
     flagged: dict[str, list[int]],
-    budget_names: Any,
     doubts: list[Doubt],
 ) -> Assessment:
     """Turn the folds' results into the verdict, the evidence and the warnings."""
@@ -395,7 +419,8 @@ def _conclude(
     names = nested.data.table.column_names()
     table = results.score_table()
     signals = Signals(signal_strength(results, SELECTION), signal_strength(results, ALL_COLUMNS))
-    verdict = decide(results, support, signals, has_heavy_tail=RANK_CORRELATION in table)
+    tolerance = ToleranceCheck.of(results, selection)
+    verdict = decide(results, support, signals, tolerance, has_heavy_tail=RANK_CORRELATION in table)
     # Without a signal any column can only harm, so none is named.
     harmful = plan.harmful(results) if plan and verdict != "no_signal" else []
     flagged = {**flagged, "harmful": harmful}
@@ -404,26 +429,31 @@ def _conclude(
         *doubts_of_columns(names.tolist(), flagged),
         *doubts,
         *doubts_of_scores(results, support, verdict, signals, targets),
+        *doubts_of_tolerance(tolerance),
     ]
     if selection.is_unfinished or any(fold.selection.ran_out_of_time for fold in results.folds):
         message = "The search was unfinished when it had to stop. A longer run may do better."
         doubts.append(Doubt(message, "unfinished"))
-    sizes = no_sizes()
-    size_scores = results.score_table([*plan.budgets, SELECTION]) if plan else {}
-    if plan:
-        means, lows, highs = np.array([size_scores[metric][size] for size in plan.budgets]).T
-        sizes = {"size": np.array(plan.budgets), "columns": budget_names}
-        sizes |= {"score": means, "low": lows, "high": highs}
+    budgets = [budget.size for budget in plan.ladder.budgets] if plan else []
+    size_scores = results.score_table([*budgets, SELECTION]) if plan else {}
+    difference, gain = (results.difference(SELECTION, over) for over in (ALL_COLUMNS, CURRENT))
+    stability = nogueira_stability(results.chosen[:, nested.usable])
     scores = table[metric]
     return Assessment(
         verdict=verdict,
-        summary=summarise(verdict, results, support, doubts),
+        summary=summarise(verdict, results, support, tolerance, doubts),
         warnings=[{"code": doubt.code, "message": str(doubt)} for doubt in doubts],
         selected=names[support].tolist(),
         support=support,
         metric=metric,
         score=scores[SELECTION].mean,
         interval=(scores[SELECTION].low, scores[SELECTION].high),
+        difference=difference.mean,
+        difference_interval=(difference.low, difference.high),
+        tolerance=tolerance._asdict() if tolerance else None,
+        current_score=results.score(CURRENT).mean,
+        current_gain=gain.mean,
+        current_gain_interval=(gain.low, gain.high),
         all_features_score=scores[ALL_COLUMNS].mean,
         ranking_score=scores[RANKING].mean,
         no_features_score=scores[NO_COLUMNS].mean,
@@ -431,10 +461,10 @@ def _conclude(
         scores=table,
         fold_scores=np.array([each.mean() for each in results.jackknife_values(SELECTION)]),
         predictions=_predictions(results),
-        stability=nogueira_stability(results.chosen[:, nested.usable]),
+        stability=np.nan if isinstance(nested.selector, FixedColumns) else stability,
         columns=_columns(results, support, plan, flagged),
-        evidence_metric=nested.model.evidence_metric,
-        sizes=sizes,
+        evidence_metric=metric,
+        sizes=_sizes(results, plan.ladder) if plan else no_sizes(),
         targets=targets,
         seed=nested.outer.seed,
         target="",
@@ -445,6 +475,19 @@ def _conclude(
         _search_scores=_search_scores(search.history.table()) if search else None,
         _search_metric=search.metric if search else "",
     )
+
+
+def _sizes(results: FoldResults, ladder: Ladder) -> dict[str, Any]:
+    sizes = no_sizes(len(ladder.budgets))
+    sizes["columns"] = ladder.names(results.nested.data.table.column_names())
+    for row, (size, cost) in enumerate(ladder.budgets):
+        sizes["size"][row] = size
+        sizes["cost"][row] = cost if results.nested.prices else np.nan
+        sizes["score"][row], sizes["low"][row], sizes["high"][row] = results.interval(size)
+        difference = results.difference(size)
+        sizes["difference"][row] = difference.mean
+        sizes["difference_interval"][row] = (difference.low, difference.high)
+    return sizes
 
 
 def _columns(
@@ -499,6 +542,8 @@ def _details(nested: NestedCV, selection: Selection) -> dict[str, str]:
             "scoring": nested.model.metric_name,
             "random_state": str(nested.outer.seed),
         }
+        if isinstance(selector, FixedColumns):
+            settings["selector"] = "a fixed list of columns"
         if nested.construction:
             settings["feature construction"] = " ".join(repr(nested.construction.steps).split())
     if search := selection.search:

@@ -20,6 +20,7 @@ from featwalk._engine.journal import (
 )
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import Doubt
+from featwalk.assessment._budgets import Budget
 from featwalk.assessment._evidence import EvidenceRequest
 from featwalk.assessment._fold import FoldJob, run_fold
 from featwalk.assessment._fold_results import Change, FoldResult, FoldSelection
@@ -48,8 +49,8 @@ class Checkpoint:
         return self._read(entry).selection if entry else None
 
     def write(self, job: FoldJob, result: FoldResult) -> None:
-        if self._journal and not result.selection.ran_out_of_time:
-            self._journal.write(_key(job.number, job.request), _as_entry(result))
+        if self._journal and job.request and not result.selection.ran_out_of_time:
+            self._journal.write(_key(job.number, job.request), _as_entry(result, job.request))
 
     def final_support(self) -> Mask | None:
         entry = self._journal.recall(ALL_ROWS_KEY) if self._journal else None
@@ -69,12 +70,14 @@ class Checkpoint:
         if key is None:
             journal.entries.clear()  # To check the selection on all the rows is to make it again.
             return
-        stored = self._read(journal.entries[key])
-        job = FoldJob(int(key.removeprefix(FOLD_PREFIX).split()[0]), request=None)
+        entry = journal.entries[key]
+        stored = self._read(entry)
+        size, cost = from_text(entry["budget"]).tolist()
+        request = EvidenceRequest(Budget(int(size), cost), entry["is_current"])
+        job = FoldJob(int(key.removeprefix(FOLD_PREFIX).split()[0]), request)
         fresh = run_fold(self._nested, job)
-        if (
-            fresh.selection.ran_out_of_time
-        ):  # Then only the stored selection's scores can be checked.
+        if fresh.selection.ran_out_of_time:
+            # Only the stored selection's scores can be checked.
             job = job._replace(selection=stored.selection)
             fresh = run_fold(self._nested, job)
         drift = _discrepancy(stored, fresh)
@@ -98,8 +101,8 @@ class Checkpoint:
                 for subset, by_metric in entry["scores"]
             },
             refit_scores={
-                Change(tuple(removed), tuple(added)): from_text(text)
-                for (removed, added), text in entry["refits"]
+                Change(tuple(removed), tuple(added), is_quick): from_text(text)
+                for (removed, added, is_quick), text in entry["refits"]
             },
             warnings=[Doubt(message, code) for message, code in entry["warnings"]],
         )
@@ -113,9 +116,11 @@ def _key(fold: int, request: EvidenceRequest | None) -> str:
     return f"{FOLD_PREFIX}{fold} {sha256(repr(request).encode()).hexdigest()[:16]}"
 
 
-def _as_entry(result: FoldResult) -> Entry:
+def _as_entry(result: FoldResult, request: EvidenceRequest) -> Entry:
     """JSON's keys are text, so a dict with other keys is stored as pairs."""
     return {
+        "budget": to_text(np.array(request.budget, float)),
+        "is_current": request.is_current,
         "support": to_text(np.flatnonzero(result.selection.support)),
         "seconds": result.selection.seconds,
         "rows": to_text(result.rows),

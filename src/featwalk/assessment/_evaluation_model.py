@@ -97,17 +97,12 @@ class EvaluationModel:
         return self.scorer.metric_name
 
     @property
-    def evidence_metric(self) -> str:
-        """The metric of `evidence_scores`. At low effort only the default one is reliable."""
-        target = self.data.target
-        if not self.is_noisy or self.metric_name == target.default_metric:
-            return self.metric_name
-        is_calibrated = target.default_scoring == CALIBRATED_LOG_LOSS
-        return CALIBRATED_LOG_LOSS if is_calibrated else target.default_metric
+    def needs_many_trees(self) -> bool:
+        """Whether `evidence_scores` in this metric are swayed by the noise of a small fit.
 
-    @property
-    def perfect_evidence_score(self) -> float:
-        return 0.0 if self.is_noisy else self.scale.perfect
+        The squared loss and the calibrated log loss are corrected for that noise.
+        """
+        return self.metric_name not in (self.data.target.default_metric, CALIBRATED_LOG_LOSS)
 
     def by_importance(self, subset: Mask) -> Indices:
         """The subset's columns, the most important first."""
@@ -146,7 +141,9 @@ class EvaluationModel:
                 self.data.target, holdout.values, rows, predictions.weights, part[rows]
             )
             return _jackknife_of_losses(losses, predictions, part)
-        needs_no_model = metric.name in METRICS_OF_PREDICTIONS
+        needs_no_model = metric.name in METRICS_OF_PREDICTIONS or (
+            self.is_noisy and self.data.target.direct_metric(metric.name) is not None
+        )
         estimator, X = (
             (None, None) if needs_no_model else predictions.scorer_arguments(holdout.variant)
         )
@@ -169,7 +166,7 @@ class EvaluationModel:
         *,
         variant: int,
         effort: float,
-        paired_size: int,
+        paired_size: int | None,
     ) -> Floats:
         """As `scores`, for the many refits of the evidence. A fit that fails scores NaN.
 
@@ -182,7 +179,9 @@ class EvaluationModel:
             losses = predictions.losses()
             # A smaller fit may have fewer variants, and one without columns may have just one.
             variant = min(variant, len(losses) - 1)
-            if self.evidence_metric == CALIBRATED_LOG_LOSS:
+            if self.needs_many_trees:
+                return self.scores(Holdout(predictions, variant, predictions.values(variant)), part)
+            if self.metric_name == CALIBRATED_LOG_LOSS:
                 # Refits are only set against one another, so one recalibration of each will do.
                 log_losses = pooled_log_losses([predictions], variant)
                 return _jackknife_of_losses(log_losses, predictions, part)

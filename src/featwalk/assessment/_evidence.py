@@ -1,25 +1,23 @@
 """The evidence on the final selection.
 
-It says why each column is in or out, which columns need a second look, and what to keep under a
-smaller or larger budget. *Likeness* is the association of two columns, on the scale of |r|.
+It says why each column is in or out, and which columns need a second look. *Likeness* is the
+association of two columns, on the scale of |r|.
 """
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from featwalk._data.dataset import Dataset
 from featwalk._data.folds import Fold
-from featwalk._stats.association import Likeness, relevances
+from featwalk._stats.association import Likeness
 from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk.assessment._budgets import Budget, Ladder, Shortlister
 from featwalk.assessment._fold_results import UNCHANGED, Change, FoldResults
 from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._nested_cv import NestedCV
 from featwalk.assessment._result import no_findings
-from featwalk.extend._elimination import Elimination
 from featwalk.selectors._leakage import DOMINANT, LEAK, by_relevance, find_leaks
 
 # Each of these costs one more fit in each fold.
@@ -27,6 +25,9 @@ MAX_REMOVALS = 50
 MAX_SWAPS = 25
 MAX_TWIN_SETS = 12
 MAX_TWINS = 4  # In one set.
+# So many dropped columns are added back: the most on few rows, and the fewest for a user's model.
+ADDITIONS_RANGE = (30, 100)
+ADDITIONS_TIMES_ROWS = 1_500_000
 # Bounds the time on a wide table: kept columns, times the cells that each is compared with.
 MAX_COMPARED_CELLS = 2e9
 
@@ -37,6 +38,8 @@ OVERLAPPING = 0.3  # It is redundant if it is also related to the target.
 CHANCE_ERRORS = 4  # A likeness within this many standard errors of zero may be chance.
 
 HARMLESS_SHARE = 0.25  # Of a column's removal loss. A swap that loses no more is harmless.
+# A column is needed on its own if its removal loses this share of the joint loss with its twins.
+NEEDED_SHARE = 0.1
 # A kept column is harmful if its removal saves this share of the loss, and chance would show that
 # for any kept column in under this share of runs.
 MIN_HARMFUL_SHARE = 0.03
@@ -48,12 +51,9 @@ FALSE_HARM_RATE_IN_TIME = 0.1
 # A fold's refits share a total, which is larger on few rows, where fits are noisy but cheap.
 TOTAL_EFFORT_TIMES_ROWS = 3_000_000
 TOTAL_EFFORT_RANGE = (600, 2500)
+ADDITIONS_EFFORT_SHARE = 0.5  # Of that total, on top of it.
 REFIT_EFFORT_RANGE = (12, 100)
-
-ROUND_BUDGETS = (1, 2, 3, 5, 10, 15, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
-# The budgets go up to the greater of these: a size, and a multiple of the number kept.
-MIN_TOP_BUDGET = 10
-TOP_BUDGET_FACTOR = 2
+MIN_EFFORT_FOR_ANY_METRIC = 25
 
 # A column drifts if its distribution function moves by this much, which is about one standard
 # deviation...
@@ -63,16 +63,28 @@ MIN_CHANCE_DISTANCES = 2.2
 
 
 class EvidenceRequest(NamedTuple):
-    """What the evidence asks of each fold."""
+    """What the final selection asks of each fold. Without the evidence, that is only its budget."""
 
-    kept: list[int]  # The final selection.
-    changes: list[Change]
-    budgets: list[int]
+    budget: Budget
+    is_current: bool  # Whether it is the list in production, which these rows did not choose.
+    kept: tuple[int, ...] = ()
+    changes: tuple[Change, ...] = ()
+    budgets: tuple[Budget, ...] = ()
 
-    def effort(self, n_rows: int) -> float:
-        """All refits get the same effort, so that their random draws can be paired."""
-        total = np.clip(TOTAL_EFFORT_TIMES_ROWS / n_rows, *TOTAL_EFFORT_RANGE)
-        return int(np.clip(total / len(self.changes), *REFIT_EFFORT_RANGE)) / 100
+    @classmethod
+    def of(cls, nested: NestedCV, support: Mask) -> "EvidenceRequest":
+        is_current = bool(support.any()) and np.array_equal(support, nested.current)
+        return cls(Budget.of(nested, support), is_current)
+
+
+def refit_effort(changes: list[Change], n_rows: int, needs_many_trees: bool) -> float:
+    """Refits that are compared get the same effort, so that their random draws can be paired."""
+    total = np.clip(TOTAL_EFFORT_TIMES_ROWS / n_rows, *TOTAL_EFFORT_RANGE)
+    if changes[0].is_quick:
+        total *= ADDITIONS_EFFORT_SHARE
+    least, most = REFIT_EFFORT_RANGE
+    least = MIN_EFFORT_FOR_ANY_METRIC if needs_many_trees else least
+    return int(np.clip(total / len(changes), least, most)) / 100
 
 
 class LookAlike(NamedTuple):
@@ -93,11 +105,13 @@ class EvidencePlan:
     twin_sets: list[tuple[int, ...]]  # Correlated kept columns, which may cover for each other.
     is_related: Mask  # To the target, alone.
     min_overlap: float  # OVERLAPPING, or more where the rows are too few to tell that from chance.
-    budgets: list[int]
+    additions: list[int]  # The dropped columns that are added back, the most promising first.
+    ladder: Ladder
 
     @classmethod
     def of(cls, nested: NestedCV, support: Mask) -> "EvidencePlan":
-        kept = nested.model.by_importance(support)
+        ladder = Shortlister(nested, support, None, int(support.sum())).ladder()
+        kept = ladder.order[: support.sum()]
         measure = Likeness(nested.data)
         is_dropped = nested.usable & ~support
         closest = np.full(len(support), -1)
@@ -125,10 +139,12 @@ class EvidencePlan:
             twin_sets=twin_sets[:MAX_TWIN_SETS],
             is_related=measure.related_to_target(),
             min_overlap=max(OVERLAPPING, CHANCE_ERRORS / math.sqrt(measure.n_rows)),
-            budgets=_budgets(nested, support),
+            additions=_additions(nested, ladder.by_relevance[is_dropped[ladder.by_relevance]]),
+            ladder=ladder,
         )
 
-    def request(self) -> EvidenceRequest:
+    def extend(self, request: EvidenceRequest) -> EvidenceRequest:
+        """Add the refits and the budgets."""
         removals = self.kept[:MAX_REMOVALS].tolist()
         # Every column's closest look-alike comes before any column's second.
         swaps = [
@@ -139,7 +155,13 @@ class EvidencePlan:
         ]
         removed = [*((column,) for column in removals), *self.twin_sets]
         changes = [UNCHANGED, *map(Change, removed), *swaps[:MAX_SWAPS]]
-        return EvidenceRequest(sorted(self.kept.tolist()), changes, self.budgets)
+        if self.additions:
+            changes += [Change.adding(), *map(Change.adding, self.additions)]
+        return request._replace(
+            kept=tuple(sorted(self.kept.tolist())),
+            changes=tuple(changes),
+            budgets=tuple(self.ladder.budgets),
+        )
 
     def harmful(self, results: FoldResults) -> list[int]:
         """The kept columns without which the evaluation model clearly does better.
@@ -151,7 +173,7 @@ class EvidencePlan:
         false_rate = FALSE_HARM_RATE_IN_TIME if is_in_time else FALSE_HARM_RATE
         confidence = 1 - false_rate / max(len(tried), 1)
         unchanged = results.refit_values(UNCHANGED)
-        loss = abs(results.nested.model.perfect_evidence_score - results.estimate(unchanged).mean)
+        loss = abs(results.nested.model.scale.perfect - results.estimate(unchanged).mean)
 
         def is_harmful(column: int) -> bool:
             without = results.refit_values(Change(removed=(column,)))
@@ -176,6 +198,11 @@ class EvidencePlan:
         fold refits the same subset.
         """
         columns = no_findings(len(names))
+        columns["rank"][self.ladder.order] = 1 + np.arange(len(self.ladder.order))
+        for column in self.additions:
+            addition = results.loss_from(Change.adding(column))
+            columns["addition_gain"][column] = 0.0 - addition.mean
+            columns["addition_margin"][column] = addition.margin(widening=1)
         for column, look_alikes in self.look_alikes.items():
             removal = results.loss_from(Change(removed=(column,)))
             columns["removal_loss"][column] = removal.mean
@@ -186,11 +213,14 @@ class EvidencePlan:
                 if other.column not in leaks and _can_stand_in(other, column, removal, results)
             )
         for twins in self.twin_sets:
-            removal = results.loss_from(Change(removed=twins))
             for column in twins:
                 columns["twins"][column] = tuple(names[twin] for twin in twins if twin != column)
-                columns["joint_loss"][column] = removal.mean
-                columns["joint_margin"][column] = removal.margin(widening=1)
+            removal = results.loss_from(Change(removed=twins))
+            # If one of them is needed on its own, their joint loss says nothing for the others.
+            needed = np.maximum(columns["removal_margin"], NEEDED_SHARE * removal.mean)
+            if not (columns["removal_loss"] > needed)[list(twins)].any():
+                columns["joint_loss"][list(twins)] = removal.mean
+                columns["joint_margin"][list(twins)] = removal.margin(widening=1)
         overlaps = self.is_related & (self.likeness >= self.min_overlap)
         is_alike = self.likeness >= max(ALIKE, min(self.min_overlap, NEAR_COPY))
         is_redundant = overlaps | is_alike
@@ -200,6 +230,15 @@ class EvidencePlan:
         columns["redundant_with"] = np.where(is_redundant, np.array(names)[self.closest], "")
         columns["likeness"] = np.where(is_redundant, self.likeness, np.nan)
         return columns
+
+
+def _additions(nested: NestedCV, dropped: Indices) -> list[int]:
+    """As many of the dropped columns that vary as there is time for."""
+    fewest, most = ADDITIONS_RANGE
+    affordable = ADDITIONS_TIMES_ROWS // nested.data.n_rows if nested.model.is_noisy else 0
+    digests = nested.data.table.digests
+    varying = [column for column in dropped.tolist() if digests[column] is not None]
+    return varying[: min(max(affordable, fewest), most)]
 
 
 def _twins_of(column: int, likeness: Floats) -> tuple[int, ...]:
@@ -254,69 +293,3 @@ def _has_drifted(values: Floats, is_categorical: bool, fold: Fold) -> bool:
     else:
         distance = np.abs(np.cumsum(before - after)).max()
     return bool(distance > max(MIN_DISTANCE, MIN_CHANCE_DISTANCES * chance_distance))
-
-
-def _budgets(nested: NestedCV, support: Mask) -> list[int]:
-    """Round budgets, the number kept and all the columns. None is too small for ``include``."""
-    n_usable = int(nested.usable.sum())
-    n_kept = int(support.sum())
-    top = min(n_usable, max(MIN_TOP_BUDGET, TOP_BUDGET_FACTOR * n_kept))
-    budgets = {budget for budget in ROUND_BUDGETS if budget <= top} | {n_kept, n_usable}
-    return sorted(budget for budget in budgets if budget >= max(1, nested.included.sum()))
-
-
-def by_mutual_information(nested: NestedCV, rows: Dataset) -> Indices:
-    """The usable columns, from the most mutual information with the target down."""
-    relevance = np.where(nested.usable, relevances(rows), -np.inf)
-    return np.argsort(-relevance, kind="stable")[: nested.usable.sum()]
-
-
-def subsets_within(
-    budgets: list[int], nested: NestedCV, support: Mask, ranked: Indices, fold: int | None
-) -> dict[int, Mask]:
-    """Cut a selection down to each budget by the model's importances, or fill it from ``ranked``.
-
-    It is ranked afresh after each cut, since a column matters more once a correlated one is gone.
-    Only the fold's training set is used, or with None all the rows.
-    """
-    order = np.append(np.flatnonzero(support), ranked[~support[ranked]])
-    n_kept = support.sum()
-    subsets = {
-        budget: _first_within(budget, order, nested) for budget in budgets if budget >= n_kept
-    }
-    smaller = sorted(set(budgets) - set(subsets), reverse=True)
-    path = Elimination(support, smaller, cut=partial(_first_within, nested=nested))
-    rounds = iter(path)
-    left = support
-    for budget in smaller:
-        if budget < left.sum():  # A group of columns may have made the last cut deeper.
-            path.update(nested.model.importances(left, fold))
-        left = subsets[budget] = next(rounds)
-    return subsets
-
-
-def _first_within(budget: int, order: Indices, nested: NestedCV) -> Mask:
-    """The included columns, and then the first that fit. A group of columns stays whole."""
-    widths = np.bincount(nested.leaders)
-    leaders = np.append(nested.leaders[nested.included], nested.leaders[order])
-    taken = []
-    room = budget
-    for leader in dict.fromkeys(leaders.tolist()):
-        if widths[leader] <= room:
-            taken.append(leader)
-            room -= widths[leader]
-        if not room:
-            break
-    return np.isin(nested.leaders, taken)
-
-
-def names_by_budget(nested: NestedCV, support: Mask, budgets: list[int]) -> Any:
-    """An array with a tuple of names for each budget, chosen on all the rows."""
-    subsets = subsets_within(
-        budgets, nested, support, by_mutual_information(nested, nested.data), None
-    )
-    names = nested.data.table.column_names()
-    columns = np.empty(len(budgets), object)
-    for place, budget in enumerate(budgets):
-        columns[place] = tuple(names[subsets[budget]].tolist())
-    return columns

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import groupby
 from operator import methodcaller
 from threading import Lock
 from typing import Any, NamedTuple
@@ -15,11 +16,11 @@ from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import Doubt, collecting_doubts, issue
+from featwalk.assessment._budgets import Shortlister
 from featwalk.assessment._evaluation_model import familiar_scores
-from featwalk.assessment._evidence import EvidenceRequest, by_mutual_information, subsets_within
+from featwalk.assessment._evidence import EvidenceRequest, refit_effort
 from featwalk.assessment._fold_results import (
     ALL_COLUMNS,
-    INCLUDED,
     NO_COLUMNS,
     RANKING,
     SELECTION,
@@ -27,6 +28,7 @@ from featwalk.assessment._fold_results import (
     Change,
     FoldResult,
     FoldSelection,
+    stated_lists,
 )
 from featwalk.assessment._nested_cv import NestedCV, select
 from featwalk.assessment._result import Subset
@@ -39,7 +41,7 @@ RunTasks = Callable[[Sequence[Task]], list[Any]]
 # Codes of warnings that a fold's share of the rows may draw though the whole table does not.
 ABOUT_THE_ROWS = (
     *("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups"),
-    *("selection_replaced", "behind_constant"),
+    *("selection_replaced", "behind_constant", "tolerance_few_rows", "tolerance_not_met"),
 )
 # A selector's fit draws these from a quick look. An assessment finds out for itself.
 ABOUT_THE_RESULT = ("no_signal", "leak", "dominant")
@@ -50,7 +52,7 @@ _scoring = Lock()
 
 class FoldJob(NamedTuple):
     number: int
-    request: EvidenceRequest | None  # None without the evidence.
+    request: EvidenceRequest | None  # None in a comparison, which scores each fold's own selection.
     selection: FoldSelection | None = None  # If a checkpoint holds it already.
 
 
@@ -108,33 +110,26 @@ class FoldRun:
     def evaluate(
         self, selection: FoldSelection, request: EvidenceRequest | None, run: RunTasks
     ) -> FoldResult:
-        """Score the fold's selection, the baselines and the refits, in two batches of tasks."""
-        support = selection.support
+        """Score the fold's selection, the baselines and the refits, in batches of tasks."""
+        nested, support = self._nested, selection.support
         subsets: dict[Subset, Mask] = {
-            SELECTION: support,
-            ALL_COLUMNS: self._nested.usable,
+            ALL_COLUMNS: nested.usable,
             NO_COLUMNS: np.zeros(len(support), bool),
         }
-        if self._nested.included.any():
-            subsets[INCLUDED] = self._nested.included
-        by_mask: dict[bytes, _SubsetResult | None] = {}  # So that equal subsets are fitted once.
-
-        def score_subsets_beside(other_tasks: list[Task]) -> list[Any]:
-            new = {each.tobytes(): each for each in subsets.values()}
-            tasks = {
-                key: methodcaller("score_subset", each, not np.array_equal(each, support))
-                for key, each in new.items()
-                if key not in by_mask
-            }
-            results = run([*tasks.values(), *other_tasks])
-            by_mask.update(zip(tasks, results, strict=False))
-            return results[len(tasks) :]
-
-        ranking = methodcaller("ranked_subsets", support, request.budgets if request else [])
-        subsets |= score_subsets_beside([ranking])[0]
-        own = by_mask[support.tobytes()]
-        assert own is not None  # A failure on the selection is raised.
-        refits = score_subsets_beside(self._refit_tasks(request, own.variant) if request else [])
+        subsets.update(stated_lists(nested).items())
+        subsets |= run([methodcaller("shortlists", support, request)])[0]
+        # Equal subsets are fitted once, and the selection's failure is raised.
+        own_key = subsets[SELECTION].tobytes()
+        distinct = {each.tobytes(): each for each in (subsets[SELECTION], *subsets.values())}
+        tasks: list[Task] = [
+            methodcaller("score_subset", each, key != own_key) for key, each in distinct.items()
+        ]
+        # The refits need the selection's variant, so one other fit keeps it company.
+        results = run(tasks[:2])
+        own = results[0]
+        results += run([*tasks[2:], *self._refit_tasks(request, own.variant)])
+        by_mask = dict(zip(distinct, results, strict=False))
+        refits = results[len(tasks) :]
         scored = {name: got for name, each in subsets.items() if (got := by_mask[each.tobytes()])}
         return FoldResult(
             selection=replace(selection, support=self._among_final_columns(support)),
@@ -166,18 +161,21 @@ class FoldRun:
                     raise
         return _SubsetResult(scores, holdout.variant, holdout.predictions.rows, holdout.values)
 
-    def ranked_subsets(self, support: Mask, budgets: list[int]) -> dict[Subset, Mask]:
-        """The mutual-information baseline, and the selection cut or filled to each budget."""
+    def shortlists(self, support: Mask, request: EvidenceRequest | None) -> dict[Subset, Mask]:
+        """The selection within the final one's budget and each other, and the ranking baseline."""
         nested = self._nested
-        ranked = by_mutual_information(nested, nested.data.take(self._split.train))
-        subsets: dict[Subset, Mask] = {
-            RANKING: np.isin(np.arange(len(support)), ranked[: support.sum()])
-        }
-        subsets.update(subsets_within(budgets, nested, support, ranked, self._number).items())
+        size = request.budget.size if request else int(support.sum())
+        shortlister = Shortlister(nested, support, self._number, size)
+        if request:
+            support = nested.current if request.is_current else shortlister.within(request.budget)
+        ranking = np.isin(np.arange(len(support)), shortlister.by_relevance[: support.sum()])
+        subsets: dict[Subset, Mask] = {SELECTION: support, RANKING: ranking}
+        for budget in reversed(request.budgets if request else ()):
+            subsets[budget.size] = support if budget.size == size else shortlister.within(budget)
         return subsets
 
     def score_refits(
-        self, kept: list[int], changes: list[Change], variant: int, effort: float
+        self, kept: Sequence[int], changes: list[Change], variant: int, effort: float
     ) -> dict[Change, Floats]:
         """Score the final selection, ``kept``, with each of the changes."""
         model = self._final_model
@@ -192,19 +190,22 @@ class FoldRun:
                 self._part,
                 variant=variant,
                 effort=effort,
-                paired_size=len(kept),
+                paired_size=len(kept) or None,
             )
         return scores
 
-    def _refit_tasks(self, request: EvidenceRequest, variant: int) -> list[Task]:
+    def _refit_tasks(self, request: EvidenceRequest | None, variant: int) -> Iterator[Task]:
         """Refits of low effort are put together, so that a task is about one standard fit."""
-        kept, changes, _ = request
-        effort = request.effort(len(self._split.train))
-        per_task = round(1 / effort) if self._final_model.is_noisy else 1
-        return [
-            methodcaller("score_refits", kept, changes[start : start + per_task], variant, effort)
-            for start in range(0, len(changes), per_task)
-        ]
+        if request is None:
+            return
+        model = self._final_model
+        for _, group in groupby(request.changes, lambda change: change.is_quick):
+            changes = list(group)
+            effort = refit_effort(changes, len(self._split.train), model.needs_many_trees)
+            per_task = round(1 / effort) if model.is_noisy else 1
+            for start in range(0, len(changes), per_task):
+                some = changes[start : start + per_task]
+                yield methodcaller("score_refits", request.kept, some, variant, effort)
 
     def _among_final_columns(self, support: Mask) -> Mask:
         """Constructed columns are matched with the whole table's by name."""

@@ -21,12 +21,14 @@ from featwalk.assessment._intervals import (
 from featwalk.assessment._nested_cv import NestedCV
 from featwalk.assessment._result import ScoreInterval, ScoreTable, Subset
 
-# The subsets that every fold scores: its selection, and the baselines.
+# The subsets that every fold scores: its selection, cut or filled to the size and the cost of the
+# final one, and the baselines.
 SELECTION = "selection"
 ALL_COLUMNS = "all"
 RANKING = "ranking"  # As many columns as the selection has, by mutual information.
 NO_COLUMNS = "none"
 INCLUDED = "included"  # Only if the selector has columns that it must keep.
+CURRENT = "current"  # Only if it has a list in production.
 
 USERS_METRIC = "score"  # The key of `scoring` among the metrics, and the name of a user's scorer.
 WORST_SCORES = {"AUC": 0.0, "accuracy": 0.0, CONCORDANCE: 0.0, RANK_CORRELATION: -1.0}
@@ -39,6 +41,11 @@ class Change(NamedTuple):
 
     removed: tuple[int, ...] = ()
     added: tuple[int, ...] = ()
+    is_quick: bool = False  # The many additions get a lower effort, and so a baseline of their own.
+
+    @classmethod
+    def adding(cls, *columns: int) -> "Change":
+        return cls(added=columns, is_quick=True)
 
 
 UNCHANGED = Change()
@@ -65,7 +72,7 @@ class FoldResult:
     rows: Indices  # Those that were predicted. On a tall table they are a sample of the test set.
     predictions: dict[str, Floats]  # Of the selection and of all columns, as (row, output).
     scores: dict[Subset, dict[str, Floats]]  # Then by metric.
-    refit_scores: dict[Change, Floats]  # In the evidence's metric.
+    refit_scores: dict[Change, Floats]  # In the user's metric.
     warnings: list[Warning] = field(default_factory=list)
 
 
@@ -101,7 +108,16 @@ class FoldResults:
 
     def loss_from(self, change: Change) -> Estimate:
         """How much worse the final selection scores with this change."""
-        return self.paired(self.refit_values(UNCHANGED), self.refit_values(change))
+        unchanged = Change(is_quick=change.is_quick)
+        return self.paired(self.refit_values(unchanged), self.refit_values(change))
+
+    def difference(self, subset: Subset, over: Subset = ALL_COLUMNS) -> ScoreInterval:
+        """`lead`, with its paired 95% confidence interval. It has none where a score has none."""
+        lead = self.lead(subset, over)
+        margin = lead.margin()
+        if self.tail.rules_out_interval(self.nested.model.metric_name):
+            margin = math.nan
+        return ScoreInterval(lead.mean, lead.mean - margin, lead.mean + margin)
 
     def predictions(self, subset: str) -> dict[int, tuple[Indices, Floats]]:
         """By the number of each fold that has them: the rows, and their predictions."""
@@ -150,8 +166,7 @@ class FoldResults:
                 "positives. Use fewer folds or another scoring."
             )
         if subsets is None:
-            included = [INCLUDED] if nested.included.any() else []
-            subsets = [SELECTION, ALL_COLUMNS, RANKING, NO_COLUMNS, *included]
+            subsets = [SELECTION, ALL_COLUMNS, RANKING, NO_COLUMNS, *stated_lists(nested)]
         familiar = nested.data.target.familiar_metrics
         if self._has_rank_correlation and few_rows_decide(nested.data):
             familiar = [*familiar, RANK_CORRELATION]
@@ -169,6 +184,12 @@ class FoldResults:
     def _has_rank_correlation(self) -> bool:
         """Only a numeric target has one."""
         return any(map(len, self.jackknife_values(SELECTION, RANK_CORRELATION)))
+
+
+def stated_lists(nested: NestedCV) -> dict[str, Mask]:
+    """The baselines that the selector's settings name."""
+    lists = {INCLUDED: nested.included, CURRENT: nested.current}
+    return {name: columns for name, columns in lists.items() if columns.any()}
 
 
 def nogueira_stability(chosen: Mask) -> float:

@@ -32,8 +32,10 @@ from featwalk._utils.estimators import unfitted_copy
 from featwalk._utils.seeding import seeded
 from featwalk.assessment._evaluation_model import EvaluationModel
 from featwalk.extend._protocols import ScoringConfig
+from featwalk.selectors import SubsetSelector
 from featwalk.selectors._foreign import as_selector
 from featwalk.selectors._interface import Selection, SelectorSettings
+from featwalk.selectors._review import current_columns
 
 DEFAULT_MODEL = "forest"  # It evaluates a selector that fits no model of its own.
 N_PARTS = 40  # Over all the folds. The standard error comes from the spread of their scores.
@@ -53,6 +55,8 @@ class NestedCV:
     usable: Mask  # What "all columns" means: those neither left out nor excluded.
     included: Mask  # Those that are in every subset.
     leaders: Indices  # Columns with one leader are kept or dropped together.
+    current: Mask  # The selector's list in production. Empty if it has none.
+    prices: Any  # None without costs.
     construction: "Construction | None" = None  # If the user's pipeline made the table.
     n_threads: int = 1  # For the fits within one fold.
     # A comparison of searches records each one's best score so far, and skips its last check.
@@ -90,7 +94,11 @@ class NestedCV:
         if left_out is None:
             left_out = np.zeros(table.n_columns, bool)
         usable = ~(units.is_excluded | left_out)
-        return cls(selector, outer, model, left_out, usable, units.is_included, units.leader)
+        current, prices = np.zeros(table.n_columns, bool), None
+        if isinstance(selector, SubsetSelector) and selector.current is not None:
+            current, _ = current_columns(selector.current, table)
+        included, leaders = units.is_included, units.leader
+        return cls(selector, outer, model, left_out, usable, included, leaders, current, prices)
 
     @property
     def data(self) -> Dataset:

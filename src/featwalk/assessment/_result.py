@@ -41,8 +41,13 @@ def no_findings(n_columns: int) -> dict[str, Any]:
     no_names.fill(())
     return {
         "status": np.full(n_columns, "dropped"),
+        "rank": np.full(n_columns, np.nan),
         "removal_loss": np.full(n_columns, np.nan),
         "removal_margin": np.full(n_columns, np.nan),
+        "addition_gain": np.full(n_columns, np.nan),
+        "addition_margin": np.full(n_columns, np.nan),
+        "barred_by": np.full(n_columns, ""),
+        "barred_reason": np.full(n_columns, ""),
         "stand_ins": no_names,
         "redundant_with": np.full(n_columns, ""),
         "likeness": np.full(n_columns, np.nan),
@@ -52,10 +57,28 @@ def no_findings(n_columns: int) -> dict[str, Any]:
     }
 
 
-def no_sizes() -> dict[str, Any]:
-    """``Assessment.sizes``, where no budget was tried."""
-    scores = {key: np.empty(0) for key in ("score", "low", "high")}
-    return {"size": np.empty(0, int), "columns": np.empty(0, object), **scores}
+def no_sizes(n_budgets: int = 0) -> dict[str, Any]:
+    """``Assessment.sizes``, where nothing was measured."""
+    no_intervals = np.empty(n_budgets, object)
+    no_intervals.fill((np.nan, np.nan))
+    figures = ("score", "low", "high", "difference")
+    return {
+        "size": np.zeros(n_budgets, int),
+        "cost": np.full(n_budgets, np.nan),
+        "columns": np.empty(n_budgets, object),
+        **{key: np.full(n_budgets, np.nan) for key in figures},
+        "difference_interval": no_intervals,
+    }
+
+
+def no_periods() -> dict[str, Any]:
+    """``Assessment.periods``, where the folds are not in time order."""
+    return {
+        "name": np.empty(0, str),
+        "period": np.empty(0, int),
+        **{key: np.empty(0, str) for key in ("start", "end")},
+        **{key: np.empty(0) for key in ("drift", "removal_loss", "removal_margin")},
+    }
 
 
 def no_targets() -> dict[str, Any]:
@@ -91,9 +114,24 @@ class Assessment:
     metric : str
         The name of the metric that the scores are in.
     score : float
-        The selection's held-out score: the mean of ``fold_scores``.
+        The held-out score that ``selected`` can expect: the mean of ``fold_scores``.
     interval : tuple of (float, float)
         A 95% confidence interval for the score on new data.
+    difference : float
+        ``score`` less ``all_features_score``.
+    difference_interval : tuple of (float, float)
+        Its 95% confidence interval. Both are scored on the same rows, so this paired interval is
+        much narrower than ``interval``.
+    tolerance : dict or None
+        If the selector has a ``tolerance``: the loss that it ``"allowed"``, and its ``"status"``
+        on held-out rows. That is "met" if all of ``difference_interval`` is within it, "unproven"
+        if only ``difference`` is, and else "broken".
+    current_score : float
+        The score of the selector's ``current`` columns, on the same folds. NaN if it has none.
+    current_gain : float
+        ``score`` less ``current_score``.
+    current_gain_interval : tuple of (float, float)
+        Its paired 95% confidence interval.
     all_features_score : float
         The score of all the columns, on the same folds.
         NaN if the evaluation model fails on them.
@@ -107,7 +145,7 @@ class Assessment:
     scores : dict
         All of these, also in familiar metrics such as accuracy: ``scores[metric][subset]`` is
         ``(mean, low, high)``. The subsets are "selection", "all", "ranking", "none" and, if there
-        are such columns, "included".
+        are such columns, "included" and "current".
     predictions : ndarray of shape (n_rows,) or (n_rows, n_outputs)
         Each row's out-of-fold prediction: a number, a risk, or a probability for
         each class in sorted order. Several targets stand side by side, and a label of two classes
@@ -117,10 +155,17 @@ class Assessment:
         ``metric`` from ``low`` to ``high``, its ``all_features_score`` and ``no_features_score``,
         and whether the selection ``is_worse`` for it than all the columns.
     sizes : dict of arrays
-        A row for each of several budgets: ``size``, the names of the ``columns`` to keep, and
-        their held-out ``score``, from ``low`` to ``high``. Empty without the evidence.
+        A row for each of several budgets: the names of the ``columns`` to keep, their ``size``
+        and ``cost`` (NaN without costs), their held-out ``score`` from ``low`` to ``high``, and
+        its ``difference`` from all the columns, with the paired ``difference_interval``. Empty
+        without the evidence.
+    periods : dict of arrays
+        With folds in time order, a row for each kept column's ``name`` and each ``period`` that
+        was tested, from ``start`` to ``end``: its ``drift`` from the earliest rows as a population
+        stability index, and its ``removal_loss`` and ``removal_margin`` in that period.
     fold_scores : ndarray of shape (n_folds,)
-        The score of each fold's own selection on that fold's test set.
+        The score on each fold's test set of that fold's own selection, cut or filled to the size
+        and the cost of ``selected``.
     stability : float
         Nogueira's index: 1 if every fold chose the same columns, about 0 if they chose at random.
     columns : dict of arrays
@@ -130,17 +175,24 @@ class Assessment:
         - ``status``: "kept", "redundant", "related", "noise", "constant", "excluded" or
           "identifier". Without the evidence, "dropped" stands for the second to the fourth.
         - ``flag``: "leak", "dominant", "identifier", "drifting", "harmful" or "".
+        - ``rank``: its place in the order of importance, from 1. The kept columns come first, and
+          each budget of ``sizes`` holds the first so many.
         - ``frequency``: the share of the folds that chose it.
         - ``removal_loss``, ``removal_margin``: how much worse the evaluation model does without
           this kept column, and half the width of that estimate's 95% confidence interval. It is
           optimistic, since the same rows chose the column. NaN where not measured.
+        - ``addition_gain``, ``addition_margin``: how much better it does with this dropped column
+          added back, and that estimate's margin. On a wide table only the most promising are tried.
+        - ``barred_by``, ``barred_reason``: the selector's limit that forbids adding it back, such
+          as "max_correlation", and the figures in words. Otherwise "".
         - ``twins``, ``joint_loss``, ``joint_margin``: the kept columns that are highly correlated
-          with this one, and the same figures for removing them all together.
+          with this one and, unless one is needed on its own, the loss from removing them all.
         - ``stand_ins``: the dropped columns that can take a kept column's place.
         - ``redundant_with``, ``likeness``: the kept column that a redundant one is most
           associated with, and how strongly, from 0 to 1.
     evidence_metric : str
-        The name of the metric that ``removal_loss`` and ``joint_loss`` are in.
+        The metric of the figures in ``columns``. It is ``metric``, unless the assessment was
+        stored by an earlier release.
     seed : int
         Pass it to `assess` as ``random_state`` to repeat the run.
     target : str
@@ -187,10 +239,17 @@ class Assessment:
     targets: dict[str, Any] = field(default_factory=no_targets)
     scores: ScoreTable = field(default_factory=dict)
     evidence_metric: str = ""
+    difference: float = np.nan
+    difference_interval: tuple[float, float] = (np.nan, np.nan)
+    tolerance: dict[str, Any] | None = None
+    current_score: float = np.nan
+    current_gain: float = np.nan
+    current_gain_interval: tuple[float, float] = (np.nan, np.nan)
+    periods: dict[str, Any] = field(default_factory=no_periods)
     # The rest serves only the report.
     _chosen: Mask = field(default_factory=lambda: np.empty((0, 0), bool))  # (fold, column)
     _size_scores: ScoreTable = field(default_factory=dict)  # Of each budget, and of "selection".
-    _evidence_score: float = np.nan  # Of the final selection, in the evidence's metric.
+    _evidence_score: float = np.nan  # The baseline of the refits.
     _search_scores: Floats | None = None  # Of each evaluation, or NaN if it was abandoned.
     _search_metric: str = ""
 

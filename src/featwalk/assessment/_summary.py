@@ -1,25 +1,34 @@
 """The verdict in words: a sentence, and the warnings that only the folds' results can show."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from featwalk._data.targets.base import ALL_ROWS, CALIBRATED_LOG_LOSS, SURVIVAL
+from featwalk._data.targets.base import ALL_ROWS, SURVIVAL
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import Doubt, counted, listing
-from featwalk._utils.formats import LOSS_NAMES, WARNING_PREFIX, number_text, share_text, shown_as
+from featwalk._utils.formats import (
+    LOSS_NAMES,
+    WARNING_PREFIX,
+    Shown,
+    number_text,
+    share_text,
+    shown_as,
+)
 from featwalk.assessment._fold_results import (
     ALL_COLUMNS,
+    CURRENT,
     INCLUDED,
     NO_COLUMNS,
     SELECTION,
-    USERS_METRIC,
     FoldResults,
 )
 from featwalk.assessment._intervals import RANK_CORRELATION, few_rows_decide
-from featwalk.assessment._verdict import CLEAR_SIGNAL, Signals, beats_a_constant
+from featwalk.assessment._verdict import CLEAR_SIGNAL, Signals, ToleranceCheck, beats_a_constant
+from featwalk.selectors import SubsetSelector
+from featwalk.selectors._fixed import FixedColumns
 from featwalk.selectors._leakage import LEAK_MESSAGES
 
 MAX_NAMED_COLUMNS = 3
@@ -36,34 +45,33 @@ FLAG_MESSAGES = {
 }
 
 
-class _QuotedMetric(NamedTuple):
-    """The metric whose values the sentence quotes."""
-
-    key: str  # Among a fold's scores.
-    name: str
-    as_text: Callable[[float], str]
-
-
-def summarise(verdict: str, results: FoldResults, support: Mask, doubts: list[Doubt]) -> str:
-    n_folds = len(results.folds)
-    method = "Measured by repeating the selection without the test set."
-    if n_folds > 1:
-        method = (
-            f"Measured by nested cross-validation, which repeats the selection in {n_folds} folds."
-        )
-    headline = f"{_main_clause(verdict, results, support)}. {method}"
+def summarise(
+    verdict: str,
+    results: FoldResults,
+    support: Mask,
+    tolerance: ToleranceCheck | None,
+    doubts: list[Doubt],
+) -> str:
+    sentences = [
+        _main_clause(verdict, results, support),
+        _about_tolerance(results, tolerance),
+        _about_current(results, support),
+        _in_familiar_terms(verdict, results, support),
+        _about_method(results),
+    ]
+    headline = " ".join(f"{sentence}." for sentence in sentences if sentence)
     return WARNING_PREFIX.join([headline, *map(str, doubts)])
 
 
 def _main_clause(verdict: str, results: FoldResults, support: Mask) -> str:
+    """The verdict, with the figures in the user's metric that it rests on."""
     nested = results.nested
-    metric = _quoted_metric(verdict, results)
+    shown = shown_as(nested.model.metric_name)
 
     def quoted(subset: str) -> str:
-        return metric.as_text(results.score(subset, metric.key).mean)
+        return shown.text(results.score(subset).mean)
 
-    own = f"{metric.name} {quoted(SELECTION)}"
-    comparison = f"({own} vs. {quoted(ALL_COLUMNS)})"
+    own = f"{shown.name} {quoted(SELECTION)}"
     n_usable = int(nested.usable.sum())
     if verdict == "no_signal":
         return (
@@ -75,9 +83,10 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask) -> str:
     if verdict == "keep_everything" and not beats_a_constant(results):
         return (
             "Keep everything: the columns carry a signal, but the selection's held-out "
-            f"{shown_as(nested.model.metric_name).name} is no better than a constant prediction's "
+            f"{shown.name} is no better than a constant prediction's "
             f"({own} vs. {quoted(ALL_COLUMNS)} with all columns and {quoted(NO_COLUMNS)} with none)"
         )
+    comparison = f"({own} vs. {quoted(ALL_COLUMNS)}; {_difference_text(results, ALL_COLUMNS)})"
     if verdict == "keep_everything":
         return (
             "Keep everything: on held-out rows the selection does worse than all "
@@ -87,45 +96,92 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask) -> str:
     of_all = results.score(ALL_COLUMNS).mean
     if math.isnan(of_all):
         return f"{keep} (held-out {own}). The evaluation model fails with all the columns"
-    if verdict == "as_good":
+    if verdict == "as_good" and results.difference(SELECTION).high < 0:
+        how = "does a little worse than"
+    elif verdict == "as_good":
         how = "does about as well as"
     elif nested.model.metric_name in LOSS_NAMES:
-        saving = 1 - results.score(SELECTION).mean / of_all
-        loss = "log loss" if nested.model.metric_name == CALIBRATED_LOG_LOSS else "squared error"
-        how = f"has {saving:.0%} lower {loss} than"
+        saving = 1 - shown.value(results.score(SELECTION).mean) / shown.value(of_all)
+        how = f"has {saving:.{0 if saving >= 0.02 else 1}%} lower {shown.name} than"
     else:
         how = "does better than"
     return f"{keep}: on held-out rows the selection {how} all columns {comparison}"
 
 
-def _quoted_metric(verdict: str, results: FoldResults) -> _QuotedMetric:
-    """The user's metric; but a default loss means little to most people, so a familiar one."""
-    data, users_metric = results.nested.data, results.nested.model.metric_name
-    if users_metric.startswith("neg_") and users_metric not in LOSS_NAMES:
-        return _QuotedMetric(USERS_METRIC, users_metric, number_text)
-    if users_metric not in LOSS_NAMES:
-        return _QuotedMetric(USERS_METRIC, shown_as(users_metric).name, share_text)
+def _difference_text(results: FoldResults, over: str, shown: Shown | None = None) -> str:
+    shown = shown or shown_as(results.nested.model.metric_name)
+    text = shown.difference_text(results.score(over).mean, *results.difference(SELECTION, over))
+    return f"difference {text.removesuffix(')').replace(' (', ', 95% confidence interval ')}"
 
-    def lead_by(metric: str) -> float:
-        return results.score(SELECTION, metric).mean - results.score(ALL_COLUMNS, metric).mean
+
+def _about_tolerance(results: FoldResults, tolerance: ToleranceCheck | None) -> str:
+    metric = results.nested.model.metric_name
+    if tolerance is None:
+        selector = results.nested.selector
+        if not isinstance(selector, SubsetSelector) or selector.tolerance is None:
+            return ""
+        return "The tolerance was not checked: that needs all the columns' score in its own metric"
+    shown, figures = shown_as(metric), ""
+    if shown.takes_root:  # The tolerance is on the square of the figures before.
+        shown = Shown(LOSS_NAMES[metric], shown.sign)
+        figures = f" ({shown.name} {_difference_text(results, ALL_COLUMNS, shown)})"
+    subject = f"The tolerance of {number_text(tolerance.allowed)} in {shown.name}"
+    outcome = {
+        "met": "held on those rows",
+        "unproven": "held on those rows by the estimate, but they cannot rule out a larger loss",
+        "broken": "did not hold on those rows",
+    }
+    return f"{subject} {outcome[tolerance.status]}{figures}"
+
+
+def _about_current(results: FoldResults, support: Mask) -> str:
+    if np.array_equal(support, results.nested.current) and support.any():
+        return "The current list is unchanged"
+    gain = results.difference(SELECTION, CURRENT)
+    if math.isnan(gain.mean):
+        return ""
+    shown = shown_as(results.nested.model.metric_name)
+    how = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else ""
+    return (
+        f"The selection is {how or 'not clearly different from'} the current list ({shown.name} "
+        f"{shown.text(results.score(CURRENT).mean)}; {_difference_text(results, CURRENT)})"
+    )
+
+
+def _in_familiar_terms(verdict: str, results: FoldResults, support: Mask) -> str:
+    """A default loss means little to most people, so a familiar metric follows it."""
+    data = results.nested.data
+    if results.nested.model.metric_name not in LOSS_NAMES:
+        return ""
+
+    def score(subset: str, metric: str) -> float:
+        return results.score(subset, metric).mean
 
     is_behind_by_ranks = (
-        verdict == "keep_everything" and few_rows_decide(data) and lead_by(RANK_CORRELATION) < 0
+        verdict == "keep_everything"
+        and few_rows_decide(data)
+        and score(SELECTION, RANK_CORRELATION) < score(ALL_COLUMNS, RANK_CORRELATION)
     )
+    metrics = data.target.familiar_metrics
     # Beside an extreme outlier R2 is near zero, whatever the columns.
     if is_behind_by_ranks or len(data.target.wild_rows()):
-        return _QuotedMetric(RANK_CORRELATION, RANK_CORRELATION, share_text)
-    familiar = next(
-        name
-        for name in data.target.familiar_metrics
-        if not math.isnan(results.score(SELECTION, name).mean)
-    )
-    lead = lead_by(familiar)
-    if (verdict == "better" and lead < 0) or (verdict == "keep_everything" and lead > 0):
-        # The familiar metric would seem to deny the verdict, which rests on the loss.
-        shown = shown_as(users_metric)
-        return _QuotedMetric(USERS_METRIC, shown.name, shown.text)
-    return _QuotedMetric(familiar, familiar, share_text)
+        metrics = [RANK_CORRELATION]
+    metric = next((name for name in metrics if not math.isnan(score(SELECTION, name))), None)
+    if metric is None:
+        return ""
+    text = f"Its {shown_as(metric).name} is {share_text(score(SELECTION, metric))}"
+    if math.isnan(score(ALL_COLUMNS, metric)) or support[results.nested.usable].all():
+        return text
+    return f"{text}, against {share_text(score(ALL_COLUMNS, metric))} with all columns"
+
+
+def _about_method(results: FoldResults) -> str:
+    nested, n_folds = results.nested, len(results.folds)
+    if isinstance(nested.selector, FixedColumns):
+        return "Measured by cross-validation, which is optimistic if these rows chose the list"
+    if n_folds == 1:
+        return "Measured by repeating the selection without the test set"
+    return f"Measured by nested cross-validation, which repeats the selection in {n_folds} folds"
 
 
 def doubts_of_columns(names: list[str], flagged: dict[str, list[int]]) -> Iterator[Doubt]:
@@ -166,6 +222,15 @@ def doubts_of_scores(
             f"The selection predicts {listing(worse)} worse than all the columns do. Keep more "
             "columns, or select for that target separately.",
             "target_served_worse",
+        )
+
+
+def doubts_of_tolerance(tolerance: ToleranceCheck | None) -> Iterator[Doubt]:
+    if tolerance and tolerance.status == "broken":
+        yield Doubt(
+            "On held-out rows the selection lost more than the tolerance allows. Take a larger "
+            "budget whose difference from all columns is within it, or select on more rows.",
+            "tolerance_broken",
         )
 
 

@@ -21,6 +21,9 @@ from featwalk.assessment._fold_results import (
 )
 from featwalk.assessment._intervals import RANK_CORRELATION, jackknife_of_mean
 from featwalk.assessment._result import no_targets
+from featwalk.selectors import SubsetSelector
+from featwalk.selectors._interface import Selection
+from featwalk.selectors._review.tolerance import Tolerance
 
 # A z-score, for a one-sided level of 1.5%. Two subsets are tested, and either may claim a signal.
 CLEAR_SIGNAL = 2.17
@@ -49,8 +52,34 @@ class Signals(NamedTuple):
     all_columns: float
 
 
+class ToleranceCheck(NamedTuple):
+    """How the selector's ``tolerance`` fared on held-out rows."""
+
+    allowed: float  # In the metric's units.
+    status: str
+
+    @classmethod
+    def of(cls, results: FoldResults, selection: Selection) -> "ToleranceCheck | None":
+        """None without a tolerance, or if the folds did not measure what it limits."""
+        selector, search = results.nested.selector, selection.search
+        if not isinstance(selector, SubsetSelector) or selector.tolerance is None:
+            return None
+        difference = results.difference(SELECTION)
+        is_same_metric = search is None or search.metric == results.nested.model.metric_name
+        if math.isnan(difference.mean) or not is_same_metric:
+            return None
+        allowed = Tolerance.of(selector.tolerance).in_units(results.score(ALL_COLUMNS).mean)
+        if difference.mean < -allowed:
+            return cls(allowed, "broken")
+        return cls(allowed, "met" if difference.low >= -allowed else "unproven")
+
+
 def decide(
-    results: FoldResults, support: Mask, signals: Signals, has_heavy_tail: bool = False
+    results: FoldResults,
+    support: Mask,
+    signals: Signals,
+    tolerance: ToleranceCheck | None = None,
+    has_heavy_tail: bool = False,
 ) -> str:
     """Whether there is any signal, and then how the selection compares with all the columns.
 
@@ -64,7 +93,8 @@ def decide(
         # given up. But if all of them do clearly worse still, no subset is of any use.
         return "no_signal" if lead.mean > lead.margin() else "keep_everything"
     scale = results.nested.model.scale
-    is_behind = lead.mean < -max(lead.margin(), NEGLIGIBLE_DEFICIT * (scale.perfect - scale.null))
+    negligible = NEGLIGIBLE_DEFICIT * (scale.perfect - scale.null)
+    is_behind = lead.mean < -max(lead.margin(), tolerance.allowed if tolerance else negligible)
     if has_heavy_tail:  # A few rows could hide any deficit in the loss.
         by_ranks = results.lead(SELECTION, over=ALL_COLUMNS, metric=RANK_CORRELATION)
         is_behind |= by_ranks.mean < -max(by_ranks.margin(), NEGLIGIBLE_RANK_DEFICIT)

@@ -21,9 +21,13 @@ from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import Doubt, InputError, check_flag, listing, warn
 from featwalk._utils.estimators import unfitted_copy
 from featwalk._utils.seeding import resolve_seed, seeded
-from featwalk.assessment._budgets import Ladder
+from featwalk.assessment._budgets import Ladder, barred_columns
 from featwalk.assessment._checkpoint import Checkpoint
-from featwalk.assessment._evidence import EvidencePlan, EvidenceRequest, suspect_columns
+from featwalk.assessment._evidence import (
+    EvidencePlan,
+    EvidenceRequest,
+    suspect_columns,
+)
 from featwalk.assessment._fold import (
     ABOUT_THE_RESULT,
     catching_warnings,
@@ -52,7 +56,8 @@ from featwalk.assessment._nested_cv import (
     select,
     settings_of,
 )
-from featwalk.assessment._result import Assessment, no_findings, no_sizes
+from featwalk.assessment._periods import TimeLabel, evidence_by_period, time_label
+from featwalk.assessment._result import Assessment, no_findings, no_periods, no_sizes
 from featwalk.assessment._scheduler import FoldScheduler
 from featwalk.assessment._summary import (
     doubts_of_columns,
@@ -247,6 +252,7 @@ def assess(
         construction=construction,
         fitted=fitted,
         earlier=caught,
+        label=time_label(X, time, plan.time_column, data.n_given_rows),
     )
     name = ", ".join(data.target.names) or str(getattr(y, "name", None) or "")
     return replace(assessment, target=name)
@@ -267,6 +273,7 @@ def _run(
     construction: Construction | None,
     fitted: Any,
     earlier: list[Warning],
+    label: TimeLabel,
 ) -> Assessment:
     """Select on all the rows, run the folds, and conclude.
 
@@ -313,7 +320,7 @@ def _run(
     records = getattr(_last_step(fitted), "warnings_", [])
     of_fit = without_codes([Doubt(**record) for record in records], ABOUT_THE_RESULT)
     doubts = [each for each in distinct([*of_fit, *earlier, *caught]) if isinstance(each, Doubt)]
-    return _conclude(results, selection, plan, flagged, doubts)
+    return _conclude(results, selection, plan, flagged, doubts, label)
 
 
 def _warn_if_folds_leak(cv: Any, stated: Stated, data: Dataset) -> None:
@@ -412,6 +419,7 @@ def _conclude(
     plan: EvidencePlan | None,
     flagged: dict[str, list[int]],
     doubts: list[Doubt],
+    label: TimeLabel,
 ) -> Assessment:
     """Turn the folds' results into the verdict, the evidence and the warnings."""
     nested, support, search = results.nested, selection.support, selection.search
@@ -465,6 +473,7 @@ def _conclude(
         columns=_columns(results, support, plan, flagged),
         evidence_metric=metric,
         sizes=_sizes(results, plan.ladder) if plan else no_sizes(),
+        periods=evidence_by_period(results, plan.removals, label) if plan else no_periods(),
         targets=targets,
         seed=nested.outer.seed,
         target="",
@@ -499,6 +508,10 @@ def _columns(
     findings = no_findings(len(names))
     if plan:
         findings = plan.findings(results, names.tolist(), {*flagged[LEAK], *flagged[DOMINANT]})
+    barred = barred_columns(nested, support)
+    by_column = [barred.get(column) for column in range(len(names))]
+    findings["barred_by"] = np.array([each.limit if each else "" for each in by_column])
+    findings["barred_reason"] = np.array([each.text if each else "" for each in by_column])
     is_constant = np.array([digest is None for digest in table.digests])
     findings["status"] = np.select(  # The first that applies.
         [support, nested.left_out, ~nested.usable, is_constant],

@@ -1,23 +1,30 @@
 """One order of importance, and the lists of columns that it gives for smaller and larger budgets.
 
 The selection comes first, in the order that backward elimination gives it. The other columns follow
-by their mutual information with the target. With costs, both go by value for money.
+by their importance beside it. With costs, both go by value for money.
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from featwalk._data.barriers import Barrier, barriers
 from featwalk._data.constraints import COST_TOLERANCE
 from featwalk._data.dataset import Dataset
+from featwalk._data.prices import NO_SOURCE
 from featwalk._data.rules import MIN_SIZE_WEIGHT, Rules
 from featwalk._stats.association import relevances
 from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import collecting_doubts
 from featwalk.assessment._nested_cv import NestedCV
 from featwalk.extend._elimination import Elimination
+from featwalk.selectors import SubsetSelector
+
+REVIEW_LIMITS = ("max_correlation", "max_vif", "max_drift")
 
 ROUND_SIZES = (1, 2, 3, 5, 10, 15, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
 # The budgets go up to the greater of these: a size, and a multiple of the number kept.
@@ -25,6 +32,8 @@ MIN_TOP_SIZE = 10
 TOP_SIZE_FACTOR = 2
 # With costs they go further, since the rest of a source that is paid for is free.
 MIN_TOP_SIZE_WITH_COSTS = 50
+# So many dropped columns, those of most mutual information, are ranked by the model.
+MAX_SCREENED = 100
 MAX_COST_BUDGETS = 10  # Besides the selection's and that of all the columns.
 
 
@@ -57,7 +66,23 @@ class Shortlister:
     @cached_property
     def by_relevance(self) -> Indices:
         """The usable columns, from the most mutual information with the target down."""
-        return np.argsort(-self._relevances, kind="stable")[: self._nested.usable.sum()]
+        usable = self._nested.usable
+        relevance = np.where(usable, relevances(self._rows), -np.inf)
+        return np.argsort(-relevance, kind="stable")[: usable.sum()]
+
+    @cached_property
+    def _dropped(self) -> tuple[Indices, Floats]:
+        """The dropped columns from the most promising down, and each column's importance.
+
+        Mutual information alone would miss a weak column that only shows beside the kept ones.
+        """
+        order = self.by_relevance[~self._support[self.by_relevance]]
+        screened, values = order[:MAX_SCREENED], np.zeros(len(self._support))
+        if len(order) > 1:
+            fitted = self._support | self._mask([screened])
+            values[fitted] = self._nested.model.importances(fitted, self._fold)
+            screened[:] = screened[np.argsort(-values[screened], kind="stable")]
+        return order, values
 
     def within(self, budget: Budget) -> Mask:
         """The selection, less its least important columns or plus the most promising others."""
@@ -83,21 +108,23 @@ class Shortlister:
             MIN_TOP_SIZE_WITH_COSTS if nested.prices else MIN_TOP_SIZE, TOP_SIZE_FACTOR * n_kept
         )
         # Along cost, the limit on the size holds. Otherwise it is what a budget stands in for.
-        most = getattr(nested.selector, "max_features", None) if nested.prices else None
+        most = nested.selector.max_features if nested.prices else None
         most = max(n_kept, most or len(self._support))
         units = self._take(self._path.order, Budget(min(top, most)))
         first = np.concatenate([np.empty(0, np.intp), *units])
-        order = np.append(first, self.by_relevance[~np.isin(self.by_relevance, first)])
+        dropped, _ = self._dropped
+        order = np.append(first, dropped[~np.isin(dropped, first)])
         sizes = np.cumsum([len(unit) for unit in units], dtype=int).tolist()
         all_of_them = [len(order)] if self._limits is None and len(order) <= most else []
         if nested.prices:
             sizes = self._sizes_along_cost(order, sorted({*sizes, *all_of_them}))
         else:
             rounds = [size for size in ROUND_SIZES if size <= min(top, len(order))]
-            sizes = [max((size for size in sizes if size <= each), default=0) for each in rounds]
+            least = min(sizes, default=0)  # A group of columns may be wider than the first rounds.
+            sizes = [max((n for n in sizes if n <= each), default=least) for each in rounds]
             sizes += all_of_them or [len(first)]
         budgets = [Budget.of(nested, self._mask([order[:size]])) for size in {*sizes, n_kept} - {0}]
-        return Ladder(order, sorted(budgets), self.by_relevance)
+        return Ladder(order, sorted(budgets), dropped)
 
     def _sizes_along_cost(self, order: Indices, sizes: list[int]) -> list[int]:
         """For each cost the longest list, or the selection. A long ladder is thinned out."""
@@ -119,7 +146,9 @@ class Shortlister:
             if left.sum() == self._support.sum():
                 self._importances = values
             if self._nested.prices:
-                order = self._by_value_for_money(left, values, self._nested.included, len(left))
+                order = self._by_value_for_money(
+                    np.flatnonzero(left), values, self._nested.included
+                )
                 values[order] = -np.arange(len(order))
             self._path.update(values[left])
 
@@ -151,31 +180,31 @@ class Shortlister:
         take(kept, self._support, are_new=False)
         if subset.sum() < budget.size:
             others = nested.usable & ~self._support
-            order = self.by_relevance[others[self.by_relevance]]
+            order, values = self._dropped
             if nested.prices:
-                order = self._by_value_for_money(others, self._relevances, subset, budget.size)
+                order = self._by_value_for_money(order, values, subset)
             take(order, others, are_new=True)
         return units
 
-    def _by_value_for_money(self, columns: Mask, values: Floats, paid: Mask, n: int) -> Indices:
-        """The columns in order. Each of the first ``n`` makes the rest of its source free.
+    def _by_value_for_money(self, columns: Indices, values: Floats, paid: Mask) -> Indices:
+        """The columns in order, where each makes the rest of its source free. Ties keep theirs.
 
         Until a source is paid for, its price is set against the value of all its columns.
         """
-        prices = self._nested.prices
-        values = np.where(columns, np.maximum(values, 0), 0)
-        left, paid = columns.copy(), paid.copy()
-        usable = self._nested.usable
+        prices, usable = self._nested.prices, self._nested.usable
+        assert prices is not None
+        values = np.maximum(values, 0) * self._mask([columns])
+        of_source = np.bincount(prices.source + 1, values)[prices.source + 1]
         least_price = MIN_SIZE_WEIGHT * prices.of(usable) / usable.sum() or 1.0
-        order: list[int] = []
-        while True:
-            ratios = _purchase_values(prices, values, paid) / (prices.to_add(paid) + least_price)
-            rest = np.flatnonzero(left)
-            rest = rest[np.lexsort((-values[rest], -ratios[rest]))]
-            if len(order) == n or len(rest) <= 1:
-                return np.append(order, rest).astype(np.intp)
-            order.append(rest[0])
-            left[rest[0]], paid[rest[0]] = False, True
+        paid, left = paid.copy(), columns[values[columns] > 0]
+        order = []
+        while len(left):
+            is_unpaid = ~np.isin(prices.source, [NO_SOURCE, *prices.sources_of(paid)])
+            ratios = np.where(is_unpaid, of_source, values) / (prices.to_add(paid) + least_price)
+            best = left[np.lexsort((-values[left], -ratios[left]))[0]]
+            order.append(best)
+            paid[best], left = True, left[left != best]
+        return np.append(order, columns[~(values[columns] > 0)]).astype(np.intp)
 
     def _addable(self, subset: Mask) -> Mask:
         if (rules := self._limits) is None:
@@ -185,7 +214,14 @@ class Shortlister:
     @cached_property
     def _limits(self) -> Rules | None:
         """The selector's limits on correlation, variance inflation and drift, if it has any."""
-        return None
+        if not _has_any(self._nested.selector, REVIEW_LIMITS):
+            return None
+        selector = copy(self._nested.selector)
+        selector.min_features, selector.max_features, selector.max_cost = 1, None, None
+        selector._is_in_fold = self._fold is not None
+        with collecting_doubts():  # The selector has drawn them already.
+            rules: Rules = selector._rules(self._rows, self._nested.left_out)
+        return rules
 
     @cached_property
     def _rows(self) -> Dataset:
@@ -194,10 +230,6 @@ class Shortlister:
             return nested.data
         return nested.data.take(nested.outer.folds[self._fold].train)
 
-    @cached_property
-    def _relevances(self) -> Floats:
-        return np.where(self._nested.usable, relevances(self._rows), -np.inf)
-
     def _mask(self, units: list[Indices]) -> Mask:
         mask = np.zeros(len(self._support), bool)
         for unit in units:
@@ -205,8 +237,19 @@ class Shortlister:
         return mask
 
 
-def _purchase_values(prices: Any, values: Floats, paid: Mask) -> Floats:
-    return values
+def barred_columns(nested: NestedCV, support: Mask) -> dict[int, Barrier]:
+    """The dropped columns that one of the selector's limits keeps out."""
+    if not _has_any(nested.selector, ("max_features", "max_cost", *REVIEW_LIMITS)):
+        return {}
+    with collecting_doubts():  # The selector has drawn them already.
+        rules = nested.selector._rules(nested.data, nested.left_out)
+    found = barriers(rules, support, nested.data.table.column_names())
+    return {column: barrier for column, barrier in found.items() if nested.usable[column]}
+
+
+def _has_any(selector: Any, limits: tuple[str, ...]) -> bool:
+    is_ours = isinstance(selector, SubsetSelector)
+    return is_ours and any(getattr(selector, limit) is not None for limit in limits)
 
 
 def _fits(nested: NestedCV, subset: Mask, budget: Budget) -> bool:
@@ -220,7 +263,7 @@ class Ladder:
 
     order: Indices
     budgets: list[Budget]
-    by_relevance: Indices
+    dropped: Indices  # The most promising first, whatever they cost and whatever bars them.
 
     def names(self, all_names: Any) -> Any:
         """An array with a tuple of names for each budget, in the table's order."""

@@ -139,13 +139,18 @@ class EvidencePlan:
             twin_sets=twin_sets[:MAX_TWIN_SETS],
             is_related=measure.related_to_target(),
             min_overlap=max(OVERLAPPING, CHANCE_ERRORS / math.sqrt(measure.n_rows)),
-            additions=_additions(nested, ladder.by_relevance[is_dropped[ladder.by_relevance]]),
+            additions=_additions(nested, ladder.dropped),
             ladder=ladder,
         )
 
+    @property
+    def removals(self) -> list[int]:
+        """The kept columns that are refitted without, the most important first."""
+        return list(self.kept[:MAX_REMOVALS].tolist())
+
     def extend(self, request: EvidenceRequest) -> EvidenceRequest:
         """Add the refits and the budgets."""
-        removals = self.kept[:MAX_REMOVALS].tolist()
+        removals = self.removals
         # Every column's closest look-alike comes before any column's second.
         swaps = [
             Change(removed=(column,), added=(self.look_alikes[column][turn].column,))
@@ -168,7 +173,7 @@ class EvidencePlan:
 
         In time order the last fold is also asked alone, since a signal may have died only there.
         """
-        tried = self.kept[:MAX_REMOVALS].tolist()
+        tried = self.removals
         is_in_time = results.nested.outer.look_ahead
         false_rate = FALSE_HARM_RATE_IN_TIME if is_in_time else FALSE_HARM_RATE
         confidence = 1 - false_rate / max(len(tried), 1)

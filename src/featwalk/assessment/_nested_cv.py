@@ -23,6 +23,7 @@ from featwalk._data.folds import (
     shuffles,
     stratified_folds,
 )
+from featwalk._data.prices import Prices
 from featwalk._data.table import read_table
 from featwalk._engine.engine import Progress
 from featwalk._plan.copies import has_many_copies
@@ -56,7 +57,7 @@ class NestedCV:
     included: Mask  # Those that are in every subset.
     leaders: Indices  # Columns with one leader are kept or dropped together.
     current: Mask  # The selector's list in production. Empty if it has none.
-    prices: Any  # None without costs.
+    prices: Prices | None
     construction: "Construction | None" = None  # If the user's pipeline made the table.
     n_threads: int = 1  # For the fits within one fold.
     # A comparison of searches records each one's best score so far, and skips its last check.
@@ -95,8 +96,10 @@ class NestedCV:
             left_out = np.zeros(table.n_columns, bool)
         usable = ~(units.is_excluded | left_out)
         current, prices = np.zeros(table.n_columns, bool), None
-        if isinstance(selector, SubsetSelector) and selector.current is not None:
-            current, _ = current_columns(selector.current, table)
+        if isinstance(selector, SubsetSelector):
+            prices = Prices.read(table, selector.costs, selector.sources)
+            if selector.current is not None:
+                current, _ = current_columns(selector.current, table)
         included, leaders = units.is_included, units.leader
         return cls(selector, outer, model, left_out, usable, included, leaders, current, prices)
 

@@ -7,10 +7,12 @@ A pickle names each of its classes by the module that defined it. Where that mod
 import pkgutil
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
 from importlib.machinery import ModuleSpec
 from math import nan
+from os import PathLike
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -95,6 +97,25 @@ def search_as_journals_name_it(search: Any) -> Any:
 
     is_former_default = type(search) is Guided and search.max_rounds == 6
     return copy(search).set_params(max_rounds=None) if is_former_default else search
+
+
+def journal_name(folder: Any, data: Any, settings: Any) -> str:
+    """The run's digest, or the one that a command of 0.1.0 gave it if the folder has only that.
+
+    Those commands left the names of a file's categories out of it. A file is now an Arrow table.
+    """
+    from narwhals.dependencies import is_pyarrow_table
+
+    from featwalk._engine.identity import identify
+    from featwalk._engine.journal import journal_files
+
+    name = identify(data, settings)
+    if isinstance(folder, str | PathLike) and is_pyarrow_table(data.table.source):
+        table = replace(data.table, codebooks=())
+        former = identify(replace(data, table=table), settings)
+        if journal_files(folder, former) and not journal_files(folder, name):
+            return former
+    return name
 
 
 def former_fit_key(trial: Any, packed: bytes) -> str:

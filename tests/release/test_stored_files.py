@@ -4,10 +4,15 @@ import json
 import shutil
 from unittest import mock
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from command_line import featwalk as run
 from release.samples import CHECKPOINTED_RUNS, STORED, write_wine
+from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
+
+from featwalk import SubsetSelector
 
 RESULT = json.loads((STORED / "result.json").read_text())
 CHECKPOINTS = json.loads((STORED / "checkpoints.json").read_text())
@@ -49,3 +54,14 @@ def test_stale_scores_are_replaced_and_a_second_resume_repeats_only_the_checks()
         n_fits = fit.call_count
         assert CHECKPOINTED_RUNS["forward"]("forward") == first
         assert fit.call_count - n_fits < n_fits / 5
+
+
+def test_a_commands_checkpoint_is_found_for_a_table_with_categories(tmp_path):
+    """The commands of 0.1.0 passed the categories as codes, without their names."""
+    kinds, y = ["p", "q", "r"] * 10, [0, 1] * 15
+    x = np.random.default_rng(0).normal(y)
+    selector = SubsetSelector(search="forward", checkpoint=tmp_path)
+    as_codes = pa.table({"k": [0.0, 1.0, 2.0] * 10, "x": x})
+    first = clone(selector).set_params(categorical_features=["k"]).fit(as_codes, y)
+    named = pa.table({"k": pa.array(kinds).dictionary_encode(), "x": x})
+    assert clone(first).fit(named, y).seed_ == first.seed_

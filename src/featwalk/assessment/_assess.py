@@ -13,8 +13,8 @@ from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.folds import is_count, reusable_cv, shuffles
 from featwalk._data.table import Table, read_table
 from featwalk._engine.engine import Progress
-from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal
+from featwalk._migrations import journal_name
 from featwalk._plan import Stated, make_plan, with_row_order
 from featwalk._plan.identifiers import find_identifiers
 from featwalk._utils.arrays import Floats, Mask
@@ -293,7 +293,9 @@ def _run(
         if folder is not None:
             given_seed = None if random_state is None else seed
             identity = ("assess", selector, estimator, left_out, cv, scoring, given_seed)
-            journal = stack.enter_context(Journal(folder, identify(data, identity), seed))
+            journal = stack.enter_context(
+                Journal(folder, journal_name(folder, data, identity), seed)
+            )
             seed = journal.seed  # A resumed run goes on with the seed that it first drew.
         selector = _copy_for_this_run(selector, seed, n_jobs=n_jobs, checkpoint=folder)
         nested = NestedCV.of(

@@ -13,9 +13,9 @@ from scipy.stats import false_discovery_control
 from featwalk._data.dataset import Dataset
 from featwalk._data.table import Table
 from featwalk._engine.engine import Progress
-from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal, from_text, to_text
 from featwalk._engine.workers import Workers
+from featwalk._migrations import journal_name
 from featwalk._stats.ranks import normal_scores
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import InputError, counted, warn
@@ -261,7 +261,7 @@ class RelevanceSelector(BaseSelector):
                 given_seed = None if self.random_state is None else seed
                 settings = ("relevance", is_adjusting, is_tested, given_seed)
                 journal = stack.enter_context(
-                    Journal(self.checkpoint, identify(data, settings), seed)
+                    Journal(self.checkpoint, journal_name(self.checkpoint, data, settings), seed)
                 )
                 seed = journal.seed
             stack.enter_context(one_thread())

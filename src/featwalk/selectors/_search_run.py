@@ -18,11 +18,10 @@ from featwalk._data.rules import Rules
 from featwalk._engine.cache import Replay
 from featwalk._engine.engine import Engine, Progress
 from featwalk._engine.history import Columns, Fits
-from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal
 from featwalk._engine.last_check import LastCheck
 from featwalk._engine.workers import Workers
-from featwalk._migrations import search_as_journals_name_it
+from featwalk._migrations import journal_name, search_as_journals_name_it
 from featwalk._plan.copies import with_few_copies_once
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import (
@@ -136,7 +135,7 @@ class SearchRun:
             selector.objective = NamedModel(selector.objective, data.task)  # As in checkpoint 1.
         if selector.random_state is not None:
             selector.random_state = seed
-        return identify(data, (selector, rules.candidates))
+        return journal_name(selector.checkpoint, data, (selector, rules.candidates))
 
     def _with_settings(self, problem: Problem, scorer: Scorer) -> Problem:
         """Add the selector's budget and size penalty. A filter has its own view of size."""

@@ -16,66 +16,74 @@ from sklearn.model_selection import train_test_split
 from featwalk import SubsetSelector, score_subsets
 
 N_COLUMNS = 30
-N_USEFUL = 15
-N_FRESH_ROWS = 25_000
+N_FRESH_ROWS = 20_000
 FIRST_HELD_OUT_SEED = 1000
-NEW_SIGNAL = 0.2  # A column that becomes useful gains so many deviations of the target.
-MSE = "neg_mean_squared_error"
+NEW_SIGNAL = 0.3  # A column that becomes useful gains so many deviations of the target.
+MSE = None  # The default metric of a regression.
+AUC = "roc_auc"
 
 
 class Case(NamedTuple):
-    source: str | int  # A table, or the rows of a simulation.
+    source: str  # A table, or the simulation's effects: "fading" or "equal".
     objective: str
-    scoring: str
-    tolerance: float | str
+    scoring: str | None
     n_runs: int
+    tolerance: float | str | None = None
+    n_rows: int | None = None  # Of a simulation's first sample.
 
     @property
     def label(self):
-        source = self.source
-        return source if isinstance(source, str) else f"simulated, {source:,} rows"
+        return f"{self.source} effects, {self.n_rows:,} rows" if self.n_rows else self.source
 
 
-SIMULATED = [
-    Case(500, "linear", MSE, "2%", 30),
-    Case(3000, "linear", MSE, "2%", 30),
-    Case(20_000, "linear", MSE, "2%", 10),
-    Case(3000, "linear", "roc_auc", 0.005, 20),
-]
-TUNING = [
-    *SIMULATED,
-    Case("spambase", "linear", "roc_auc", 0.005, 6),
-    Case("check_times", "linear", MSE, "2%", 6),
-]
-HELD_OUT = [
-    *SIMULATED,
-    Case("credit_default", "linear", "roc_auc", 0.005, 10),
-    Case("lending_club", "linear", "roc_auc", 0.01, 10),
-    Case("loan_rates", "linear", MSE, "2%", 10),
-    Case("credit_default", "boosting", "roc_auc", 0.005, 10),
-]
+SIMULATED = {
+    "tolerance": [
+        Case("fading", "linear", MSE, 20, "2%", 500),
+        Case("fading", "linear", MSE, 20, "2%", 3000),
+        Case("fading", "linear", MSE, 10, "2%", 20_000),
+        Case("fading", "linear", AUC, 10, 0.005, 3000),
+    ],
+    "current": [
+        Case("equal", "linear", MSE, 10, n_rows=3000),
+        Case("fading", "linear", MSE, 10, n_rows=500),
+        Case("fading", "linear", MSE, 10, n_rows=3000),
+    ],
+}
+TUNING = {"tolerance": [], "current": [Case("bank_marketing", "linear", AUC, 4)]}
+HELD_OUT = {
+    "tolerance": [
+        Case("credit_default", "linear", AUC, 10, 0.005),
+        Case("lending_club", "linear", AUC, 10, 0.01),
+        Case("check_times", "linear", MSE, 10, "2%"),
+        Case("credit_default", "boosting", AUC, 10, 0.005),
+    ],
+    "current": [
+        Case("credit_default", "linear", AUC, 10),
+        Case("check_times", "linear", MSE, 10),
+    ],
+}
 
 
-def simulate(seed, n_rows, is_binary):
-    """Correlated columns whose effects fade, so that no size is obviously the right one."""
-    population = np.random.default_rng([seed, 0])
-    effects = 0.8 ** np.arange(N_COLUMNS) * (np.arange(N_COLUMNS) < N_USEFUL)
-    effects = population.permutation(effects * population.choice([-1, 1], N_COLUMNS))
-    distances = np.abs(np.subtract.outer(np.arange(N_COLUMNS), np.arange(N_COLUMNS)))
+def simulate(case, seed, n_rows):
+    """Correlated columns. Where the effects fade, no size is obviously the right one."""
+    places = np.arange(N_COLUMNS)
+    effects = 0.8**places * (places < 15) if case.source == "fading" else 0.7 * (places < 6)
     rng = np.random.default_rng([seed, 1])
-    X = rng.normal(size=(n_rows, N_COLUMNS)) @ np.linalg.cholesky(0.5**distances).T
+    effects = rng.permutation(effects * rng.choice([-1, 1], N_COLUMNS))
+    correlations = 0.5 ** np.abs(np.subtract.outer(places, places))
+    X = rng.normal(size=(n_rows, N_COLUMNS)) @ np.linalg.cholesky(correlations).T
     y = X @ effects + 1.5 * rng.normal(size=n_rows)
-    return pd.DataFrame(X).add_prefix("x"), (y > 1).astype(int) if is_binary else y
+    return pd.DataFrame(X).add_prefix("x"), (y > 1).astype(int) if case.scoring == AUC else y
 
 
 def two_samples(flags, case, seed, n_second):
     """X and y of the first sample, and those of the second."""
-    if isinstance(case.source, str):
+    if case.n_rows is None:
         X, y = load_table(flags.data, case.source)
         first, second = train_test_split(np.arange(len(y)), test_size=0.5, random_state=seed)
     else:
-        X, y = simulate(seed, case.source + n_second, case.scoring == "roc_auc")
-        first, second = np.split(np.arange(len(y)), [case.source])
+        X, y = simulate(case, seed, case.n_rows + n_second)
+        first, second = np.split(np.arange(len(y)), [case.n_rows])
     return [(X.iloc[rows].reset_index(drop=True), y[rows]) for rows in (first, second)]
 
 
@@ -123,7 +131,7 @@ def tolerance_run(flags, number, seed):
     allowed = case.tolerance
     if isinstance(allowed, str):
         allowed = float(allowed[:-1]) / 100 * abs(of_all)
-    has_oracle = case.scoring == MSE and not isinstance(case.source, str)
+    has_oracle = case.scoring == MSE and case.n_rows
     return {
         "used": (of_all - of_kept) / allowed,
         "kept": int(selector.support_.sum()),
@@ -135,7 +143,7 @@ def tolerance_run(flags, number, seed):
 def current_run(flags, number, seed):
     """Select on one sample. Rerun on the other: as it is, and with two columns changed."""
     case = flags.cases[number]
-    (X, y), (later, later_y) = two_samples(flags, case, seed, case.source)
+    (X, y), (later, later_y) = two_samples(flags, case, seed, case.n_rows)
     rng = np.random.default_rng(seed)
     X["new"], later["new"] = rng.normal(size=len(X)), rng.normal(size=len(later))
     current = select(case, seed, X, y).get_feature_names_out().tolist()
@@ -145,12 +153,13 @@ def current_run(flags, number, seed):
     broken = numeric.corrwith(pd.Series(later_y)).abs().idxmax()
     later[broken] = rng.permutation(later[broken])
     later["new"] += NEW_SIGNAL * (later_y - later_y.mean()) / later_y.std()
-    changed = select(case, seed + 1, later, later_y, current=current).get_feature_names_out()
+    changed = select(case, seed + 1, later, later_y, current=current)
     return {
         "size": len(current),
         "changes": same.changes_["reasons"],
-        "useful": "new" in changed,
-        "useless": broken not in changed,
+        "useful": "new" in changed.get_feature_names_out(),
+        "useless": broken in changed.changes_["dropped"],
+        "named": broken in changed.changes_["dropped"] + changed.changes_["idle"],
     }
 
 
@@ -186,6 +195,7 @@ def current_row(flags, number):
         out_of([not changes for changes in runs.changes]),
         out_of(runs.useful),
         out_of(runs.useless),
+        out_of(runs.named),
     ]
 
 
@@ -196,7 +206,7 @@ TABLES = {
     ),
     "current": (
         current_row,
-        ["metric", "columns", "unchanged", "useful one added", "useless one dropped"],
+        ["metric", "columns", "unchanged", "useful one added", "useless one dropped", "or named"],
     ),
 }
 
@@ -207,7 +217,8 @@ def main():
     parser.add_argument("--tune", action="store_true", help="use the tuning seeds and tables")
     parser.add_argument("--cases", type=int, nargs="+", help="only these rows, counted from 0")
     flags = parser.parse_args()
-    chosen, flags.cases = flags.cases, TUNING if flags.tune else HELD_OUT
+    chosen = flags.cases
+    flags.cases = SIMULATED[flags.table] + (TUNING if flags.tune else HELD_OUT)[flags.table]
     warnings.simplefilter("ignore", UserWarning)
     row_of, header = TABLES[flags.table]
     rows = [

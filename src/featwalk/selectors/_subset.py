@@ -167,8 +167,9 @@ class SubsetSelector(BaseSelector):
         "unproven" or "broken"), and a ``summary`` in words.
     changes_ : dict or None
         With ``current``: the names that were ``added`` and ``dropped``, the ``reasons`` by name,
-        the ``gain`` in score with its 95% confidence interval from ``low`` to ``high``, and a
-        ``summary`` in words. The gain is a little optimistic, since the same rows chose the change.
+        the kept ones that look ``idle``, the ``gain`` in score with its 95% confidence interval
+        from ``low`` to ``high``, and a ``summary`` in words. The gain is a little optimistic, since
+        the same rows chose the change.
     limits_ : dict or None
         With a limit on correlation, VIF or drift, or with prices: the kept columns' largest
         ``correlation``, each one's ``vif`` and ``drift`` by period, their ``cost``, the ``sources``

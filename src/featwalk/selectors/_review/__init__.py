@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._data.barriers import Barrier, barriers
 from featwalk._data.constraints import Units
 from featwalk._data.table import Table
 from featwalk._utils.arrays import Mask
@@ -30,7 +31,6 @@ __all__ = ["Requirements", "Review", "check_settings", "current_columns"]
 PROGRESS = 0.98
 LIMITS = ("max_features", "max_cost", "max_correlation", "max_vif", "max_drift")
 MUCH_LONGER = 1.3  # A list with so many times the columns of another.
-GAIN_CONFIDENCE = 0.975  # On each side.
 
 
 def check_settings(selector: Any) -> None:
@@ -231,8 +231,8 @@ class Review:
             summary += " All the columns are kept."
         elif math.isfinite(bound):
             summary += (
-                f" Against all the columns, the estimated loss with {kept} is {loss.mean:.3g}, "
-                f"and at most {bound:.3g} with {CONFIDENCE:.0%} confidence."
+                f" Against all the columns, the loss with {kept} is {loss.mean:.3g}, and its 95% "
+                f"confidence interval ends at {bound:.3g}."
             )
         if why := self._why(rule, status, int(support.sum())):
             summary += f" {why}"
@@ -267,12 +267,13 @@ class Review:
     def _changes_account(self, current: Mask, support: Mask) -> dict[str, Any]:
         names = self._problem.data.table.column_names()
         changed = np.flatnonzero(current != support).tolist()
-        reasons = {str(names[index]): self._reason(index, support[index]) for index in changed}
+        barred = barriers(self._problem.rules, support, names) if changed else {}
+        reasons = {str(names[i]): self._reason(i, support[i], barred.get(i)) for i in changed}
         reasons |= dict.fromkeys(self._wanted.missing, "missing from the table")
         added = names[support & ~current].tolist()
         dropped = [*names[current & ~support].tolist(), *self._wanted.missing]
         gain = self._gain if changed else Gap(0.0, 0.0)
-        low, high = gain.low(GAIN_CONFIDENCE), gain.high(GAIN_CONFIDENCE)
+        low, high = gain.low(CONFIDENCE), gain.high(CONFIDENCE)
         sentences = [
             f"{verb} {listing(columns)}."
             for verb, columns in (("Added", added), ("Dropped", dropped))
@@ -291,23 +292,28 @@ class Review:
             why = "no change is clearly better" if self._is_finished else "the run was stopped"
             why = why if self._evidence.has_rows else _NO_ROWS.lower()
             sentences.append(f"The current list stays, since {why}.")
+        is_idle = np.isin(self._problem.rules.leader, self._changes.idle)
+        if idle := names[is_idle & support].tolist():
+            sentences.append(
+                f"These rows show no use for {listing(idle)}, but are too few to show that a drop "
+                "is better. Check for a broken data feed, and use exclude to drop a column."
+            )
         return {
             "added": added,
             "dropped": dropped,
             "reasons": reasons,
+            "idle": idle,
             "gain": gain.mean,
             "low": low,
             "high": high,
             "summary": " ".join(sentences),
         }
 
-    def _reason(self, column: int, is_added: bool) -> str:
+    def _reason(self, column: int, is_added: bool, barrier: Barrier | None) -> str:
         rules = self._problem.rules
         unit = int(rules.leader[column])
         if unit in self._reasons:
             return self._reasons[unit]
-        if not self._is_finished and self.answer is not None and self.answer[unit] != is_added:
-            return "the run was stopped"
         if is_added:
             return "required by include" if rules.required[unit] else "required by a constraint"
         if self._wanted.excluded[column]:
@@ -316,7 +322,7 @@ class Review:
             return "left out, as the warnings explain"
         if self._problem.data.table.digests[column] is None:
             return "constant"
-        return f"barred by {' or '.join(self._wanted.limits) or 'a constraint'}"
+        return barrier.text if barrier else "barred by a constraint"
 
     @property
     def _metric_name(self) -> str:

@@ -12,13 +12,21 @@ from featwalk._data.table import Table
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import InputError, listing
 from featwalk.extend._trial import Steps
-from featwalk.selectors._review.evidence import Evidence, Gap, Scores, mean_score, without
+from featwalk.selectors._review.evidence import Evidence, Gap, mean_score, without
 
-FALSE_CHANGE_RATE = 0.02  # For each kind of change, shared among the changes of that kind.
-N_TRIED = 8  # In each round: the best outsiders, or the members that rank lowest.
-MAX_ROUNDS = 10  # Of each kind. A larger change is made by taking the search's list whole.
-UNRELATED = 1.5  # A z-score, of a column's association with the target.
-NEGLIGIBLE_LOSS = 0.005  # A share of the null model's loss.
+# Shared among the changes on offer. Far fewer pass, since a useless change loses on average.
+FALSE_CHANGE_RATE = 0.1
+MIN_CLEAR_CONFIDENCE = 0.99
+CONFIDENCE = 0.9  # That a member is needed, or is harmless to drop. All are one-sided.
+# A column that happens to get no weight changes no prediction, and so shows no error at all. In
+# another sample it would move the score by the loss of a few rows.
+MIN_ERROR_ROWS = 2
+N_TRIED = 8  # In each round: outsiders that the search chose. Half as many come from the ranking.
+MAX_ROUNDS = 10  # A larger change is made by taking the search's list whole.
+MAX_MEMBERS_TRIED = 30  # Those that rank lowest.
+MIN_ROWS_PER_MEMBER = 50  # With fewer, any selection holds some noise, which is no change.
+UNRELATED = 2.3  # A z-score, of a column's association with the target.
+NEGLIGIBLE_LOSS = 0.01  # A share of the null model's loss.
 
 
 def current_columns(current: Any, table: Table) -> tuple[Mask, list[str]]:
@@ -41,16 +49,14 @@ class CurrentRule:
     """Each method takes a list of units, and returns it with the changes that are clear."""
 
     def __init__(self, evidence: Evidence) -> None:
+        self.idle: list[int] = []  # Members that show no sign of use, dropped or not.
         self._evidence = evidence
         self._problem = evidence.problem
 
     def within_limits(self, subset: Mask) -> Mask:
         """Drop the lowest in rank, or add the highest, as far as the constraints demand."""
-        problem = self._problem
-        subset = subset | problem.required
-        if problem.allows(subset):
-            return subset
-        return problem.top(self._evidence.favouring(subset), int(subset.sum()))
+        subset = subset | self._problem.required
+        return subset if self._problem.allows(subset) else self._nearest_allowed(subset)
 
     def with_additions(self, subset: Mask, found: Mask) -> Steps[Mask]:
         """Add one outsider at a time. Where a limit leaves no room, it takes a member's place."""
@@ -62,7 +68,8 @@ class CurrentRule:
                 *evidence.ranked(outsiders & found)[:N_TRIED].tolist(),
                 *evidence.ranked(outsiders)[: N_TRIED // 2].tolist(),
             }
-            rivals = [self._with_unit(subset, unit) for unit in sorted(tried)]
+            units = np.arange(len(subset))
+            rivals = [self._nearest_allowed(units == unit, subset) for unit in sorted(tried)]
             if not (rivals := [each for each in rivals if (each != subset).any()]):
                 break
             rival = yield from evidence.most_promising(rivals)
@@ -77,54 +84,57 @@ class CurrentRule:
 
         That finds what no single change shows, such as two columns that interact.
         """
+        n_offered = int(self._problem.candidates.sum())
         gain = yield from self._net_gain(found, subset)
-        if not _is_clear(gain, n_offered=_n_differences(found, subset)):
+        if not _is_clear(gain, n_offered):
             return subset
         optimism = yield from self._evidence.optimism(int(found.sum()))
-        return found if _is_clear(gain.plus(-optimism), _n_differences(found, subset)) else subset
+        return found if _is_clear(gain.plus(-optimism), n_offered) else subset
 
     def without_useless(self, subset: Mask) -> Steps[Mask]:
-        """Drop a member whose loss is a clear gain, or that is harmless to lose and unrelated.
+        """Drop a member if that is a clear gain, or if it is idle and all others are needed.
 
-        A weak column often looks useless in one sample. But unlike a broken one, it is related to
-        the target when it is taken alone.
+        An *idle* member adds nothing that shows, and is unrelated to the target when taken alone.
+        Beside other weak members it may just be one more, which the next sample would want back.
         """
         evidence = self._evidence
-        scale = self._problem.scale
-        negligible = NEGLIGIBLE_LOSS * (scale.perfect - scale.null)
+        droppable = np.isin(np.arange(len(subset)), self._problem.movable(subset, adding=False))
+        doubtful = []
+        for unit in evidence.ranked(droppable)[::-1][:MAX_MEMBERS_TRIED].tolist():
+            if (yield from self._net_gain(without(subset, unit), subset)).high(CONFIDENCE) > 0:
+                doubtful.append(unit)
+                if (yield from evidence.association(unit)) < UNRELATED:
+                    self.idle.append(unit)
         n_members = int(subset.sum())
-        for unit in evidence.ranked(subset)[::-1][: 2 * N_TRIED].tolist():
+        has_rows = evidence.n_telling_rows >= MIN_ROWS_PER_MEMBER * n_members
+        stand_out = has_rows and doubtful == self.idle
+        for unit in doubtful:
             smaller = without(subset, unit)
-            if unit not in self._problem.movable(subset, adding=False):
+            if not self._problem.allows(smaller):
                 continue
             gain = yield from self._net_gain(smaller, subset)
-            is_harmless = gain.mean > 0 and gain.low(0.9) > -negligible
-            if _is_clear(gain, n_members) or (
-                is_harmless and (yield from evidence.association(unit)) < UNRELATED
-            ):
+            is_harmless = gain.low(CONFIDENCE) > -NEGLIGIBLE_LOSS * evidence.score_range
+            if _is_clear(gain, n_members) or (is_harmless and stand_out):
                 subset = smaller
         return subset
 
-    def _with_unit(self, subset: Mask, unit: int) -> Mask:
-        alone = np.arange(len(subset)) == unit
-        return self._problem.top(self._evidence.favouring(alone, subset), int(subset.sum()) + 1)
+    def _nearest_allowed(self, *subsets: Mask) -> Mask:
+        """To all these units, with the first list's first. Only a minimum brings in others."""
+        wanted = np.logical_or.reduce(subsets)
+        filled = self._problem.top(self._evidence.favouring(*subsets), int(wanted.sum()))
+        return filled & wanted if self._problem.allows(filled & wanted) else filled
 
     def _net_gain(self, rival: Mask, subset: Mask) -> Steps[Gap]:
         """The rival's lead in score, less the size penalty for its extra columns."""
-        new, old = yield from self._evidence.scores_of_each([rival, subset])
-        return self._evidence.gap(new, old).plus(-self._extra_penalty(rival, subset, old))
-
-    def _extra_penalty(self, rival: Mask, subset: Mask, scores: Scores) -> float:
-        """In the metric's units."""
         problem = self._problem
-        loss = problem.scale.loss(mean_score(scores))
-        new, old = (problem.penalised_loss(loss, problem.size(each)) for each in (rival, subset))
-        return float((new - old) * (problem.scale.perfect - problem.scale.null))
+        evidence = self._evidence
+        new, old = yield from evidence.scores_of_each([rival, subset])
+        loss = problem.scale.loss(mean_score(old))
+        after, before = (problem.penalised_loss(loss, problem.size(x)) for x in (rival, subset))
+        gain = evidence.gap(new, old).plus(float(before - after) * evidence.score_range)
+        rows_worth = loss * evidence.score_range / evidence.n_telling_rows
+        return gain.with_error_from(MIN_ERROR_ROWS * rows_worth)
 
 
 def _is_clear(gain: Gap, n_offered: int) -> bool:
-    return gain.low(1 - FALSE_CHANGE_RATE / max(n_offered, 1)) > 0
-
-
-def _n_differences(first: Mask, second: Mask) -> int:
-    return int((first != second).sum())
+    return gain.low(max(1 - FALSE_CHANGE_RATE / max(n_offered, 1), MIN_CLEAR_CONFIDENCE)) > 0

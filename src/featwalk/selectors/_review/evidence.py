@@ -46,6 +46,10 @@ class Gap:
     def plus(self, amount: float) -> "Gap":
         return Gap(self.mean + amount, self.error, self.freedom)
 
+    def with_error_from(self, least: float) -> "Gap":
+        """An unknown error stays unknown."""
+        return Gap(self.mean, float(np.maximum(self.error, least)), self.freedom)
+
 
 class Evidence:
     """Asks for single fits, which the engine caches and journals, and which no limit bars."""
@@ -61,9 +65,13 @@ class Evidence:
             if len(fold.test) >= MIN_ROWS_FOR_METRIC and not target.is_constant(fold.test)
         ]
         tested = np.concatenate([np.empty(0, int), *(folds[each].test for each in self._folds)])
-        self.tested_rows: Indices = np.unique(tested)
+        distinct = np.unique(tested)
         # A row that is tested again, as in repeated folds, is no new evidence.
-        self._repetition = math.sqrt(len(tested) / max(len(self.tested_rows), 1))
+        self._repetition = math.sqrt(len(tested) / max(len(distinct), 1))
+        # The rows outside the largest class, or all those of a target without classes.
+        n_common = np.bincount(target.strata[distinct]).max(initial=0) * target.is_categorical
+        self.n_telling_rows = max(len(distinct) - int(n_common), 1)
+        self.score_range = problem.scale.perfect - problem.scale.null
 
     @property
     def has_rows(self) -> bool:
@@ -131,7 +139,8 @@ class Evidence:
         """How well a forest on this unit alone predicts held-out rows, as a z-score."""
         alone = np.arange(len(self.priority)) == unit
         outcomes = yield [
-            Trial(alone, STAGE, ROUGH_EFFORT, fold=fold, model="forest") for fold in self._folds
+            Trial(alone, STAGE, ROUGH_EFFORT, fold=fold, with_importances=True, model="forest")
+            for fold in self._folds
         ]
         return sum(outcome.agreement for outcome in outcomes) / math.sqrt(len(outcomes))
 

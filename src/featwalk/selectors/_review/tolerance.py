@@ -7,7 +7,7 @@ with the optimism of its choice added, is within the tolerance.
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,9 @@ from featwalk._utils.checks import InputError, check_number
 from featwalk.extend._trial import Steps
 from featwalk.selectors._review.evidence import Evidence, Gap, Scores, mean_score, without
 
-CONFIDENCE = 0.95  # One-sided. Several sizes are tried, and fresh rows have noise of their own.
+# One-sided, so the limit is the end of a 95% interval. That is more than nine runs in ten would
+# seem to need, since several sizes are tried, and fresh rows have noise of their own.
+CONFIDENCE = 0.975
 # For a list that was picked by its score, which flatters it more than a ranking does.
 PICKED_CONFIDENCE = 0.995
 GROWTH = 1.5  # From one size to the next, until one passes.
@@ -201,14 +203,11 @@ class ToleranceRule:
 
     def _against_all(self, scores: Scores) -> Gap:
         """Two lists may tie on every tested row, so the error is at least one rare row's worth."""
-        loss = self._evidence.gap(self._baseline, scores)
-        target = self._problem.data.target
-        if not target.is_categorical or math.isnan(loss.error):
+        evidence = self._evidence
+        loss = evidence.gap(self._baseline, scores)
+        if not self._problem.data.target.is_categorical:
             return loss
-        counts = np.bincount(target.strata[self._evidence.tested_rows])
-        scale = self._problem.scale
-        one_row = (scale.perfect - scale.null) / max(counts.sum() - counts.max(), 1)
-        return replace(loss, error=max(loss.error, one_row))
+        return loss.with_error_from(evidence.score_range / evidence.n_telling_rows)
 
     def _note(self, subset: Mask, loss: Gap) -> Gap:
         if not (subset == self._everything).all():

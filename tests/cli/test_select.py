@@ -122,9 +122,11 @@ def test_names_stay_text(table, path):
 
 
 def test_ctrl_c_prints_and_saves_the_best_so_far(path, monkeypatch):
+    presses = [KeyboardInterrupt]
+
     def interrupt(engine):
-        if len(engine._history) > 20:
-            raise KeyboardInterrupt
+        if len(engine._history) > 3 and presses:
+            raise presses.pop()
 
     monkeypatch.setattr(Engine, "_report", interrupt)
     out = path.with_name("result.json")

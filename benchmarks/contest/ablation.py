@@ -19,6 +19,7 @@ SEARCHES = {
     "no pruning": Guided(improve=[Swap(), Restore()]),
     "no swaps": Guided(improve=[Prune(), Restore()]),
     "agent": Guided(max_rounds=Agent.DEFAULT_ROUNDS),
+    "no agent": Guided(max_rounds=0),
 }
 QUICK_TABLES = [name for name, fit in HALVES["tuning"].items() if fit <= MAX_CHEAP_FIT_SECONDS]
 TALL_TABLES = ["insurance", "lending_club", "check_times"]
@@ -42,7 +43,7 @@ ABLATIONS = [
     Ablation("boosting", "pruning", "default", "no pruning", QUICK_TABLES),
     Ablation("boosting", "swaps, at ten columns", "default", "no swaps", QUICK_TABLES, "size"),
     *(
-        Ablation(entry, f"the agent, {where}", "agent", "default", tables, limit)
+        Ablation(entry, f"the agent, {where}", "agent", "no agent", tables, limit)
         for entry in ("boosting", "forest", "linear")
         for where, tables, limit in [
             ("on tall tables", TALL_TABLES, "none"),

@@ -31,18 +31,16 @@ MAX_TEST_ROWS = 2000
 MIN_CLASS_ROWS = 10  # The SVM's probabilities cannot be calibrated for a rarer class.
 
 NETWORK = {"hidden_layer_sizes": [16], "solver": "lbfgs", "alpha": 3.0, "max_iter": 30}
-# (classifier, regressor, number of splits)
+# (classifier, regressor)
 MODELS = {
     "nearest neighbours": (
         KNeighborsClassifier(7, algorithm="brute"),
         KNeighborsRegressor(7, algorithm="brute"),
-        2,
     ),
-    "RBF SVM": (SVC(), SVR(), 1),
+    "RBF SVM": (SVC(), SVR()),
     "neural network": (
         MLPClassifier(**NETWORK, random_state=0),
         MLPRegressor(**NETWORK, random_state=0),
-        1,
     ),
 }
 # The genetic search's usual population would leave it only three or four generations.
@@ -88,7 +86,7 @@ def _n_spent(problem):
     return plenty - replace(problem, max_evals=plenty).evals_left
 
 
-def scaled_split(flags, table, split):
+def scaled_split(flags, table):
     """Categories become their codes, missing values the median, and all is standardised."""
     X, y = load_table(flags.data, table)
     X = as_numbers(X)
@@ -99,7 +97,7 @@ def scaled_split(flags, table, split):
         X, y = X[is_common], y[is_common]
     n_rows = min(MAX_TRAINING_ROWS, int((1 - TEST_SHARE) * len(y)))
     X, X_test, y, y_test = train_test_split(
-        X, y, train_size=n_rows, stratify=None if is_regression else y, random_state=split
+        X, y, train_size=n_rows, stratify=None if is_regression else y, random_state=0
     )
     if is_regression:
         y, y_test = (y - y.mean()) / y.std(), (y_test - y.mean()) / y.std()
@@ -108,52 +106,40 @@ def scaled_split(flags, table, split):
     return scale(X), scale(X_test[:MAX_TEST_ROWS]), y, y_test[:MAX_TEST_ROWS]
 
 
-def race(flags, name, table, split):
+def race(flags, name, table):
     """What each stage returned, with its loss on the test set. Empty if there was no start."""
-    X, X_test, y, y_test = scaled_split(flags, table, split)
+    X, X_test, y, y_test = scaled_split(flags, table)
     model = MODELS[name][table in REGRESSIONS]
     stage = Race(RIVALS if table in HALVES["held-out"] else {})
     with warnings.catch_warnings(action="ignore"):
-        SubsetSelector(model, search=Guided(improve=[stage]), random_state=split).fit(X, y)
+        SubsetSelector(model, search=Guided(improve=[stage]), random_state=0).fit(X, y)
         if isinstance(model, SVC):
             model = CalibratedClassifierCV(model, cv=3, ensemble=False)
         for result in stage.results.values():
             columns = result["columns"]
+            result["size"] = len(columns)
             model.fit(X[:, columns], y)
             result["loss"] = float(row_losses(model, X_test[:, columns], y_test).mean())
     return stage.results
 
 
 def log_ratios(races, stage, measure):
-    """Over the start's, for each table. ``races`` has a list for each, with one for each split."""
-    return np.array(
-        [
-            np.mean(
-                [
-                    np.log(measure(each[stage]) / measure(each["start"])) if each else 0
-                    for each in splits
-                ]
-            )
-            for splits in races
-        ]
-    )
+    """Over the start's, for each table."""
+    ratios = [each[stage][measure] / each["start"][measure] if each else 1 for each in races]
+    return np.log(ratios)
 
 
 def summary(races, has_rivals):
     def ratio(stage, measure):
         return np.exp(log_ratios(races, stage, measure).mean())
 
-    def loss(result):
-        return result["loss"]
-
-    by_table = log_ratios(races, "agent", loss)
-    n_evals = [each["agent"]["n_evals"] if each else 0 for splits in races for each in splits]
+    error = log_ratios(races, "agent", "loss").std(ddof=1) / np.sqrt(len(races))
     return [
-        f"{ratio('agent', loss):.3f} ± {by_table.std(ddof=1) / np.sqrt(len(races)):.3f}",
-        f"{ratio('agent', lambda result: result['cv_loss']):.3f}",
-        f"{ratio('agent', lambda result: len(result['columns'])):.2f}",
-        f"{np.mean(n_evals):.0f}",
-        *(f"{ratio(rival, loss):.3f}" if has_rivals else "" for rival in RIVALS),
+        f"{ratio('agent', 'loss'):.3f} ± {error:.3f}",
+        f"{ratio('agent', 'cv_loss'):.3f}",
+        f"{ratio('agent', 'size'):.2f}",
+        f"{np.mean([each['agent']['n_evals'] if each else 0 for each in races]):.0f}",
+        *(f"{ratio(rival, 'loss'):.3f}" if has_rivals else "" for rival in RIVALS),
     ]
 
 
@@ -161,17 +147,8 @@ def report(flags):
     rows = []
     for half in ("held-out", "tuning"):
         tables = [table for table in HALVES[half] if table in (flags.tables or HALVES[half])]
-        for name, (_, _, n_splits) in MODELS.items() if tables else ():
-            races = [
-                [remembered(flags, race, name, table, split) for split in range(n_splits)]
-                for table in tables
-            ]
+        for name in MODELS if tables else ():
+            races = [remembered(flags, race, name, table) for table in tables]
             rows.append([f"{name}, {half} half", *summary(races, half == "held-out")])
-    header = [
-        "model",
-        "agent's test loss",
-        "its cross-validated loss",
-        "its columns",
-        "evaluations",
-    ]
-    store_table(flags, "improving", [*header, *RIVALS], rows, is_complete=not flags.tables)
+    header = ["model", "agent", "in cross-validation", "column ratio", "evaluations", *RIVALS]
+    store_table(flags, "improving", header, rows, is_complete=not flags.tables)

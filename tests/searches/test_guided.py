@@ -150,6 +150,13 @@ def test_by_default_the_agent_runs_only_where_it_gains(objective, n_rows, has_ag
     assert bool(len(selector.episodes_["loss"])) == has_agent
 
 
+@pytest.mark.parametrize(("objective", "has_agent"), [("linear", True), ("boosting", False)])
+def test_the_agent_joins_in_under_a_cost_limit_if_the_objective_scores_it(objective, has_agent):
+    selector = SubsetSelector(objective, costs={0: 3}, max_cost=4, cv=2, random_state=0)
+    selector.fit(*planted(n_relevant=5, classes=False))
+    assert bool(len(selector.episodes_["loss"])) == has_agent
+
+
 def test_the_agents_single_fits_count_against_the_budget():
     selector = SubsetSelector(KNeighborsRegressor(), max_evals=40, cv=3, random_state=0)
     selector.fit(*with_near_copies(300, seed=0))

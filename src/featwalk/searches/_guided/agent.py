@@ -25,9 +25,10 @@ class Agent:
     ----------
     max_rounds : int or None, default=None
         The most rounds. One costs 48 evaluations, and the first usually twice that. The agent stops
-        sooner once it makes no progress. None is six rounds where it gains, and none for the
-        built-in models, for a model of trees or one that ranks its own columns, and for any model
-        with under ten rows for each column of the start.
+        sooner once it makes no progress. None is six rounds where it may gain, and else none. A
+        built-in model, or one that ranks its own columns, gets it only under a limit that binds on
+        unequal ``costs``, and ``"boosting"`` or your own trees never. Nor does any model with
+        under ten rows for each column of the start.
 
     See Also
     --------
@@ -74,13 +75,22 @@ class Agent:
         if self.max_rounds is not None:
             validate_parameter("max_rounds", self.max_rounds, int)
             return self.max_rounds
-        advising = run.problem.advising
-        # A ranking by the model itself, or by one of its kind, leaves the agent nothing to gain.
-        if run.ranking.is_own or advising.proxy is not None:
-            return 0
-        # On few rows, what it gains in cross-validation is overfitting.
-        fits_a_model = advising.ranker == "objective"
-        return 0 if fits_a_model and run.is_short(subset) else self.DEFAULT_ROUNDS
+        return self.DEFAULT_ROUNDS if self._may_gain(run, subset) else 0
+
+    def _may_gain(self, run: Run, subset: Mask) -> bool:
+        problem = run.problem
+        advising = problem.advising
+        if not (advising.ranker == "objective" or advising.proxy):  # It fits no model.
+            return True
+        if run.is_short(subset):  # What it gained in cross-validation would be overfitting.
+            return False
+        if not (run.ranking.is_own or advising.proxy):
+            return True
+        # A ranking by the model itself, or by one of its kind, is beaten only where it cannot see
+        # that several cheap columns replace a dear one. Another model's scores cannot show that.
+        has_prices = np.ptp(problem.unit_sizes[problem.candidates]) > 0
+        has_own_scores = advising.proxy_agrees or not advising.proxy_stands_in
+        return bool(run.is_limited and has_prices and has_own_scores)
 
     def _train(self, run: Run, start: Mask, n_rounds: int) -> Steps[Mask | None]:
         """Train while it gains. Return the best of the rounds' greedy subsets, if one is ahead."""

@@ -237,7 +237,8 @@ class Review:
         if why := self._why(rule, status, int(support.sum())):
             summary += f" {why}"
         if why or status != "met":
-            warn("tolerance_few_rows" if status == "met" else "tolerance_not_met", summary)
+            code = "tolerance_too_wide" if self._is_too_wide(rule) else "tolerance_few_rows"
+            warn(code if status == "met" else "tolerance_not_met", summary)
         figures = {"allowed": rule.allowed, "loss": loss.mean, "bound": bound}
         return {**figures, "status": status, "summary": summary}
 
@@ -247,13 +248,17 @@ class Review:
             return ""
         if not self._evidence.has_rows:
             return f"{_NO_ROWS}, so no loss could be measured. Use more rows, or fewer folds."
+        if self._is_too_wide(rule):
+            return (
+                "That tolerance is more than all the way from a constant to a perfect model, so "
+                f"any list meets it. For a share of the score, write '{rule.allowed:g}%'."
+            )
+        limits = " and ".join(self._wanted.limits) or "the constraints"
         if status == "broken":
-            limits = " and ".join(self._wanted.limits) or "the constraints"
             return f"No list that was tried under {limits} meets it. Relax one, or the tolerance."
         if status == "unproven" and self._current is not None:
             return "A current list is not extended while its estimate is within the tolerance."
         if status == "unproven":
-            limits = " and ".join(self._wanted.limits) or "the constraints"
             return f"The rows are too few to show it for a list under {limits}."
         if rule.first_plausible is None or n_kept <= MUCH_LONGER * rule.first_plausible[0]:
             return ""
@@ -263,6 +268,9 @@ class Review:
             f"that loss is {loss.mean:.3g}, and could be {loss.high(CONFIDENCE):.3g}. More rows "
             "or a wider tolerance would let fewer columns be kept."
         )
+
+    def _is_too_wide(self, rule: ToleranceRule) -> bool:
+        return not rule.tolerance.is_share and rule.allowed >= self._evidence.score_range
 
     def _changes_account(self, current: Mask, support: Mask) -> dict[str, Any]:
         names = self._problem.data.table.column_names()

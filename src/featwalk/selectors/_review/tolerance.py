@@ -65,7 +65,7 @@ class ToleranceRule:
         self.allowed = math.nan if tolerance.is_share else tolerance.amount
         # The smallest size whose estimate was within the tolerance, and what it lost.
         self.first_plausible: tuple[int, Gap] | None = None
-        self._tolerance = tolerance
+        self.tolerance = tolerance
         self._evidence = evidence
         self._problem = evidence.problem
         self._everything = everything
@@ -75,7 +75,7 @@ class ToleranceRule:
 
     def start(self) -> Steps[None]:
         self._baseline = yield from self._evidence.scores(self._everything)
-        self.allowed = self._tolerance.in_units(mean_score(self._baseline))
+        self.allowed = self.tolerance.in_units(mean_score(self._baseline))
 
     def loss_of(self, subset: Mask) -> Gap:
         """As it was last measured."""

@@ -73,7 +73,7 @@ def test_a_picked_list_does_not_pass_on_its_optimism():
 
 
 def test_with_few_rows_more_columns_are_kept_and_the_user_is_told():
-    selector = select(*sample(n_rows=80), tolerance=0.5)
+    selector = select(*sample(n_rows=150), tolerance=0.5)
     assert len(kept(selector)) > 2
     assert "tolerance_few_rows" in codes(selector)
     assert "As few as 2 columns may do" in selector.tolerance_["summary"]
@@ -291,7 +291,7 @@ def test_the_command_line_reruns_from_an_earlier_result(tmp_path, monkeypatch):
         X.assign(y=y).to_csv(f"{name}.csv", index=False)
 
     def run(words):
-        common = "--target y --model linear --no-assess --seed 0 --n-jobs 1"
+        common = "--target y --model linear --no-assess --seed 0 --jobs 1"
         return featwalk("select", *shlex.split(f"{words} {common}"))
 
     assert "in MSE is met" in run("may.csv --tolerance 20% --out may.json").stdout

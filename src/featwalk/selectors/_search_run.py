@@ -102,7 +102,7 @@ class SearchRun:
                 journal = stack.enter_context(Journal(selector.checkpoint, digest, seed))
                 seed = journal.seed  # A resumed run goes on with the seed that it first drew.
             problem, scorer, advisors = self._prepare(data, rules, cv, seed)
-            review = wanted and Review(wanted, problem, scorer)
+            review = Review(wanted, problem, scorer) if wanted else None
             return self._run(problem, scorer, advisors, seed, journal, review)
 
     def problem_and_scorer(self, data: Dataset, rules: Rules, seed: int) -> tuple[Problem, Scorer]:

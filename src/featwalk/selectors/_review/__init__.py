@@ -105,13 +105,15 @@ class Review:
         self._evidence = Evidence(problem, scorer.config.folds)
         self._changes = CurrentRule(self._evidence)
         self._everything = self._all_units()
-        self._rule = wanted.tolerance and ToleranceRule(
-            wanted.tolerance, self._evidence, self._everything, self._note_passing
-        )
+        self._rule = None
+        if wanted.tolerance:
+            self._rule = ToleranceRule(
+                wanted.tolerance, self._evidence, self._everything, self._note_passing
+            )
         self._current = None
         self.answer: Mask | None = None
         if wanted.current is not None:
-            self._current = problem.candidates & (problem.pooled(1.0 * wanted.current) > 0)
+            self._current = problem.candidates & self._units_of(wanted.current)
             self.answer = self._changes.within_limits(self._current)
         self._reasons: dict[int, str] = {}  # By unit: why it was last added or dropped.
         self._gain = Gap()
@@ -148,7 +150,7 @@ class Review:
             best = yield from changes.or_replaced(subset, found)
             subset = self._adopt(best, "in a clearly better list", "not in a clearly better list")
         assert self._wanted.current is not None
-        before = self._problem.pooled(1.0 * self._wanted.current) > 0
+        before = self._units_of(self._wanted.current)
         if (before != subset).any():
             self._gain = self._evidence.gap(
                 *(yield from self._evidence.scores_of_each([subset, before]))
@@ -162,8 +164,7 @@ class Review:
         problem = self._problem
         loss = yield from rule.measure(subset, is_chosen_here=False)
         if loss.mean > rule.allowed:
-            grown = yield from self._changes.with_additions(subset, found)
-            yield from rule.measure(grown, is_chosen_here=bool((grown != subset).any()))
+            grown = yield from self._changes.with_additions(subset, found, rule.passes)
             mended = grown if rule.is_shown(grown) else (yield from rule.extended(grown))
             afresh = yield from rule.fewest(found)
             if mended is None or problem.size(mended) > MUCH_LONGER * problem.size(afresh):
@@ -198,7 +199,11 @@ class Review:
         known = {None, *(digests[i] for i in np.flatnonzero(problem.columns(problem.candidates)))}
         barred = np.array([digest not in known for digest in digests])
         barred &= ~self._wanted.excluded & ~self._wanted.left_out
-        return problem.candidates | (problem.pooled(1.0 * barred) > 0)
+        return problem.candidates | self._units_of(barred)
+
+    def _units_of(self, columns: Mask) -> Mask:
+        """Those that hold any of these columns, be they candidates or not."""
+        return self._problem.pooled(columns.astype(np.float64)) > 0
 
     # The account
 
@@ -217,7 +222,7 @@ class Review:
         )
 
     def _tolerance_account(self, rule: ToleranceRule, support: Mask) -> dict[str, Any]:
-        subset = self._problem.pooled(1.0 * support) > 0
+        subset = self._units_of(support)
         loss = rule.loss_of(subset)
         bound = loss.high(CONFIDENCE)
         status = "broken" if loss.mean > rule.allowed else "unproven"
@@ -231,8 +236,8 @@ class Review:
             summary += " All the columns are kept."
         elif math.isfinite(bound):
             summary += (
-                f" Against all the columns, the loss with {kept} is {loss.mean:.3g}, and its 95% "
-                f"confidence interval ends at {bound:.3g}."
+                f" Against all the columns, keeping {kept} gives up {loss.mean:.3g}, and the 95% "
+                f"confidence interval of that ends at {bound:.3g}."
             )
         if why := self._why(rule, status, int(support.sum())):
             summary += f" {why}"
@@ -265,7 +270,7 @@ class Review:
         size, loss = rule.first_plausible
         return (
             f"As few as {counted(size, 'column')} may do, but the rows are too few to show it: "
-            f"that loss is {loss.mean:.3g}, and could be {loss.high(CONFIDENCE):.3g}. More rows "
+            f"that gives up {loss.mean:.3g}, and perhaps {loss.high(CONFIDENCE):.3g}. More rows "
             "or a wider tolerance would let fewer columns be kept."
         )
 
@@ -288,14 +293,7 @@ class Review:
             if columns
         ]
         if changed and math.isfinite(low):
-            against = (
-                "what is left of the current list" if self._wanted.missing else "the current list"
-            )
-            sentences.append(
-                f"Against {against}, the gain in {self._metric_name} is {gain.mean:.3g} (95% "
-                f"confidence interval {low:.3g} to {high:.3g}). That is a little optimistic, since "
-                "the same rows chose the change."
-            )
+            sentences.append(self._gain_sentence(gain.mean, low, high))
         if not sentences:
             why = "no change is clearly better" if self._is_finished else "the run was stopped"
             why = why if self._evidence.has_rows else _NO_ROWS.lower()
@@ -316,6 +314,17 @@ class Review:
             "high": high,
             "summary": " ".join(sentences),
         }
+
+    def _gain_sentence(self, gain: float, low: float, high: float) -> str:
+        before = "what is left of the current list" if self._wanted.missing else "the current list"
+        word = "better"
+        if gain < 0:
+            word, gain, low, high = "worse", -gain, -high, -low
+        return (
+            f"Against {before}, the {self._metric_name} is {word} by {gain:.3g} (95% confidence "
+            f"interval {low:.3g} to {high:.3g}). That is a little optimistic, since the same rows "
+            "chose the change."
+        )
 
     def _reason(self, column: int, is_added: bool, barrier: Barrier | None) -> str:
         rules = self._problem.rules

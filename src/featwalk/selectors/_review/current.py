@@ -4,6 +4,7 @@ These rows had no say in that list, but they choose every change. So a change mu
 that allows for the number of changes that were on offer.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -58,17 +59,18 @@ class CurrentRule:
         subset = subset | self._problem.required
         return subset if self._problem.allows(subset) else self._nearest_allowed(subset)
 
-    def with_additions(self, subset: Mask, found: Mask) -> Steps[Mask]:
+    def with_additions(
+        self, subset: Mask, found: Mask, is_enough: Callable[[Mask], Steps[bool]] | None = None
+    ) -> Steps[Mask]:
         """Add one outsider at a time. Where a limit leaves no room, it takes a member's place."""
-        problem = self._problem
         evidence = self._evidence
+        units = np.arange(len(subset))
         for _ in range(MAX_ROUNDS):
-            outsiders = problem.candidates & ~subset
+            outsiders = self._problem.candidates & ~subset
             tried = {
                 *evidence.ranked(outsiders & found)[:N_TRIED].tolist(),
                 *evidence.ranked(outsiders)[: N_TRIED // 2].tolist(),
             }
-            units = np.arange(len(subset))
             rivals = [self._nearest_allowed(units == unit, subset) for unit in sorted(tried)]
             if not (rivals := [each for each in rivals if (each != subset).any()]):
                 break
@@ -77,6 +79,8 @@ class CurrentRule:
             if not _is_clear(gain, n_offered=int(outsiders.sum())):
                 break
             subset = rival
+            if is_enough and (yield from is_enough(subset)):
+                break
         return subset
 
     def or_replaced(self, subset: Mask, found: Mask) -> Steps[Mask]:

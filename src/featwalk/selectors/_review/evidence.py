@@ -168,7 +168,7 @@ def mean_score(scores: Scores) -> float:
 
 
 def without(subset: Mask, unit: int) -> Mask:
-    return subset & (np.arange(len(subset)) != unit)
+    return np.asarray(subset & (np.arange(len(subset)) != unit))
 
 
 def _trial(subset: Mask, fold: int, effort: float) -> Trial:

@@ -116,13 +116,13 @@ class ToleranceRule:
 
     def extended(self, subset: Mask) -> Steps[Mask | None]:
         """The list with the fewest of the best other columns that make it pass, if any do."""
-
-        def passes(longer: Mask, size: int) -> Steps[bool]:
-            yield from self.measure(longer, is_chosen_here=True)
-            return self.is_shown(longer)
-
         priority = self._evidence.favouring(subset)
-        return (yield from self._first_passing(priority, passes, least=int(subset.sum()) + 1))
+        return (yield from self._first_passing(priority, self.passes, least=int(subset.sum()) + 1))
+
+    def passes(self, subset: Mask, size: int = 0) -> Steps[bool]:
+        """For a list of which these rows chose a part."""
+        yield from self.measure(subset, is_chosen_here=True)
+        return self.is_shown(subset)
 
     def measure(self, subset: Mask, *, is_chosen_here: bool) -> Steps[Gap]:
         """What the list loses against all the columns."""

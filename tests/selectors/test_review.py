@@ -115,7 +115,7 @@ def test_the_tolerance_respects_the_other_constraints():
     [
         {"search": "random", "max_evals": 1},
         {"search": "forward", "cv": ShuffleSplit(1, test_size=0.5)},
-        {"objective": LinearRegression(), "max_evals": 2},
+        {"objective": LinearRegression(), "max_evals": 2, "cv": 2},
         {"objective": KNeighborsRegressor(20), "max_evals": 2, "cv": 2},
     ],
 )

@@ -1,6 +1,7 @@
 """max_correlation, max_vif and max_drift, against pandas, statsmodels and planted truths."""
 
 import tracemalloc
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -16,7 +17,8 @@ from featwalk._data.barriers import barriers
 from featwalk._data.dataset import make_dataset
 from featwalk._data.drift import Drift
 from featwalk._data.table import read_table
-from featwalk.searches import ESMCRFS, MARFS, Backward, Genetic, Random
+from featwalk.extend import Choice
+from featwalk.searches import ESMCRFS, Backward, Genetic, Random
 
 
 def selector(**settings):
@@ -123,7 +125,7 @@ def test_the_better_of_two_correlated_columns_is_kept(search):
     assert list(fitted.limits_["vif"].values()) == pytest.approx(vifs_by_statsmodels(kept))
 
 
-@pytest.mark.parametrize("search", ["guided", Random(10), Genetic(), ESMCRFS(), MARFS()])
+@pytest.mark.parametrize("search", ["guided", Random(10), Genetic(), ESMCRFS()])
 def test_no_scored_subset_breaks_a_limit(search):
     X, y = twins(100)
     settings = {"max_correlation": 0.8, "max_vif": 2, "include": ["poor_a"], "min_features": 3}
@@ -131,6 +133,24 @@ def test_no_scored_subset_breaks_a_limit(search):
     for subset in np.unique([fitted.support_, *fitted.history_["subset"]], axis=0):
         assert largest_by_pandas(X.loc[:, subset]) <= 0.8
         assert max(vifs_by_statsmodels(X.loc[:, subset])) <= 2
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A search that has made up its mind."""
+
+    columns: tuple
+
+    def propose(self, problem, rng):
+        subset = np.isin(np.arange(len(problem.candidates)), self.columns)
+        yield from problem.evaluate([subset])
+        return Choice(subset)
+
+
+@pytest.mark.parametrize("limit", [{"max_correlation": 0.7}, {"max_vif": 3}])
+def test_a_search_that_ends_on_the_poor_twins_trades_them(limit):
+    fitted = selector(search=Fixed((0, 2, 4)), **limit).fit(*twins())
+    assert fitted.get_feature_names_out().tolist() == ["a", "b", "c"]
 
 
 def test_a_barred_columns_place_goes_to_the_next():

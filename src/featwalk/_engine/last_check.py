@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from featwalk._engine.history import History
+from featwalk._engine.trades import after_trades, distinct
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import counted, warn
 from featwalk.extend._problem import Problem
@@ -50,6 +51,9 @@ class LastCheck:
         problem = self._problem
         subset = choice.subset
         assert subset is not None
+        if choice.reason != "no_signal":
+            subset = yield from after_trades(problem, subset)
+            choice = Choice(subset, choice.reason)
         yield Status("checking", PROGRESS, subset)
         no_columns = np.zeros_like(subset)
         constant = problem.scored(no_columns, self._score_constant())
@@ -58,7 +62,7 @@ class LastCheck:
         rivals = [problem.candidates] if problem.allows(problem.candidates) else []
         if has_signal:
             rivals += yield from self._single_columns()
-        rivals = yield from self._promising(subset, _distinct(rivals, subset))
+        rivals = yield from self._promising(subset, distinct(rivals, subset))
         if not rivals and (self._plain_loss(subset) < constant.loss or not has_signal):
             return choice
         answer, *scored = yield from self._compare([subset, *rivals])
@@ -148,7 +152,7 @@ class LastCheck:
                 units = np.arange(len(priority))
                 droppable = problem.movable(answer.subset, adding=False)
                 subsets += [answer.subset & (units != unit) for unit in droppable]
-        subsets = _distinct(subsets, answer.subset)
+        subsets = distinct(subsets, answer.subset)
         if problem.max_evals is not None:
             subsets = subsets[: int(problem.evals_left)]
         scored = [best, *(yield from self._compare(subsets))]
@@ -216,12 +220,6 @@ def _is_clearly_ahead(rival: Scored, answer: Scored) -> bool:
 def _loss_lead(scored: Scored, constant: Scored) -> float:
     """In paired standard errors, with no size penalty. Infinite if a constant has no score."""
     return (constant.loss - scored.loss) / max(scored.paired_error(constant), 1e-12)
-
-
-def _distinct(subsets: list[Mask], but: Mask) -> list[Mask]:
-    by_bytes = {subset.tobytes(): subset for subset in subsets}
-    by_bytes.pop(but.tobytes(), None)
-    return list(by_bytes.values())
 
 
 def _doubling(limit: int) -> Indices:

@@ -41,7 +41,7 @@ def _by_drift(
     drift = rules.drift
     if drift is None:
         return
-    for column in np.flatnonzero(drift.is_barred & ~kept):
+    for column in np.flatnonzero(drift.is_barred & ~kept).tolist():
         unit = rules.leader[column]
         psi = float(drift.largest[column])
         subject = "drifts" if rules.widths[unit] == 1 else f"in its group, {names[column]} drifts"
@@ -56,7 +56,9 @@ def _by_collinearity(
     if limits is None:
         return
     units = np.flatnonzero(outside)
-    for unit, strength, other, vif in zip(units, *limits.additions(kept, units), strict=True):
+    for unit, strength, other, vif in zip(
+        units.tolist(), *limits.additions(kept, units), strict=True
+    ):
         subject = ""
         if rules.widths[unit] > 1:
             group = rules.leader == unit
@@ -81,10 +83,10 @@ def _by_budget(
     rules: Rules, kept: Mask, outside: Mask, names: Names
 ) -> Iterator[tuple[int, Barrier]]:
     prices = rules.price(kept) + rules.prices_to_add(kept)
-    for unit in np.flatnonzero(outside & (prices > rules.max_cost)):
+    for unit in np.flatnonzero(outside & (prices > rules.max_cost)).tolist():
         text = f"would bring the cost to {prices[unit]:g}, above max_cost={rules.max_cost:g}"
         yield unit, Barrier("max_cost", float(prices[unit]), None, text)
     counts = kept.sum() + rules.widths
-    for unit in np.flatnonzero(outside & (counts > rules.max_columns)):
+    for unit in np.flatnonzero(outside & (counts > rules.max_columns)).tolist():
         text = f"would make {counts[unit]} columns, above max_features={rules.max_columns}"
         yield unit, Barrier("max_features", float(counts[unit]), None, text)

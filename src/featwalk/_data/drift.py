@@ -111,7 +111,7 @@ class _Stability:
             rows = self._periods == period
             cells = clusters[rows] * N_BINS + bins[rows]
             held = np.bincount(cells, self._weights[rows], n_cells).reshape(-1, N_BINS)
-            n_present = np.count_nonzero(held.any(axis=1))
+            n_present = int(held.any(axis=1).sum())
             excess = held - held.sum(axis=1, keepdims=True) * shares[period]
             unbiased = np.sqrt(n_present / max(n_present - 1, 1))
             return np.asarray(unbiased * excess / self._totals[period])

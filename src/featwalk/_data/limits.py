@@ -51,7 +51,8 @@ class Limits:
         if data.times is None:
             raise InputError("max_drift needs time (--time): a date or a number for each row.")
         drift = Drift.of(data, offered & ~(included & self.is_in_fold), float(self.max_drift))
-        for index in np.flatnonzero(drift.is_barred & included):
+        if (clashing := drift.is_barred & included).any():
+            index = int(clashing.argmax())
             raise InputError(
                 f"include holds {data.table.name(index)}, whose population stability index is "
                 f"{above(drift.largest[index], drift.limit)}, but max_drift is {drift.limit:g}."

@@ -94,7 +94,8 @@ def _read_sources(table: Table, sources: Any) -> tuple[list[str], Indices]:
                 "costs can tell them apart."
             )
         members = table.indices(sources[name], f"sources[{name!r}]")
-        for index in members[source[members] != NO_SOURCE]:
+        if len(repeated := members[source[members] != NO_SOURCE]):
+            index = int(repeated[0])
             raise InputError(
                 f"sources puts {table.name(index)} in both {names[source[index]]!r} and {name!r}."
             )

@@ -170,14 +170,15 @@ class Rules:
         else:
             units = np.flatnonzero(subset & ~self.required)
         new_widths = self.widths[subset].sum() + (1 if adding else -1) * self.widths[units]
-        units = units[(self.min_columns <= new_widths) & (new_widths <= self.max_columns)]
+        has_allowed_width = (self.min_columns <= new_widths) & (new_widths <= self.max_columns)
+        units = np.asarray(units[has_allowed_width])
         if self._within_upper_limits(np.flatnonzero(subset).tolist()):
             return self._addable(subset, units) if adding else units  # A drop breaks none of them.
         if adding:
             return units[:0]
         members = set(np.flatnonzero(subset).tolist())
         mends = [self._within_upper_limits([*members - {unit}]) for unit in units.tolist()]
-        return units[np.array(mends, bool)]
+        return np.asarray(units[np.array(mends, bool)])
 
     def top(self, priority: Floats, size: int) -> Mask:
         """The allowed subset that is nearest to the ``size`` units of highest priority.

@@ -161,7 +161,7 @@ class _Trades:
         )
 
     def _units_of(self, columns: Mask) -> Mask:
-        return self._problem.pooled(1.0 * columns) > 0
+        return self._problem.pooled(columns.astype(float)) > 0
 
     def _taking(self, order: list[int], others: Iterable[int] = (), n_more: int = 0) -> list[Mask]:
         """Those of ``order`` that fit, and then ``n_more`` of the others. Nothing if too few do."""

@@ -14,6 +14,7 @@ PARTS = {
     "improving": "contest.improving",
     "trust": "calibration.trust",
     "grid": "calibration.grid",
+    "paired": "calibration.paired",
     "scale": "speed.scale",
     "cluster": "speed.cluster",
     "planted": "calibration.planted",

@@ -10,7 +10,8 @@ from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._verdict import Signals, decide
 from featwalk.extend._problem import Scale
 
-# Forty parts, with a standard error of 0.160. The margin of a lead is 1.2 * 2.023 * 0.160 = 0.389.
+# Forty parts, with a standard error of 0.160. The margin of a deficit is 1.2 * 2.023 * 0.160 = 0.389,
+# and that of a lead over all the columns is 1.7 * 2.023 * 0.160 = 0.551.
 NOISE = np.tile([-1.0, 1.0], 20)
 
 
@@ -31,8 +32,8 @@ def verdict_of(own_signal, all_signal, selection, constant):
     ("own_signal", "all_signal", "lead", "verdict"),
     [
         (2.1, 2.1, 1 + NOISE, "no_signal"),
-        (2.2, 0, 0.40 + NOISE, "better"),
-        (2.2, 0, 0.38 + NOISE, "as_good"),
+        (2.2, 0, 0.56 + NOISE, "better"),
+        (2.2, 0, 0.54 + NOISE, "as_good"),
         (2.2, 0, -0.38 + NOISE, "as_good"),
         (2.2, 0, -0.40 + NOISE, "keep_everything"),
         (2.2, 0, -0.009 + 0 * NOISE, "as_good"),  # Certain, but negligible.

@@ -79,7 +79,10 @@ class Shortlister:
         order = self.by_relevance[~self._support[self.by_relevance]]
         screened, values = order[:MAX_SCREENED], np.zeros(len(self._support))
         if len(order) > 1:
-            fitted = self._support | self._mask([screened])
+            # Exact copies would hide each other's importance, so only the first is fitted.
+            digests = self._nested.data.table.digests
+            firsts = {digests[column]: column for column in reversed(screened.tolist())}
+            fitted = self._support | self._mask([np.array(list(firsts.values()))])
             values[fitted] = self._nested.model.importances(fitted, self._fold)
             screened[:] = screened[np.argsort(-values[screened], kind="stable")]
         return order, values

@@ -12,6 +12,7 @@ from featwalk._data.targets.base import CONCORDANCE
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import InputError
 from featwalk.assessment._intervals import (
+    LEAD_WIDENING,
     RANK_CORRELATION,
     RANK_WIDENING,
     Estimate,
@@ -114,10 +115,12 @@ class FoldResults:
     def difference(self, subset: Subset, over: Subset = ALL_COLUMNS) -> ScoreInterval:
         """`lead`, with its paired 95% confidence interval. It has none where a score has none."""
         lead = self.lead(subset, over)
-        margin = lead.margin()
         if self.tail.rules_out_interval(self.nested.model.metric_name):
-            margin = math.nan
-        return ScoreInterval(lead.mean, lead.mean - margin, lead.mean + margin)
+            return ScoreInterval(lead.mean, math.nan, math.nan)
+        below = lead.margin(widening=LEAD_WIDENING)
+        # Of two selections, either may be the one that chance has favoured.
+        above = lead.margin() if over == ALL_COLUMNS else below
+        return ScoreInterval(lead.mean, lead.mean - below, lead.mean + above)
 
     def predictions(self, subset: str) -> dict[int, tuple[Indices, Floats]]:
         """By the number of each fold that has them: the rows, and their predictions."""

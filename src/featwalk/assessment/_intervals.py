@@ -25,6 +25,10 @@ CONFIDENCE = 0.975  # One-sided, for each end of a 95% interval.
 # A factor on the margin. Folds share their training rows, so their errors are not independent
 # (Bates et al. 2024).
 WIDENING = 1.2
+# The factor for a claim that one list of columns is ahead of another. Chance in the sample raises a
+# column's cross-validated gain and lowers its real one, and a longer list suffers more from a
+# fold's fewer rows. Set so that 2.5% of simulated differences fall below their interval.
+LEAD_WIDENING = 1.7
 # A loss is taken to fall with the training rows to this power. Hestness et al. 2017 measured 0.07
 # to 0.35.
 LEARNING_CURVE_EXPONENT = 0.1

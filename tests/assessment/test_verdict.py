@@ -10,8 +10,8 @@ from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._verdict import Signals, decide
 from featwalk.extend._problem import Scale
 
-# Forty parts, with a standard error of 0.160. The margin of a deficit is 1.2 * 2.023 * 0.160 = 0.389,
-# and that of a lead over all the columns is 1.7 * 2.023 * 0.160 = 0.551.
+# Forty parts, with a standard error of 0.160. The margin of a deficit is
+# 1.2 * 2.023 * 0.160 = 0.389, and that of a lead is 1.7 * 2.023 * 0.160 = 0.551.
 NOISE = np.tile([-1.0, 1.0], 20)
 
 

@@ -1,4 +1,4 @@
-"""The manual is true: its examples run, its figures are current, and its links lead somewhere."""
+"""The manual's examples run, and its figures are current. ``make docs`` checks links."""
 
 import doctest
 import json
@@ -85,16 +85,6 @@ def test_the_commands_in_the_manual_write_what_it_says(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(pd.read_csv("smaller.csv"), expected)
     assert all(name in Path("report.html").read_text("utf-8") for name in result["selected"])
     assert Path("slices.png").read_bytes().startswith(b"\x89PNG")
-
-
-@with_text(PAGES, "](")
-def test_links_lead_somewhere(path):
-    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", path.read_text("utf-8")):
-        linked = path.parent / (file or path.name)
-        assert linked.exists(), file
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
 def test_the_map_of_the_paper_names_real_functions():

@@ -1,17 +1,19 @@
 """The assessment of ``featwalk select``, as printed and as saved in the result file."""
 
+import math
 from collections import Counter
 from typing import Any
 
 from featwalk import Assessment
 from featwalk._cli.terminal import Terminal
+from featwalk._report.reasons import evidence_metric, reasons
 from featwalk._report.text import (
     SUBSET_NAMES,
-    budget_metrics,
     budget_rows,
+    exclude_flags,
+    first_names,
     folds_text,
-    reasons,
-    removal_metric,
+    leaking_columns,
     short_name,
     stability_text,
     target_rows,
@@ -22,7 +24,7 @@ MAX_REASONS = 12  # Lines for kept columns, and for flagged ones, so that it fit
 MAX_NAMES_FOR_BUDGET = 5
 DROPPED_STATUSES = {
     "redundant": "redundant",
-    "related": "related to the target but not needed",
+    "related": "related to the target",
     "noise": "indistinguishable from noise",
     "constant": "constant",
     "excluded": "excluded",
@@ -34,6 +36,8 @@ SAVED_ATTRIBUTES = (
     "metric",
     "score",
     "interval",
+    "difference",
+    "difference_interval",
     "fold_scores",
     "all_features_score",
     "ranking_score",
@@ -42,6 +46,7 @@ SAVED_ATTRIBUTES = (
     "stability",
     "sizes",
 )
+ABOUT_CURRENT = ("current_score", "current_gain", "current_gain_interval")
 
 
 def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
@@ -61,6 +66,8 @@ def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
     terminal.say(verdict)
     for warning in warnings:
         terminal.say(f"Warning: {warning}")
+    if leaking := leaking_columns(assessment):
+        terminal.say(f"To select without the possible leak, add {exclude_flags(leaking)}")
 
 
 def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
@@ -85,23 +92,28 @@ def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
 
 def _print_budgets(terminal: Terminal, assessment: Assessment) -> None:
     terminal.say("Held-out scores with fewer or more columns (each fold picks its own):")
-    table = [["size", *(shown_as(metric).name for metric in budget_metrics(assessment)), "columns"]]
-    for row in budget_rows(assessment, MAX_NAMES_FOR_BUDGET):
-        (mean, interval), *others = row.scores
-        familiar = [other for other, _ in others]
-        table.append([f"{row.size:,}", f"{mean} {interval}", *familiar, row.columns])
-    terminal.say_table(table)
+    name = shown_as(assessment.metric).name
+    table = [["size", "cost", name, "difference from all columns", "columns"]]
+    before: set[str] = set()
+    for row in budget_rows(assessment):
+        new = [each for each in row.names if each not in before]
+        listed = ("+ " if before else "") + first_names(new, MAX_NAMES_FOR_BUDGET)
+        listed += " (the selection)" if row.is_selection else ""
+        table.append([f"{row.size:,}", row.cost, row.scores[0][0], row.difference, listed])
+        before = set(row.names)
+    has_costs = any(cost for _, cost, *_ in table[1:])
+    terminal.say_table(table if has_costs else [[size, *rest] for size, _, *rest in table])
 
 
 def _print_reasons(terminal: Terminal, assessment: Assessment) -> None:
     rows = reasons(assessment)
     kept = [row for row in rows if row.status == "kept"]
     terminal.say(
-        f"Change in {removal_metric(assessment)} if one kept column is dropped (95% confidence "
+        f"Change in {evidence_metric(assessment)} if one kept column is dropped (95% confidence "
         "interval; optimistic):"
     )
     terminal.say_table(
-        [(short_name(row.name), row.removal, row.text) for row in kept[:MAX_REASONS]]
+        [(short_name(row.name), row.removal.text, row.text) for row in kept[:MAX_REASONS]]
     )
     if len(kept) > MAX_REASONS:
         terminal.say(f"  ... and {len(kept) - MAX_REASONS:,} more, which --report lists.")
@@ -113,6 +125,9 @@ def _print_reasons(terminal: Terminal, assessment: Assessment) -> None:
     ]
     if dropped:
         terminal.say(f"Not selected: {', '.join(dropped)}.")
+    if barred := Counter(filter(None, assessment.columns["barred_by"].tolist())):
+        by_limit = (f"{count:,} by --{name.replace('_', '-')}" for name, count in barred.items())
+        terminal.say(f"Barred from being added: {', '.join(by_limit)}.")
     flagged = [row for row in rows if row.flag]
     for row in flagged[:MAX_REASONS]:
         terminal.say(f"Check {row.name!r}. {row.flag}")
@@ -128,6 +143,12 @@ def assessment_fields(assessment: Assessment) -> dict[str, Any]:
     }
     if len(assessment.targets["name"]):
         fields["targets"] = assessment.targets
+    if assessment.tolerance:
+        fields["tolerance"] = assessment.tolerance
+    if not math.isnan(assessment.current_score):
+        fields |= {name: getattr(assessment, name) for name in ABOUT_CURRENT}
+    if len(assessment.periods["name"]):
+        fields["periods"] = assessment.periods
     fields["evidence_metric"] = assessment.evidence_metric
     fields["columns"] = [
         {key: values[index] for key, values in columns.items()}

@@ -8,6 +8,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from hashlib import file_digest
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -185,8 +186,8 @@ def read_result(path: Path) -> dict[str, Any]:
     return result
 
 
-def command_to_repeat(command: str, source: Source, result: dict[str, Any]) -> str:
-    """A shell command that gives the same result, when run in the table's folder."""
+def command_to_repeat(command: str, source: Source, result: dict[str, Any], report: Path) -> str:
+    """A shell command that gives the same result and report, when run in the table's folder."""
     name = source.file.path.name
     if name.startswith("-") and name != "-":  # It would pass for a flag.
         name = f"./{name}"
@@ -199,7 +200,16 @@ def command_to_repeat(command: str, source: Source, result: dict[str, Any]) -> s
                 words.append(flag)
             elif value is not None and value != _DEFAULTS.get(setting):
                 words += [flag, str(value)]
-    return shlex.join(words)
+    return shlex.join([*words, "--report", report.name])
+
+
+def notes_for_report(source: Source, data: Data) -> list[str]:
+    """How the table was read, and a checksum that ``sha256sum`` can confirm."""
+    notes = list(data.reading.notes)
+    for path in filter(Path.is_file, source.file.paths):  # A pipe cannot be read again.
+        with path.open("rb") as file:
+            notes.append(f"SHA-256 of {path.name}: {file_digest(file, 'sha256').hexdigest()}")
+    return notes
 
 
 def write_plot(plot: Path, figure: "Figure") -> None:

@@ -14,6 +14,7 @@ from featwalk._utils.files import write_atomically
 
 if TYPE_CHECKING:
     from featwalk import RelevanceSelector
+    from featwalk._data.dataset import Dataset
     from featwalk._report.discoveries import Discoveries
 
 
@@ -42,6 +43,9 @@ def relevant(
     keeps all of several correlated columns.
     """
     with Terminal(as_json) as terminal:
+        from featwalk._data.dataset import make_dataset
+        from featwalk._data.table import read_table
+        from featwalk._engine.identity import provenance
         from featwalk._report.discoveries import render
 
         outputs.claim_outputs(
@@ -61,7 +65,8 @@ def relevant(
         with terminal.progress("Testing the columns"):
             selector.fit(data.X, data.y, **data.split)
 
-        discoveries = _discoveries(selector, data, list(map(str, terminal.warnings)))
+        dataset = make_dataset(read_table(data.X), data.y, task=selector.task_)
+        discoveries = _discoveries(selector, data, dataset, list(map(str, terminal.warnings)))
         result = outputs.make_result(
             selector,
             data,
@@ -74,16 +79,18 @@ def relevant(
             _print_discoveries(terminal, discoveries)
             terminal.note(f"Tested with seed {selector.seed_}.")
             if report:
-                command = outputs.command_to_repeat("relevant", source, result)
-                write_atomically(report, render(discoveries, command, data.reading.notes).encode())
+                command = outputs.command_to_repeat("relevant", source, result, report)
+                details = {"command": command, **provenance(dataset)}
+                page = render(discoveries, details, outputs.notes_for_report(source, data))
+                write_atomically(report, page.encode())
                 terminal.note(f"Wrote the report to {report}.")
         finally:
             outputs.deliver_result(terminal, out, result)
 
 
-def _discoveries(selector: "RelevanceSelector", data: Data, warnings: list[str]) -> "Discoveries":
-    from featwalk._data.dataset import make_dataset
-    from featwalk._data.table import read_table
+def _discoveries(
+    selector: "RelevanceSelector", data: Data, dataset: "Dataset", warnings: list[str]
+) -> "Discoveries":
     from featwalk._report.discoveries import Discoveries, Tested
     from featwalk._stats.association import clusters_of
 
@@ -92,7 +99,6 @@ def _discoveries(selector: "RelevanceSelector", data: Data, warnings: list[str])
         return Tested(name, selector.p_values_[index], selector.q_values_[index], cluster)
 
     clearest_first = (-selector.scores_).argsort(kind="stable")
-    dataset = make_dataset(read_table(data.X), data.y, task=selector.task_)
     clusters = clusters_of(dataset, clearest_first[selector.support_[clearest_first]])
     others = clearest_first[(selector.tested_ & ~selector.support_)[clearest_first]]
     return Discoveries(

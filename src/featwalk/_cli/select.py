@@ -120,8 +120,9 @@ def select(
                 result["assessment"] = assessment_fields(assessment)
                 print_assessment(terminal, assessment)
                 if report:
-                    command = outputs.command_to_repeat("select", source, result)
-                    assessment.to_html(report, command=command, notes=data.reading.notes)
+                    command = outputs.command_to_repeat("select", source, result, report)
+                    notes = outputs.notes_for_report(source, data)
+                    assessment.to_html(report, command=command, notes=notes)
                     terminal.note(f"Wrote the report to {report}.")
         finally:
             outputs.deliver_result(terminal, out, result)

@@ -9,10 +9,13 @@ described as plain data, and the JSON of that is hashed.
 
 import inspect
 import json
+import platform
 import sys
 from collections.abc import Mapping
 from dataclasses import is_dataclass
+from datetime import date
 from hashlib import sha256
+from importlib.metadata import version
 from numbers import Number
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -26,6 +29,8 @@ from featwalk._data.table import distinct_floats, has_long_integers
 
 DIGEST_LENGTH = 32  # Hexadecimal digits: 128 bits, in a file name that is still short.
 PICKLE_PROTOCOL = 4  # Fixed, since the default changes with Python's version.
+
+LIBRARIES = ("featwalk", "scikit-learn", "lightgbm", "numpy", "scipy", "numba")
 
 # Parameters that change how a run goes, but not its result: of any estimator, and of our own.
 # The effect of keep_identifiers is in the digest through the columns and the groups.
@@ -51,6 +56,16 @@ def identify(data: Dataset, settings: Any) -> str:
     if data.is_ordered and (data.times is None or data.groups is not None):
         description.append(_describe([data.times]))
     return sha256(json.dumps(description).encode()).hexdigest()[:DIGEST_LENGTH]
+
+
+def provenance(data: Dataset) -> dict[str, str]:
+    """What a reviewer needs, besides the settings, to tell whether a run is the same as another."""
+    versions = [f"{library} {version(library)}" for library in LIBRARIES]
+    return {
+        "date": date.today().isoformat(),
+        "data checksum": identify(data, None),
+        "versions": ", ".join([*versions, f"Python {platform.python_version()}"]),
+    }
 
 
 def _without_frames(value: Any) -> Any:

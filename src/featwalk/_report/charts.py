@@ -52,31 +52,38 @@ def draw_scores(assessment: Assessment, axes: Axes) -> None:
 
 
 def draw_sizes(assessment: Assessment, axes: Axes) -> None:
-    """The score against the number of columns."""
+    """The score against the number of columns, or against their cost."""
     if not assessment._size_scores:
         raise InputError("The score by size is part of the evidence. Assess with evidence=True.")
     metric, scores = next(iter(assessment._size_scores.items()))
     shown = shown_as(metric)
     sizes = [size for size in scores if isinstance(size, int)]
     means, lows, highs = shown.value([scores[size] for size in sizes]).T
-    axes.fill_between(sizes, lows, highs, color=GREY, alpha=0.15, linewidth=0)
-    axes.plot(sizes, means, "o-", color=GREY, markersize=3, label="each budget")
+    costs = assessment.sizes["cost"]
+    has_costs = bool(np.isfinite(costs).any())
+    places = costs if has_costs else sizes
+    axes.fill_between(places, lows, highs, color=GREY, alpha=0.15, linewidth=0)
+    axes.plot(places, means, "o-", color=GREY, markersize=3, label="each budget")
+    n_kept = max(assessment.support.sum(), 1)  # A logarithmic axis has no zero.
     axes.errorbar(
-        assessment._chosen.sum(axis=1).mean(),
+        np.interp(n_kept, sizes, costs) if has_costs else n_kept,
         shown.value(scores["selection"].mean),
         yerr=shown.error_bar(*scores["selection"]),
         fmt="o",
         color=BLUE,
         markersize=8,
-        label="the folds' own selections",
+        label="the selection",
     )
-    n_kept = max(assessment.support.sum(), 1)  # The axis is logarithmic, and has no zero.
-    axes.axvline(n_kept, color=BLUE, linestyle=":", label="final selection")
-    axes.set(xscale="log", xlabel="number of columns", ylabel=fill(shown.axis_title, 24))
-    axes.set_xticks(_size_ticks(largest=sizes[-1]))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.0f}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=8.5)
+    if metric == assessment.metric and not np.isnan(assessment.all_features_score):
+        everything = float(shown.value(assessment.all_features_score))
+        axes.axhline(everything, color=ORANGE, linestyle=":", label="all columns")
+    axes.set(xlabel="cost" if has_costs else "number of columns", ylabel=fill(shown.axis_title, 24))
+    if not has_costs:
+        axes.set_xscale("log")
+        axes.set_xticks(_size_ticks(largest=sizes[-1]))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: f"{size:,.0f}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize=8)
     open_frame(axes)
 
 

@@ -4,7 +4,6 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,17 @@ from matplotlib import rc_context, style
 from matplotlib.figure import Figure
 
 from featwalk._report.charts import CHARTS, MAX_BARS
+from featwalk._report.reasons import Reason, evidence_metric, reasons
+from featwalk._report.review import MUCH_DRIFT, SOME_DRIFT, period_tables, requirements
 from featwalk._report.text import (
+    LEAK_CODES,
     SUBSET_NAMES,
-    Reason,
     budget_metrics,
     budget_rows,
-    reasons,
-    removal_metric,
+    difference_text,
+    exclude_flags,
+    first_names,
+    leaking_columns,
     stability_text,
     subset_names,
     target_rows,
@@ -29,7 +32,7 @@ from featwalk._utils.formats import WARNING_PREFIX, shown_as
 from featwalk.assessment._result import Assessment, ScoreTable
 
 MAX_KEPT_ON_TOP = 60  # Kept columns named under the verdict. The table has them all.
-ROWS_AT_FIRST = 30  # Of the table of columns, before "Show more".
+MAX_ROWS = 500  # Of the table of columns. More are slow to lay out, so the rest are only named.
 ROWS_IN_PRINT = 150  # Beyond these, only kept and flagged columns are printed.
 MAX_NAMES_FOR_BUDGET = 20
 # In inches.
@@ -44,6 +47,7 @@ SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "featwalk", "font.size":
 
 def render(assessment: Assessment, command: str | None, notes: Sequence[str]) -> str:
     rows = reasons(assessment)
+    leaking = leaking_columns(assessment)
     charts = {
         name: _assessment_chart(assessment, name, height)
         for name, height in _chart_heights(assessment).items()
@@ -58,20 +62,34 @@ def render(assessment: Assessment, command: str | None, notes: Sequence[str]) ->
         error=_error_in_words(assessment),
         stability=stability_text(assessment),
         kept=[row for row in rows if row.status == "kept"],
-        as_python=repr(assessment.selected),
-        as_lines="\n".join(map(printable, assessment.selected)),
+        leaks=[each["message"] for each in assessment.warnings if each["code"] in LEAK_CODES],
+        warnings=[
+            each["message"] for each in assessment.warnings if each["code"] not in LEAK_CODES
+        ],
+        leaking=leaking,
+        command_without_leaks=command and f"{command} {exclude_flags(leaking)}",
+        difference=difference_text(
+            assessment, assessment.difference, assessment.difference_interval
+        ),
+        metric=shown_as(assessment.metric).name,
+        requirements=requirements(assessment),
+        changes=assessment._review.get("changes"),
+        current_gain=_current_gain(assessment),
+        by_period=period_tables(assessment),
+        drift_bands=(SOME_DRIFT, MUCH_DRIFT),
         scores=_score_cells(assessment.scores),
         subsets=subset_names(assessment),
         targets=target_rows(assessment),
-        budgets=budget_rows(assessment, MAX_NAMES_FOR_BUDGET),
+        budgets=budget_rows(assessment),
+        max_names=MAX_NAMES_FOR_BUDGET,
         budget_metrics=[shown_as(metric).name for metric in budget_metrics(assessment)],
         rows=rows,
         n_folds=len(assessment._chosen),
-        removal_metric=removal_metric(assessment),
+        evidence_metric=evidence_metric(assessment),
         statuses=list(dict.fromkeys(row.status for row in rows)),
         charts=charts,
         max_chips=MAX_KEPT_ON_TOP,
-        rows_at_first=ROWS_AT_FIRST,
+        max_rows=MAX_ROWS,
         rows_in_print=ROWS_IN_PRINT,
     )
 
@@ -85,8 +103,8 @@ def fill_template(name: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["printable"] = printable
-    return templates.get_template(name).render(version=version("featwalk"), **values)
+    templates.filters |= {"printable": printable, "python": repr, "first_names": first_names}
+    return templates.get_template(name).render(**values)
 
 
 def chart_as_url(draw: Callable[[Figure], None], width: float, height: float) -> str:
@@ -133,6 +151,15 @@ def _error_in_words(assessment: Assessment) -> str:
     return f"{own}, vs. {' and '.join(others)}." if others else f"{own}."
 
 
+def _current_gain(assessment: Assessment) -> str:
+    """The selection's difference from the current list, or "" if there is none."""
+    if np.isnan(assessment.current_gain):
+        return ""
+    return shown_as(assessment.metric).difference_text(
+        assessment.current_score, assessment.current_gain, *assessment.current_gain_interval
+    )
+
+
 def _score_cells(table: ScoreTable) -> dict[str, list[tuple[str, str]]]:
     """By the metric's name, the mean and the interval of the selection and of each baseline."""
     cells = {}
@@ -147,10 +174,9 @@ def _score_cells(table: ScoreTable) -> dict[str, list[tuple[str, str]]]:
 def _chart_heights(assessment: Assessment) -> dict[str, float]:
     """The charts that this assessment has the data for."""
     n_bars = min(MAX_BARS, int((assessment._chosen.any(axis=0) | assessment.support).sum()))
-    heights = {
-        "scores": LOW_CHART,
-        "stability": max(LOW_CHART, BAR_CHART_MARGINS + BAR_HEIGHT * n_bars),
-    }
+    heights = {"scores": LOW_CHART}
+    if stability_text(assessment):
+        heights["stability"] = max(LOW_CHART, BAR_CHART_MARGINS + BAR_HEIGHT * n_bars)
     if assessment._size_scores:
         heights["sizes"] = TALL_CHART
     if assessment._search_scores is not None:

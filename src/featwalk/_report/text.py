@@ -1,23 +1,18 @@
 """An assessment in words, for the page and the terminal."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from featwalk._utils.arrays import Indices
 from featwalk._utils.checks import counted, printable
-from featwalk._utils.formats import LOSS_NAMES, number_text, shown_as
+from featwalk._utils.formats import shown_as
 from featwalk.assessment._result import Assessment, Subset
 
 MAX_NAME_LENGTH = 28  # In characters. A longer name would squeeze a chart or a table.
-MAX_STAND_INS = 3  # Named for one column. The rest are counted.
-FULLY_REDUNDANT = 0.7  # The likeness below which a column is only "partly" redundant.
-MAX_RELATIVE_CHANGE = 10  # Times the loss. A larger change reads badly as a percentage.
-SMALL_CHANGE = 0.05  # Of the loss. A column whose removal surely costs less adds little.
-LARGE_CHANGE = 1.0  # One whose removal costs more is needed, even if a few rows make it uncertain.
-MIN_FOLD_SHARE = 0.5  # A column that fewer folds chose may look needed by luck.
+LEAK_CODES = ("leak", "dominant")  # Of warnings, and of flags.
 # The bands of Nogueira et al. 2018 for their index.
 HIGH_STABILITY = 0.75
 FAIR_STABILITY = 0.4
@@ -30,25 +25,6 @@ SUBSET_NAMES: dict[Subset, str] = {
     "included": "included columns only",
     "current": "the current list",
 }
-# In the order in which the table of columns lists them.
-STATUS_TEXTS = {
-    "kept": "",
-    "identifier": "Left out: it only identifies a row, its group or its time.",
-    "related": "Related to the target and not redundant, but not selected.",
-    "redundant": "",
-    "dropped": "Not selected.",
-    "noise": "On its own, no better than noise.",
-    "excluded": "Excluded by the settings.",
-    "constant": "The same in every row.",
-}
-FLAG_TEXTS = {
-    "leak": "Possible leakage: on its own it nearly determines the target.",
-    "dominant": "Possible leakage on part of the rows: check that it is known before the outcome.",
-    "identifier": "It looks like an identifier.",
-    "drifting": "Drifting: check why its distribution changes over time.",
-    "harmful": "Harmful: check whether its meaning has changed.",
-}
-TOGETHER = {2: "both", 3: "all three", 4: "all four"}
 
 
 def short_name(name: str) -> str:
@@ -71,10 +47,11 @@ def folds_text(assessment: Assessment) -> str:
 
 
 def stability_text(assessment: Assessment) -> str:
-    """A sentence on how far the folds agree."""
+    """A sentence on how far the folds agree, or "" for a fixed list of columns."""
     stability = assessment.stability
     if math.isnan(stability):
-        return "One fold cannot show how stable the selection is."
+        has_one_fold = len(assessment._chosen) == 1
+        return "One fold cannot show how stable the selection is." if has_one_fold else ""
     if stability > HIGH_STABILITY:
         meaning = "mostly the same ones"
     elif assessment.support.any() and assessment._chosen[:, assessment.support].all():
@@ -91,140 +68,21 @@ def stability_text(assessment: Assessment) -> str:
     return f"Stability is {stability:.2f} out of 1: the folds kept {kept}, {meaning}."
 
 
-class Reason(NamedTuple):
-    """Why one column is in or out."""
-
-    name: str
-    status: str
-    n_folds: int  # That chose it.
-    text: str
-    flag: str  # A sentence of warning, or "".
-    removal_loss: float
-    removal: str  # That loss as a change of `removal_metric`, or "".
-    likeness: float
-
-
-def reasons(assessment: Assessment) -> list[Reason]:
-    """The kept columns first, from the most needed; then the others, from the most chosen."""
-    columns = assessment.columns
-    counts = assessment._chosen.sum(axis=0)
-    found = []
-    for index in _display_order(assessment, counts).tolist():
-        status = str(columns["status"][index])
-        flag = str(columns["flag"][index])
-        loss = float(columns["removal_loss"][index])
-        if status == "kept":
-            text = _why_kept(assessment, index)
-        elif status == "redundant":
-            text = _why_redundant(assessment, index)
-        else:
-            text = STATUS_TEXTS[status]
-        found.append(
-            Reason(
-                name=str(columns["name"][index]),
-                status=status,
-                n_folds=int(counts[index]),
-                text=text,
-                flag="" if flag == status else FLAG_TEXTS.get(flag, ""),
-                removal_loss=loss,
-                removal=_change_text(assessment, loss, columns["removal_margin"][index]),
-                likeness=float(columns["likeness"][index]),
-            )
-        )
-    return found
-
-
-def removal_metric(assessment: Assessment) -> str:
-    """The name of the metric in which a removal's change is given."""
-    metric = assessment.evidence_metric
-    return LOSS_NAMES.get(metric, shown_as(metric).name)
-
-
-def _display_order(assessment: Assessment, counts: Indices) -> Indices:
-    columns = assessment.columns
-    removal_losses = np.nan_to_num(columns["removal_loss"], nan=-np.inf)
-    order = list(STATUS_TEXTS)
-    status_ranks = np.array([order.index(each) for each in columns["status"].tolist()])
-    # Three blocks: the kept columns, the identifiers, and all the rest.
-    blocks = np.minimum(status_ranks, order.index("related"))
-    return np.lexsort((status_ranks, -counts, -removal_losses, blocks))  # The last key leads.
-
-
-def _why_redundant(assessment: Assessment, index: int) -> str:
-    likeness = assessment.columns["likeness"][index]
-    how = "Redundant" if likeness >= FULLY_REDUNDANT else "Partly redundant"
-    return f"{how} with {assessment.columns['redundant_with'][index]}."
-
-
-def _why_kept(assessment: Assessment, index: int) -> str:
-    columns = assessment.columns
-    sentences = [_effect_of_dropping(assessment, index)]
-    stand_ins = columns["stand_ins"][index]
-    if stand_ins:
-        named = list(stand_ins[:MAX_STAND_INS])
-        if len(stand_ins) > MAX_STAND_INS:
-            named.append(counted(len(stand_ins) - MAX_STAND_INS, "other"))
-        sentences.append(f"Could be replaced by {_joined(named, 'or')}.")
-    elif not columns["frequency"][index]:
-        sentences.append("No fold selected it, so it may be here by chance.")
-    elif columns["frequency"][index] < MIN_FOLD_SHARE:
-        sentences.append("Few folds selected it, so it may be here by chance.")
-    return " ".join(sentences)
-
-
-def _effect_of_dropping(assessment: Assessment, index: int) -> str:
-    columns = assessment.columns
-    loss = columns["removal_loss"][index]
-    margin = columns["removal_margin"][index]
-    if math.isnan(loss):
-        return "The effect of dropping it was not measured."
-    if loss > margin or loss > LARGE_CHANGE * _whole_loss(assessment):
-        return "Needed."
-    if loss < -margin:
-        return "The model does better without it."
-    if columns["joint_loss"][index] > columns["joint_margin"][index]:
-        return _overlap_text(assessment, columns["twins"][index], columns["joint_loss"][index])
-    if loss + margin < SMALL_CHANGE * _whole_loss(assessment):
-        return "Adds little to the others."
-    return "The effect of dropping it is uncertain."
-
-
-def _overlap_text(assessment: Assessment, others: Sequence[str], loss: float) -> str:
-    metric = removal_metric(assessment)
-    effect = f"worsens the {metric} by {number_text(loss)}"
-    if _whole_loss(assessment) > loss / MAX_RELATIVE_CHANGE:
-        share = loss / _whole_loss(assessment)
-        effect = f"raises the {metric} by {share:.{0 if share >= 0.1 else 1}%}"
-    together = TOGETHER.get(len(others) + 1, "them all")
-    return f"Overlaps with {_joined(others, 'and')}. Dropping {together} {effect}."
-
-
-def _joined(names: Sequence[str], word: str) -> str:
-    return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
-
-
-def _whole_loss(assessment: Assessment) -> float:
-    """That of the final selection, or NaN if the metric is no loss."""
-    is_loss = shown_as(assessment.evidence_metric).sign < 0
-    return abs(assessment._evidence_score) if is_loss else math.nan
-
-
-def _change_text(assessment: Assessment, loss: float, margin: float) -> str:
-    if math.isnan(loss):
+def difference_text(assessment: Assessment, difference: float, ends: Sequence[float]) -> str:
+    """A difference from all columns with its interval, or "" if it was not measured."""
+    if math.isnan(difference):
         return ""
-    whole_loss = _whole_loss(assessment)
-    if whole_loss > abs(loss) / MAX_RELATIVE_CHANGE:
-        decimals = 1 if max(abs(loss), margin) < whole_loss else 0
-        return f"{loss / whole_loss:+z.{decimals}%} ± {margin / whole_loss:.{decimals}%}"
-    sign = shown_as(assessment.evidence_metric).sign
-    change = -sign * loss
-    return f"{'+' if change >= 0 else ''}{number_text(change)} ± {number_text(margin)}"
+    shown = shown_as(assessment.metric)
+    return shown.difference_text(assessment.all_features_score, difference, *ends)
 
 
 class BudgetRow(NamedTuple):
     size: int
+    cost: str  # "" without costs.
     scores: list[tuple[str, str]]  # For each of `budget_metrics`: the mean, and the interval.
-    columns: str
+    difference: str
+    names: list[str]  # The most important first.
+    is_selection: bool
 
 
 def budget_metrics(assessment: Assessment) -> list[str]:
@@ -232,32 +90,44 @@ def budget_metrics(assessment: Assessment) -> list[str]:
     return list(assessment._size_scores)[:2]
 
 
-def budget_rows(assessment: Assessment, max_names: int) -> list[BudgetRow]:
-    """A row names only what it adds to the one before, where it drops nothing from that."""
-    by_metric = {metric: assessment._size_scores[metric] for metric in budget_metrics(assessment)}
+def budget_rows(assessment: Assessment) -> list[BudgetRow]:
+    sizes, columns = assessment.sizes, assessment.columns
+    ranks = np.nan_to_num(columns["rank"], nan=np.inf).tolist()
+    rank_of = dict(zip(columns["name"].tolist(), ranks, strict=True))
     rows = []
-    before: tuple[str, ...] = ()
-    for place, names in enumerate(assessment.sizes["columns"]):
-        size = int(assessment.sizes["size"][place])
-        cells = [
-            (shown_as(metric).text(each[size].mean), shown_as(metric).range_text(*each[size][1:]))
-            for metric, each in by_metric.items()
-        ]
-        known = set(before)
-        is_extension = bool(known) and known < set(names)
-        new = [name for name in names if not (is_extension and name in known)]
-        text = ", ".join(new[:max_names])
-        if len(new) > max_names:
-            text += f" and {len(new) - max_names:,} more"
-        if is_extension:
-            text = f"+ {text}"
-        if len(new) > max_names and size == len(assessment.columns["status"]):
-            text = "all of them"
-        if set(names) == set(assessment.selected):
-            text = f"{text} (the selection)"
-        rows.append(BudgetRow(size, cells, text))
-        before = names
+    for place, names in enumerate(sizes["columns"]):
+        size, cost = int(sizes["size"][place]), sizes["cost"][place]
+        scores = []
+        for metric in budget_metrics(assessment):
+            mean, low, high = assessment._size_scores[metric][size]
+            scores.append((shown_as(metric).text(mean), shown_as(metric).range_text(low, high)))
+        difference = (sizes[key][place] for key in ("difference", "difference_interval"))
+        rows.append(
+            BudgetRow(
+                size=size,
+                cost="" if math.isnan(cost) else f"{cost:,g}",
+                scores=scores,
+                difference=difference_text(assessment, *difference),
+                names=sorted(names, key=rank_of.__getitem__),
+                is_selection=set(names) == set(assessment.selected),
+            )
+        )
     return rows
+
+
+def first_names(names: Sequence[str], max_names: int) -> str:
+    more = f" and {len(names) - max_names:,} more" if len(names) > max_names else ""
+    return ", ".join(names[:max_names]) + more
+
+
+def leaking_columns(assessment: Assessment) -> list[str]:
+    columns = assessment.columns
+    return list(map(str, columns["name"][np.isin(columns["flag"], LEAK_CODES)]))
+
+
+def exclude_flags(names: Sequence[str]) -> str:
+    """What to add to a command to run it without these columns."""
+    return shlex.join(word for name in names for word in ("--exclude", name))
 
 
 def target_rows(assessment: Assessment) -> list[list[str]]:

@@ -13,6 +13,7 @@ from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.folds import is_count, reusable_cv, shuffles
 from featwalk._data.table import Table, read_table
 from featwalk._engine.engine import Progress
+from featwalk._engine.identity import provenance
 from featwalk._engine.journal import Journal
 from featwalk._migrations import journal_name
 from featwalk._plan import Stated, make_plan, with_row_order
@@ -480,6 +481,7 @@ def _conclude(
         seed=nested.outer.seed,
         target="",
         _details=_details(nested, selection),
+        _review=selection.review,
         _chosen=results.chosen,
         _size_scores=size_scores,
         _evidence_score=results.estimate(results.refit_values(UNCHANGED)).mean,
@@ -563,4 +565,4 @@ def _details(nested: NestedCV, selection: Selection) -> dict[str, str]:
             settings["feature construction"] = " ".join(repr(nested.construction.steps).split())
     if search := selection.search:
         settings["search"] = f"{search.n_evals:,} subsets scored; {search.stop_reason}"
-    return settings
+    return settings | provenance(data)

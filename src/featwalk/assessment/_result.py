@@ -252,6 +252,7 @@ class Assessment:
     _evidence_score: float = np.nan  # The baseline of the refits.
     _search_scores: Floats | None = None  # Of each evaluation, or NaN if it was abandoned.
     _search_metric: str = ""
+    _review: dict[str, Any] = field(default_factory=dict)  # As in the selector's `Selection`.
 
     __setstate__ = upgrade_assessment
 

@@ -1,7 +1,7 @@
 """All that ``assess`` may ask of a selector, whether it is ours or not."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class Selection:
 
     support: Mask  # The kept columns, among all the dataset's.
     search: SearchRecord | None = None  # None if the selector does not search.
+    # For the report: the upper limits as "settings", with the selector's "limits" and "changes".
+    review: dict[str, Any] = field(default_factory=dict)
 
     @property
     def ran_out_of_time(self) -> bool:

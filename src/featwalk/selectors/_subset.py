@@ -42,6 +42,9 @@ def _is_cfs(selector: "SubsetSelector") -> bool:
     return isinstance(selector.objective, CFS) or selector.objective == "cfs"
 
 
+UPPER_LIMITS = ("max_features", "max_cost", "max_correlation", "max_vif", "max_drift")
+
+
 class SubsetSelector(BaseSelector):
     """Search for a small set of columns that predicts the target well.
 
@@ -487,4 +490,10 @@ class SubsetSelector(BaseSelector):
             stop_reason=self.stop_reason_,
             n_recalled=self._n_recalled,
         )
-        return Selection(support, record)
+        limits = {name: getattr(self, name, None) for name in UPPER_LIMITS}
+        review = {
+            "settings": {name: limit for name, limit in limits.items() if limit is not None},
+            "limits": self.limits_,
+            "changes": self.changes_,
+        }
+        return Selection(support, record, review)

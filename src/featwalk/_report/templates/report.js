@@ -1,16 +1,15 @@
-// The rows are in the page, so it reads without scripts. With them, only a few are laid out.
+// The rows are in the page, so it reads without scripts, and the browser's Find reaches them.
 const byId = (id) => document.getElementById(id);
 const table = byId("columns");
 const body = table.tBodies[0];
 const headers = Array.from(table.tHead.rows[0].cells);
-const page = Number(table.dataset.page);
+const limit = Number(table.dataset.shown);
 const rows = Array.from(body.rows, (row) => ({
   row,
   name: row.cells[0].textContent.toLowerCase(),
   evidence: row.lastElementChild.textContent.toLowerCase(),
 }));
 const byWords = new Intl.Collator(undefined, { numeric: true }).compare;
-let limit = page;
 let sorted = rows;
 
 function show() {
@@ -23,7 +22,8 @@ function show() {
     .sort((one, other) => closeness(other) - closeness(one));
   body.replaceChildren(...found.slice(0, limit).map(({ row }) => row));
   byId("count").textContent = `${body.rows.length} of ${found.length} shown`;
-  byId("more").hidden = found.length <= limit;
+  const rest = found.slice(limit).map(({ row }) => row.cells[0].textContent);
+  byId("left-out").textContent = rest.length ? `Search above for these: ${rest.join(", ")}` : "";
 }
 
 // Figures sort from the greatest down at first, and words from A. Empty cells always come last.
@@ -61,34 +61,19 @@ function showForPrint() {
     : "";
 }
 
-// The text also stays in view and selected, since a browser may deny the clipboard.
-function copyList(button) {
-  const box = byId("list");
-  box.value = button.dataset.text;
-  box.hidden = false;
-  box.select();
-  byId("copied").textContent = document.execCommand("copy") ? "Copied." : "Copy it from here.";
+// The last header is not sorted by. A button's text would be missing from later printed pages.
+for (const header of headers.slice(0, -1)) {
+  header.tabIndex = 0;
+  header.addEventListener("click", () => sortBy(header));
+  header.addEventListener("keydown", ({ key }) => key === "Enter" && sortBy(header));
 }
-
-byId("filters").addEventListener("input", () => {
-  limit = page;
-  show();
-});
-byId("more").addEventListener("click", () => {
-  limit += 10 * page;
-  show();
-});
-for (const header of headers) {
-  if (header.querySelector("button")) header.addEventListener("click", () => sortBy(header));
-}
-for (const button of byId("copy").querySelectorAll("button")) {
-  button.addEventListener("click", () => copyList(button));
-}
-addEventListener("beforeprint", showForPrint);
-addEventListener("afterprint", show);
 const printing = matchMedia("print");
 const showForMedium = () => (printing.matches ? showForPrint() : show());
+byId("filters").addEventListener("input", show);
+addEventListener("beforeprint", showForPrint);
+addEventListener("afterprint", show);
 printing.addEventListener("change", showForMedium);
+// After Back, the browser restores the filters only once the page has loaded.
+addEventListener("pageshow", () => setTimeout(showForMedium));
 byId("filters").hidden = false;
-byId("copy").hidden = false;
 showForMedium();

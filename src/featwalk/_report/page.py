@@ -33,6 +33,7 @@ from featwalk.assessment._result import Assessment, ScoreTable
 
 MAX_KEPT_ON_TOP = 60  # Kept columns named under the verdict. The table has them all.
 MAX_ROWS = 500  # Of the table of columns. More are slow to lay out, so the rest are only named.
+MAX_UNSCROLLED_ROWS = 40  # A longer table gets a scroll bar of its own.
 ROWS_IN_PRINT = 150  # Beyond these, only kept and flagged columns are printed.
 MAX_NAMES_FOR_BUDGET = 20
 # In inches.
@@ -90,6 +91,7 @@ def render(assessment: Assessment, command: str | None, notes: Sequence[str]) ->
         charts=charts,
         max_chips=MAX_KEPT_ON_TOP,
         max_rows=MAX_ROWS,
+        max_unscrolled=MAX_UNSCROLLED_ROWS,
         rows_in_print=ROWS_IN_PRINT,
     )
 

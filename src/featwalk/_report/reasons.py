@@ -52,7 +52,7 @@ class Change(NamedTuple):
             return ""
         if math.isnan(self.margin):
             return signed_text(self.value, abs(self.value))
-        scale = max(abs(self.value), self.margin)
+        scale = 3 * max(abs(self.value), self.margin)  # Two digits are enough for either.
         return f"{signed_text(self.value, scale)} ± {signed_text(self.margin, scale).lstrip('+')}"
 
 

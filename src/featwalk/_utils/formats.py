@@ -13,6 +13,7 @@ LOSS_NAMES = {
     "neg_scaled_squared_error": "scaled MSE",
     "neg_martingale_squared_error": "martingale MSE",
 }
+SCORE_NAMES = {"concordance_index": "concordance", "roc_auc": "AUC", "r2": "R2"}
 WARNING_PREFIX = " Warning: "  # Before each warning in a summary.
 
 
@@ -97,4 +98,4 @@ def shown_as(metric: str) -> Shown:
     if metric.startswith("neg_"):
         plain_name = metric.removeprefix("neg_").replace("_", " ")
         return Shown(LOSS_NAMES.get(metric, plain_name), sign=-1)
-    return Shown("concordance" if metric == "concordance_index" else metric)
+    return Shown(SCORE_NAMES.get(metric, metric))

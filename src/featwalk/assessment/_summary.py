@@ -53,7 +53,7 @@ def summarise(
     doubts: list[Doubt],
 ) -> str:
     sentences = [
-        _main_clause(verdict, results, support),
+        _main_clause(verdict, results, support, has_tolerance=tolerance is not None),
         _about_tolerance(results, tolerance),
         _about_current(results, support),
         _in_familiar_terms(verdict, results, support),
@@ -63,7 +63,7 @@ def summarise(
     return WARNING_PREFIX.join([headline, *map(str, doubts)])
 
 
-def _main_clause(verdict: str, results: FoldResults, support: Mask) -> str:
+def _main_clause(verdict: str, results: FoldResults, support: Mask, has_tolerance: bool) -> str:
     """The verdict, with the figures in the user's metric that it rests on."""
     nested = results.nested
     shown = shown_as(nested.model.metric_name)
@@ -88,8 +88,10 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask) -> str:
         )
     comparison = f"({own} vs. {quoted(ALL_COLUMNS)}; {_difference_text(results, ALL_COLUMNS)})"
     if verdict == "keep_everything":
+        # Under a tolerance the aim is a short list, so a longer one is the remedy.
+        advice = "Keep more columns" if has_tolerance else "Keep everything"
         return (
-            "Keep everything: on held-out rows the selection does worse than all "
+            f"{advice}: on held-out rows the selection does worse than all "
             f"{n_usable:,} columns {comparison}"
         )
     keep = f"Keep {int(support.sum()):,} of {counted(n_usable, 'column')}"

@@ -1,7 +1,7 @@
 """Run each objective on each cell, with no setting but the seed.
 
-It prints a table of selections on a planted signal, and one of verdicts on pure noise. A run of the
-whole grid on the held-out seeds also stores their summary, for the manual.
+It prints a table of selections on a planted signal, and one of verdicts on pure noise. A run of a
+whole grid on the held-out seeds also stores its summary, for the manual.
 """
 
 import argparse
@@ -138,6 +138,10 @@ TABLES = {
     "signal": (SIGNAL_HEADS, _signal_figures),
     "noise": (["noise called a signal"], _noise_figures),
 }
+SUMMARY_HEADS = {
+    "signal": [*(f'`"{each}"`' for each in OBJECTIVES), "worst loss ratio", "worst AUC drop"],
+    "noise": ["noise called a signal"],
+}
 
 
 def print_tables(flags, runs):
@@ -154,23 +158,21 @@ def print_tables(flags, runs):
         print()
 
 
-def store_summary(flags, runs):
-    """The manual's table, with a row for each cell and the objectives side by side."""
+def store_summary(flags, runs, grid):
+    """One of the manual's tables, with a row for each cell."""
+
+    def pooled(cells, objectives):
+        return [run for key in product([grid], cells, objectives) for run in runs[key]]
 
     def figures(cells):
-        def pooled(grid, objectives):
-            return [run for key in product([grid], cells, objectives) for run in runs.get(key, [])]
-
-        passed = [_against_all_columns(pooled("signal", [each]))[0] for each in OBJECTIVES]
-        worst = _against_all_columns(pooled("signal", OBJECTIVES))[2:]
-        return [*passed, *worst, *_noise_figures(pooled("noise", OBJECTIVES))]
+        if grid == "noise":
+            return _noise_figures(pooled(cells, OBJECTIVES))
+        passed = [_against_all_columns(pooled(cells, [each]))[0] for each in OBJECTIVES]
+        return [*passed, *_against_all_columns(pooled(cells, OBJECTIVES))[2:]]
 
     rows = [[cell.label, f"{cell.n_rows:,}", *figures([name])] for name, cell in CELLS.items()]
     rows.append(["all", "", *figures(CELLS)])
-    objectives = [f'`"{each}"`' for each in OBJECTIVES]
-    worst = ["worst loss ratio", "worst AUC drop"]
-    header = ["target", "rows", *objectives, *worst, "noise called a signal"]
-    store_table(flags, "planted-defaults", header, rows)
+    store_table(flags, f"planted-{grid}", ["target", "rows", *SUMMARY_HEADS[grid]], rows)
 
 
 def report(flags):
@@ -178,5 +180,6 @@ def report(flags):
     flags = add_flags(argparse.ArgumentParser()).parse_args([], namespace=flags)
     runs = measure(flags)
     print_tables(flags, runs)
-    if flags.seeds == "held-out" and runs.keys() == set(product(GRIDS, CELLS, OBJECTIVES)):
-        store_summary(flags, runs)
+    for grid in GRIDS:
+        if flags.seeds == "held-out" and runs.keys() >= set(product([grid], CELLS, OBJECTIVES)):
+            store_summary(flags, runs, grid)

@@ -105,7 +105,7 @@ def test_a_leak_is_flagged_kept_or_not(classes):
     X = X.assign(gap=np.where(y > 0, np.nan, X.x5)) if classes else X
     found = assess(RankSelector("pearson", k=1), X, y, cv=2, random_state=0)
     assert by_name(found).query("flag == 'leak'").index.tolist() == list(X.columns[8:])
-    assert "may be a leak" in found.summary
+    assert "may be target leakage" in found.summary
 
 
 @pytest.mark.parametrize(

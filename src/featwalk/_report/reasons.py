@@ -156,8 +156,10 @@ def _effect_of_dropping(assessment: Assessment, row: dict[str, Any]) -> str:
     loss, margin = row["removal_loss"], row["removal_margin"]
     if math.isnan(loss):
         return "The effect of dropping it was not measured."
-    if loss > margin or loss > LARGE_CHANGE * _whole_loss(assessment):
+    if loss > margin:
         return "Needed."
+    if loss > LARGE_CHANGE * _whole_loss(assessment):
+        return "Needed, although the size of its effect is uncertain."
     if loss < -margin:
         return "The model does better without it."
     if row["joint_loss"] > row["joint_margin"]:

@@ -32,6 +32,7 @@ from featwalk.selectors._fixed import FixedColumns
 from featwalk.selectors._leakage import LEAK_MESSAGES
 
 MAX_NAMED_COLUMNS = 3
+LARGE_LOSS = 0.1  # As a share of what all the columns gain over a constant prediction.
 FLAG_MESSAGES = {
     **LEAK_MESSAGES,
     "harmful": (
@@ -101,13 +102,21 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask, has_toleranc
     if verdict == "as_good" and results.difference(SELECTION).high < 0:
         how = "does a little worse than"
     elif verdict == "as_good":
-        how = "does about as well as"
+        how = (
+            "is not clearly worse than" if _may_be_far_behind(results) else "does about as well as"
+        )
     elif nested.model.metric_name in LOSS_NAMES:
         saving = 1 - shown.value(results.score(SELECTION).mean) / shown.value(of_all)
         how = f"has {saving:.{0 if saving >= 0.02 else 1}%} lower {shown.name} than"
     else:
         how = "does better than"
     return f"{keep}: on held-out rows the selection {how} all columns {comparison}"
+
+
+def _may_be_far_behind(results: FoldResults) -> bool:
+    """Whether the confidence interval is too wide to call the selection about as good."""
+    gain_of_all = results.score(ALL_COLUMNS).mean - results.score(NO_COLUMNS).mean
+    return not results.difference(SELECTION).low >= -LARGE_LOSS * abs(gain_of_all)
 
 
 def _difference_text(results: FoldResults, over: str, shown: Shown | None = None) -> str:

@@ -21,7 +21,7 @@ LEAK = "leak"
 DOMINANT = "dominant"
 LEAK_MESSAGES = {
     LEAK: (
-        "{names} alone nearly determines the target and may be a leak (target leakage). Check that "
+        "{names} alone nearly determines the target, which may be target leakage. Check that "
         "it is known before the outcome."
     ),
     DOMINANT: (

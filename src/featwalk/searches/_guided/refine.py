@@ -255,7 +255,8 @@ class Restore:
     def _with_some(self, run: Run, subset: Mask, borderline: list[int]) -> Mask:
         """Add the first few units that are allowed, and are no near copies of kept columns."""
         problem = run.problem
-        ranks = [self._scaled_ranks(problem, i) for i in np.flatnonzero(problem.columns(subset))]
+        kept = np.flatnonzero(problem.columns(subset)).tolist()
+        ranks = [self._scaled_ranks(problem, column) for column in kept]
         restored = subset
         for unit in borderline:
             wider = restored | (np.arange(len(subset)) == unit)

@@ -11,7 +11,8 @@ from featwalk._data.drift import Drift
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import InputError, check_number
 
-NAMES = ("max_correlation", "max_vif", "max_drift")
+REVIEW_LIMITS = ("max_correlation", "max_vif", "max_drift")
+UPPER_LIMITS = ("max_features", "max_cost", *REVIEW_LIMITS)  # All that may bar a column.
 # Checking a subset takes time with the square of its size, or the cube. So under a limit on
 # correlation it has at most this many columns, unless max_features says otherwise.
 MAX_KEPT_COLUMNS = 1000
@@ -30,7 +31,7 @@ class Limits:
 
     def given(self) -> list[str]:
         """Such as "max_vif=5"."""
-        values = {name: getattr(self, name) for name in NAMES}
+        values = {name: getattr(self, name) for name in REVIEW_LIMITS}
         return [f"{name}={value}" for name, value in values.items() if value is not None]
 
     def resolve(

@@ -15,6 +15,7 @@ import numpy as np
 from featwalk._data.barriers import Barrier, barriers
 from featwalk._data.constraints import COST_TOLERANCE
 from featwalk._data.dataset import Dataset
+from featwalk._data.limits import REVIEW_LIMITS, UPPER_LIMITS
 from featwalk._data.prices import NO_SOURCE
 from featwalk._data.rules import MIN_SIZE_WEIGHT, Rules
 from featwalk._stats.association import relevances
@@ -23,8 +24,6 @@ from featwalk._utils.checks import collecting_doubts
 from featwalk.assessment._nested_cv import NestedCV
 from featwalk.extend._elimination import Elimination
 from featwalk.selectors import SubsetSelector
-
-REVIEW_LIMITS = ("max_correlation", "max_vif", "max_drift")
 
 ROUND_SIZES = (1, 2, 3, 5, 10, 15, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
 # The budgets go up to the greater of these: a size, and a multiple of the number kept.
@@ -242,7 +241,7 @@ class Shortlister:
 
 def barred_columns(nested: NestedCV, support: Mask) -> dict[int, Barrier]:
     """The dropped columns that one of the selector's limits keeps out."""
-    if not _has_any(nested.selector, ("max_features", "max_cost", *REVIEW_LIMITS)):
+    if not _has_any(nested.selector, UPPER_LIMITS):
         return {}
     with collecting_doubts():  # The selector has drawn them already.
         rules = nested.selector._rules(nested.data, nested.left_out)

@@ -8,7 +8,7 @@ from featwalk._data.barriers import barriers
 from featwalk._data.collinearity import Collinearity
 from featwalk._data.dataset import Dataset
 from featwalk._data.drift import drift_by_period
-from featwalk._data.limits import MAX_KEPT_COLUMNS, NAMES
+from featwalk._data.limits import MAX_KEPT_COLUMNS, REVIEW_LIMITS
 from featwalk._data.rules import Rules
 from featwalk._data.table import Table
 from featwalk._utils.arrays import Mask
@@ -41,7 +41,7 @@ def limits_of(
         "barred": {
             names[index]: {"limit": barrier.limit, "reason": barrier.text}
             for index, barrier in barriers(rules, kept, names).items()
-            if offered[index] and barrier.limit in NAMES
+            if offered[index] and barrier.limit in REVIEW_LIMITS
         },
     }
 

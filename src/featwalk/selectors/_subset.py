@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from featwalk._data.constraints import Constraints, Units
 from featwalk._data.dataset import Dataset
-from featwalk._data.limits import Limits
+from featwalk._data.limits import UPPER_LIMITS, Limits
 from featwalk._data.rules import Rules
 from featwalk._data.table import Table
 from featwalk._data.targets.base import REGRESSION
@@ -40,9 +40,6 @@ ROWS_TO_TELL_CLASSES = 100
 
 def _is_cfs(selector: "SubsetSelector") -> bool:
     return isinstance(selector.objective, CFS) or selector.objective == "cfs"
-
-
-UPPER_LIMITS = ("max_features", "max_cost", "max_correlation", "max_vif", "max_drift")
 
 
 class SubsetSelector(BaseSelector):

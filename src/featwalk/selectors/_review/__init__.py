@@ -13,6 +13,7 @@ import numpy as np
 
 from featwalk._data.barriers import Barrier, barriers
 from featwalk._data.constraints import Units
+from featwalk._data.limits import UPPER_LIMITS
 from featwalk._data.table import Table
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import InputError, counted, listing, suggestion, warn
@@ -29,7 +30,6 @@ from featwalk.selectors._review.tolerance import CONFIDENCE, Tolerance, Toleranc
 __all__ = ["Requirements", "Review", "check_settings", "current_columns"]
 
 PROGRESS = 0.98
-LIMITS = ("max_features", "max_cost", "max_correlation", "max_vif", "max_drift")
 MUCH_LONGER = 1.3  # A list with so many times the columns of another.
 
 
@@ -76,7 +76,7 @@ class Requirements:
         if missing:
             hint = suggestion(missing[0], table.column_names()[~np.asarray(current)].tolist())
             warn("current_missing", f"current names {listing(missing)}, which X lacks.{hint}")
-        given = {name: getattr(selector, name, None) for name in LIMITS}
+        given = {name: getattr(selector, name, None) for name in UPPER_LIMITS}
         return cls(
             tolerance=None if selector.tolerance is None else Tolerance.of(selector.tolerance),
             current=current,

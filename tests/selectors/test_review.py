@@ -202,6 +202,7 @@ def test_a_column_that_is_gone_is_replaced_by_its_stand_in():
         ({"exclude": ["d"]}, "abc", "excluded"),
         ({"max_features": 3}, "abc", "max_features=3"),
         ({"include": ["f"]}, "abcdf", "include"),
+        ({"feature_groups": [["a", "f"]]}, "abcdf", "feature_groups"),
         ({"tolerance": 0.7}, "ab", "not needed for the tolerance"),
     ],
 )
@@ -229,6 +230,42 @@ def test_under_a_tolerance_the_current_list_grows_only_if_it_must():
     selector = select(X, y, current=["a", "c"], tolerance=0.2)
     assert selector.changes_["reasons"] == {"b": "needed for the tolerance"}
     assert selector.tolerance_["status"] == "met"
+
+
+def test_the_rows_are_not_blamed_for_a_length_that_the_current_list_causes():
+    selector = select(*sample(), current=list("acef"), tolerance=0.2, costs={"e": 0, "f": 0})
+    assert kept(selector) == list("abcef")
+    assert codes(selector) == []
+
+
+def test_no_current_column_is_dropped_unless_the_tolerance_is_shown_without_it():
+    X, y = sample(n_rows=600, effects=(2, 1, 0.6, 0.5, 0, 0.2))
+    selector = select(X, y, current=list("abcde"), tolerance=0.05, search="random", max_evals=1)
+    assert selector.tolerance_["status"] == "unproven"
+    assert (selector.changes_["dropped"], selector.changes_["idle"]) == ([], ["e"])
+
+
+def test_a_tolerance_out_of_reach_changes_only_what_is_clearly_better():
+    X, y = sample(seed=1, effects=(2, 1, 0.54, 0.5, 0, 0))
+    settings = {"tolerance": 0.05, "max_features": 3}
+    assert kept(select(X, y, current=list("abd"), **settings)) == list("abd")
+    selector = select(X, y, current=list("acd"), **settings)
+    assert selector.changes_["reasons"]["b"] == "clearly improves the score"
+    assert selector.tolerance_["status"] == "broken"
+
+
+def test_a_limits_drop_keeps_its_reason_when_its_rival_goes_too():
+    X, y = sample()
+    X["e"] = X["d"] + 0.5 * X["e"]
+    changes = select(X, y, current=list("abcde"), max_correlation=0.8, tolerance=0.7).changes_
+    assert changes["dropped"] == list("cde")
+    assert "with d, above max_correlation" in changes["reasons"]["e"]
+
+
+def test_a_change_that_moves_no_score_is_said_to_be_none():
+    X, y = sample(n_rows=300)
+    changes = select(X.assign(e=1.0), y, current=[*USEFUL, "e"]).changes_
+    assert "the MSE is the same." in changes["summary"]
 
 
 @pytest.mark.parametrize(

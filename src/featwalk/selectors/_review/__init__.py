@@ -25,12 +25,15 @@ from featwalk.objectives._resolve import resolve_objective
 from featwalk.objectives._scorer import MIN_ROWS_FOR_METRIC, ModelObjective, ModelScorer
 from featwalk.selectors._review.current import CurrentRule, current_columns
 from featwalk.selectors._review.evidence import Evidence, Gap
-from featwalk.selectors._review.tolerance import CONFIDENCE, Tolerance, ToleranceRule
+from featwalk.selectors._review.tolerance import CONFIDENCE, MUCH_LONGER, Tolerance, ToleranceRule
 
 __all__ = ["Requirements", "Review", "check_settings", "current_columns"]
 
 PROGRESS = 0.98
-MUCH_LONGER = 1.3  # A list with so many times the columns of another.
+ROUNDING = 1e-9  # A share of the range of scores. A smaller gain is none.
+# Why columns were added, and why others were dropped.
+_ONE_BY_ONE = ("clearly improves the score", "made room for a better one")
+_AS_A_WHOLE = ("in a clearly better list", "not in a clearly better list")
 
 
 def check_settings(selector: Any) -> None:
@@ -83,7 +86,11 @@ class Requirements:
             missing=missing,
             excluded=units.is_excluded,
             left_out=np.zeros(table.n_columns, bool) if left_out is None else left_out,
-            limits=[f"{name}={value}" for name, value in given.items() if value is not None],
+            limits=[
+                f"{name}={value}".removesuffix(".0")
+                for name, value in given.items()
+                if value is not None
+            ],
         )
 
     def contents(self, table: Table) -> list[Hashable | None]:
@@ -115,6 +122,7 @@ class Review:
         if wanted.current is not None:
             self._current = problem.candidates & self._units_of(wanted.current)
             self.answer = self._changes.within_limits(self._current)
+        self._start = self.answer  # What the constraints leave of the current list.
         self._reasons: dict[int, str] = {}  # By unit: why it was last added or dropped.
         self._gain = Gap()
         self._is_finished = False
@@ -139,16 +147,16 @@ class Review:
 
     def _revise(self, current: Mask, found: Mask, has_signal: bool) -> Steps[None]:
         changes = self._changes
-        subset = self.answer = changes.within_limits(current)
+        subset = self.answer = self._start = changes.within_limits(current)
         if self._rule:
             subset = yield from self._revise_for_tolerance(self._rule, subset, found)
         elif has_signal:
             grown = yield from changes.with_additions(subset, found)
-            subset = self._adopt(grown, "clearly improves the score", "made room for a better one")
+            subset = self._adopt(grown, *_ONE_BY_ONE)
             trimmed = yield from changes.without_useless(subset)
             subset = self._adopt(trimmed, "", "no longer helps")
             best = yield from changes.or_replaced(subset, found)
-            subset = self._adopt(best, "in a clearly better list", "not in a clearly better list")
+            subset = self._adopt(best, *_AS_A_WHOLE)
         assert self._wanted.current is not None
         before = self._units_of(self._wanted.current)
         if (before != subset).any():
@@ -161,24 +169,45 @@ class Review:
 
         To demand the confidence limit again would change it whenever a sample is a little unlucky.
         """
-        problem = self._problem
+        problem, evidence = self._problem, self._evidence
         loss = yield from rule.measure(subset, is_chosen_here=False)
         if loss.mean > rule.allowed:
-            grown = yield from self._changes.with_additions(subset, found, rule.passes)
-            mended = grown if rule.is_shown(grown) else (yield from rule.extended(grown))
-            afresh = yield from rule.fewest(found)
-            if mended is None or problem.size(mended) > MUCH_LONGER * problem.size(afresh):
-                mended = afresh
-            if not rule.loss_of(mended).mean >= loss.mean:
-                return self._adopt(mended, "needed for the tolerance", "replaced by better ones")
-            return subset
+            return (yield from self._mend(rule, subset, found))
         trimmed = yield from rule.trimmed(subset)
-        if problem.size(subset) <= MUCH_LONGER * problem.size(trimmed):
-            trimmed = yield from self._changes.without_useless(subset)
-        is_changed = bool((trimmed != subset).any())
-        if (yield from rule.measure(trimmed, is_chosen_here=False)).mean > rule.allowed:
-            return subset
-        return self._adopt(trimmed, "", "not needed for the tolerance") if is_changed else subset
+        if problem.size(subset) > MUCH_LONGER * problem.size(trimmed):
+            return self._adopt(trimmed, "", "not needed for the tolerance")
+        trimmed = yield from self._changes.without_useless(subset)
+        if (trimmed != subset).any():
+            # A drop is a choice of these rows, so it must not use up the tolerance on trust.
+            gain = evidence.gap(*(yield from evidence.scores_of_each([trimmed, subset])))
+            if (yield from rule.passes(trimmed)):
+                return self._adopt(trimmed, "", "not needed for the tolerance")
+            if gain.low(CONFIDENCE) > 0:
+                yield from rule.measure(trimmed, is_chosen_here=False)
+                return self._adopt(trimmed, "", "no longer helps")
+        yield from rule.measure(subset, is_chosen_here=False)
+        return subset
+
+    def _mend(self, rule: ToleranceRule, subset: Mask, found: Mask) -> Steps[Mask]:
+        """Bring the list within the tolerance, by additions if they do not make it far too long.
+
+        Where the limits put the tolerance out of reach, only what is clearly better is changed.
+        """
+        size = self._problem.size
+        grown = yield from self._changes.with_additions(subset, found, rule.passes)
+        mended = grown if rule.is_shown(grown) else (yield from rule.extended(grown))
+        afresh = yield from rule.fewest(found)
+        if rule.is_shown(afresh) and (mended is None or size(mended) > MUCH_LONGER * size(afresh)):
+            mended = afresh
+        if mended is None:
+            within = (each for each in (grown, afresh) if rule.loss_of(each).mean <= rule.allowed)
+            mended = next(within, None)
+        if mended is not None:
+            return self._adopt(mended, "needed for the tolerance", "replaced by better ones")
+        self._adopt(grown, *_ONE_BY_ONE)
+        best = self._adopt((yield from self._changes.or_replaced(grown, found)), *_AS_A_WHOLE)
+        yield from rule.measure(best, is_chosen_here=bool((best != subset).any()))
+        return best
 
     def _adopt(self, subset: Mask, why_added: str, why_dropped: str) -> Mask:
         for unit in np.flatnonzero(subset != self.answer).tolist():
@@ -236,10 +265,10 @@ class Review:
             summary += " All the columns are kept."
         elif math.isfinite(bound):
             summary += (
-                f" Against all the columns, keeping {kept} gives up {loss.mean:.3g}, and the 95% "
-                f"confidence interval of that ends at {bound:.3g}."
+                f" Against all the columns, keeping {kept} {_gives_up(loss.mean)}. At the worse "
+                f"end of the 95% confidence interval it {_gives_up(bound)}."
             )
-        if why := self._why(rule, status, int(support.sum())):
+        if why := self._why(rule, status, subset):
             summary += f" {why}"
         if why or status != "met":
             code = "tolerance_too_wide" if self._is_too_wide(rule) else "tolerance_few_rows"
@@ -247,7 +276,7 @@ class Review:
         figures = {"allowed": rule.allowed, "loss": loss.mean, "bound": bound}
         return {**figures, "status": status, "summary": summary}
 
-    def _why(self, rule: ToleranceRule, status: str, n_kept: int) -> str:
+    def _why(self, rule: ToleranceRule, status: str, kept: Mask) -> str:
         """Why the tolerance is not met, or why more columns are kept than may be needed."""
         if not self._is_finished:
             return ""
@@ -261,16 +290,16 @@ class Review:
         limits = " and ".join(self._wanted.limits) or "the constraints"
         if status == "broken":
             return f"No list that was tried under {limits} meets it. Relax one, or the tolerance."
-        if status == "unproven" and self._current is not None:
+        if status == "unproven" and self._start is not None and not (kept & ~self._start).any():
             return "A current list is not extended while its estimate is within the tolerance."
         if status == "unproven":
             return f"The rows are too few to show it for a list under {limits}."
-        if rule.first_plausible is None or n_kept <= MUCH_LONGER * rule.first_plausible[0]:
+        if (rival := rule.unproven_rival(kept)) is None:
             return ""
-        size, loss = rule.first_plausible
+        size, loss = rival
         return (
             f"As few as {counted(size, 'column')} may do, but the rows are too few to show it: "
-            f"that gives up {loss.mean:.3g}, and perhaps {loss.high(CONFIDENCE):.3g}. More rows "
+            f"that {_gives_up(loss.mean)}, and may give up {loss.high(CONFIDENCE):.3g}. More rows "
             "or a wider tolerance would let fewer columns be kept."
         )
 
@@ -278,9 +307,12 @@ class Review:
         return not rule.tolerance.is_share and rule.allowed >= self._evidence.score_range
 
     def _changes_account(self, current: Mask, support: Mask) -> dict[str, Any]:
-        names = self._problem.data.table.column_names()
+        problem = self._problem
+        names = problem.data.table.column_names()
         changed = np.flatnonzero(current != support).tolist()
-        barred = barriers(self._problem.rules, support, names) if changed else {}
+        assert self._start is not None
+        # A limit's drop is explained by the list of that moment, which may have changed since.
+        barred = barriers(problem.rules, problem.columns(self._start), names) if changed else {}
         reasons = {str(names[i]): self._reason(i, support[i], barred.get(i)) for i in changed}
         reasons |= dict.fromkeys(self._wanted.missing, "missing from the table")
         added = names[support & ~current].tolist()
@@ -293,12 +325,12 @@ class Review:
             if columns
         ]
         if changed and math.isfinite(low):
-            sentences.append(self._gain_sentence(gain.mean, low, high))
+            sentences.append(self._gain_sentence(current, gain.mean, low, high))
         if not sentences:
             why = "no change is clearly better" if self._is_finished else "the run was stopped"
             why = why if self._evidence.has_rows else _NO_ROWS.lower()
             sentences.append(f"The current list stays, since {why}.")
-        is_idle = np.isin(self._problem.rules.leader, self._changes.idle)
+        is_idle = np.isin(problem.rules.leader, self._changes.idle)
         if idle := names[is_idle & support].tolist():
             sentences.append(
                 f"These rows show no use for {listing(idle)}, but are too few to show that a drop "
@@ -315,8 +347,12 @@ class Review:
             "summary": " ".join(sentences),
         }
 
-    def _gain_sentence(self, gain: float, low: float, high: float) -> str:
+    def _gain_sentence(self, current: Mask, gain: float, low: float, high: float) -> str:
         before = "what is left of the current list" if self._wanted.missing else "the current list"
+        if (self._problem.columns(self._units_of(current)) != current).any():
+            before += " with the columns that must go with it"
+        if max(-low, high) <= ROUNDING * self._evidence.score_range:
+            return f"Against {before}, the {self._metric_name} is the same."
         word = "better"
         if gain < 0:
             word, gain, low, high = "worse", -gain, -high, -low
@@ -331,8 +367,11 @@ class Review:
         unit = int(rules.leader[column])
         if unit in self._reasons:
             return self._reasons[unit]
+        if is_added and rules.required[unit]:
+            return "required by include"
         if is_added:
-            return "required by include" if rules.required[unit] else "required by a constraint"
+            is_grouped = self._current is not None and self._current[unit]
+            return f"required by {'feature_groups' if is_grouped else 'min_features'}"
         if self._wanted.excluded[column]:
             return "excluded"
         if self._wanted.left_out[column]:
@@ -345,6 +384,10 @@ class Review:
     def _metric_name(self) -> str:
         """The MSE is elsewhere shown as its root, but a difference is in its own units."""
         return "MSE" if self._metric.takes_root else self._metric.name
+
+
+def _gives_up(loss: float) -> str:
+    return f"gains {-loss:.3g}" if loss < 0 else f"gives up {abs(loss):.3g}"
 
 
 _NO_ROWS = f"No fold tests {MIN_ROWS_FOR_METRIC} rows whose targets differ"

@@ -26,6 +26,7 @@ GROWTH = 1.5  # From one size to the next, until one passes.
 RESOLUTION = 0.05  # The share of the size to which the first that passes is then found.
 MAX_DROPS = 8  # Columns that are dropped one at a time, at the end.
 N_DROPS_TRIED = 6  # For each of those: the columns that rank lowest.
+MUCH_LONGER = 1.3  # A list with so many times the columns of another.
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,6 @@ class ToleranceRule:
         on_pass: Callable[[Mask], None],
     ) -> None:
         self.allowed = math.nan if tolerance.is_share else tolerance.amount
-        # The smallest size whose estimate was within the tolerance, and what it lost.
-        self.first_plausible: tuple[int, Gap] | None = None
         self.tolerance = tolerance
         self._evidence = evidence
         self._problem = evidence.problem
@@ -72,6 +71,9 @@ class ToleranceRule:
         self._on_pass = on_pass
         self._baseline: Scores = []
         self._losses = {everything.tobytes(): Gap(0.0, 0.0)}
+        # The lists whose estimate is within the tolerance, though their bound is not.
+        self._plausible: list[tuple[Mask, Gap]] = []
+        self._fewest = everything
 
     def start(self) -> Steps[None]:
         self._baseline = yield from self._evidence.scores(self._everything)
@@ -85,6 +87,24 @@ class ToleranceRule:
         """Whether it was measured, and is within the tolerance."""
         is_everything = (subset == self._everything).all()
         return bool(is_everything or self.loss_of(subset).high(CONFIDENCE) <= self.allowed)
+
+    def unproven_rival(self, kept: Mask) -> tuple[int, Gap] | None:
+        """The columns and the loss of a much shorter list that only a lack of rows rules out.
+
+        The rows are not to blame if one nearly as short did pass, and ``current`` overruled it.
+        """
+        problem = self._problem
+
+        def width(subset: Mask) -> int:
+            return int(problem.columns(subset).sum())
+
+        rivals = [
+            (width(subset), loss)
+            for subset, loss in self._plausible
+            if MUCH_LONGER * width(subset) < min(width(kept), width(self._fewest))
+            and problem.size(subset) < problem.size(kept)
+        ]
+        return min(rivals, key=lambda rival: rival[0], default=None)
 
     def fewest(self, found: Mask) -> Steps[Mask]:
         """The smallest list that passes, or else the best that the limits allow.
@@ -100,7 +120,8 @@ class ToleranceRule:
         )
         passing = [each for each in (ranked, searched) if each is not None]
         if passing:
-            return (yield from self._pruned(min(passing, key=problem.size)))
+            self._fewest = yield from self._pruned(min(passing, key=problem.size))
+            return self._fewest
         widest = problem.top(evidence.priority, problem.max_features)
         if problem.allows(self._everything):
             return self._everything
@@ -163,16 +184,13 @@ class ToleranceRule:
         """For the top of the ranking: each fold's own top must pass, and so must the list."""
         if (subset == self._everything).all():
             return True
-        nested = self._against_all((yield from self._evidence.nested_scores(size)))
-        width = int(self._problem.columns(subset).sum())
-        is_smallest = self.first_plausible is None or width < self.first_plausible[0]
-        if nested.mean <= self.allowed and is_smallest:
-            self.first_plausible = (width, nested)
-        if not nested.high(CONFIDENCE) <= self.allowed:
-            return False
-        own = self._against_all((yield from self._evidence.scores(subset)))
-        self._note(subset, nested if own.high(CONFIDENCE) < nested.high(CONFIDENCE) else own)
-        return self.is_shown(subset)
+        loss = self._against_all((yield from self._evidence.nested_scores(size)))
+        if loss.high(CONFIDENCE) <= self.allowed:
+            own = self._against_all((yield from self._evidence.scores(subset)))
+            loss = self._note(subset, loss if own.high(CONFIDENCE) < loss.high(CONFIDENCE) else own)
+        if loss.mean <= self.allowed < loss.high(CONFIDENCE):
+            self._plausible.append((subset, loss))
+        return loss.high(CONFIDENCE) <= self.allowed
 
     def _passes_as_picked(self, subset: Mask, size: int = 0) -> Steps[bool]:
         loss = self._against_all((yield from self._evidence.scores(subset)))

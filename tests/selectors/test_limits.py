@@ -288,3 +288,15 @@ def test_contradictions_with_drift_are_refused_by_name(settings, message):
 def test_partial_fit_refuses_the_limits():
     with pytest.raises(InputError, match="stores no rows, and max_vif=5 needs them"):
         SubsetSelector("cfs", search="best-first", max_vif=5).partial_fit(*twins())
+
+
+def test_numbers_that_are_only_taken_for_categories_stay_limited():
+    rng = np.random.default_rng(0)
+    grade = rng.integers(0, 6, 600)
+    X = pd.DataFrame({"grade": grade, "old_grade": np.where(rng.random(600) < 0.9, grade, 0)})
+    y = grade % 2 + rng.normal(size=600) / 2
+    refusal = pytest.raises(InputError, match=r"correlation is 0\.8")
+    with pytest.warns(UserWarning, match="as categories"), refusal:
+        selector(max_correlation=0.5, include=list(X)).fit(X, y)
+    declared = selector(max_correlation=0.5, include=list(X), categorical_features=list(X))
+    assert declared.fit(X, y).support_.all()

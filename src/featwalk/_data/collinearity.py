@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from featwalk._data.dataset import Dataset
+from featwalk._data.table import Origin
 from featwalk._utils.arrays import Floats, Indices, Mask
 
 # With no more columns, every pair is computed once. In a wider table only those that are asked for.
@@ -48,7 +49,10 @@ class _Block(NamedTuple):
 
 
 class Collinearity:
-    """Measures the columns of one dataset. Categories, ordered or not, are passed over."""
+    """Measures the columns of one dataset. Categories, ordered or not, are passed over.
+
+    Numbers that were only taken for categories are measured, as a reviewer would measure them.
+    """
 
     def __init__(
         self, data: Dataset, max_correlation: float | None = None, max_vif: float | None = None
@@ -57,7 +61,8 @@ class Collinearity:
         self.max_correlation = max_correlation
         self.max_vif = max_vif
         is_coded = [table.codebook(index) is not None for index in range(table.n_columns)]
-        self.is_numeric: Mask = ~(table.categorical | is_coded)
+        is_declared = table.categorical & ~table.came_from(Origin.CODES)
+        self.is_numeric: Mask = ~(is_declared | is_coded)
         self._table = table
         self._shares = data.weights / data.n_rows
         self._block_width = int(np.clip(MAX_BLOCK_CELLS // data.n_rows, *BLOCK_WIDTHS))

@@ -25,6 +25,7 @@ class Origin(Flag):
     TEXT = auto()  # Strings, whatever they spell. A category dtype is not text.
     DATE = auto()  # Dates, timestamps or periods, which become seconds since 1970 in UTC.
     DURATION = auto()  # Durations or times of day, which become seconds.
+    CODES = auto()  # Numbers that were taken for categories, though the user declared none.
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,11 @@ class Table:
         return lineage_from_names(list(map(str, self.names)), self.quantities())
 
     def with_categories(self, columns: Mask) -> "Table":
-        """The same table, with each distinct number in these columns as a category."""
-        return replace(self, categorical=self.categorical | columns)
+        """The same table, with each distinct number in these columns taken for a category."""
+        origins = list(self.origins or [Origin.PLAIN] * self.n_columns)
+        for index in np.flatnonzero(columns & ~self.categorical).tolist():
+            origins[index] |= Origin.CODES
+        return replace(self, categorical=self.categorical | columns, origins=origins)
 
     def take(self, rows: Indices) -> "Table":
         """The table of these rows. Categories keep their numbers."""

@@ -41,7 +41,8 @@ def read_table(
     then read as it was there, since a few rows might suggest otherwise.
     """
     if isinstance(X, Table):  # From the command line, as a sparse matrix cannot hold names.
-        return X.with_categories(_declared_categorical(categorical_features, X.names, X.n_columns))
+        declared = _declared_categorical(categorical_features, X.names, X.n_columns)
+        return replace(X, categorical=X.categorical | declared)
     shape = getattr(X, "shape", ())
     if len(shape) == 2:
         check_shape(*shape)

@@ -192,3 +192,27 @@ def test_each_period_shows_drift_and_usefulness():
     assert periods.drift["x1"].max() < 0.1
     losses = periods.removal_loss["x1"].tolist()
     assert losses[:5] == pytest.approx([np.nan, 1, 1, 1, -1], abs=0.25, nan_ok=True)
+
+
+def test_no_budget_adds_a_copy_of_a_current_column_against_a_limit():
+    X, y = linear_table(2, 1, 0, n_rows=300)
+    first, second = X.columns[:2]
+    selector = SubsetSelector("linear", current=["copy", second], max_correlation=0.8)
+    assessment = assessed(selector, X.assign(copy=X[first]), y, cv=2)
+    assert "copy" in assessment.selected
+    assert not any({"copy", first} <= set(each) for each in assessment.sizes["columns"])
+
+
+def test_a_stand_in_must_be_within_the_limits():
+    X, y = linear_table(2, 1, 0, 0, n_rows=300)
+    X.columns = ["a", "b", "cheap", "dear"]
+    X = X.assign(cheap=X["a"] + X["cheap"] / 20, dear=X["a"] + X["dear"] / 20)
+    selector = SubsetSelector("linear", current=["a", "b"], costs={"dear": 9}, max_cost=3)
+    assert by_name(assessed(selector, X, y, cv=2)).loc["a", "stand_ins"] == ("cheap",)
+
+
+def test_drift_that_only_a_fold_shows_gives_no_warning():
+    """The first folds' periods are so short that their PSI is above the limit by chance."""
+    X, y = linear_table(2, 1, n_rows=1200)
+    selector = SubsetSelector("linear", max_drift=0.2)
+    assert assessed(selector, X, y, time=np.arange(1200), evidence=False).warnings == []

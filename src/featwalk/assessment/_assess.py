@@ -22,7 +22,7 @@ from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import Doubt, InputError, check_flag, listing, warn
 from featwalk._utils.estimators import unfitted_copy
 from featwalk._utils.seeding import resolve_seed, seeded
-from featwalk.assessment._budgets import Ladder, barred_columns
+from featwalk.assessment._budgets import Barriers, Ladder
 from featwalk.assessment._checkpoint import Checkpoint
 from featwalk.assessment._evidence import (
     EvidencePlan,
@@ -512,7 +512,7 @@ def _columns(
     findings = no_findings(len(names))
     if plan:
         findings = plan.findings(results, names.tolist(), {*flagged[LEAK], *flagged[DOMINANT]})
-    barred = barred_columns(nested, support)
+    barred = Barriers(nested).beside(support)
     by_column = [barred.get(column) for column in range(len(names))]
     findings["barred_by"] = np.array([each.limit if each else "" for each in by_column])
     findings["barred_reason"] = np.array([each.text if each else "" for each in by_column])

@@ -211,7 +211,9 @@ class Shortlister:
     def _addable(self, subset: Mask) -> Mask:
         if (rules := self._limits) is None:
             return np.ones(len(subset), bool)
-        return np.isin(rules.leader, rules.movable(rules.units(subset), adding=True))
+        # A kept column need be no candidate here: it may be a copy that ``current`` prefers.
+        units = subset & (rules.widths > 0)
+        return np.isin(rules.leader, rules.movable(units, adding=True))
 
     @cached_property
     def _limits(self) -> Rules | None:
@@ -239,14 +241,23 @@ class Shortlister:
         return mask
 
 
-def barred_columns(nested: NestedCV, support: Mask) -> dict[int, Barrier]:
-    """The dropped columns that one of the selector's limits keeps out."""
-    if not _has_any(nested.selector, UPPER_LIMITS):
-        return {}
-    with collecting_doubts():  # The selector has drawn them already.
-        rules = nested.selector._rules(nested.data, nested.left_out)
-    found = barriers(rules, support, nested.data.table.column_names())
-    return {column: barrier for column, barrier in found.items() if nested.usable[column]}
+class Barriers:
+    """What the selector's limits keep out, on all the rows."""
+
+    def __init__(self, nested: NestedCV) -> None:
+        self._nested = nested
+        self._rules: Rules | None = None
+        if _has_any(nested.selector, UPPER_LIMITS):
+            with collecting_doubts():  # The selector has drawn them already.
+                self._rules = nested.selector._rules(nested.data, nested.left_out)
+
+    def beside(self, kept: Mask) -> dict[int, Barrier]:
+        """The other columns that cannot be added to these."""
+        nested = self._nested
+        if self._rules is None:
+            return {}
+        found = barriers(self._rules, kept, nested.data.table.column_names())
+        return {column: barrier for column, barrier in found.items() if nested.usable[column]}
 
 
 def _has_any(selector: Any, limits: tuple[str, ...]) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from featwalk._data.folds import Fold
 from featwalk._stats.association import Likeness
 from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk.assessment._budgets import Budget, Ladder, Shortlister
+from featwalk.assessment._budgets import Barriers, Budget, Ladder, Shortlister
 from featwalk.assessment._fold_results import UNCHANGED, Change, FoldResults
 from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._nested_cv import NestedCV
@@ -113,6 +113,7 @@ class EvidencePlan:
         ladder = Shortlister(nested, support, None, int(support.sum())).ladder()
         kept = ladder.order[: support.sum()]
         measure = Likeness(nested.data)
+        limits = Barriers(nested)
         is_dropped = nested.usable & ~support
         closest = np.full(len(support), -1)
         best_likeness = np.zeros(len(support))
@@ -130,6 +131,9 @@ class EvidencePlan:
             closest[likeness > best_likeness] = column
             best_likeness = np.maximum(best_likeness, likeness)
             alike = np.argsort(-likeness, kind="stable")[: np.sum(likeness >= ALIKE)]
+            if len(alike):  # One that a limit would still bar cannot take this column's place.
+                others = support & (np.arange(len(support)) != column)
+                alike = alike[~np.isin(alike, list(limits.beside(others)))]
             look_alikes[column] = [LookAlike(int(each), float(likeness[each])) for each in alike]
         return cls(
             kept=kept,

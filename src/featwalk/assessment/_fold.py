@@ -42,6 +42,7 @@ RunTasks = Callable[[Sequence[Task]], list[Any]]
 ABOUT_THE_ROWS = (
     *("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups"),
     *("selection_replaced", "behind_constant", "tolerance_few_rows", "tolerance_not_met"),
+    *("tolerance_too_wide", "drift", "drift_few_rows", "group_barred"),
 )
 # A selector's fit draws these from a quick look. An assessment finds out for itself.
 ABOUT_THE_RESULT = ("no_signal", "leak", "dominant")

@@ -205,7 +205,7 @@ class Review:
         if mended is not None:
             return self._adopt(mended, "needed for the tolerance", "replaced by better ones")
         self._adopt(grown, *_ONE_BY_ONE)
-        best = self._adopt((yield from self._changes.or_replaced(grown, found)), *_AS_A_WHOLE)
+        best = self._adopt((yield from self._changes.or_replaced(grown, afresh)), *_AS_A_WHOLE)
         yield from rule.measure(best, is_chosen_here=bool((best != subset).any()))
         return best
 

@@ -47,7 +47,7 @@ def test_twins_are_missed_together_and_not_alone():
     assert columns.twins.tolist() == [("twin",), ("a",), ()]
     assert columns.removal_loss.tolist() == pytest.approx([0, 0, 1], abs=0.15)
     assert columns.joint_loss[:2].tolist() == pytest.approx([4, 4], rel=0.15)
-    assert "Overlaps with a. Dropping both worsens the MSE by" in found.to_html()
+    assert "Overlaps with a. Dropping both raises the RMSE by" in found.to_html()
 
 
 def test_the_one_kept_twin_is_needed_whichever_the_folds_chose():

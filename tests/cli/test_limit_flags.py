@@ -36,7 +36,8 @@ def test_the_limits_are_printed_saved_and_repeated(loans, tmp_path):
     result = json.loads((tmp_path / "a.json").read_text())
     assert result["selected"] == list(result["limits"]["vif"]) == ["income", "score", "debt"]
     source = SimpleNamespace(file=SimpleNamespace(path=tmp_path / "loans.csv"), target=["loss"])
-    words = shlex.split(command_to_repeat("select", source, result))[1:]
+    command = command_to_repeat("select", source, result, tmp_path / "a.html")
+    words = shlex.split(command.removesuffix(" --report a.html"))[1:]
     again = json.loads(featwalk(*words, "--no-assess", "--json", "--jobs", 1).stdout)
     assert again["limits"] == result["limits"]
 

@@ -105,6 +105,16 @@ def test_a_limit_wins_over_the_tolerance_and_is_named(limit, columns):
     assert f"{[*limit][-1]}=" in selector.tolerance_["summary"]
 
 
+@pytest.mark.parametrize(
+    "prices", [{"costs": {"a": 20, "b": 20}}, {"sources": {"s": ["a", "b"]}, "costs": {"s": 20}}]
+)
+def test_with_costs_the_tolerance_is_spent_on_a_lower_price(prices):
+    X, y = sample(effects=(2, 1, 0.6, 0, 0, 0))
+    X = X.assign(e=X["a"] + 0.1 * X["e"], f=X["b"] + 0.2 * X["f"])  # They add 0.08 to the MSE.
+    assert kept(select(X, y, tolerance=0.2, **prices)) == ["c", "e", "f"]
+    assert kept(select(X, y, tolerance=0.025, **prices)) == ["a", "b", "c"]
+
+
 def test_the_tolerance_respects_the_other_constraints():
     constraints = {"include": ["e"], "exclude": ["b"], "feature_groups": [["c", "f"]]}
     assert kept(select(*sample(), tolerance=0.2, **constraints)) == ["a", "c", "e", "f"]

@@ -77,7 +77,7 @@ class SubsetSelector(BaseSelector):
     tolerance : float, str or None, default=None
         The most score that may be lost against all the columns: a number in the metric's units, or
         a share of their score, such as ``"2%"``. The fewest columns that are shown to stay within
-        it are kept. It takes the place of ``size_penalty``.
+        it are kept, or with costs the cheapest. It takes the place of ``size_penalty``.
     current : mask, list of indices or names, or None, default=None
         The columns now in production. They are kept unless a change is clearly better, or a
         constraint demands one. A name that ``X`` lacks is dropped, with a warning.

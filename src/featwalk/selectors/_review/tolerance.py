@@ -16,6 +16,7 @@ from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import InputError, check_number
 from featwalk.extend._trial import Steps
 from featwalk.selectors._review.evidence import Evidence, Gap, Scores, mean_score, without
+from featwalk.selectors._review.savings import Savings
 
 # One-sided, so the limit is the end of a 95% interval. That is more than nine runs in ten would
 # seem to need, since several sizes are tried, and fresh rows have noise of their own.
@@ -26,6 +27,7 @@ GROWTH = 1.5  # From one size to the next, until one passes.
 RESOLUTION = 0.05  # The share of the size to which the first that passes is then found.
 MAX_DROPS = 8  # Columns that are dropped one at a time, at the end.
 N_DROPS_TRIED = 6  # For each of those: the columns that rank lowest.
+MAX_SAVINGS = 8  # Columns or sources that are then traded for cheaper ones.
 MUCH_LONGER = 1.3  # A list with so many times the columns of another.
 
 
@@ -107,7 +109,7 @@ class ToleranceRule:
         return min(rivals, key=lambda rival: rival[0], default=None)
 
     def fewest(self, found: Mask) -> Steps[Mask]:
-        """The smallest list that passes, or else the best that the limits allow.
+        """The smallest or cheapest list that passes, or else the best that the limits allow.
 
         ``found`` is the search's answer, whose columns are tried too.
         """
@@ -120,7 +122,8 @@ class ToleranceRule:
         )
         passing = [each for each in (ranked, searched) if each is not None]
         if passing:
-            self._fewest = yield from self._pruned(min(passing, key=problem.size))
+            shortest = yield from self._pruned(min(passing, key=problem.size))
+            self._fewest = yield from self._cheapened(shortest)
             return self._fewest
         widest = problem.top(evidence.priority, problem.max_features)
         if problem.allows(self._everything):
@@ -217,6 +220,19 @@ class ToleranceRule:
                 break
             subset = smaller
             self._on_pass(subset)
+        return subset
+
+    def _cheapened(self, subset: Mask) -> Steps[Mask]:
+        """Under costs, spend what is left of the tolerance on a lower price."""
+        savings = Savings(self._problem)
+        for _ in range(MAX_SAVINGS):
+            for rival in savings.cheaper_lists(subset):
+                if (yield from self._passes_as_picked(rival)):
+                    self._on_pass(rival)
+                    subset = yield from self._pruned(rival)
+                    break
+            else:
+                break
         return subset
 
     def _against_all(self, scores: Scores) -> Gap:

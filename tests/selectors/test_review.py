@@ -230,6 +230,12 @@ def test_a_column_that_breaks_a_limit_is_dropped_and_no_noise_takes_its_place():
     assert "max_correlation=0.8" in changes["reasons"]["e"]
 
 
+def test_a_budget_drops_no_current_column_that_still_fits():
+    selector = select(*sample(n_rows=80), current=list("abce"), costs={"e": 0}, max_cost=1)
+    assert kept(selector) == ["a", "e"]
+    assert all("max_cost=1" in each for each in selector.changes_["reasons"].values())
+
+
 def test_at_a_limit_a_better_column_takes_a_members_place():
     assert kept(select(*sample(), current=["a", "d"], max_features=2)) == ["a", "b"]
 

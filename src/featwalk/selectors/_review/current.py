@@ -124,9 +124,13 @@ class CurrentRule:
 
     def _nearest_allowed(self, *subsets: Mask) -> Mask:
         """To all these units, with the first list's first. Only a minimum brings in others."""
-        wanted = np.logical_or.reduce(subsets)
-        filled = self._problem.top(self._evidence.favouring(*subsets), int(wanted.sum()))
-        return filled & wanted if self._problem.allows(filled & wanted) else filled
+        problem = self._problem
+        wanted = np.flatnonzero(np.logical_or.reduce(subsets))
+        priority = self._evidence.favouring(*subsets)
+        # Each gets its turn, since a cheap one may still fit after dear ones did not.
+        order = wanted[np.lexsort((-priority[wanted], ~problem.required[wanted]))].tolist()
+        fitting = np.isin(np.arange(len(priority)), problem.rules.fill_greedily(order, len(order)))
+        return fitting if problem.allows(fitting) else problem.top(priority, len(order))
 
     def _net_gain(self, rival: Mask, subset: Mask) -> Steps[Gap]:
         """The rival's lead in score, less the size penalty for its extra columns."""

@@ -153,7 +153,7 @@ def upgrade_assessment(assessment: Any, state: dict[str, Any]) -> None:
         "sizes": no_sizes(len(sizes["size"])) | sizes,
         "columns": columns | no_findings(len(state["support"])) | columns,
     }
-    vars(assessment).update({"periods": no_periods()} | state | filled)
+    vars(assessment).update({"periods": no_periods(), "_review": {}} | state | filled)
 
 
 def upgrade_comparison(comparison: Any, state: dict[str, Any]) -> None:

@@ -54,7 +54,7 @@ class Masks(NDArrayOperatorsMixin):
     """A boolean matrix with a row for each subset, in a form that can be a column of a data frame.
 
     pandas refuses an array of two dimensions, and takes this as a list of rows. Otherwise it is
-    indexed, compared and summed as the matrix is, and ``numpy.asarray`` returns the matrix.
+    indexed, compared and summed as the matrix is, and ``[:]`` returns the matrix itself.
     """
 
     def __init__(self, matrix: Any) -> None:

@@ -118,7 +118,8 @@ class Assessment:
     interval : tuple of (float, float)
         A 95% confidence interval for the score on new data.
     difference : float
-        ``score`` less ``all_features_score``.
+        ``score`` less ``all_features_score``, so a negative one is a loss. The summary and the
+        report give it in the metric as they show it, in which a higher error is worse.
     difference_interval : tuple of (float, float)
         Its 95% confidence interval. Both are scored on the same rows, so this paired interval is
         much narrower than ``interval``.
@@ -160,9 +161,9 @@ class Assessment:
         its ``difference`` from all the columns, with the paired ``difference_interval``. Empty
         without the evidence.
     periods : dict of arrays
-        With folds in time order, a row for each kept column's ``name`` and each ``period`` that
-        was tested, from ``start`` to ``end``: its ``drift`` from the earliest rows as a population
-        stability index, and its ``removal_loss`` and ``removal_margin`` in that period.
+        With folds in time order, a row for each kept column's ``name`` and each ``period``,
+        from ``start`` to ``end``: its ``drift`` from the first period as a population stability
+        index, and its ``removal_loss`` and ``removal_margin``, which the first period lacks.
     fold_scores : ndarray of shape (n_folds,)
         The score on each fold's test set of that fold's own selection, cut or filled to the size
         and the cost of ``selected``.

@@ -1,7 +1,7 @@
 """The record of a run's trials and episodes, kept small: there may be a million."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -50,26 +50,25 @@ def _n_bytes_as_bits(n_columns: int) -> int:
     return math.ceil(n_columns / 8)
 
 
-class Masks(NDArrayOperatorsMixin):
+class Masks(NDArrayOperatorsMixin, list[Any]):  # type: ignore[misc]
     """A boolean matrix with a row for each subset, in a form that can be a column of a data frame.
 
-    pandas refuses an array of two dimensions, and takes this as a list of rows. Otherwise it is
+    pandas refuses an array of two dimensions, so this is a list of the rows. Otherwise it is
     indexed, compared and summed as the matrix is, and ``[:]`` returns the matrix itself.
     """
 
     def __init__(self, matrix: Any) -> None:
         self._matrix = matrix
-
-    def __len__(self) -> int:
-        return int(self._matrix.shape[0])
-
-    def __iter__(self) -> Iterator[Any]:
-        """The rows of a sparse matrix are given as column indices: masks would be too large."""
-        matrix = self._matrix
-        if sparse.issparse(matrix):
-            yield from (matrix.indices[start:stop] for start, stop in pairwise(matrix.indptr))
+        if sparse.issparse(matrix):  # Masks would be too large, so its rows are column indices.
+            self.extend(matrix.indices[start:stop] for start, stop in pairwise(matrix.indptr))
         else:
-            yield from matrix
+            self.extend(matrix)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._matrix,)
+
+    def copy(self) -> Any:
+        return self._matrix.copy()
 
     def __getitem__(self, key: Any) -> Any:
         return self._matrix[key]

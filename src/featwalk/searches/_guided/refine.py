@@ -236,6 +236,8 @@ class Restore:
     MIN_SHARE_OF_TOTAL: ClassVar = 0.025
     MIN_SHARE_OF_MEAN: ClassVar = 0.12
     MAX_RESTORED: ClassVar = 4
+    # Beside a nearly perfect model a few rows make up the loss, and no harm is ever significant.
+    MAX_LOSS_RATIO: ClassVar = 1.1
     # Trees share importance between near copies, which would therefore look borderline.
     MAX_CORRELATION: ClassVar = 0.9
     CORRELATED_ROWS: ClassVar = 5000  # So many are enough to measure that.
@@ -250,7 +252,8 @@ class Restore:
             return subset
         yield Status("restoring", IMPROVED, subset)
         whole, smaller = yield from _compare_sizes(run, restored, subset, "restore")
-        return subset if smaller.lead_over(whole) > CONVINCING_LEAD else restored
+        is_much_worse = whole.loss > self.MAX_LOSS_RATIO * smaller.loss
+        return subset if is_much_worse or smaller.lead_over(whole) > CONVINCING_LEAD else restored
 
     def _with_some(self, run: Run, subset: Mask, borderline: list[int]) -> Mask:
         """Add the first few units that are allowed, and are no near copies of kept columns."""

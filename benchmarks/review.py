@@ -17,7 +17,7 @@ from featwalk import SubsetSelector, score_subsets
 
 N_COLUMNS = 30
 N_FRESH_ROWS = 20_000
-FIRST_HELD_OUT_SEED = 1000
+FIRST_HELD_OUT_SEEDS = {"tolerance": 1000, "current": 2000}
 NEW_SIGNAL = 0.3  # A column that becomes useful gains so many deviations of the target.
 MSE = None  # The default metric of a regression.
 AUC = "roc_auc"
@@ -49,7 +49,10 @@ SIMULATED = {
         Case("fading", "linear", MSE, 10, n_rows=3000),
     ],
 }
-TUNING = {"tolerance": [], "current": [Case("bank_marketing", "linear", AUC, 4)]}
+TUNING = {
+    "tolerance": [],
+    "current": [Case("bank_marketing", "linear", AUC, 4), Case("credit_default", "linear", AUC, 6)],
+}
 HELD_OUT = {
     "tolerance": [
         Case("credit_default", "linear", AUC, 10, 0.005),
@@ -60,6 +63,8 @@ HELD_OUT = {
     "current": [
         Case("credit_default", "linear", AUC, 10),
         Case("check_times", "linear", MSE, 10),
+        Case("loan_rates", "linear", MSE, 10),
+        Case("lending_club", "linear", AUC, 10),
     ],
 }
 
@@ -80,6 +85,7 @@ def two_samples(flags, case, seed, n_second):
     """X and y of the first sample, and those of the second."""
     if case.n_rows is None:
         X, y = load_table(flags.data, case.source)
+        y = np.unique(y, return_inverse=True)[1] if case.scoring == AUC else y
         first, second = train_test_split(np.arange(len(y)), test_size=0.5, random_state=seed)
     else:
         X, y = simulate(case, seed, case.n_rows + n_second)
@@ -141,7 +147,7 @@ def tolerance_run(flags, number, seed):
 
 
 def current_run(flags, number, seed):
-    """Select on one sample. Rerun on the other: as it is, and with two columns changed."""
+    """Select on one sample. Rerun on the other: as it is, and with a column changed."""
     case = flags.cases[number]
     (X, y), (later, later_y) = two_samples(flags, case, seed, case.n_rows)
     rng = np.random.default_rng(seed)
@@ -151,21 +157,22 @@ def current_run(flags, number, seed):
 
     numeric = later[current].select_dtypes("number").drop(columns="new", errors="ignore")
     broken = numeric.corrwith(pd.Series(later_y)).abs().idxmax()
-    later[broken] = rng.permutation(later[broken])
+    shuffled = later.assign(**{broken: rng.permutation(later[broken])})
+    worse = select(case, seed + 1, shuffled, later_y, current=current).changes_
     later["new"] += NEW_SIGNAL * (later_y - later_y.mean()) / later_y.std()
-    changed = select(case, seed + 1, later, later_y, current=current)
+    better = select(case, seed + 1, later, later_y, current=current)
     return {
         "size": len(current),
         "changes": same.changes_["reasons"],
-        "useful": "new" in changed.get_feature_names_out(),
-        "useless": broken in changed.changes_["dropped"],
-        "named": broken in changed.changes_["dropped"] + changed.changes_["idle"],
+        "useful": "new" in better.get_feature_names_out(),
+        "useless": broken in worse["dropped"],
+        "named": broken in worse["dropped"] + worse["idle"],
     }
 
 
 def runs_of(flags, measure, number):
     """The seeds of the two halves differ, so they never share a stored run."""
-    first = 0 if flags.tune else FIRST_HELD_OUT_SEED
+    first = 0 if flags.tune else FIRST_HELD_OUT_SEEDS[flags.table]
     seeds = range(first, first + flags.cases[number].n_runs)
     return pd.DataFrame([remembered(flags, measure, number, seed) for seed in seeds])
 

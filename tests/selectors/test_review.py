@@ -190,6 +190,18 @@ def test_a_column_that_became_useful_is_added_and_a_useless_one_dropped():
     assert changes["low"] < 0.5**2 < changes["high"]
 
 
+def test_a_significant_gain_that_is_too_small_to_matter_changes_nothing():
+    """Column e removes 0.36% of the MSE, whose standard error is 1%."""
+    X, y = sample(n_rows=20_000, effects=(2, 1, 0.6, 0.3, 0.06, 0))
+    assert select(X, y, current=USEFUL).changes_["reasons"] == {}
+
+
+def test_an_arrays_current_columns_go_by_the_names_that_a_run_gave_them():
+    X, y = sample()
+    names = kept(select(X.to_numpy(), y))
+    assert kept(select(X.to_numpy(), y, current=names)) == names == ["x0", "x1", "x2", "x3"]
+
+
 def test_with_few_rows_a_useless_column_is_named_and_stays():
     selector = select(*sample(n_rows=120), current=["a", "b", "c", "f"])
     assert kept(selector) == ["a", "b", "c", "f"]

@@ -153,7 +153,8 @@ class Review:
         elif has_signal:
             grown = yield from changes.with_additions(subset, found)
             subset = self._adopt(grown, *_ONE_BY_ONE)
-            trimmed = yield from changes.without_useless(subset)
+            is_changing = bool((subset != current).any())
+            trimmed = yield from changes.without_useless(subset, is_changing=is_changing)
             subset = self._adopt(trimmed, "", "no longer helps")
             best = yield from changes.or_replaced(subset, found)
             subset = self._adopt(best, *_AS_A_WHOLE)
@@ -260,7 +261,10 @@ class Review:
         kept = counted(int(support.sum()), "column")
         allowed = f" of {rule.allowed:.3g}" if math.isfinite(rule.allowed) else ""
         opening = {"met": "is met", "broken": "is not met", "unproven": "is not shown to hold"}
-        summary = f"The tolerance{allowed} in {self._metric_name} {opening[status]}."
+        summary = (
+            f"In the selector's own cross-validation, the tolerance{allowed} in "
+            f"{self._metric_name} {opening[status]}."
+        )
         if (subset == self._everything).all():
             summary += " All the columns are kept."
         elif math.isfinite(bound):

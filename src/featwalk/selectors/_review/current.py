@@ -18,6 +18,9 @@ from featwalk.selectors._review.evidence import Evidence, Gap, mean_score, witho
 # Shared among the changes on offer. Far fewer pass, since a useless change loses on average.
 FALSE_CHANGE_RATE = 0.1
 MIN_CLEAR_CONFIDENCE = 0.99
+# In standard errors of the score. Any selection misses a few real gains that are smaller than this,
+# and each new sample would find another of them.
+MIN_GAIN_IN_ERRORS = 0.5
 CONFIDENCE = 0.9  # That a member is needed, or is harmless to drop. All are one-sided.
 # A column that happens to get no weight changes no prediction, and so shows no error at all. In
 # another sample it would move the score by the loss of a few rows.
@@ -34,6 +37,9 @@ def current_columns(current: Any, table: Table) -> tuple[Mask, list[str]]:
     """The columns of ``current`` that the table has, and the names that it lacks."""
     is_list = np.iterable(current) and not isinstance(current, str)
     given = list(current) if is_list else []
+    if not table.names:  # The names that an earlier run gave the columns of an array.
+        places = {name: place for place, name in enumerate(table.column_names().tolist())}
+        given = [places.get(each, each) if isinstance(each, str) else each for each in given]
     known = set(table.names or ())
     missing = list(dict.fromkeys(str(x) for x in given if isinstance(x, str) and x not in known))
     present = [each for each in given if not isinstance(each, str) or each in known]
@@ -76,7 +82,7 @@ class CurrentRule:
                 break
             rival = yield from evidence.most_promising(rivals)
             gain = yield from self._net_gain(rival, subset)
-            if not _is_clear(gain, n_offered=int(outsiders.sum())):
+            if not (yield from self._is_clear(gain, subset, n_offered=int(outsiders.sum()))):
                 break
             subset = rival
             if is_enough and (yield from is_enough(subset)):
@@ -90,16 +96,18 @@ class CurrentRule:
         """
         n_offered = int(self._problem.candidates.sum())
         gain = yield from self._net_gain(found, subset)
-        if not _is_clear(gain, n_offered):
+        if not (yield from self._is_clear(gain, subset, n_offered)):
             return subset
         optimism = yield from self._evidence.optimism(int(found.sum()))
-        return found if _is_clear(gain.plus(-optimism), n_offered) else subset
+        is_clear = yield from self._is_clear(gain.plus(-optimism), subset, n_offered)
+        return found if is_clear else subset
 
-    def without_useless(self, subset: Mask) -> Steps[Mask]:
+    def without_useless(self, subset: Mask, *, is_changing: bool = False) -> Steps[Mask]:
         """Drop a member if that is a clear gain, or if it is idle and all others are needed.
 
         An *idle* member adds nothing that shows, and is unrelated to the target when taken alone.
         Beside other weak members it may just be one more, which the next sample would want back.
+        But if the list ``is_changing`` anyway, it costs no further review to drop it.
         """
         evidence = self._evidence
         droppable = np.isin(np.arange(len(subset)), self._problem.movable(subset, adding=False))
@@ -118,7 +126,8 @@ class CurrentRule:
                 continue
             gain = yield from self._net_gain(smaller, subset)
             is_harmless = gain.low(CONFIDENCE) > -NEGLIGIBLE_LOSS * evidence.score_range
-            if _is_clear(gain, n_members) or (is_harmless and stand_out):
+            may_go = is_harmless and unit in self.idle and (stand_out or is_changing)
+            if may_go or (yield from self._is_clear(gain, subset, n_members)):
                 subset = smaller
         return subset
 
@@ -143,6 +152,10 @@ class CurrentRule:
         rows_worth = loss * evidence.score_range / evidence.n_telling_rows
         return gain.with_error_from(MIN_ERROR_ROWS * rows_worth)
 
-
-def _is_clear(gain: Gap, n_offered: int) -> bool:
-    return gain.low(max(1 - FALSE_CHANGE_RATE / max(n_offered, 1), MIN_CLEAR_CONFIDENCE)) > 0
+    def _is_clear(self, gain: Gap, over: Mask, n_offered: int) -> Steps[bool]:
+        """Whether the gain is significant, and also large enough to be worth a change."""
+        evidence = self._evidence
+        error = evidence.error_of((yield from evidence.scores(over)))
+        least = np.fmin(MIN_GAIN_IN_ERRORS * error, NEGLIGIBLE_LOSS * evidence.score_range)
+        confidence = max(1 - FALSE_CHANGE_RATE / max(n_offered, 1), MIN_CLEAR_CONFIDENCE)
+        return bool(gain.low(confidence) > 0 and gain.mean > least)

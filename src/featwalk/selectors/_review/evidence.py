@@ -144,6 +144,12 @@ class Evidence:
         ]
         return sum(outcome.agreement for outcome in outcomes) / math.sqrt(len(outcomes))
 
+    def error_of(self, scores: Scores) -> float:
+        """The standard error of one list's own score, or NaN."""
+        parts = np.concatenate([outcome.parts for outcome in scores])
+        parts = parts[np.isfinite(parts)]
+        return self._repetition * float(stats.sem(parts)) if len(parts) > 1 else math.nan
+
     def gap(self, first: Scores, second: Scores) -> Gap:
         """The first's score less the second's.
 

@@ -52,8 +52,8 @@ def rank(
             {"column": data.reading.names[index], "score": selector.scores_[index]}
             for index in selector.ranking_.argsort()[: result["n_columns"]]
         ]
-        if terminal.doubts:
-            result["warnings"] = as_records(terminal.doubts)
+        if terminal.warned:
+            result["warnings"] = as_records(terminal.warned)
 
         n_kept = len(result["selected"])
         how = " (cross-validation chose how many)" if k == "auto" else ""

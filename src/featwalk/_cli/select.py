@@ -15,7 +15,7 @@ from featwalk._cli.flags import Limits, Run, flag_groups
 from featwalk._cli.inputs import Data, Source, Split
 from featwalk._cli.review import Review, print_review, review_fields
 from featwalk._cli.terminal import Terminal
-from featwalk._utils.checks import InputError, as_records, check_count, collecting_doubts, counted
+from featwalk._utils.checks import InputError, as_records, check_count, collecting_warnings, counted
 
 if TYPE_CHECKING:
     from featwalk import Assessment, SubsetSelector
@@ -138,7 +138,7 @@ def _fit(terminal: Terminal, selector: "SubsetSelector", data: Data) -> Keyboard
             raise
         return interruption
     finally:
-        selector.warnings_ = as_records(terminal.doubts)  # With those about the file.
+        selector.warnings_ = as_records(terminal.warned)  # With those about the file.
     return None
 
 
@@ -213,7 +213,7 @@ def _familiar_score(selector: "SubsetSelector", data: Data) -> str:
     name, metric = "R2", "r2"
     if selector.task_ == "classification":
         name, metric = ("AUC", "roc_auc") if len(set(y.tolist())) == 2 else ("accuracy", "accuracy")
-    with collecting_doubts() as doubts:
+    with collecting_warnings() as warned:
         (score,) = featwalk.score_subsets(
             data.X,
             data.y,
@@ -226,7 +226,7 @@ def _familiar_score(selector: "SubsetSelector", data: Data) -> str:
             **data.split,
         )
     # Without --keep and --include it may have split the rows otherwise than the search did.
-    is_alike = {each.code for each in doubts} <= {each["code"] for each in selector.warnings_}
+    is_alike = {each.code for each in warned} <= {each["code"] for each in selector.warnings_}
     return f"{name} {score:.3f}, " if is_alike else ""
 
 

@@ -21,7 +21,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from featwalk._utils.checks import Doubt, InputError, counted, logger, printable
+from featwalk._utils.checks import FeatwalkWarning, InputError, counted, logger, printable
 from featwalk._utils.files import plain
 
 # Exit codes.
@@ -55,7 +55,7 @@ class Terminal(ExitStack):
         super().__enter__()
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
         self.enter_context(warnings.catch_warnings())
-        warnings.simplefilter("always", Doubt)  # They are part of the result.
+        warnings.simplefilter("always", FeatwalkWarning)  # They are part of the result.
         warnings.showwarning = lambda message, *_, **__: self._warn(message)
         return self
 
@@ -99,8 +99,8 @@ class Terminal(ExitStack):
             print(json.dumps(plain(result), indent=2, allow_nan=False), flush=True)
 
     @property
-    def doubts(self) -> list[Doubt]:
-        return [warning for warning in self.warnings if isinstance(warning, Doubt)]
+    def warned(self) -> list[FeatwalkWarning]:
+        return [warning for warning in self.warnings if isinstance(warning, FeatwalkWarning)]
 
     def _warn(self, warning: Warning | str) -> None:
         if str(warning) not in self._warned:

@@ -73,7 +73,7 @@ class Unit(NamedTuple):
     fixes_target: bool  # Whether all the rows of a unit have the same target.
     is_certain: bool = True
 
-    def doubt(self) -> tuple[bool, bool, bool, float]:
+    def warning(self) -> tuple[bool, bool, bool, float]:
         return not self.is_certain, not self.is_named, not self.is_label, self.groups.max()
 
 
@@ -100,7 +100,7 @@ def find_unit(data: Dataset, candidates: Mask) -> Unit | None:
             or not any(_matches(table.column(i), unit.groups) for i in shops)
         )
     ]
-    return min(units, key=Unit.doubt, default=None)
+    return min(units, key=Unit.warning, default=None)
 
 
 def labels_groups(data: Dataset, column: int) -> bool:

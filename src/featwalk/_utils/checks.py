@@ -114,7 +114,7 @@ def _range(low: float, high: float) -> str:
     return f"of at least {low}" if high == inf else f"from {low} to {high}"
 
 
-class Doubt(UserWarning):
+class FeatwalkWarning(UserWarning):
     """Its ``code`` is stable, so that a program can act on it."""
 
     def __init__(self, message: str, code: str = "other") -> None:
@@ -122,52 +122,54 @@ class Doubt(UserWarning):
         self.code = code
 
 
-_collected: ContextVar[list[Doubt] | None] = ContextVar("collected_doubts", default=None)
-_recorded: ContextVar[list[Doubt] | None] = ContextVar("recorded_doubts", default=None)
+_collected: ContextVar[list[FeatwalkWarning] | None] = ContextVar(
+    "collected_warnings", default=None
+)
+_recorded: ContextVar[list[FeatwalkWarning] | None] = ContextVar("recorded_warnings", default=None)
 
 
 @contextmanager
-def collecting_doubts() -> Iterator[list[Doubt]]:
-    """Gather this thread's doubts in place of warning of them.
+def collecting_warnings() -> Iterator[list[FeatwalkWarning]]:
+    """Gather this thread's own warnings in place of showing them.
 
     ``warnings.catch_warnings`` cannot do this, since all threads share its filters and its record.
     """
-    doubts: list[Doubt] = []
-    token = _collected.set(doubts)
+    warned: list[FeatwalkWarning] = []
+    token = _collected.set(warned)
     try:
-        yield doubts
+        yield warned
     finally:
         _collected.reset(token)
 
 
 @contextmanager
-def recording_doubts() -> Iterator[list[Doubt]]:
-    """As `collecting_doubts`, but pass each one on too. It is then shown before a long run."""
-    doubts: list[Doubt] = []
-    token = _recorded.set(doubts)
+def recording_warnings() -> Iterator[list[FeatwalkWarning]]:
+    """As `collecting_warnings`, but pass each one on too. It is then shown before a long run."""
+    warned: list[FeatwalkWarning] = []
+    token = _recorded.set(warned)
     try:
-        yield doubts
+        yield warned
     finally:
         _recorded.reset(token)
 
 
-def as_records(doubts: Iterable[Doubt]) -> list[dict[str, str]]:
+def as_records(warned: Iterable[FeatwalkWarning]) -> list[dict[str, str]]:
     """As users are given them, each message once."""
-    codes = {str(doubt): doubt.code for doubt in doubts}
+    codes = {str(warning): warning.code for warning in warned}
     return [{"code": code, "message": message} for message, code in codes.items()]
 
 
 def warn(code: str, message: str) -> None:
-    issue(Doubt(message, code), stacklevel=3)
+    issue(FeatwalkWarning(message, code), stacklevel=3)
 
 
 def issue(warning: Warning, stacklevel: int) -> None:
-    """As ``warnings.warn``, unless it is a doubt and this thread collects those."""
+    """As ``warnings.warn``, unless it is one of ours and this thread collects those."""
     recorded = _recorded.get()
-    if recorded is not None and isinstance(warning, Doubt):
+    if recorded is not None and isinstance(warning, FeatwalkWarning):
         recorded.append(warning)
     collected = _collected.get()
-    if collected is not None and isinstance(warning, Doubt):
+    if collected is not None and isinstance(warning, FeatwalkWarning):
         collected.append(warning)
     else:
         warnings.warn(warning, stacklevel=stacklevel + 1)

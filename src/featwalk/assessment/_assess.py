@@ -19,7 +19,7 @@ from featwalk._migrations import journal_name
 from featwalk._plan import Stated, make_plan, with_row_order
 from featwalk._plan.identifiers import find_identifiers
 from featwalk._utils.arrays import Floats, Mask
-from featwalk._utils.checks import Doubt, InputError, check_flag, listing, warn
+from featwalk._utils.checks import FeatwalkWarning, InputError, check_flag, listing, warn
 from featwalk._utils.estimators import unfitted_copy
 from featwalk._utils.seeding import resolve_seed, seeded
 from featwalk.assessment._budgets import Barriers, Ladder
@@ -61,10 +61,10 @@ from featwalk.assessment._periods import TimeLabel, evidence_by_period, time_lab
 from featwalk.assessment._result import Assessment, no_findings, no_periods, no_sizes
 from featwalk.assessment._scheduler import FoldScheduler
 from featwalk.assessment._summary import (
-    doubts_of_columns,
-    doubts_of_scores,
-    doubts_of_tolerance,
     summarise,
+    warnings_of_columns,
+    warnings_of_scores,
+    warnings_of_tolerance,
 )
 from featwalk.assessment._verdict import (
     Signals,
@@ -321,9 +321,11 @@ def _run(
         results = scheduler.results()
     warn_once([*earlier, *caught], stacklevel=3)
     records = getattr(_last_step(fitted), "warnings_", [])
-    of_fit = without_codes([Doubt(**record) for record in records], ABOUT_THE_RESULT)
-    doubts = [each for each in distinct([*of_fit, *earlier, *caught]) if isinstance(each, Doubt)]
-    return _conclude(results, selection, plan, flagged, doubts, label)
+    of_fit = without_codes([FeatwalkWarning(**record) for record in records], ABOUT_THE_RESULT)
+    warned = [
+        each for each in distinct([*of_fit, *earlier, *caught]) if isinstance(each, FeatwalkWarning)
+    ]
+    return _conclude(results, selection, plan, flagged, warned, label)
 
 
 def _warn_if_folds_leak(cv: Any, stated: Stated, data: Dataset) -> None:
@@ -421,7 +423,7 @@ def _conclude(
     selection: Selection,
     plan: EvidencePlan | None,
     flagged: dict[str, list[int]],
-    doubts: list[Doubt],
+    warned: list[FeatwalkWarning],
     label: TimeLabel,
 ) -> Assessment:
     """Turn the folds' results into the verdict, the evidence and the warnings."""
@@ -436,15 +438,15 @@ def _conclude(
     harmful = plan.harmful(results) if plan and verdict != "no_signal" else []
     flagged = {**flagged, "harmful": harmful}
     targets = scores_by_target(results)
-    doubts = [
-        *doubts_of_columns(names.tolist(), flagged),
-        *doubts,
-        *doubts_of_scores(results, support, verdict, signals, targets),
-        *doubts_of_tolerance(tolerance),
+    warned = [
+        *warnings_of_columns(names.tolist(), flagged),
+        *warned,
+        *warnings_of_scores(results, support, verdict, signals, targets),
+        *warnings_of_tolerance(tolerance),
     ]
     if selection.is_unfinished or any(fold.selection.ran_out_of_time for fold in results.folds):
         message = "The search was unfinished when it had to stop. A longer run may do better."
-        doubts.append(Doubt(message, "unfinished"))
+        warned.append(FeatwalkWarning(message, "unfinished"))
     budgets = [budget.size for budget in plan.ladder.budgets] if plan else []
     size_scores = results.score_table([*budgets, SELECTION]) if plan else {}
     difference, gain = (results.difference(SELECTION, over) for over in (ALL_COLUMNS, CURRENT))
@@ -452,8 +454,8 @@ def _conclude(
     scores = table[metric]
     return Assessment(
         verdict=verdict,
-        summary=summarise(verdict, results, support, tolerance, doubts),
-        warnings=[{"code": doubt.code, "message": str(doubt)} for doubt in doubts],
+        summary=summarise(verdict, results, support, tolerance, warned),
+        warnings=[{"code": warning.code, "message": str(warning)} for warning in warned],
         selected=names[support].tolist(),
         support=support,
         metric=metric,

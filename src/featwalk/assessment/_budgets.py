@@ -20,7 +20,7 @@ from featwalk._data.prices import NO_SOURCE
 from featwalk._data.rules import MIN_SIZE_WEIGHT, Rules
 from featwalk._stats.association import relevances
 from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk._utils.checks import collecting_doubts
+from featwalk._utils.checks import collecting_warnings
 from featwalk.assessment._nested_cv import NestedCV
 from featwalk.extend._elimination import Elimination
 from featwalk.selectors import SubsetSelector
@@ -223,7 +223,7 @@ class Shortlister:
         selector = copy(self._nested.selector)
         selector.min_features, selector.max_features, selector.max_cost = 1, None, None
         selector._is_in_fold = self._fold is not None
-        with collecting_doubts():  # The selector has drawn them already.
+        with collecting_warnings():  # The selector has drawn them already.
             rules: Rules = selector._rules(self._rows, self._nested.left_out)
         return rules
 
@@ -248,7 +248,7 @@ class Barriers:
         self._nested = nested
         self._rules: Rules | None = None
         if _has_any(nested.selector, UPPER_LIMITS):
-            with collecting_doubts():  # The selector has drawn them already.
+            with collecting_warnings():  # The selector has drawn them already.
                 self._rules = nested.selector._rules(nested.data, nested.left_out)
 
     def beside(self, kept: Mask) -> dict[int, Barrier]:

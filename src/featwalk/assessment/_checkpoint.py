@@ -19,7 +19,7 @@ from featwalk._engine.journal import (
     to_text,
 )
 from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import Doubt
+from featwalk._utils.checks import FeatwalkWarning
 from featwalk.assessment._budgets import Budget
 from featwalk.assessment._evidence import EvidenceRequest
 from featwalk.assessment._fold import FoldJob, run_fold
@@ -104,7 +104,7 @@ class Checkpoint:
                 Change(tuple(removed), tuple(added), is_quick): from_text(text)
                 for (removed, added, is_quick), text in entry["refits"]
             },
-            warnings=[Doubt(message, code) for message, code in entry["warnings"]],
+            warnings=[FeatwalkWarning(message, code) for message, code in entry["warnings"]],
         )
 
     def _mask(self, indices: str) -> Mask:
@@ -130,7 +130,9 @@ def _as_entry(result: FoldResult, request: EvidenceRequest) -> Entry:
             for subset, by_metric in result.scores.items()
         ],
         "refits": [(change, to_text(values)) for change, values in result.refit_scores.items()],
-        "warnings": [(str(each), each.code) for each in result.warnings if isinstance(each, Doubt)],
+        "warnings": [
+            (str(each), each.code) for each in result.warnings if isinstance(each, FeatwalkWarning)
+        ],
     }
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from featwalk._engine.engine import Progress
 from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk._utils.checks import Doubt, collecting_doubts, issue
+from featwalk._utils.checks import FeatwalkWarning, collecting_warnings, issue
 from featwalk.assessment._budgets import Shortlister
 from featwalk.assessment._evaluation_model import familiar_scores
 from featwalk.assessment._evidence import EvidenceRequest, refit_effort
@@ -42,7 +42,7 @@ RunTasks = Callable[[Sequence[Task]], list[Any]]
 ABOUT_THE_ROWS = (
     *("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups"),
     *("selection_replaced", "behind_constant", "tolerance_few_rows", "tolerance_not_met"),
-    *("tolerance_too_wide", "drift", "drift_few_rows", "group_barred"),
+    *("tolerance_too_wide", "drift_barred", "drift_few_rows", "group_barred"),
 )
 # A selector's fit draws these from a quick look. An assessment finds out for itself.
 ABOUT_THE_RESULT = ("no_signal", "leak", "dominant")
@@ -223,10 +223,10 @@ def catching_warnings(in_a_fold: bool = False) -> Iterator[list[Warning]]:
     The list that it gives is filled when the block ends.
     """
     held: list[Warning] = []
-    with warnings.catch_warnings(record=True) as caught, collecting_doubts() as doubts:
+    with warnings.catch_warnings(record=True) as caught, collecting_warnings() as warned:
         warnings.simplefilter("always")
         yield held
-    drawn = [*doubts, *(each.message for each in caught if isinstance(each.message, Warning))]
+    drawn = [*warned, *(each.message for each in caught if isinstance(each.message, Warning))]
     held += without_codes(drawn, ABOUT_THE_RESULT + (ABOUT_THE_ROWS if in_a_fold else ()))
 
 
@@ -235,10 +235,10 @@ def without_codes(drawn: Sequence[Warning], codes: tuple[str, ...]) -> list[Warn
 
 
 def distinct(caught: list[Warning]) -> list[Warning]:
-    """The first of each text. Of doubts, whose figures differ by fold, the first of each code."""
+    """The first of each text. Of our warnings, whose figures differ by fold, one for a code."""
     first: dict[str, Warning] = {}
     for warning in caught:
-        is_by_code = isinstance(warning, Doubt) and warning.code != "reading"
+        is_by_code = isinstance(warning, FeatwalkWarning) and warning.code != "reading"
         first.setdefault(getattr(warning, "code", "") if is_by_code else str(warning), warning)
     return list(first.values())
 

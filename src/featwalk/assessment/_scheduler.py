@@ -15,7 +15,7 @@ from typing import Any
 from featwalk._engine.engine import Progress
 from featwalk._engine.executors import as_finished
 from featwalk._engine.workers import Workers
-from featwalk._utils.checks import collecting_doubts
+from featwalk._utils.checks import collecting_warnings
 from featwalk._utils.estimators import unfitted_copy
 from featwalk._utils.threads import one_thread
 from featwalk.assessment._checkpoint import Checkpoint
@@ -129,9 +129,9 @@ class FoldScheduler(ExitStack):
         if not (is_affordable and pays):
             (selection,), caught = self._on_cluster(fold, [FoldRun.select])
             return selection, caught
-        with collecting_doubts() as doubts:
+        with collecting_warnings() as warned:
             selection = FoldRun(nested, fold).select()
-        return selection, without_codes(doubts, ABOUT_THE_ROWS)
+        return selection, without_codes(warned, ABOUT_THE_ROWS)
 
     def _evaluate(self, job: FoldJob) -> FoldResult:
         """Wait for the fold's selection, and then send the evaluation model's fits out."""

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from featwalk._data.limits import UPPER_LIMITS
 from featwalk._data.targets.base import ALL_ROWS, SURVIVAL
 from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import Doubt, counted, listing
+from featwalk._utils.checks import FeatwalkWarning, counted, listing
 from featwalk._utils.formats import (
     LOSS_NAMES,
     WARNING_PREFIX,
@@ -51,7 +52,7 @@ def summarise(
     results: FoldResults,
     support: Mask,
     tolerance: ToleranceCheck | None,
-    doubts: list[Doubt],
+    warned: list[FeatwalkWarning],
 ) -> str:
     sentences = [
         _main_clause(verdict, results, support, has_tolerance=tolerance is not None),
@@ -61,7 +62,7 @@ def summarise(
         _about_method(results),
     ]
     headline = " ".join(f"{sentence}." for sentence in sentences if sentence)
-    return WARNING_PREFIX.join([headline, *map(str, doubts)])
+    return WARNING_PREFIX.join([headline, *map(str, warned)])
 
 
 def _main_clause(verdict: str, results: FoldResults, support: Mask, has_tolerance: bool) -> str:
@@ -89,8 +90,11 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask, has_toleranc
         )
     comparison = f"({own} vs. {quoted(ALL_COLUMNS)}; {_difference_text(results, ALL_COLUMNS)})"
     if verdict == "keep_everything":
-        # Under a tolerance the aim is a short list, so a longer one is the remedy.
-        advice = "Keep more columns" if has_tolerance else "Keep everything"
+        # A user who set a tolerance or a limit does not want all the columns.
+        wants_fewer = isinstance(nested.selector, SubsetSelector) and any(
+            getattr(nested.selector, name) is not None for name in ("tolerance", *UPPER_LIMITS)
+        )
+        advice = "Keep more columns" if wants_fewer else "Keep everything"
         return (
             f"{advice}: on held-out rows the selection does worse than all "
             f"{n_usable:,} columns {comparison}"
@@ -100,7 +104,7 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask, has_toleranc
     if math.isnan(of_all):
         return f"{keep} (held-out {own}). The evaluation model fails with all the columns"
     if verdict == "as_good" and results.difference(SELECTION).high < 0:
-        how = "does a little worse than"
+        how = "does worse than" if has_tolerance else "does a little worse than"
     elif verdict == "as_good":
         how = (
             "is not clearly worse than" if _may_be_far_behind(results) else "does about as well as"
@@ -195,23 +199,25 @@ def _about_method(results: FoldResults) -> str:
     return f"Measured by nested cross-validation, which repeats the selection in {n_folds} folds"
 
 
-def doubts_of_columns(names: list[str], flagged: dict[str, list[int]]) -> Iterator[Doubt]:
+def warnings_of_columns(
+    names: list[str], flagged: dict[str, list[int]]
+) -> Iterator[FeatwalkWarning]:
     for flag, columns in flagged.items():
         if columns:
             listed = listing([names[column] for column in columns], MAX_NAMED_COLUMNS)
             subject = f"Each of {listed}" if len(columns) > 1 else listed
-            yield Doubt(FLAG_MESSAGES[flag].format(names=subject), flag)
+            yield FeatwalkWarning(FLAG_MESSAGES[flag].format(names=subject), flag)
 
 
-def doubts_of_scores(
+def warnings_of_scores(
     results: FoldResults, support: Mask, verdict: str, signals: Signals, targets: dict[str, Any]
-) -> Iterator[Doubt]:
+) -> Iterator[FeatwalkWarning]:
     nested = results.nested
     if few_rows_decide(nested.data):
-        yield from _doubts_of_few_rows(results)
+        yield from _warnings_of_few_rows(results)
     if max(signals) > CLEAR_SIGNAL and not beats_a_constant(results):
         or_auc = ", or a ranking metric such as AUC" if nested.data.target.is_categorical else ""
-        yield Doubt(
+        yield FeatwalkWarning(
             "The held-out predictions are correlated with the target, but by "
             f"{shown_as(nested.model.metric_name).name} the selection does no better than a "
             "constant prediction. The model may be overfitting: try a more regularised "
@@ -223,40 +229,40 @@ def doubts_of_scores(
     gain = results.lead(SELECTION, over=INCLUDED)
     n_added = int(np.sum(support & ~nested.included))
     if n_added and not math.isnan(gain.mean) and not gain.mean > gain.margin():
-        yield Doubt(
+        yield FeatwalkWarning(
             "The columns in include do about as well on their own, so the selection's "
             f"{counted(n_added, 'other column')} may add nothing.",
             "included_suffice",
         )
     if worse := targets["name"][targets["is_worse"]].tolist():
-        yield Doubt(
+        yield FeatwalkWarning(
             f"The selection predicts {listing(worse)} worse than all the columns do. Keep more "
             "columns, or select for that target separately.",
             "target_served_worse",
         )
 
 
-def doubts_of_tolerance(tolerance: ToleranceCheck | None) -> Iterator[Doubt]:
+def warnings_of_tolerance(tolerance: ToleranceCheck | None) -> Iterator[FeatwalkWarning]:
     if tolerance and tolerance.status == "broken":
-        yield Doubt(
+        yield FeatwalkWarning(
             "On held-out rows the selection lost more than the tolerance allows. Take a larger "
             "budget whose difference from all columns is within it, or select on more rows.",
             "tolerance_broken",
         )
 
 
-def _doubts_of_few_rows(results: FoldResults) -> Iterator[Doubt]:
+def _warnings_of_few_rows(results: FoldResults) -> Iterator[FeatwalkWarning]:
     data = results.nested.data
     if data.target.n_informative_rows(ALL_ROWS) is not None:
         which = "have an event" if data.task == SURVIVAL else "are outside the majority class"
-        yield Doubt(
+        yield FeatwalkWarning(
             f"Very few rows {which}. They dominate every score, so the confidence intervals may "
             "be too narrow.",
             "few_rows_decide",
         )
     elif results.tail.rules_out_interval("R2"):
         by_ranks = results.interval(SELECTION, RANK_CORRELATION)
-        yield Doubt(
+        yield FeatwalkWarning(
             "The target is heavy-tailed: a few rows dominate the squared error and R2, so these "
             "have no confidence interval. Rely on the rank correlation, which is "
             f"{shown_as(RANK_CORRELATION).interval_text(*by_ranks)}.",

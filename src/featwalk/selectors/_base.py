@@ -42,7 +42,7 @@ from featwalk._utils.checks import (
     check_half_life,
     listing,
     logger,
-    recording_doubts,
+    recording_warnings,
     warn,
 )
 from featwalk._utils.estimators import estimators_in, is_search, needs_help_to_clone, unfitted_copy
@@ -258,7 +258,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
     def _fit(self, X: Any, y: Any, fit_params: dict[str, Any], **by_row: Any) -> Self:
         """``by_row`` holds the groups, the time and the weights."""
         check_fit_params(fit_params, estimator_of(self), scoring=getattr(self, "scoring", None))
-        with recording_doubts() as doubts:
+        with recording_warnings() as warned:
             table = read_table(X, self.categorical_features)
             data = self._dataset(table, y, **by_row).with_fit_params(fit_params, table)
             stated = replace(self._stated(table), holds_rows_out=self._holds_rows_out())
@@ -268,7 +268,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
                 self._fit_dataset(plan.data, plan.left_out, self._verbose_progress())
             self.data_summary_ = _summary_of(plan)
             self._warn_of_result(plan.data)
-        self.warnings_ = as_records(doubts)
+        self.warnings_ = as_records(warned)
         self._stream = None  # The running sums of any earlier partial_fit.
         return self
 

@@ -53,7 +53,7 @@ def warn_of_limits(rules: Rules, kept: Mask, table: Table, offered: Mask) -> Non
     names = table.column_names()
     if (drift := rules.drift) and drift.is_barred.any():
         warn(
-            "drift",
+            "drift_barred",
             f"max_drift={drift.limit:g} bars {listing(names[drift.is_barred].tolist())}, whose "
             "distribution changes over time.",
         )

@@ -23,7 +23,7 @@ from featwalk._data.targets.several import SeveralLabels, SeveralNumbers
 from featwalk._data.targets.survival import Survival
 from featwalk._data.vectors import Vector, merge_spellings, numbers_or_text, read_vector
 from featwalk._utils.arrays import Floats, Indices
-from featwalk._utils.checks import InputError, collecting_doubts, counted, listing, warn
+from featwalk._utils.checks import InputError, collecting_warnings, counted, listing, warn
 
 MAX_TARGETS = 1000
 # From a column's checked values, and whether its dtype was a category, to its task.
@@ -133,9 +133,9 @@ def _spelled_quantities(texts: Any, task_of: TaskOf) -> Floats | None:
 
     Text is the usual way to give class labels, so integers and a few fractions stay labels.
     """
-    with collecting_doubts() as doubts:
+    with collecting_warnings() as warned:
         column = encode_cells(texts, "y", TextAs.NUMBERS)
-    if doubts or column.is_categorical or Origin.DATE in column.origin:
+    if warned or column.is_categorical or Origin.DATE in column.origin:
         return None
     distinct = np.unique(column.numbers[~np.isnan(column.numbers)])
     are_measurements = len(distinct) > MAX_WHOLE_NUMBER_CLASSES and (distinct % 1).any()

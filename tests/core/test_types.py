@@ -14,7 +14,7 @@ from featwalk import RankSelector, SubsetSelector
 from featwalk._data.dataset import make_dataset
 from featwalk._data.table import Origin, read_table
 
-pytestmark = pytest.mark.filterwarnings("error::featwalk._utils.checks.Doubt")
+pytestmark = pytest.mark.filterwarnings("error::featwalk._utils.checks.FeatwalkWarning")
 
 FORMS = {
     "pandas": lambda cells: pd.DataFrame({"a": cells}),

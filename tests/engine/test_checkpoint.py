@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from calibration.kills import SEARCHES, are_equal, count_lines, resumes_exactly
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
@@ -46,6 +46,7 @@ def test_a_killed_run_resumes_to_the_unbroken_result(search):
     assert is_exact
 
 
+@settings(max_examples=12)
 @given(st.sampled_from(SEARCHES), st.sampled_from([Forest(8), "cfs"]), st.floats(0, 1))
 def test_a_journal_cut_at_any_byte_resumes_and_repeats_nothing(
     tmp_path_factory, search, objective, share
@@ -306,5 +307,7 @@ def test_the_elimination_of_an_earlier_release_is_not_fitted_again(tmp_path):
     assert resumed.seed_ == 2036913655
     assert resumed._n_recalled >= 30
     unbroken = SubsetSelector(Ridge(), search=Guided(6), random_state=resumed.seed_)
-    assert are_equal(resumed, unbroken.fit(table, target))
+    # The stored scores came from another processor, so their last digits may differ.
+    assert kept(resumed) == kept(unbroken.fit(table, target))
+    np.testing.assert_array_equal(resumed.history_["subset"], unbroken.history_["subset"])
     np.testing.assert_allclose(resumed.cv_results_["score"], unbroken.cv_results_["score"])

@@ -22,7 +22,7 @@ from tables import frame, planted
 from featwalk import RankSelector, SubsetSelector, assess, compare, select_by_slice
 from featwalk._engine.engine import Engine
 from featwalk._engine.workers import Workers
-from featwalk._utils.checks import Doubt, warn
+from featwalk._utils.checks import FeatwalkWarning, warn
 from featwalk.assessment import _assess
 from featwalk.assessment._fold import FoldRun
 from featwalk.extend._problem import Scale
@@ -183,7 +183,7 @@ def test_a_doubt_in_a_folds_thread_is_kept_unless_it_is_about_that_folds_rows(
         return select_in_fold(fold)
 
     monkeypatch.setattr(FoldRun, "select", doubting)
-    with parallel_config(backend="dask"), pytest.warns(Doubt, match="Of the table"):
+    with parallel_config(backend="dask"), pytest.warns(FeatwalkWarning, match="Of the table"):
         assessment = assess(SubsetSelector(search=Guided(0)), X, y, cv=2, random_state=0)
     messages = [each["message"] for each in assessment.warnings]
     assert messages.count("Of the table.") == 1

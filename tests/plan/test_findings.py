@@ -14,18 +14,18 @@ from featwalk._data.dataset import make_dataset
 from featwalk._data.folds import make_folds
 from featwalk._data.table import read_table
 from featwalk._plan import Stated, make_plan
-from featwalk._utils.checks import collecting_doubts
+from featwalk._utils.checks import collecting_warnings
 
 SEEDS = range(2)
 
 
 class Look:
     def __init__(self, X, y, cv=None, **by_row):
-        with collecting_doubts() as doubts:
+        with collecting_warnings() as warned:
             data = make_dataset(read_table(X), y, **by_row)
             self.plan = make_plan(data, Stated.of_cv(data, cv))
         self.data = self.plan.data
-        self.messages = {doubt.code: str(doubt) for doubt in doubts}
+        self.messages = {warning.code: str(warning) for warning in warned}
         self.codes = set(self.messages) - {"rare_classes"}
         self.left_out = data.table.column_names()[self.plan.left_out].tolist()
         self.folds = [

@@ -9,7 +9,7 @@ from featwalk import SubsetSelector
 from featwalk.extend._problem import Scale
 from featwalk.extend._trial import Outcome, Status, Trial
 from featwalk.objectives import Forest
-from featwalk.searches import ESMCRFS, MARFS, MCRFS, Genetic, Random
+from featwalk.searches import ESMCRFS, MARFS, MCRFS, Genetic, Guided, Random
 from featwalk.searches._agents import off_policy
 from featwalk.searches._agents.learner import Learner
 from featwalk.searches._agents.marfs import ColumnAgents
@@ -230,7 +230,7 @@ def test_episodes_record_each_walk(walks):
             assert episodes["weight"][number] < ESMCRFS.threshold
 
 
-@pytest.mark.parametrize("search", [ESMCRFS(150), MCRFS(60), MARFS(40), "guided"], ids=repr)
+@pytest.mark.parametrize("search", [ESMCRFS(150), MCRFS(60), MARFS(40), Guided(2)], ids=repr)
 def test_episodes_are_the_same_after_a_resume_and_for_any_n_jobs(search, tmp_path):
     X, y = planted(200, 12)
 

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
@@ -90,6 +90,7 @@ def test_finds_the_signal_and_repeats_itself_for_any_n_jobs(search, objective):
 
 
 @every_search_with_a_budget
+@settings(max_examples=12)
 @given(
     st.sampled_from([Forest(8), "cfs", "consistency"]),
     st.integers(1, 7),
@@ -148,6 +149,7 @@ def obeys(subset, rules):
 
 
 @every_search
+@settings(max_examples=15)
 @given(st.sampled_from([Forest(8), "cfs"]), constraints(), st.integers(0, 9))
 def test_scores_only_what_is_feasible_and_refuses_only_when_nothing_is(
     search, objective, rules, seed

@@ -124,7 +124,7 @@ def test_the_assessment():
     assert (assessment.metric, assessment.no_features_score) == ("concordance_index", 0.5)
     assert assessment.warnings == []
     assert "concordance 0.8" in assessment.summary
-    assert "martingale MSE without it" in assessment.to_html()
+    assert "concordance without it" in assessment.to_html()
 
 
 def test_noise_is_called_no_signal():

@@ -48,7 +48,7 @@ def cases_with(parameter="random_state"):
 
 
 def selector(name, **settings):
-    return clone(SELECTORS[name][0]).set_params(random_state=0, **settings)
+    return clone(SELECTORS[name][0]).set_params(random_state=1, **settings)
 
 
 def table(target, signals=None):

@@ -153,7 +153,7 @@ class Review:
         elif has_signal:
             grown = yield from changes.with_additions(subset, found)
             subset = self._adopt(grown, *_ONE_BY_ONE)
-            is_changing = bool((subset != current).any())
+            is_changing = bool((subset != self._start).any())
             trimmed = yield from changes.without_useless(subset, is_changing=is_changing)
             subset = self._adopt(trimmed, "", "no longer helps")
             best = yield from changes.or_replaced(subset, found)

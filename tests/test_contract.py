@@ -25,7 +25,7 @@ TARGETS = {
     "several labels": lambda a, b: np.column_stack([a > 0, b > 0]).astype(int),
     "several numbers": lambda a, b: np.column_stack([a * 1e6, b / 1e6]),
     "survival": lambda a, b: np.rec.fromarrays(
-        [np.arange(len(a)) % 5 > 0, np.exp(a + b)], names="event,time"
+        [np.arange(len(a)) % 7 > 0, np.exp(a + b)], names="event,time"
     ),
 }
 SELECTORS = {
@@ -48,7 +48,7 @@ def cases_with(parameter="random_state"):
 
 
 def selector(name, **settings):
-    return clone(SELECTORS[name][0]).set_params(random_state=1, **settings)
+    return clone(SELECTORS[name][0]).set_params(random_state=0, **settings)
 
 
 def table(target, signals=None):

@@ -82,7 +82,7 @@ Scoring = Annotated[
         "--scoring",
         "--metric",
         help="The metric, by its name in scikit-learn, such as roc_auc.",
-        show_default="log loss or MSE",
+        show_default="calibrated log loss or MSE",
     ),
 ]
 Model = Annotated[
@@ -105,7 +105,8 @@ class Limits:
         None
     )
     max_time: Annotated[
-        float | None, Option(metavar="SECONDS", help="A search then stops, with its best so far.")
+        float | None,
+        Option(metavar="SECONDS", help="Stop after so long, with the best subset so far."),
     ] = None
 
 

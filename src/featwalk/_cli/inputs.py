@@ -40,7 +40,7 @@ class Source:
     task: Annotated[str, Option(help="auto, classification or regression.")] = "auto"
     ignore: Annotated[list[str] | None, column("Do not read this column; repeatable.")] = None
     keep: Annotated[
-        list[str] | None, column("Treat it as a feature, though it looks like an ID; repeatable.")
+        list[str] | None, column("Offer it to the search, though it looks like an ID; repeatable.")
     ] = None
     categorical: Annotated[
         list[str] | None, column("Treat its numbers as categories; repeatable.")

@@ -44,7 +44,7 @@ class HeldOutSize:
         if (yield from self._included_suffice(run)):
             return 0
         size = self._size_on_curve(run)
-        yield Status("sizing", RANKED, run.problem.top(run.ranking.priority, size))
+        yield Status("choosing a size", RANKED, run.problem.top(run.ranking.priority, size))
         if not run.ranking.agrees:
             size = yield from self._size_by_objective(run, size)
         return size

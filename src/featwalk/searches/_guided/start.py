@@ -59,7 +59,7 @@ class BestRanking:
         # ranking only under a limit.
         if self.rivals and (run.is_limited or not problem.advising.proxy_agrees):
             first = problem.top(run.ranking.priority, run.size)
-            yield Status("advising", RANKED, first)
+            yield Status("comparing rankings", RANKED, first)
             priorities += yield from self._rivals(run, int(first.sum()))
         best = yield from self._best(run, priorities)
         if run.ranking.agrees:  # Otherwise the objective has scored a dozen sizes already.

@@ -50,7 +50,7 @@ def _n_bytes_as_bits(n_columns: int) -> int:
     return math.ceil(n_columns / 8)
 
 
-class Masks(NDArrayOperatorsMixin, list[Any]):  # type: ignore[misc]
+class Masks(NDArrayOperatorsMixin, list[Any]):
     """A boolean matrix with a row for each subset, in a form that can be a column of a data frame.
 
     pandas refuses an array of two dimensions, so this is a list of the rows. Otherwise it is

@@ -12,7 +12,7 @@ from release.samples import STORED, write_wine
 SIGNATURES = json.loads((STORED / "signatures.json").read_text())
 COMMANDS = json.loads((STORED / "commands.json").read_text())
 # Defaults that have changed since. Classes are now scored by the log loss.
-CHANGED_DEFAULTS = {"squared loss": "log loss or MSE"}
+CHANGED_DEFAULTS = {"squared loss": "calibrated log loss or MSE"}
 EXAMPLES = json.loads((STORED / "examples.json").read_text())
 # The changelog gives the upgrade step for each.
 SIGNATURES["featwalk.searches.Guided"]["defaults"]["max_rounds"] = "None"

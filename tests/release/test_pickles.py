@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import re
 from html import unescape
 
 import numpy as np
@@ -78,16 +77,12 @@ def test_candidate_features_are_computed_as_before(name):
     assert features.iloc[-1].tolist() == pytest.approx(EXPECTED[name]["last_row"])
 
 
-def text_of(assessment):
-    return unescape(re.sub("<.*?>", "", assessment.to_html()))
-
-
 @samples_of("assessment")
 def test_an_assessment_gives_its_summary_and_page(name):
     assessment = load(name)
     assert assessment.summary == EXPECTED[name]["summary"]
     assert assessment.selected == EXPECTED[name]["selected"]
-    page = text_of(assessment)
+    page = unescape(assessment.to_html())
     assert assessment.summary in page
     assert all(column in page for column in assessment.selected)
 
@@ -123,4 +118,4 @@ def test_what_the_later_release_pickled_keeps_its_columns_and_its_page():
     for table in (boosting.front_, boosting.history_):
         assert pd.DataFrame(table)["subset"].map(sum).tolist() == table["size"].tolist()
     assert any(",2)" in name for name in stored["names"]["pipeline"])
-    assert stored["summary"] in text_of(stored["assessment"])
+    assert stored["summary"] in unescape(stored["assessment"].to_html())

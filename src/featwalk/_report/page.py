@@ -2,7 +2,6 @@
 
 import base64
 import io
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,7 +36,6 @@ MAX_ROWS = 500  # Of the table of columns. More are slow to lay out, so the rest
 MAX_UNSCROLLED_ROWS = 40  # A longer table gets a scroll bar of its own.
 ROWS_IN_PRINT = 150  # Beyond these, only kept and flagged columns are printed.
 MAX_NAMES_FOR_BUDGET = 20
-SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 # In inches.
 CHART_WIDTH = 4.8
 LOW_CHART = 1.9
@@ -51,7 +49,6 @@ SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "featwalk", "font.size":
 def render(assessment: Assessment, command: str | None, notes: Sequence[str]) -> str:
     rows = reasons(assessment)
     leaking = leaking_columns(assessment)
-    headline, *details = SENTENCE_END.split(assessment.summary.partition(WARNING_PREFIX)[0])
     charts = {
         name: _assessment_chart(assessment, name, height)
         for name, height in _chart_heights(assessment).items()
@@ -61,8 +58,7 @@ def render(assessment: Assessment, command: str | None, notes: Sequence[str]) ->
         details=({"command": command} if command else {}) | assessment._details,
         notes=notes,
         assessment=assessment,
-        headline=headline,
-        after_headline=" ".join(details),
+        headline=assessment.summary.partition(WARNING_PREFIX)[0],
         flagged=_flagged_without_warning(assessment, rows),
         error=_error_in_words(assessment),
         stability=stability_text(assessment),

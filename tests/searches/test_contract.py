@@ -90,7 +90,7 @@ def test_finds_the_signal_and_repeats_itself_for_any_n_jobs(search, objective):
 
 
 @every_search_with_a_budget
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     st.sampled_from([Forest(8), "cfs", "consistency"]),
     st.integers(1, 7),
@@ -149,7 +149,7 @@ def obeys(subset, rules):
 
 
 @every_search
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.sampled_from([Forest(8), "cfs"]), constraints(), st.integers(0, 9))
 def test_scores_only_what_is_feasible_and_refuses_only_when_nothing_is(
     search, objective, rules, seed

@@ -18,6 +18,12 @@ UPPER_LIMITS = ("max_features", "max_cost", *REVIEW_LIMITS)  # All that may bar 
 MAX_KEPT_COLUMNS = 1000
 
 
+def upper_limits_of(selector: Any) -> dict[str, Any]:
+    """The upper limits that a `SubsetSelector` was given, by name."""
+    values = {name: getattr(selector, name, None) for name in UPPER_LIMITS}
+    return {name: value for name, value in values.items() if value is not None}
+
+
 @dataclass(frozen=True)
 class Limits:
     """The selector's parameters of these names."""

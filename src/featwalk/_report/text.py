@@ -10,9 +10,10 @@ import numpy as np
 from featwalk._utils.checks import counted, printable
 from featwalk._utils.formats import shown_as
 from featwalk.assessment._result import Assessment, Subset
+from featwalk.selectors._leakage import DOMINANT, LEAK
 
 MAX_NAME_LENGTH = 28  # In characters. A longer name would squeeze a chart or a table.
-LEAK_CODES = ("leak", "dominant")  # Of warnings, and of flags.
+LEAK_CODES = (LEAK, DOMINANT)  # Of warnings, and of flags.
 # The bands of Nogueira et al. 2018 for their index.
 HIGH_STABILITY = 0.75
 FAIR_STABILITY = 0.4

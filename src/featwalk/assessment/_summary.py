@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._data.limits import UPPER_LIMITS
+from featwalk._data.limits import upper_limits_of
 from featwalk._data.targets.base import ALL_ROWS, SURVIVAL
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import FeatwalkWarning, counted, listing
@@ -91,8 +91,9 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask, has_toleranc
     comparison = f"({own} vs. {quoted(ALL_COLUMNS)}; {_difference_text(results, ALL_COLUMNS)})"
     if verdict == "keep_everything":
         # A user who set a tolerance or a limit does not want all the columns.
-        wants_fewer = isinstance(nested.selector, SubsetSelector) and any(
-            getattr(nested.selector, name) is not None for name in ("tolerance", *UPPER_LIMITS)
+        selector = nested.selector
+        wants_fewer = isinstance(selector, SubsetSelector) and (
+            selector.tolerance is not None or upper_limits_of(selector)
         )
         advice = "Keep more columns" if wants_fewer else "Keep everything"
         return (

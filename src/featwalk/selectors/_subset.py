@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from featwalk._data.constraints import Constraints, Units
 from featwalk._data.dataset import Dataset
-from featwalk._data.limits import UPPER_LIMITS, Limits
+from featwalk._data.limits import Limits, upper_limits_of
 from featwalk._data.rules import Rules
 from featwalk._data.table import Table
 from featwalk._data.targets.base import REGRESSION
@@ -487,9 +487,8 @@ class SubsetSelector(BaseSelector):
             stop_reason=self.stop_reason_,
             n_recalled=self._n_recalled,
         )
-        limits = {name: getattr(self, name, None) for name in UPPER_LIMITS}
         review = {
-            "settings": {name: limit for name, limit in limits.items() if limit is not None},
+            "settings": upper_limits_of(self),
             "limits": self.limits_,
             "changes": self.changes_,
         }

@@ -13,7 +13,7 @@ import numpy as np
 
 from featwalk._data.barriers import Barrier, barriers
 from featwalk._data.constraints import Units
-from featwalk._data.limits import UPPER_LIMITS
+from featwalk._data.limits import upper_limits_of
 from featwalk._data.table import Table
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import InputError, counted, listing, suggestion, warn
@@ -79,7 +79,6 @@ class Requirements:
         if missing:
             hint = suggestion(missing[0], table.column_names()[~np.asarray(current)].tolist())
             warn("current_missing", f"current names {listing(missing)}, which X lacks.{hint}")
-        given = {name: getattr(selector, name, None) for name in UPPER_LIMITS}
         return cls(
             tolerance=None if selector.tolerance is None else Tolerance.of(selector.tolerance),
             current=current,
@@ -88,8 +87,7 @@ class Requirements:
             left_out=np.zeros(table.n_columns, bool) if left_out is None else left_out,
             limits=[
                 f"{name}={value}".removesuffix(".0")
-                for name, value in given.items()
-                if value is not None
+                for name, value in upper_limits_of(selector).items()
             ],
         )
 

@@ -1,6 +1,7 @@
 """The transformer that adds formulas, components and features of ordered rows to a table."""
 
 from collections.abc import Collection, Iterator
+from numbers import Integral
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -21,7 +22,7 @@ from featwalk._data.transformers import (
     recording_columns,
     requested_output,
 )
-from featwalk._utils.arrays import Floats
+from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import InputError, check_count, check_option, counted, warn
 from featwalk._utils.seeding import resolve_seed
 from featwalk.construction._components import (
@@ -272,6 +273,14 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Those of ``unit`` and ``time``, where they are set."""
         named = (column_named(table, self.unit, "unit"), column_named(table, self.time, "time"))
         return [index for index in named if index is not None]
+
+    def _named_columns(self, table: Table) -> Mask:
+        """The columns that an assessment must not leave out before this step."""
+        ordering = self._ordering_columns(table)
+        named = np.isin(np.arange(table.n_columns), ordering)
+        if isinstance(self.unit, Integral) or isinstance(self.time, Integral):
+            named[: max(ordering)] = True  # Leaving an earlier one out would shift the index.
+        return named
 
     def _panel(self, table: Table) -> Panel:
         unit = column_named(table, self.unit, "unit")

@@ -1,7 +1,6 @@
 """The adapter that gives any scikit-learn selector our internal interface."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from featwalk._data.table import Table
 from featwalk._engine.engine import Progress
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import InputError, listing
-from featwalk.construction import CandidateFeatures
 from featwalk.objectives._scorer import ModelObjective
 from featwalk.selectors._base import call_fit, estimator_of, select_without
 from featwalk.selectors._interface import Selection, Selector, SelectorSettings
@@ -64,12 +62,8 @@ class ForeignSelector(Selector):
     def _named_columns(self, table: Table) -> Mask:
         """A pipeline's first step may need a column of times, which looks like an identifier."""
         first = self.selector[0] if isinstance(self.selector, Pipeline) else None
-        named = super()._named_columns(table)
-        if isinstance(first, CandidateFeatures):
-            ordering = first._ordering_columns(table)
-            named[ordering] = True
-            if isinstance(first.unit, Integral) or isinstance(first.time, Integral):
-                named[: max(ordering)] = True  # Leaving an earlier one out would shift the index.
+        owner: Any = first if hasattr(first, "_named_columns") else super()
+        named: Mask = owner._named_columns(table)
         return named
 
     def _fit(self, data: Dataset) -> Mask:

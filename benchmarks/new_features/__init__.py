@@ -1,0 +1,1 @@
+"""How much loss FeatureSearch saves, beside the raw columns, a plain pipeline and OpenFE."""

@@ -109,11 +109,10 @@ class EvidencePlan:
     ladder: Ladder
 
     @classmethod
-    def of(cls, nested: NestedCV, support: Mask) -> "EvidencePlan":
+    def of(cls, nested: NestedCV, support: Mask, barriers: Barriers) -> "EvidencePlan":
         ladder = Shortlister(nested, support, None, int(support.sum())).ladder()
         kept = ladder.order[: support.sum()]
         measure = Likeness(nested.data)
-        limits = Barriers(nested)
         is_dropped = nested.usable & ~support
         closest = np.full(len(support), -1)
         best_likeness = np.zeros(len(support))
@@ -133,7 +132,7 @@ class EvidencePlan:
             alike = np.argsort(-likeness, kind="stable")[: np.sum(likeness >= ALIKE)]
             if len(alike):  # One that a limit would still bar cannot take this column's place.
                 others = support & (np.arange(len(support)) != column)
-                alike = alike[~np.isin(alike, list(limits.beside(others)))]
+                alike = alike[~np.isin(alike, list(barriers.beside(others)))]
             look_alikes[column] = [LookAlike(int(each), float(likeness[each])) for each in alike]
         return cls(
             kept=kept,

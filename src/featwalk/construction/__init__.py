@@ -1,5 +1,6 @@
-"""Turn raw variables into candidate features, for a selector to choose among."""
+"""Build new features from a table's columns."""
 
+from featwalk.construction._search import FeatureSearch
 from featwalk.construction._transformer import CandidateFeatures
 
-__all__ = ["CandidateFeatures"]
+__all__ = ["CandidateFeatures", "FeatureSearch"]

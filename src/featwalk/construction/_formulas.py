@@ -81,18 +81,19 @@ def possible_formulas(
 ) -> Iterator[Formula]:
     """Every formula worth a trial. Pairs are formed only among the ``paired`` variables."""
     singles = [Formula(None, None, (column,)) for column in range(len(variables))]
-    for inner in [*singles, *_pair_formulas(variables, paired, pairs)]:
+    for inner in [*singles, *pair_formulas(variables, paired, pairs)]:
         values = inner.of(variables)
         if not is_usable(values):
             continue
         if inner.pair:  # A variable alone is in the table already.
             yield inner
-        yield from _functions_of(inner, values, functions)
+        yield from functions_of(inner, values, functions)
 
 
-def _pair_formulas(
+def pair_formulas(
     variables: Floats, paired: list[int], pairs: Collection[str]
 ) -> Iterator[Formula]:
+    """Each way to combine each two of the ``paired`` variables."""
     for first, second in combinations(paired, 2):
         for pair in pairs:
             # The larger comes first, so that a difference can have a logarithm.
@@ -104,7 +105,7 @@ def _pair_formulas(
                 yield Formula(None, pair, (second, first))
 
 
-def _functions_of(inner: Formula, values: Floats, functions: Collection[str]) -> Iterator[Formula]:
+def functions_of(inner: Formula, values: Floats, functions: Collection[str]) -> Iterator[Formula]:
     """Wrap a variable or a pair, which has these values, in each function that adds something."""
     if inner.pair == "ratio" and inner.columns[0] > inner.columns[1]:
         return  # log(b/a) only mirrors log(a/b).

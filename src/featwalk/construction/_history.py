@@ -9,7 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from featwalk._data.table import Table
 from featwalk._utils.arrays import Floats, Indices
-from featwalk._utils.checks import InputError, counted
+from featwalk._utils.checks import InputError, counted, warn
+
+# Rows with too little history draw a warning if their share is this much greater than in fit,
+SHORT_SHARE_MARGIN = 0.02
+# or above this.
+MAX_SHORT_SHARE = 0.5
 
 
 class Panel(NamedTuple):
@@ -38,6 +43,19 @@ class Panel(NamedTuple):
                 f"unit, so their order is unknown. {remedy}."
             )
         return cls(order, places - np.maximum.accumulate(places * starts_unit))
+
+
+def warn_of_short_history(panel: Panel, n_needed: int, fitted_share: float, has_unit: bool) -> None:
+    """A log's first rows always lack history, so only a greater share than in fit is news."""
+    is_short = panel.n_earlier < n_needed
+    if is_short.mean() > min(fitted_share + SHORT_SHARE_MARGIN, MAX_SHORT_SHARE):
+        of_unit = " of their unit" if has_unit else ""
+        warn(
+            "short_history",
+            f"{is_short.sum():,} of {counted(len(is_short), 'row')} came with too little "
+            f"history, so lags or windows are missing there. Pass the {counted(n_needed, 'row')}"
+            f"{of_unit} before them in the same call, and drop those afterwards.",
+        )
 
 
 def column_named(table: Table, given: Any, parameter: str) -> int | None:

@@ -23,7 +23,7 @@ from featwalk._data.transformers import (
     requested_output,
 )
 from featwalk._utils.arrays import Floats, Mask
-from featwalk._utils.checks import InputError, check_count, check_option, counted, warn
+from featwalk._utils.checks import InputError, check_count, check_option
 from featwalk._utils.seeding import resolve_seed
 from featwalk.construction._components import (
     METHODS,
@@ -32,14 +32,16 @@ from featwalk.construction._components import (
     max_components,
 )
 from featwalk.construction._formulas import FUNCTION_OPTIONS, PAIRS, choose_formulas
-from featwalk.construction._history import ROLLING, HistoryFeatures, Panel, column_named
+from featwalk.construction._history import (
+    ROLLING,
+    HistoryFeatures,
+    Panel,
+    column_named,
+    warn_of_short_history,
+)
 
 # Formulas are compared on the commonest classes only, since each class adds to the time.
 MAX_SCREENED_CLASSES = 20
-# Rows with too little history draw a warning if their share is this much greater than in fit,
-SHORT_SHARE_MARGIN = 0.02
-# or above this.
-MAX_SHORT_SHARE = 0.5
 
 
 class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -164,8 +166,8 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self : CandidateFeatures
             The fitted transformer.
         """
-        functions = _checked_options("functions", self.functions, FUNCTION_OPTIONS)
-        pairs = _checked_options("pairs", self.pairs, PAIRS)
+        functions = checked_options("functions", self.functions, FUNCTION_OPTIONS)
+        pairs = checked_options("pairs", self.pairs, PAIRS)
         history = self._checked_history()
         check_count("max_formulas", self.max_formulas, low=0)
         table = self._read(X)
@@ -216,24 +218,15 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             if table.categorical[index] and not np.isnan(table.numbers[index]).all():
                 raise InputError(f"In fit {table.name(index)} held numbers, but now it has text.")
         panel = self._panel(table)
-        self._warn_of_short_history(panel)
+        n_needed = self._fitted_history().n_needed
+        warn_of_short_history(panel, n_needed, self._short_share, self.unit is not None)
         new_columns = list(self._new_columns(_variables(table, self._numeric), panel))
-        extended = self._extended(table, new_columns)
+        names = self.get_feature_names_out().tolist()
+        everything = list(range(table.n_columns))
+        extended = extended_table(table.source, everything, new_columns, names)
+        extended = as_requested(self, extended, names)
         own_lineage = table.lineage or [()] * table.n_columns
         note_lineage(extended, [*own_lineage, *self._new_inputs()])
-        return extended
-
-    def _extended(self, table: Table, new_columns: list[Floats]) -> Any:
-        """In the form that ``set_output`` asks for, so that scikit-learn hands this object on."""
-        X = table.source
-        names = self.get_feature_names_out().tolist()
-        if nw.dependencies.is_into_dataframe(X):
-            return output_frame(self, _extended_frame(X, new_columns, names))
-        if X.dtype.kind in "US":  # Stacked with text, the new numbers would become text.
-            X = X.astype(object)
-        extended = np.column_stack([X, *new_columns])
-        if requested_output(self) == "pandas":
-            return nw.from_numpy(extended, names, backend="pandas").to_native()
         return extended
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
@@ -286,19 +279,6 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         unit = column_named(table, self.unit, "unit")
         return Panel.of(table, unit, column_named(table, self.time, "time"))
 
-    def _warn_of_short_history(self, panel: Panel) -> None:
-        """A log's first rows always lack history, so only a greater share than in fit is news."""
-        n_needed = self._fitted_history().n_needed
-        is_short = panel.n_earlier < n_needed
-        if is_short.mean() > min(self._short_share + SHORT_SHARE_MARGIN, MAX_SHORT_SHARE):
-            of_unit = "" if self.unit is None else " of their unit"
-            warn(
-                "short_history",
-                f"{is_short.sum():,} of {counted(len(is_short), 'row')} came with too little "
-                f"history, so lags or windows are NaN there. Pass the {counted(n_needed, 'row')}"
-                f"{of_unit} before them in the same call, and drop those afterwards.",
-            )
-
     def _checked_history(self) -> HistoryFeatures:
         lags = _checked_list("lags", self.lags)
         windows = _checked_list("windows", self.windows)
@@ -310,7 +290,7 @@ class CandidateFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         # A window of n rows has n // 2 frequencies, and each band needs one.
         if self.bands > min(windows, default=0) // 2:
             raise InputError(f"bands={self.bands} needs windows of {2 * self.bands} rows or more.")
-        rolling = _checked_options("rolling", self.rolling, ROLLING)
+        rolling = checked_options("rolling", self.rolling, ROLLING)
         return HistoryFeatures(lags=lags, windows=windows, rolling=rolling, n_bands=self.bands)
 
     def _fit_components(self, variables: Floats, seed: int) -> dict[str, tuple[int, Any]]:
@@ -369,7 +349,7 @@ def _checked_list(name: str, given: Any) -> list[Any]:
     return list(dict.fromkeys(given))
 
 
-def _checked_options(name: str, given: Any, options: Collection[str]) -> list[str]:
+def checked_options(name: str, given: Any, options: Collection[str]) -> list[str]:
     """The entries of a parameter that must be a list of options, without repeats."""
     _check_is_list(name, given)
     for entry in given:
@@ -406,16 +386,31 @@ def _targets(table: Table, y: Any) -> Floats | None:
     return np.asarray(labels[:, None] == commonest, float)
 
 
-def _extended_frame(X: Any, new_columns: list[Floats], names: list[str]) -> Any:
-    """A data frame of X's kind with the new columns added. ``names`` are those of all columns."""
-    frame = nw.from_native(X, eager_only=True)
-    n_own = len(frame.columns)
-    frame = frame.rename(dict(zip(frame.columns, names[:n_own], strict=True)))
-    if not new_columns:
-        return frame.to_native()
-    by_name = dict(zip(names[n_own:], new_columns, strict=True))
-    added = nw.from_dict(by_name, backend=frame.implementation)
-    index = nw.maybe_get_index(frame)
-    if index is not None:  # pandas joins by the index, not by position.
-        added = nw.from_native(added.to_native().set_axis(index), eager_only=True)
-    return nw.concat([frame, added], how="horizontal").to_native()
+def extended_table(X: Any, kept: list[int], new_columns: list[Floats], names: list[str]) -> Any:
+    """The kept columns of an array or a data frame, and then the new ones. ``names`` are of all."""
+    if not nw.dependencies.is_into_dataframe(X):
+        if X.dtype.kind in "US":  # Stacked with text, the new numbers would become text.
+            X = X.astype(object)
+        return np.column_stack([X[:, kept], *new_columns])
+    whole = nw.from_native(X, eager_only=True)
+    frames = []
+    if kept:
+        own = whole[:, kept]
+        frames.append(own.rename(dict(zip(own.columns, names[: len(kept)], strict=True))))
+    if new_columns:
+        by_name = dict(zip(names[len(kept) :], new_columns, strict=True))
+        added = nw.from_dict(by_name, backend=whole.implementation)
+        index = nw.maybe_get_index(whole)
+        if index is not None:  # pandas joins by the index, not by position.
+            added = nw.from_native(added.to_native().set_axis(index), eager_only=True)
+        frames.append(added)
+    return (nw.concat(frames, how="horizontal") if len(frames) > 1 else frames[0]).to_native()
+
+
+def as_requested(transformer: Any, X: Any, names: list[str]) -> Any:
+    """In the form that ``set_output`` asks for, so that scikit-learn hands this object on."""
+    if nw.dependencies.is_into_dataframe(X):
+        return output_frame(transformer, X)
+    if requested_output(transformer) == "pandas":
+        return nw.from_numpy(X, names, backend="pandas").to_native()
+    return X

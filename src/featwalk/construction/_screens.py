@@ -1,0 +1,224 @@
+"""Estimate cheaply what each candidate would add to a model, from that model's residuals."""
+
+import heapq
+from collections.abc import Callable, Iterable
+from itertools import islice
+
+import numpy as np
+from scipy.stats import chi2
+
+from featwalk._utils.arrays import Floats, Indices
+from featwalk._utils.deadline import Deadline
+from featwalk.construction._expressions import Expression
+from featwalk.construction._formulas import MAX_VALUE
+from featwalk.construction._values import Sample
+
+CELLS_PER_BLOCK = 400_000  # Of the candidates that are screened at once. They stay in the cache.
+
+
+def values_of(sample: Sample, expressions: list[Expression]) -> Floats:
+    """As (expression, row)."""
+    values = np.empty((len(expressions), len(sample.rows)))
+    for place, expression in enumerate(expressions):
+        values[place] = sample.of(expression)
+    values[np.abs(values) > MAX_VALUE] = np.nan
+    return values
+
+
+def shortlists(
+    candidates: Iterable[Expression],
+    sample: Sample,
+    gains_of: Callable[[list[Expression], Floats], Floats],
+    length: int,
+    deadline: Deadline,
+) -> list[list[Expression]]:
+    """The best candidates by each of several measures, best first, if their gain is positive.
+
+    ``gains_of`` takes a block and its values, and returns (candidate, measure). Only one block is
+    held at a time, so memory does not grow with the number of candidates.
+    """
+    stream = iter(candidates)
+    best: dict[int, list[tuple[float, Expression]]] = {}
+    while not deadline.passed:
+        block = list(islice(stream, max(1, CELLS_PER_BLOCK // len(sample.rows))))
+        if not block:
+            break
+        for measure, gains in enumerate(gains_of(block, values_of(sample, block)).T):
+            found = [(gains[place], block[place]) for place in np.flatnonzero(gains > 0)]
+            merged = [*best.get(measure, []), *found]
+            best[measure] = heapq.nlargest(length, merged, key=lambda entry: entry[0])
+    return [[expression for _, expression in entries] for entries in best.values()]
+
+
+def standardised(values: Floats) -> Floats:
+    """Each row with mean 0 and variance 1, in single precision. A missing value is the mean."""
+    is_missing = np.isnan(values)
+    if has_missing := is_missing.any():
+        values = np.where(is_missing, 0, values)
+    n_known = np.maximum(values.shape[1] - is_missing.sum(axis=1), 1) if has_missing else None
+    means = values.sum(axis=1) / (values.shape[1] if n_known is None else n_known)
+    values = values - means[:, None]
+    if has_missing:
+        values[is_missing] = 0
+    spreads = np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1])
+    # A constant may still have a spread of rounding error.
+    values *= np.where(spreads > 1e-12 * np.abs(means), 1 / spreads, 0)[:, None]
+    return values.astype(np.float32)
+
+
+class LinearScreen:
+    """Forward selection by the score test: a candidate's partial correlation with the residuals.
+
+    Rows are weighted by the loss's curvature, as in a Newton step of logistic regression.
+    """
+
+    # Of the variance of a candidate. One that the terms already explain could gain only by a huge
+    # coefficient, which the model's penalty forbids.
+    PENALTY = 0.002
+    P_VALUE = 1e-3
+
+    def __init__(self, terms: Floats, residuals: Floats, variances: Floats, weights: Floats):
+        """``terms`` is the model's design as (term, row). The next two are (row, output)."""
+        variances = variances + 1e-3 * variances.mean(axis=0) + 1e-30
+        curvatures = weights * (variances / variances.mean(axis=0)).mean(axis=1)
+        self._roots = np.sqrt(curvatures / curvatures.mean()).astype(np.float32)
+        factors = (weights / self._roots)[:, None] / np.sqrt(variances.mean(axis=0))
+        self._residuals = (residuals * factors).astype(np.float32)
+        self._variances = (variances * factors**2).astype(np.float32)
+        design = np.vstack([terms, np.ones(len(weights))]) * self._roots
+        strengths, directions = np.linalg.eigh(design @ design.T)
+        is_strong = strengths > 1e-6 * len(weights)
+        basis = (directions[:, is_strong] / np.sqrt(strengths[is_strong])).T @ design
+        self._basis = basis.astype(np.float32)
+        self._residuals -= self._basis.T @ (self._basis @ self._residuals)
+        self._penalty = self.PENALTY * len(weights)
+        self._min_gain = chi2.isf(self.P_VALUE, residuals.shape[1])
+
+    def gains(self, _: list[Expression], values: Floats) -> Floats:
+        values = standardised(values) * self._roots
+        explained = values @ self._basis.T
+        left = np.einsum("ij,ij->i", values, values) - np.einsum("ij,ij->i", explained, explained)
+        squares = (values @ self._residuals) ** 2 / self._variances.mean(axis=0)
+        gains = squares.sum(axis=1) / (np.maximum(left, 0) + self._penalty)
+        return np.asarray(gains[:, None] - self._min_gain / 2)
+
+    def choose(self, values: Floats, most: int) -> list[int]:
+        """Add the best candidate to the terms, again and again, while one gains significantly.
+
+        The test also uses robust standard errors, or a feature that fits one odd row would pass.
+        """
+        values = standardised(values) * self._roots
+        values -= (values @ self._basis.T) @ self._basis
+        residuals = self._residuals.copy()
+        chosen: list[int] = []
+        while len(chosen) < min(most, len(values)):
+            squares = values**2
+            scores = (values @ residuals) ** 2
+            floor = self._penalty * self._variances.mean(axis=0)
+            gains = (scores / (squares @ self._variances + floor)).sum(axis=1)
+            robust = (scores / (squares @ residuals**2 + 1e-6 * floor)).sum(axis=1)
+            gains[np.minimum(gains, robust) < self._min_gain] = 0
+            best = int(gains.argmax())
+            if not gains[best] > 0:
+                break
+            chosen.append(best)
+            direction = values[best] / np.linalg.norm(values[best])
+            residuals -= np.outer(direction, direction @ residuals)
+            values -= np.outer(values @ direction, direction)
+        return chosen
+
+
+class TreeScreen:
+    """What a tree on the candidate alone would explain, beyond a tree on one of its columns.
+
+    It has two measures: on the target, where a booster starts, and on what the booster leaves.
+    """
+
+    N_BINS = 8
+    N_ROWS_FOR_BINS = 256
+    MIN_BIN_ROWS = 5
+
+    def __init__(self, sample: Sample, stages: list[Floats], weights: Floats) -> None:
+        """Each of the ``stages`` is residuals, as (row, output)."""
+        self._sample = sample
+        centred = [each - np.average(each, axis=0, weights=weights) for each in stages]
+        weighted = [each * weights[:, None] for each in centred]
+        scaled = [each / (np.sqrt(np.mean(each**2)) or 1.0) for each in weighted]
+        self._n_stages = len(stages)
+        self._summed = np.column_stack([*scaled, weights]).astype(np.float32)
+        self._gains_alone: dict[Expression, Floats] = {}
+
+    def gains(self, block: list[Expression], values: Floats) -> Floats:
+        gains = self._binned_gains(values)
+        for place, expression in enumerate(block):
+            rivals = [self._alone(node) for node in _operands(expression)]
+            if rivals:
+                gains[place] -= np.maximum.reduce(rivals)
+        return gains
+
+    def _alone(self, expression: Expression) -> Floats:
+        if expression not in self._gains_alone:
+            gains = self._binned_gains(values_of(self._sample, [expression]))[0]
+            self._gains_alone[expression] = np.maximum(gains, 0)
+        return self._gains_alone[expression]
+
+    def _binned_gains(self, values: Floats) -> Floats:
+        """Chi-squared statistics less their degrees of freedom. Missing values have a bin too."""
+        n_candidates, n_rows = values.shape
+        values = values.astype(np.float32)
+        ordered = np.sort(values[:, :: max(1, n_rows // self.N_ROWS_FOR_BINS)], axis=1)
+        n_known = np.sum(~np.isnan(ordered), axis=1, keepdims=True)
+        edges = np.take_along_axis(ordered, n_known * QUANTILES // 32, axis=1)
+        edges = np.column_stack([np.nan_to_num(edges), np.full(n_candidates, np.inf, np.float32)])
+        below = [np.zeros((n_candidates, self._summed.shape[1]))]
+        below += [(values <= edge[:, None]).astype(np.float32) @ self._summed for edge in edges.T]
+        below.append(below[0] + self._summed.sum(axis=0))
+        sums = np.diff(below, axis=0)  # (bin, candidate, summed)
+        sizes = sums[..., -1:]
+        gains = sums[..., :-1] ** 2 / (sizes + self.MIN_BIN_ROWS) - (sizes > 0.5)
+        return np.asarray(gains.sum(axis=0).reshape(n_candidates, self._n_stages, -1).sum(axis=2))
+
+
+QUANTILES = np.array([1, 4, 8, 13, 19, 24, 28, 31])
+
+
+def _operands(expression: Expression) -> list[Expression]:
+    """The numbers that a formula combines, which a tree can split on already."""
+    if expression.op not in ("sum", "difference", "product", "ratio"):
+        return [
+            arg
+            for arg in expression.args
+            if arg.op == "number" and expression.op in ("target_mean", "frequency")
+        ]
+    operands = []
+    for arg in expression.args:
+        others = [each for each in arg.args if each.op != "constant"]
+        operands.append(others[0] if len(arg.args) == 2 and len(others) == 1 else arg)
+    return operands
+
+
+def without_near_copies(values: Floats, n_settled: int, most: int, limit: float) -> Indices:
+    """The first few rows after the settled ones whose ranks follow no earlier row's closely."""
+    values = values[:, :: max(1, values.shape[1] // 1000)]
+    ranks = np.array([np.searchsorted(np.sort(each), each) for each in values], float)
+    ranks = standardised(ranks)
+    correlations = np.abs(ranks @ ranks.T) / ranks.shape[1]
+    kept = list(range(n_settled))
+    for place in range(n_settled, len(values)):
+        if len(kept) < n_settled + most and not (correlations[place, kept] > limit).any():
+            kept.append(place)
+    return np.array(kept[n_settled:], np.intp) - n_settled
+
+
+def interacting(values: Floats, residuals: Floats) -> list[int]:
+    """The columns of the products that clearly follow the residuals, the clearest first.
+
+    Neither column of a pure interaction looks important alone. All pairs take two matrix products.
+    """
+    values = np.clip(standardised(values), -3, 3)
+    residuals = residuals / (np.abs(residuals).max() or 1.0)
+    weighted = values * residuals.astype(np.float32)
+    squares = np.triu((weighted @ values.T) ** 2 / (weighted**2 @ (values**2).T + 1e-12))
+    firsts, seconds = np.nonzero(squares > chi2.isf(0.05 / len(values) ** 2, 1))
+    order = np.argsort(-squares[firsts, seconds], kind="stable")
+    return list(dict.fromkeys(np.column_stack([firsts, seconds])[order].ravel().tolist()))

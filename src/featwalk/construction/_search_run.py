@@ -1,0 +1,290 @@
+"""The course of one search: buy columns, test the construction, build on all rows, and select."""
+
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import get_tags
+
+from featwalk._data.dataset import Dataset
+from featwalk._data.folds import make_folds, resolved_cv, reusable_cv
+from featwalk._data.prices import Prices
+from featwalk._data.table import Table
+from featwalk._data.targets.base import CALIBRATED_LOG_LOSS
+from featwalk._engine.engine import Progress
+from featwalk._engine.identity import identify
+from featwalk._engine.journal import Journal, from_text, to_text
+from featwalk._engine.workers import Workers
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import InputError, check_count, check_number, warn
+from featwalk._utils.deadline import Deadline
+from featwalk._utils.seeding import resolve_seed
+from featwalk._utils.threads import one_thread
+from featwalk.construction._candidates import OPERATIONS, Ingredients
+from featwalk.construction._features import FeatureSet
+from featwalk.construction._transformer import checked_options
+from featwalk.construction._validation import Construction, LossFirst, best_size, folds_to_test
+from featwalk.construction._values import Learning
+from featwalk.extend._trial import Status
+from featwalk.objectives import Boosting, Forest, Linear
+from featwalk.objectives._estimator.kinds import is_made_of_trees
+from featwalk.objectives._resolve import resolve_objective
+from featwalk.objectives._scorer import ModelObjective
+from featwalk.searches import Guided
+from featwalk.selectors import SubsetSelector
+
+# The share of the run that is done after each step, for the progress display.
+BOUGHT = 0.1
+TESTED = 0.65
+BUILT = 0.75
+# The shares of the time that is left which these steps may take, so that the later ones get some.
+BUYING_TIME = 0.3
+TESTING_TIME = 0.7
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """What a `FeatureSearch` takes its fitted attributes from."""
+
+    features: FeatureSet
+    gains: Floats  # Of each new feature.
+    cost: float | None
+    seed: int
+    stop_reason: str
+    source: Learning  # Computes the features of the fitted rows.
+
+
+class SearchRun:
+    """One run of a `FeatureSearch`, which it reads and never changes. Its time limit starts now."""
+
+    def __init__(self, search: Any, progress: Progress | None, may_build_lags: bool) -> None:
+        check_count("max_new_features", search.max_new_features, low=0)
+        if search.max_time is not None:
+            check_number("max_time", search.max_time)
+        operations = OPERATIONS if search.operations is None else search.operations
+        operations = checked_options("operations", operations, OPERATIONS)
+        self._operations = [each for each in operations if may_build_lags or each != "history"]
+        objective = resolve_objective(search.objective)
+        if not isinstance(objective, ModelObjective):
+            raise InputError(
+                f"objective={search.objective!r} fits no model, so it cannot tell whether a "
+                "feature helps. Use 'boosting', 'linear' or your own model."
+            )
+        self._objective = objective
+        self._search = search
+        self._cv = reusable_cv(search.cv)
+        self._seed = resolve_seed(search.random_state)
+        self._progress = progress
+        self._deadline = Deadline(search.max_time)
+        self._is_cut_short = False
+
+    def on_rows(self, data: Dataset, left_out: Mask, whole: Table, places: Indices) -> SearchResult:
+        """``whole`` is the table as the user gave it, with the rows of ``data`` at ``places``."""
+        search = self._search
+        units = search._units(data.table)
+        prices = Prices.read(data.table, search.costs, search.sources)
+        with ExitStack() as stack:
+            journal = None
+            if search.checkpoint is not None:
+                digest = self._digest(data, left_out)
+                journal = stack.enter_context(Journal(search.checkpoint, digest, self._seed))
+                self._seed = journal.seed
+            allowed = ~units.is_excluded
+            offered = allowed & ~left_out
+            if not offered.any():
+                raise InputError("exclude leaves no column to keep or to build on.")
+            if prices is not None or search.max_cost is not None:
+                offered = self._worth_buying(data, left_out)
+                allowed &= offered | (left_out & (prices is None or prices.to_add(offered) == 0))
+            construction = self._construction(data, whole, places, offered, allowed)
+            size, gain = self._test(construction, journal)
+
+        rows = np.arange(data.n_rows)
+        source = construction.source(rows)
+        self._report("building features", TESTED)
+        with one_thread():
+            expressions = construction.propose(source, rows)[:size] if size else []
+        is_kept = self._select(
+            construction.dataset(source, expressions), units.is_included[offered]
+        )
+        columns = data.table.column_names()[offered][is_kept[: offered.sum()]].tolist()
+        expressions = [
+            e for e, kept in zip(expressions, is_kept[offered.sum() :], strict=True) if kept
+        ]
+        shares = np.zeros(0)
+        if expressions:
+            with one_thread():
+                shares = np.maximum(construction.rounds(source, rows).importances(expressions), 0)
+            order = np.argsort(-shares, kind="stable")
+            expressions, shares = [expressions[place] for place in order], shares[order] + 1e-300
+        features = FeatureSet.learned(columns, expressions, source)
+        self._warn(features)
+        needed = np.isin(data.table.column_names(), features.needed)
+        return SearchResult(
+            features=features,
+            gains=gain * shares / shares.sum() if expressions else shares,
+            cost=None if prices is None else prices.of(needed),
+            seed=self._seed,
+            stop_reason="max_time" if self._is_cut_short else "finished",
+            source=source,
+        )
+
+    def _digest(self, data: Dataset, left_out: Mask) -> str:
+        """The name of this run's journal. A seed that was drawn is no part of it."""
+        search = copy(self._search)
+        search.cv = resolved_cv(self._cv, data)
+        if search.random_state is not None:
+            search.random_state = self._seed
+        return identify(data, (search, left_out, self._operations))
+
+    def _report(self, stage: str, done: float) -> None:
+        if self._progress is not None:
+            self._progress(Status(stage, done), 0)
+
+    def _run_selector(
+        self,
+        selector: SubsetSelector,
+        data: Dataset,
+        left_out: Mask | None,
+        span: tuple[float, float],
+        time_share: float,
+    ) -> Mask:
+        def progress(status: Status, _: int) -> None:
+            self._report("selecting", span[0] + status.done * (span[1] - span[0]))
+
+        selector.set_params(cv=self._cv, random_state=self._seed)
+        if selector.max_time is not None:
+            selector.max_time = time_share * self._deadline.seconds_left
+        selection = selector._select(data, left_out=left_out, progress=progress)
+        selection.raise_if_interrupted()
+        self._is_cut_short |= selection.ran_out_of_time
+        return selection.support
+
+    def _worth_buying(self, data: Dataset, left_out: Mask) -> Mask:
+        """Trees choose, since a linear model sees no use in a column until it is transformed."""
+        selector = self._search._selector()
+        if not self._has_trees:
+            selector.set_params(objective="boosting", scoring=None)
+        return self._run_selector(selector, data, left_out, (0, BOUGHT), BUYING_TIME)
+
+    @property
+    def _estimator(self) -> Any:
+        return getattr(self._objective, "estimator", None)
+
+    @property
+    def _has_trees(self) -> bool:
+        if self._estimator is not None:
+            return is_made_of_trees(self._estimator)
+        model = getattr(self._objective, "model", None)
+        is_like_forest = getattr(model, "proxy", None) == "forest"
+        is_named_forest = self._search.objective == "random-forest"
+        return isinstance(self._objective, Boosting | Forest) or is_like_forest or is_named_forest
+
+    def _scoring(self, data: Dataset) -> Any:
+        """The plain Brier score, since no recalibration will follow the user's model."""
+        has_probabilities = self._estimator is None or hasattr(self._estimator, "predict_proba")
+        is_calibrated = data.target.default_scoring == CALIBRATED_LOG_LOSS and has_probabilities
+        if self._search.scoring is None and is_calibrated:
+            return data.target.default_metric
+        return self._search.scoring
+
+    def _construction(
+        self, data: Dataset, whole: Table, places: Indices, offered: Mask, allowed: Mask
+    ) -> Construction:
+        ingredients = Ingredients.of(
+            data, whole, places, offered=offered, allowed=allowed, operations=self._operations
+        )
+        # The user's model will take as numbers what only the plan found to be codes.
+        table = replace(data.table, categorical=whole.categorical, origins=whole.origins)
+        estimator = self._estimator
+        has_tags = hasattr(estimator, "__sklearn_tags__")
+        takes_missing = isinstance(self._objective, Boosting | Forest) or (
+            has_tags and get_tags(estimator).input_tags.allow_nan
+        )
+        return Construction(
+            data=replace(data, table=table),
+            whole=whole,
+            places=places,
+            offered=offered,
+            ingredients=ingredients,
+            objective=self._objective,
+            scoring=self._scoring(data),
+            is_linear=not self._has_trees,
+            takes_missing=self._has_trees and takes_missing,
+            max_new_features=int(self._search.max_new_features),
+            seed=self._seed,
+            deadline=self._deadline,
+        )
+
+    def _test(self, construction: Construction, journal: Journal | None) -> tuple[int, float]:
+        """By nested cross-validation: how many features to add, and what they gain."""
+        if not construction.max_new_features or not self._operations:
+            return 0, 0.0
+        self._report("testing features", BOUGHT)
+        # The last fold goes first, since in time order it is the most like the final fit.
+        folds = folds_to_test(make_folds(construction.data, self._cv, self._seed))[::-1]
+        sizes = construction.sizes
+        losses = {}
+        for number in range(len(folds)):
+            if journal is not None and (entry := journal.recall(f"fold {number}")):
+                losses[number] = from_text(entry["losses"]).reshape(len(sizes), -1)
+        waiting = [number for number in range(len(folds)) if number not in losses]
+        deadline = Deadline(TESTING_TIME * self._deadline.seconds_left)
+        is_built_in = isinstance(self._objective, Boosting | Forest | Linear)
+        with one_thread(), Workers(self._search.n_jobs) as workers:
+            try:
+                for place, found in workers.map(
+                    Construction.losses,
+                    replace(construction, deadline=deadline),
+                    [folds[number] for number in waiting],
+                    local="threads" if is_built_in else "processes",
+                ):
+                    self._is_cut_short |= found is None
+                    if found is not None:
+                        losses[waiting[place]] = found
+                        if journal is not None:
+                            journal.write(f"fold {waiting[place]}", {"losses": to_text(found)})
+                    done = BOUGHT + (TESTED - BOUGHT) * len(losses) / len(folds)
+                    self._report("testing features", done)
+            finally:
+                deadline.end_now()  # After Ctrl-C, this stops the threads that are still at work.
+        if not losses:
+            return 0, 0.0
+        self.debug = np.hstack([losses[number] for number in sorted(losses)])
+        return best_size(sizes, self.debug)
+
+    def _select(self, data: Dataset, is_included: Mask) -> Mask:
+        """Eliminate among the raw columns and the new features. Keep all if in doubt."""
+        search = self._search
+        everything = np.ones(data.table.n_columns, bool)
+        if self._deadline.passed:
+            self._is_cut_short = True
+            return everything
+        selector = SubsetSelector(
+            search.objective,
+            search=Guided(size=LossFirst(), start=LossFirst(), improve=()),
+            scoring=self._scoring(data),
+            size_penalty=0.0,
+            include=np.append(is_included, ~everything[len(is_included) :]),
+            max_time=search.max_time,
+            checkpoint=search.checkpoint,
+            n_jobs=search.n_jobs,
+        )
+        selector._checks_answer = False
+        support = self._run_selector(selector, data, None, (BUILT, 1), 1)
+        return support if selector.stop_reason_ == "finished" else everything
+
+    def _warn(self, features: FeatureSet) -> None:
+        if self._is_cut_short:
+            warn(
+                "max_time",
+                "max_time ended the search early. With more time it may find better features.",
+            )
+        elif not features.features and self._search.max_new_features:
+            warn(
+                "no_new_features",
+                "No new feature clearly lowered the model's loss on held-out rows, so none was "
+                "added.",
+            )

@@ -144,7 +144,7 @@ class FormerSizeCurve(NamedTuple):
 
 def upgrade_assessment(assessment: Any, state: dict[str, Any]) -> None:
     """``Assessment.__setstate__``. What an earlier release did not measure is left empty."""
-    from featwalk.assessment._result import no_findings, no_periods, no_sizes
+    from featwalk.assessment._result import no_findings, no_new_features, no_periods, no_sizes
 
     if isinstance(state["_details"], FormerDetails):
         state = _without_former_details(state)
@@ -153,7 +153,8 @@ def upgrade_assessment(assessment: Any, state: dict[str, Any]) -> None:
         "sizes": no_sizes(len(sizes["size"])) | sizes,
         "columns": columns | no_findings(len(state["support"])) | columns,
     }
-    vars(assessment).update({"periods": no_periods(), "_review": {}} | state | filled)
+    later = {"periods": no_periods(), "new_features": no_new_features(), "_review": {}}
+    vars(assessment).update(later | state | filled)
 
 
 def upgrade_comparison(comparison: Any, state: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from featwalk._report.text import short_name, subset_names
+from featwalk._report.text import baseline_name, baseline_score, short_name, subset_names
 from featwalk._utils.checks import InputError
 from featwalk._utils.formats import shown_as
 from featwalk.assessment._compare import Comparison
@@ -74,9 +74,9 @@ def draw_sizes(assessment: Assessment, axes: Axes) -> None:
         markersize=8,
         label="the selection",
     )
-    if metric == assessment.metric and not np.isnan(assessment.all_features_score):
-        everything = float(shown.value(assessment.all_features_score))
-        axes.axhline(everything, color=ORANGE, linestyle=":", label="all columns")
+    if metric == assessment.metric and not np.isnan(score := baseline_score(assessment)):
+        label = baseline_name(assessment)
+        axes.axhline(float(shown.value(score)), color=ORANGE, linestyle=":", label=label)
     axes.set(xlabel="cost" if has_costs else "number of columns", ylabel=fill(shown.axis_title, 24))
     if not has_costs:
         axes.set_xscale("log")

@@ -17,12 +17,15 @@ from featwalk._report.review import MUCH_DRIFT, SOME_DRIFT, period_tables, requi
 from featwalk._report.text import (
     LEAK_CODES,
     SUBSET_NAMES,
+    baseline,
+    baseline_name,
     budget_metrics,
     budget_rows,
     difference_text,
     exclude_flags,
     first_names,
     leaking_columns,
+    new_feature_rows,
     stability_text,
     subset_names,
     target_rows,
@@ -40,6 +43,7 @@ MAX_NAMES_FOR_BUDGET = 20
 CHART_WIDTH = 4.8
 LOW_CHART = 1.9
 TALL_CHART = 3.0
+SCORE_HEIGHT = 0.45
 BAR_HEIGHT = 0.17
 BAR_CHART_MARGINS = 0.9
 # Text stays text, so the reader's fonts draw any script. The salt keeps the page repeatable.
@@ -69,9 +73,9 @@ def render(assessment: Assessment, command: str | None, notes: Sequence[str]) ->
         ],
         leaking=leaking,
         command_without_leaks=command and f"{command} {exclude_flags(leaking)}",
-        difference=difference_text(
-            assessment, assessment.difference, assessment.difference_interval
-        ),
+        baseline=baseline_name(assessment),
+        difference=difference_text(assessment),
+        new_features=new_feature_rows(assessment),
         metric=shown_as(assessment.metric).name,
         requirements=requirements(assessment),
         changes=assessment._review.get("changes"),
@@ -147,8 +151,8 @@ def _error_in_words(assessment: Assessment) -> str:
         own += f" (95% confidence interval {ends.strip('()')})"
     others = [
         f"{shown.text(scores[subset].mean)} with {SUBSET_NAMES[subset]}"
-        for subset in ("all", "none")
-        if not np.isnan(scores[subset].mean)
+        for subset in (baseline(assessment), "last", "none")
+        if subset in scores and not np.isnan(scores[subset].mean)
     ]
     return f"{own}, vs. {' and '.join(others)}." if others else f"{own}."
 
@@ -176,7 +180,8 @@ def _score_cells(table: ScoreTable) -> dict[str, list[tuple[str, str]]]:
 def _chart_heights(assessment: Assessment) -> dict[str, float]:
     """The charts that this assessment has the data for."""
     n_bars = min(MAX_BARS, int((assessment._chosen.any(axis=0) | assessment.support).sum()))
-    heights = {"scores": LOW_CHART}
+    n_scores = len(assessment.scores[assessment.metric])
+    heights = {"scores": max(LOW_CHART, SCORE_HEIGHT * n_scores)}
     if stability_text(assessment):
         heights["stability"] = max(LOW_CHART, BAR_CHART_MARGINS + BAR_HEIGHT * n_bars)
     if assessment._size_scores:

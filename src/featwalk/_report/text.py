@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featwalk._report.reasons import change_of, evidence_metric
 from featwalk._utils.checks import counted, printable
 from featwalk._utils.formats import shown_as
 from featwalk.assessment._result import Assessment, Subset
@@ -25,6 +26,8 @@ SUBSET_NAMES: dict[Subset, str] = {
     "none": "no columns",
     "included": "included columns only",
     "current": "the current list",
+    "raw": "the raw columns",
+    "last": "the last value repeated",
 }
 
 
@@ -39,7 +42,36 @@ def short_name(name: str) -> str:
 
 def subset_names(assessment: Assessment) -> list[str]:
     """The selection and its baselines, in the order of ``assessment.scores``."""
-    return [SUBSET_NAMES[subset] for subset in assessment.scores[assessment.metric]]
+    return [subset_name(assessment, subset) for subset in assessment.scores[assessment.metric]]
+
+
+def subset_name(assessment: Assessment, subset: Subset) -> str:
+    if subset == "all" and baseline(assessment) == "raw":
+        return "all raw and new columns"
+    return SUBSET_NAMES[subset]
+
+
+def baseline(assessment: Assessment) -> str:
+    """The subset that the verdict compares the selection with."""
+    return "all" if math.isnan(assessment.raw_score) else "raw"
+
+
+def baseline_name(assessment: Assessment) -> str:
+    return SUBSET_NAMES[baseline(assessment)]
+
+
+def baseline_score(assessment: Assessment) -> float:
+    return assessment.scores[assessment.metric][baseline(assessment)].mean
+
+
+def method_text(assessment: Assessment) -> str:
+    """Where the held-out scores come from."""
+    return f"nested cross-validation ({folds_text(assessment)})"
+
+
+def evidence_is_optimistic(assessment: Assessment) -> bool:
+    """Whether the rows that measure a kept column's worth also chose it."""
+    return True
 
 
 def folds_text(assessment: Assessment) -> str:
@@ -62,19 +94,42 @@ def stability_text(assessment: Assessment) -> str:
         meaning = "partly different ones"
     else:
         meaning = "often different ones, so do not read much into the exact list"
-    sizes = assessment._chosen.sum(axis=1)
+    sizes = assessment._chosen.sum(axis=1) + assessment._n_other_features
     kept = counted(sizes.max(), "column")
     if sizes.min() < sizes.max():
         kept = f"{sizes.min():,} to {kept}"
     return f"Stability is {stability:.2f} out of 1: the folds kept {kept}, {meaning}."
 
 
-def difference_text(assessment: Assessment, difference: float, ends: Sequence[float]) -> str:
-    """A difference from all columns with its interval, or "" if it was not measured."""
+def difference_text(assessment: Assessment, place: int | None = None) -> str:
+    """The selection's difference from the baseline, or a budget's. "" if it was not measured."""
+    key = "raw_gain" if baseline(assessment) == "raw" else "difference"
+    difference, ends = (
+        getattr(assessment, name) if place is None else assessment.sizes[name][place]
+        for name in (key, f"{key}_interval")
+    )
     if math.isnan(difference):
         return ""
-    shown = shown_as(assessment.metric)
-    return shown.difference_text(assessment.all_features_score, difference, *ends)
+    return shown_as(assessment.metric).difference_text(
+        baseline_score(assessment), difference, *ends
+    )
+
+
+def new_feature_rows(assessment: Assessment) -> list[list[str]]:
+    """A header, and then a row for each new feature. Nothing if none is kept."""
+    features, n_folds = assessment.new_features, len(assessment._chosen)
+    if not len(features["name"]):
+        return []
+    table = {"new feature": features["name"].tolist()}
+    if (features["formula"] != features["name"]).any():  # A short formula is its own name.
+        table["formula"] = features["formula"].tolist()
+    if not np.isnan(features["gain"]).all():
+        gains = zip(-features["gain"], features["margin"], strict=True)
+        title = f"gain ({evidence_metric(assessment)} without it)"
+        table[title] = [change_of(assessment, *gain).text for gain in gains]
+    if n_folds:
+        table["folds"] = [f"{share * n_folds:.0f}/{n_folds}" for share in features["frequency"]]
+    return [list(table), *map(list, zip(*table.values(), strict=True))]
 
 
 class BudgetRow(NamedTuple):
@@ -102,13 +157,12 @@ def budget_rows(assessment: Assessment) -> list[BudgetRow]:
         for metric in budget_metrics(assessment):
             mean, low, high = assessment._size_scores[metric][size]
             scores.append((shown_as(metric).text(mean), shown_as(metric).range_text(low, high)))
-        difference = (sizes[key][place] for key in ("difference", "difference_interval"))
         rows.append(
             BudgetRow(
                 size=size,
                 cost="" if math.isnan(cost) else f"{cost:,g}",
                 scores=scores,
-                difference=difference_text(assessment, *difference),
+                difference=difference_text(assessment, place),
                 names=sorted(names, key=rank_of.__getitem__),
                 is_selection=set(names) == set(assessment.selected),
             )

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -200,25 +201,46 @@ def _run(
         journal = None
         if folder is not None:
             given_seed = None if random_state is None else seed
-            identity = ("assess", selector, estimator, left_out, cv, scoring, given_seed)
+            identity: tuple[Any, ...] = (
+                "assess",
+                selector,
+                estimator,
+                left_out,
+                cv,
+                scoring,
+                given_seed,
+            )
+            if setup.construction and setup.construction.has_search:
+                identity += (setup.construction.steps,)
             journal = stack.enter_context(
                 Journal(folder, journal_name(folder, data, identity), seed)
             )
             seed = journal.seed  # A resumed run goes on with the seed that it first drew.
-        selector = _copy_for_this_run(selector, seed, n_jobs=n_jobs, checkpoint=folder)
+        for_this_run = partial(_copy_for_this_run, seed=seed, n_jobs=n_jobs, checkpoint=folder)
+        selector = for_this_run(selector)
+        if setup.construction and setup.constructed is None:
+            construction = setup.construction.with_searches(for_this_run)
+            if fitted is None:
+                made = construction.fit(data, np.arange(data.n_rows), progress)
+            else:
+                made = construction.of_fitted(data, fitted)
+            setup = setup.with_columns_of(made)
         nested = NestedCV.of(
             selector,
-            data,
+            setup.data,
             estimator=estimator,
             scoring=scoring,
             cv=cv,
             seed=seed,
-            left_out=left_out,
+            left_out=setup.left_out,
+            constructed=setup.constructed,
         )
-        nested = replace(nested, construction=setup.construction)
+        nested = replace(nested, last_value=setup.last_value(nested.outer.is_ordered))
         stored = Checkpoint(nested, journal)
         scheduler = stack.enter_context(FoldScheduler(nested, n_jobs, stored, progress))
-        selection = selection or _select_on_all_rows(nested, stored, progress)
+        selection = (
+            nested.made_selection or selection or _select_on_all_rows(nested, stored, progress)
+        )
         support = selection.support
         barriers = Barriers(nested)
         plan = EvidencePlan.of(nested, support, barriers) if evidence else None

@@ -40,7 +40,7 @@ class Checkpoint:
             self._discard_if_stale(journal)
 
     def result(self, fold: int, request: EvidenceRequest | None) -> FoldResult | None:
-        entry = self._journal.recall(_key(fold, request)) if self._journal else None
+        entry = self._journal.recall(self._key(fold, request)) if self._journal else None
         return self._read(entry) if entry else None
 
     def selection(self, fold: int) -> FoldSelection | None:
@@ -50,7 +50,7 @@ class Checkpoint:
 
     def write(self, job: FoldJob, result: FoldResult) -> None:
         if self._journal and job.request and not result.selection.ran_out_of_time:
-            self._journal.write(_key(job.number, job.request), _as_entry(result, job.request))
+            self._journal.write(self._key(job.number, job.request), _as_entry(result, job.request))
 
     def final_support(self) -> Mask | None:
         entry = self._journal.recall(ALL_ROWS_KEY) if self._journal else None
@@ -90,7 +90,11 @@ class Checkpoint:
         """The inverse of `_as_entry`."""
         rows = from_text(entry["rows"]).astype(np.intp)
         return FoldResult(
-            selection=FoldSelection(self._mask(entry["support"]), entry["seconds"]),
+            selection=FoldSelection(
+                self._mask(entry["support"]),
+                entry["seconds"],
+                other_features=tuple(entry["other_features"]),
+            ),
             rows=rows,
             predictions={
                 subset: from_text(text).reshape(len(rows), -1)
@@ -110,10 +114,13 @@ class Checkpoint:
     def _mask(self, indices: str) -> Mask:
         return np.isin(np.arange(self._nested.data.table.n_columns), from_text(indices))
 
+    def _key(self, fold: int, request: EvidenceRequest | None) -> str:
+        """It names the request too, since a fold that was run for another lacks some scores.
 
-def _key(fold: int, request: EvidenceRequest | None) -> str:
-    """It names the request too, since a fold that was run for another lacks some scores."""
-    return f"{FOLD_PREFIX}{fold} {sha256(repr(request).encode()).hexdigest()[:16]}"
+        A search that ran out of time may have made other features in the same places.
+        """
+        names = self._nested.data.table.names if self._nested.constructed else None
+        return f"{FOLD_PREFIX}{fold} {sha256(repr((request, names)).encode()).hexdigest()[:16]}"
 
 
 def _as_entry(result: FoldResult, request: EvidenceRequest) -> Entry:
@@ -123,6 +130,7 @@ def _as_entry(result: FoldResult, request: EvidenceRequest) -> Entry:
         "is_current": request.is_current,
         "support": to_text(np.flatnonzero(result.selection.support)),
         "seconds": result.selection.seconds,
+        "other_features": result.selection.other_features,
         "rows": to_text(result.rows),
         "predictions": {subset: to_text(values) for subset, values in result.predictions.items()},
         "scores": [

@@ -1,5 +1,6 @@
 """Turn the folds' results into an `Assessment`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from featwalk._engine.identity import provenance
 from featwalk._plan.identifiers import find_identifiers
 from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import FeatwalkWarning
-from featwalk._utils.estimators import unfitted_copy
 from featwalk.assessment._budgets import Barriers, Ladder
+from featwalk.assessment._construction import Constructed
 from featwalk.assessment._evidence import (
     EvidencePlan,
 )
@@ -18,20 +19,26 @@ from featwalk.assessment._fold_results import (
     ALL_COLUMNS,
     CURRENT,
     INCLUDED,
+    LAST_VALUE,
     NO_COLUMNS,
     RANKING,
+    RAW,
     SELECTION,
     UNCHANGED,
     FoldResults,
-    nogueira_stability,
 )
 from featwalk.assessment._intervals import RANK_CORRELATION
 from featwalk.assessment._nested_cv import (
     NestedCV,
-    settings_of,
 )
 from featwalk.assessment._periods import TimeLabel, evidence_by_period
-from featwalk.assessment._result import Assessment, no_findings, no_periods, no_sizes
+from featwalk.assessment._result import (
+    Assessment,
+    no_findings,
+    no_new_features,
+    no_periods,
+    no_sizes,
+)
 from featwalk.assessment._summary import (
     summarise,
     warnings_of_columns,
@@ -64,7 +71,7 @@ def conclude(
     metric = nested.model.metric_name
     names = nested.data.table.column_names()
     table = results.score_table()
-    signals = Signals(signal_strength(results, SELECTION), signal_strength(results, ALL_COLUMNS))
+    signals = Signals(*(signal_strength(results, each) for each in (SELECTION, results.baseline)))
     tolerance = ToleranceCheck.of(results, selection)
     verdict = decide(results, support, signals, tolerance, has_heavy_tail=RANK_CORRELATION in table)
     # Without a signal any column can only harm, so none is named.
@@ -77,13 +84,19 @@ def conclude(
         *warnings_of_scores(results, support, verdict, signals, targets),
         *warnings_of_tolerance(tolerance),
     ]
-    if selection.is_unfinished or any(fold.selection.ran_out_of_time for fold in results.folds):
+    cut_short = [
+        selection.is_unfinished,
+        *(fold.selection.ran_out_of_time for fold in results.folds),
+    ]
+    if any(cut_short) or (nested.constructed and nested.constructed.is_unfinished):
         message = "The search was unfinished when it had to stop. A longer run may do better."
         warned.append(FeatwalkWarning(message, "unfinished"))
     budgets = [budget.size for budget in plan.ladder.budgets] if plan else []
     size_scores = results.score_table([*budgets, SELECTION]) if plan else {}
-    difference, gain = (results.difference(SELECTION, over) for over in (ALL_COLUMNS, CURRENT))
-    stability = nogueira_stability(results.chosen[:, nested.usable])
+    difference, over_current, over_raw, over_last = (
+        results.difference(SELECTION, over) for over in (ALL_COLUMNS, CURRENT, RAW, LAST_VALUE)
+    )
+    columns = _columns(results, support, plan, barriers, flagged)
     scores = table[metric]
     return Assessment(
         verdict=verdict,
@@ -98,8 +111,15 @@ def conclude(
         difference_interval=(difference.low, difference.high),
         tolerance=tolerance._asdict() if tolerance else None,
         current_score=results.score(CURRENT).mean,
-        current_gain=gain.mean,
-        current_gain_interval=(gain.low, gain.high),
+        current_gain=over_current.mean,
+        current_gain_interval=(over_current.low, over_current.high),
+        raw_score=results.score(RAW).mean,
+        raw_gain=over_raw.mean,
+        raw_gain_interval=(over_raw.low, over_raw.high),
+        last_value_score=results.score(LAST_VALUE).mean,
+        last_value_gain=over_last.mean,
+        last_value_gain_interval=(over_last.low, over_last.high),
+        new_features=_new_features(nested.constructed, support, columns),
         all_features_score=scores[ALL_COLUMNS].mean,
         ranking_score=scores[RANKING].mean,
         no_features_score=scores[NO_COLUMNS].mean,
@@ -107,8 +127,8 @@ def conclude(
         scores=table,
         fold_scores=np.array([each.mean() for each in results.jackknife_values(SELECTION)]),
         predictions=_predictions(results),
-        stability=np.nan if isinstance(nested.selector, FixedColumns) else stability,
-        columns=_columns(results, support, plan, barriers, flagged),
+        stability=np.nan if isinstance(nested.selector, FixedColumns) else results.stability,
+        columns=columns,
         evidence_metric=metric,
         sizes=_sizes(results, plan.ladder) if plan else no_sizes(),
         periods=evidence_by_period(results, plan.removals, label) if plan else no_periods(),
@@ -118,6 +138,7 @@ def conclude(
         _details=_details(nested, selection),
         _review=selection.review,
         _chosen=results.chosen,
+        _n_other_features=np.array([len(fold.selection.other_features) for fold in results.folds]),
         _size_scores=size_scores,
         _evidence_score=results.estimate(results.refit_values(UNCHANGED)).mean,
         _search_scores=_search_scores(search.history.table()) if search else None,
@@ -132,10 +153,27 @@ def _sizes(results: FoldResults, ladder: Ladder) -> dict[str, Any]:
         sizes["size"][row] = size
         sizes["cost"][row] = cost if results.nested.prices else np.nan
         sizes["score"][row], sizes["low"][row], sizes["high"][row] = results.interval(size)
-        difference = results.difference(size)
-        sizes["difference"][row] = difference.mean
-        sizes["difference_interval"][row] = (difference.low, difference.high)
+        for key, over in (("difference", ALL_COLUMNS), ("raw_gain", RAW)):
+            mean, low, high = results.difference(size, over)
+            sizes[key][row], sizes[f"{key}_interval"][row] = mean, (low, high)
     return sizes
+
+
+def _new_features(
+    constructed: Constructed | None, support: Mask, columns: dict[str, Any]
+) -> dict[str, Any]:
+    if constructed is None or not (is_new := support & constructed.is_new).any():
+        return no_new_features()
+    kept = np.flatnonzero(is_new)[np.argsort(columns["rank"][is_new], kind="stable")]
+    formulas, inputs = zip(*constructed.formulas(kept), strict=True)
+    return {
+        "name": columns["name"][kept],
+        "formula": np.array(formulas),
+        "inputs": np.fromiter(inputs, object),
+        "gain": columns["removal_loss"][kept],
+        "margin": columns["removal_margin"][kept],
+        "frequency": columns["frequency"][kept],
+    }
 
 
 def _columns(
@@ -183,25 +221,29 @@ def _search_scores(history: dict[str, Any]) -> Floats:
     return np.where(history["abandoned"], np.nan, history["score"])
 
 
+def _one_line(estimator: Any) -> str:
+    with config_context(print_changed_only=True):
+        return " ".join(repr(estimator).split())
+
+
 def _details(nested: NestedCV, selection: Selection) -> dict[str, str]:
     """The run's settings, in words."""
+    nested = nested.without_checkpoints()  # A path of one machine means nothing to a reader.
     data = nested.data
-    selector = unfitted_copy(nested.selector)
-    if settings_of(selector).keeps_journal:
-        selector.checkpoint = None  # A path of one machine means nothing to the page's reader.
-    with config_context(print_changed_only=True):
-        settings = {
-            "table": f"{data.n_rows:,} rows, {data.table.n_columns:,} columns, {data.task}",
-            "selector": " ".join(repr(selector).split()),
-            "evaluation model": nested.model.describe(),
-            "folds": nested.outer.describe(data),
-            "scoring": nested.model.metric_name,
-            "random_state": str(nested.outer.seed),
-        }
-        if isinstance(selector, FixedColumns):
-            settings["selector"] = "a fixed list of columns"
-        if nested.construction:
-            settings["feature construction"] = " ".join(repr(nested.construction.steps).split())
+    built = nested.constructed
+    n_columns = (built.construction.raw if built else data.table).n_columns
+    settings = {
+        "table": f"{data.n_rows:,} rows, {n_columns:,} columns, {data.task}",
+        "selector": _one_line(nested.selector),
+        "evaluation model": nested.model.describe(),
+        "folds": nested.outer.describe(data),
+        "scoring": nested.model.metric_name,
+        "random_state": str(nested.outer.seed),
+    }
+    if isinstance(nested.selector, FixedColumns):
+        settings["selector"] = "a fixed list of columns"
+    if built and (steps := built.construction.steps[: -1 if built.selection else None]):
+        settings["feature construction"] = ", ".join(map(_one_line, steps))
     if search := selection.search:
         settings["search"] = f"{search.n_evals:,} subsets scored; {search.stop_reason}"
-    return settings | provenance(data)
+    return settings | provenance(replace(data, table=built.construction.raw) if built else data)

@@ -3,8 +3,9 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import groupby
 from operator import methodcaller
 from threading import Lock
@@ -17,12 +18,14 @@ from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import FeatwalkWarning, collecting_warnings, issue
 from featwalk.assessment._budgets import Shortlister
-from featwalk.assessment._evaluation_model import familiar_scores
+from featwalk.assessment._evaluation_model import EvaluationModel, Holdout, familiar_scores
 from featwalk.assessment._evidence import EvidenceRequest, refit_effort
 from featwalk.assessment._fold_results import (
     ALL_COLUMNS,
+    LAST_VALUE,
     NO_COLUMNS,
     RANKING,
+    RAW,
     SELECTION,
     USERS_METRIC,
     Change,
@@ -42,7 +45,7 @@ RunTasks = Callable[[Sequence[Task]], list[Any]]
 ABOUT_THE_ROWS = (
     *("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups"),
     *("selection_replaced", "behind_constant", "tolerance_few_rows", "tolerance_not_met"),
-    *("tolerance_too_wide", "drift_barred", "drift_few_rows", "group_barred"),
+    *("tolerance_too_wide", "drift_barred", "drift_few_rows", "group_barred", "no_new_features"),
 )
 # A selector's fit draws these from a quick look. An assessment finds out for itself.
 ABOUT_THE_RESULT = ("no_signal", "leak", "dominant")
@@ -60,7 +63,7 @@ class FoldJob(NamedTuple):
 def run_fold(nested: NestedCV, job: FoldJob, progress: Progress | None = None) -> FoldResult:
     """Do all of a fold's work in this process."""
     with catching_warnings(in_a_fold=True) as caught, Workers(nested.n_threads) as workers:
-        fold = FoldRun(nested, job.number)
+        fold = FoldRun(nested, job.number, progress)
         local = "threads" if nested.model.releases_gil else None
 
         def run(tasks: Sequence[Task]) -> list[Any]:
@@ -83,19 +86,19 @@ class _SubsetResult(NamedTuple):
 class FoldRun:
     """The work of one fold. Its fits are independent tasks; the caller decides where they run."""
 
-    def __init__(self, nested: NestedCV, number: int) -> None:
+    def __init__(self, nested: NestedCV, number: int, progress: Progress | None = None) -> None:
         self._number = number
         self._split = nested.outer.folds[number]
         self._part = nested.outer.parts(nested.data, number)
-        self._nested = nested.for_fold(number)
+        self._nested = nested.for_fold(number, progress)
         # If the columns are constructed, the final selection is among those made from all rows.
-        self._final_model = nested.model
+        self._final = nested
 
     def select(self, progress: Progress | None = None) -> FoldSelection:
         nested = self._nested
         train = nested.data.take(self._split.train)
         started = time.perf_counter()
-        selection = select(
+        selection = nested.made_selection or select(
             nested.selector,
             train,
             left_out=nested.left_out,
@@ -106,7 +109,10 @@ class FoldRun:
         seconds = time.perf_counter() - started
         search = selection.search if nested.is_comparison else None
         best_so_far = search.history.best_so_far() if search else None
-        return FoldSelection(selection.support, seconds, selection.ran_out_of_time, best_so_far)
+        is_cut_short = selection.ran_out_of_time or bool(
+            nested.constructed and nested.constructed.is_unfinished
+        )
+        return FoldSelection(selection.support, seconds, is_cut_short, best_so_far)
 
     def evaluate(
         self, selection: FoldSelection, request: EvidenceRequest | None, run: RunTasks
@@ -125,19 +131,27 @@ class FoldRun:
         tasks: list[Task] = [
             methodcaller("score_subset", each, key != own_key) for key, each in distinct.items()
         ]
+        others: dict[Subset, Task] = {}  # The baselines that are no subset of these columns.
+        if nested.constructed:
+            others[RAW] = FoldRun.score_raw
+        if nested.last_value:
+            others[LAST_VALUE] = FoldRun.score_last_value
         # The refits need the selection's variant, so one other fit keeps it company.
         results = run(tasks[:2])
         own = results[0]
-        results += run([*tasks[2:], *self._refit_tasks(request, own.variant)])
-        by_mask = dict(zip(distinct, results, strict=False))
-        refits = results[len(tasks) :]
-        scored = {name: got for name, each in subsets.items() if (got := by_mask[each.tobytes()])}
+        results += run([*tasks[2:], *others.values(), *self._refit_tasks(request, own.variant)])
+        by_key = dict(zip([*distinct, *others], results, strict=False))
+        refits = results[len(by_key) :]
+        keys = {name: each.tobytes() for name, each in subsets.items()} | {
+            name: name for name in others
+        }
+        scored = {name: by_key[key] for name, key in keys.items() if by_key[key]}
         return FoldResult(
-            selection=replace(selection, support=self._among_final_columns(support)),
+            selection=self._among_final_columns(selection),
             rows=own.rows,
             predictions={
                 name: scored[name].predictions
-                for name in (SELECTION, ALL_COLUMNS)
+                for name in (SELECTION, ALL_COLUMNS, RAW)
                 if name in scored
             },
             scores={name: each.scores for name, each in scored.items()},
@@ -147,19 +161,39 @@ class FoldRun:
     def score_subset(self, subset: Mask, may_fail: bool) -> _SubsetResult | None:
         """Fit and score. A model may well refuse the columns that the selection dropped."""
         model = self._nested.model
-        try:
-            holdout = model.predict(subset, self._split)
-        except Exception:
-            if not may_fail:
-                raise
+        with suppress(Exception) if may_fail else nullcontext():
+            return self._scored(model, model.predict(subset, self._split), may_fail)
+        return None
+
+    def score_raw(self) -> _SubsetResult | None:
+        """None if the model cannot take the raw table without the pipeline's steps."""
+        with suppress(Exception):
+            model, columns = self._nested.raw()
+            return self._scored(model, model.predict(columns, self._split), may_fail=True)
+        return None
+
+    def score_last_value(self) -> _SubsetResult | None:
+        """On the rows that the model is tested on, which may be a sample."""
+        model, last_value = self._nested.model, self._nested.last_value
+        assert last_value is not None
+        tested = model.predict(np.zeros(len(self._nested.usable), bool), self._split).predictions
+        predictions = last_value.predictions(tested)
+        if not len(predictions.rows):
             return None
+        result = self._scored(model, Holdout(predictions, 0, predictions.values()), may_fail=True)
+        # A part that holds only first rows gets the mean, so that the parts can still be paired.
+        has_rows = np.isin(np.unique(self._part[tested.rows]), self._part[predictions.rows])
+        for metric, values in result.scores.items():
+            result.scores[metric] = np.full(len(has_rows), values.mean())
+            result.scores[metric][has_rows] = values
+        return result
+
+    def _scored(self, model: EvaluationModel, holdout: Holdout, may_fail: bool) -> _SubsetResult:
         with _scoring:
             scores = familiar_scores(model.data, holdout, self._part)
-            try:
+            # A scorer that looks inside the model cannot score the null model.
+            with suppress(Exception) if may_fail else nullcontext():
                 scores[USERS_METRIC] = model.scores(holdout, self._part)
-            except Exception:  # A scorer that looks inside the model cannot score the null model.
-                if not may_fail:
-                    raise
         return _SubsetResult(scores, holdout.variant, holdout.predictions.rows, holdout.values)
 
     def shortlists(self, support: Mask, request: EvidenceRequest | None) -> dict[Subset, Mask]:
@@ -167,7 +201,8 @@ class FoldRun:
         nested = self._nested
         size = request.budget.size if request else int(support.sum())
         shortlister = Shortlister(nested, support, self._number, size)
-        if request:
+        # A search has limits of its own, such as on the cost, which filling its list might break.
+        if request and not nested.made_selection:
             support = nested.current if request.is_current else shortlister.within(request.budget)
         ranking = np.isin(np.arange(len(support)), shortlister.by_relevance[: support.sum()])
         subsets: dict[Subset, Mask] = {SELECTION: support, RANKING: ranking}
@@ -197,7 +232,7 @@ class FoldRun:
 
     def _refit_tasks(self, request: EvidenceRequest | None, variant: int) -> Iterator[Task]:
         """Refits of low effort are put together, so that a task is about one standard fit."""
-        if request is None:
+        if request is None or not request.changes:
             return
         model = self._final_model
         for _, group in groupby(request.changes, lambda change: change.is_quick):
@@ -208,12 +243,18 @@ class FoldRun:
                 some = changes[start : start + per_task]
                 yield methodcaller("score_refits", request.kept, some, variant, effort)
 
-    def _among_final_columns(self, support: Mask) -> Mask:
+    @cached_property
+    def _final_model(self) -> EvaluationModel:
+        return self._final.model_for_evidence(self._number)
+
+    def _among_final_columns(self, selection: FoldSelection) -> FoldSelection:
         """Constructed columns are matched with the whole table's by name."""
-        if self._nested.model is self._final_model:
-            return support
-        names = self._nested.data.table.column_names()[support]
-        return np.isin(self._final_model.data.table.column_names(), names)
+        if self._nested is self._final:
+            return selection
+        own = self._nested.data.table.column_names()[selection.support]
+        final = self._final.data.table.column_names()
+        others = tuple(own[~np.isin(own, final)].tolist())
+        return replace(selection, support=np.isin(final, own), other_features=others)
 
 
 @contextmanager

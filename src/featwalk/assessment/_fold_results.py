@@ -30,6 +30,8 @@ RANKING = "ranking"  # As many columns as the selection has, by mutual informati
 NO_COLUMNS = "none"
 INCLUDED = "included"  # Only if the selector has columns that it must keep.
 CURRENT = "current"  # Only if it has a list in production.
+RAW = "raw"  # The table before any construction, if there is one.
+LAST_VALUE = "last"  # No subset, but a forecast's baseline: the target repeats its last value.
 
 USERS_METRIC = "score"  # The key of `scoring` among the metrics, and the name of a user's scorer.
 WORST_SCORES = {"AUC": 0.0, "accuracy": 0.0, CONCORDANCE: 0.0, RANK_CORRELATION: -1.0}
@@ -60,6 +62,7 @@ class FoldSelection:
     seconds: float
     ran_out_of_time: bool = False
     best_so_far: Floats | None = None  # After each evaluation of a search, in a comparison.
+    other_features: tuple[str, ...] = ()  # Kept, but not among those constructed from all the rows.
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class FoldResult:
 
     selection: FoldSelection
     rows: Indices  # Those that were predicted. On a tall table they are a sample of the test set.
-    predictions: dict[str, Floats]  # Of the selection and of all columns, as (row, output).
+    predictions: dict[str, Floats]  # Of the selection, all columns and the raw ones: (row, output).
     scores: dict[Subset, dict[str, Floats]]  # Then by metric.
     refit_scores: dict[Change, Floats]  # In the user's metric.
     warnings: list[Warning] = field(default_factory=list)
@@ -83,6 +86,18 @@ class FoldResults:
 
     nested: NestedCV
     folds: list[FoldResult]
+
+    @cached_property
+    def baseline(self) -> str:
+        """What the verdict compares the selection with: what the user has without featwalk."""
+        return RAW if self.has(RAW) else ALL_COLUMNS
+
+    def changes_nothing(self, support: Mask) -> bool:
+        """Whether the selection is that baseline."""
+        nested = self.nested
+        if self.baseline == ALL_COLUMNS or nested.constructed is None:
+            return bool(support[nested.usable].all())
+        return np.array_equal(support, nested.constructed.raw_among_columns)  # type: ignore[arg-type]
 
     def jackknife_values(self, subset: Subset, metric: str = USERS_METRIC) -> list[Floats]:
         return [fold.scores.get(subset, {}).get(metric, NOT_MEASURED) for fold in self.folds]
@@ -98,6 +113,10 @@ class FoldResults:
 
     def score(self, subset: Subset, metric: str = USERS_METRIC) -> Estimate:
         return self.estimate(self.jackknife_values(subset, metric))
+
+    def has(self, subset: Subset) -> bool:
+        """Whether any fold scored it."""
+        return not math.isnan(self.score(subset).mean)
 
     def lead(self, subset: Subset, over: Subset, metric: str = USERS_METRIC) -> Estimate:
         return self.paired(
@@ -119,7 +138,7 @@ class FoldResults:
             return ScoreInterval(lead.mean, math.nan, math.nan)
         below = lead.margin(widening=LEAD_WIDENING)
         # Of two selections, either may be the one that chance has favoured.
-        above = lead.margin() if over == ALL_COLUMNS else below
+        above = below if over == CURRENT else lead.margin()
         return ScoreInterval(lead.mean, lead.mean - below, lead.mean + above)
 
     def predictions(self, subset: str) -> dict[int, tuple[Indices, Floats]]:
@@ -134,6 +153,14 @@ class FoldResults:
     def chosen(self) -> Mask:
         """Each fold's selection, as (fold, column)."""
         return np.array([fold.selection.support for fold in self.folds])
+
+    @property
+    def stability(self) -> float:
+        """Over the usable columns, and any others that a fold constructed and kept."""
+        by_fold = [fold.selection.other_features for fold in self.folds]
+        others = sorted(set().union(*by_fold))
+        has_others = np.array([np.isin(others, names) for names in by_fold])
+        return nogueira_stability(np.hstack([self.chosen[:, self.nested.usable], has_others]))
 
     @cached_property
     def tail(self) -> Tail:
@@ -169,7 +196,16 @@ class FoldResults:
                 "positives. Use fewer folds or another scoring."
             )
         if subsets is None:
-            subsets = [SELECTION, ALL_COLUMNS, RANKING, NO_COLUMNS, *stated_lists(nested)]
+            raw, last = ([each] * self.has(each) for each in (RAW, LAST_VALUE))
+            subsets = [
+                SELECTION,
+                *raw,
+                ALL_COLUMNS,
+                RANKING,
+                NO_COLUMNS,
+                *last,
+                *stated_lists(nested),
+            ]
         familiar = nested.data.target.familiar_metrics
         if self._has_rank_correlation and few_rows_decide(nested.data):
             familiar = [*familiar, RANK_CORRELATION]

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 
 from featwalk._data.dataset import Dataset
 from featwalk._data.folds import (
@@ -24,14 +22,15 @@ from featwalk._data.folds import (
     stratified_folds,
 )
 from featwalk._data.prices import Prices
-from featwalk._data.table import read_table
+from featwalk._data.table import Table
 from featwalk._engine.engine import Progress
 from featwalk._plan.copies import has_many_copies
 from featwalk._utils.arrays import Indices, Mask
 from featwalk._utils.checks import InputError, check_count
 from featwalk._utils.estimators import unfitted_copy
-from featwalk._utils.seeding import seeded
+from featwalk.assessment._construction import Constructed
 from featwalk.assessment._evaluation_model import EvaluationModel
+from featwalk.assessment._last_value import LastValue
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._foreign import as_selector
@@ -58,7 +57,8 @@ class NestedCV:
     leaders: Indices  # Columns with one leader are kept or dropped together.
     current: Mask  # The selector's list in production. Empty if it has none.
     prices: Prices | None
-    construction: "Construction | None" = None  # If the user's pipeline made the table.
+    constructed: Constructed | None = None  # If a search or the user's pipeline made the table.
+    last_value: LastValue | None = None  # If the rows are a series.
     n_threads: int = 1  # For the fits within one fold.
     # A comparison of searches records each one's best score so far, and skips its last check.
     is_comparison: bool = False
@@ -74,6 +74,7 @@ class NestedCV:
         seed: int,
         left_out: Mask,
         estimator: Any = None,
+        constructed: Constructed | None = None,
     ) -> "NestedCV":
         """Make the outer folds and prepare the evaluation model."""
         outer = OuterFolds.of(data, cv, seed)
@@ -84,16 +85,19 @@ class NestedCV:
             seed=seed,
         )
         model = EvaluationModel.of(evaluation_objective(selector, estimator), data, config)
-        return cls._with_model(selector, outer, model, left_out)
+        return cls._with_model(selector, outer, model, left_out, constructed)
 
     @classmethod
     def _with_model(
-        cls, selector: Any, outer: "OuterFolds", model: EvaluationModel, left_out: Mask | None
+        cls,
+        selector: Any,
+        outer: "OuterFolds",
+        model: EvaluationModel,
+        left_out: Mask,
+        constructed: Constructed | None,
     ) -> "NestedCV":
         table = model.data.table
-        units = as_selector(selector)._units(table)
-        if left_out is None:
-            left_out = np.zeros(table.n_columns, bool)
+        units = constructed.units if constructed else as_selector(selector)._units(table)
         usable = ~(units.is_excluded | left_out)
         current, prices = np.zeros(table.n_columns, bool), None
         if isinstance(selector, SubsetSelector):
@@ -101,7 +105,18 @@ class NestedCV:
             if selector.current is not None:
                 current, _ = current_columns(selector.current, table)
         included, leaders = units.is_included, units.leader
-        return cls(selector, outer, model, left_out, usable, included, leaders, current, prices)
+        return cls(
+            selector,
+            outer,
+            model,
+            left_out,
+            usable,
+            included,
+            leaders,
+            current,
+            prices,
+            constructed,
+        )
 
     @property
     def data(self) -> Dataset:
@@ -110,15 +125,54 @@ class NestedCV:
     @property
     def folds_share_columns(self) -> bool:
         """If not, each fold constructs its own, and so must run as a whole in one place."""
-        return self.construction is None
+        return self.constructed is None
 
-    def for_fold(self, number: int) -> "NestedCV":
+    @property
+    def made_selection(self) -> Selection | None:
+        """That of a search for features, which chooses its columns as it makes them."""
+        return self.constructed.selection if self.constructed else None
+
+    def raw(self) -> tuple[EvaluationModel, Mask]:
+        """The raw columns, and the model that has them.
+
+        If they are among the constructed ones, they have had the same scaling or imputation.
+        """
+        assert self.constructed is not None
+        if (columns := self.constructed.raw_among_columns) is not None:
+            return self.model, columns
+        return self._model_on(self.constructed.construction.raw), self.constructed.usable_raw
+
+    def for_fold(self, number: int, progress: Progress | None = None) -> "NestedCV":
         """The same, but with any constructed columns made from the fold's training set alone."""
-        if self.construction is None:
+        if self.folds_share_columns or self.constructed is None:
             return self
-        table = self.construction.dataset(self.outer.folds[number].train).table
-        model = self.model.on(replace(self.data, table=table))
-        return self._with_model(self.selector, self.outer, model, left_out=None)
+        own = self.constructed.construction.fit(self.data, self.outer.folds[number].train, progress)
+        model = self._model_on(own.table)
+        nested = self._with_model(self.selector, self.outer, model, own.left_out, own)
+        return replace(nested, last_value=self.last_value)
+
+    def model_for_evidence(self, number: int) -> EvaluationModel:
+        """It has the final columns, with their lookups learned from the fold's training set."""
+        if self.folds_share_columns or self.constructed is None:
+            return self.model
+        return self._model_on(self.constructed.relearned(self.data, self.outer.folds[number].train))
+
+    def without_checkpoints(self) -> "NestedCV":
+        """For a cluster. The folder is on this machine, so there only whole folds are kept."""
+
+        def without(selector: Any) -> Any:
+            keeps_journal = settings_of(selector).keeps_journal
+            return (
+                unfitted_copy(selector).set_params(checkpoint=None) if keeps_journal else selector
+            )
+
+        if constructed := self.constructed:
+            construction = constructed.construction.with_searches(without)
+            constructed = replace(constructed, construction=construction)
+        return replace(self, selector=without(self.selector), constructed=constructed)
+
+    def _model_on(self, table: Table) -> EvaluationModel:
+        return self.model.on(replace(self.data, table=table))
 
 
 @dataclass(frozen=True)
@@ -225,42 +279,6 @@ def folds_like(cv: Any, data: Dataset, n_folds: int | None = None) -> Any:
         gap = min(fold.test.min() - fold.train.max() - 1 for fold in folds)
         return TimeSeriesSplit(n_folds, gap=int(min(gap, data.n_rows // (4 * (n_folds + 1)))))
     return cv if 1 < len(folds) <= MAX_SHARED_FOLDS else None
-
-
-@dataclass(frozen=True)
-class Construction:
-    """A pipeline's steps before its selector. Each fold fits them afresh, to prevent leakage."""
-
-    steps: Pipeline
-    given: Dataset
-
-    def dataset(self, train: Indices) -> Dataset:
-        """All the rows, as transformed by steps that learned from ``train`` alone."""
-        source = self.given.table.source
-        fitted = unfitted_copy(self.steps).fit(_safe_indexing(source, train), self.given.y[train])
-        table = read_table(fitted.transform(source))
-        names = [str(name) for name in fitted.get_feature_names_out()]
-        return replace(self.given, table=replace(table, names=names))
-
-
-def find_construction(
-    selector: Any, data: Dataset, left_out: Mask | None
-) -> tuple[Construction, Dataset] | None:
-    """The pipeline's construction and the dataset that it makes, or None if it makes no columns."""
-    if not (isinstance(selector, Pipeline) and len(selector) > 1):
-        return None
-    names_its_output = all(hasattr(step, "get_feature_names_out") for _, step in selector.steps)
-    if not (names_its_output and hasattr(selector[-1], "get_support")):
-        return None
-    if left_out is not None and left_out.any():
-        data = replace(data, table=data.table.take_columns(~left_out))
-    construction = Construction(seeded(selector[:-1], 0), data)
-    constructed = construction.dataset(np.arange(data.n_rows))
-    has_text_names = data.table.names and isinstance(data.table.names[0], str)
-    given_names = (data.table if has_text_names else replace(data.table, names=None)).column_names()
-    if np.isin(constructed.table.column_names(), given_names).all():
-        return None
-    return construction, constructed
 
 
 def settings_of(selector: Any) -> SelectorSettings:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from featwalk._migrations import upgrade_assessment
-from featwalk._utils.arrays import Floats, Mask
+from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.files import plain, write_atomically
 
 if TYPE_CHECKING:
@@ -61,13 +61,23 @@ def no_sizes(n_budgets: int = 0) -> dict[str, Any]:
     """``Assessment.sizes``, where nothing was measured."""
     no_intervals = np.empty(n_budgets, object)
     no_intervals.fill((np.nan, np.nan))
-    figures = ("score", "low", "high", "difference")
+    figures = ("score", "low", "high", "difference", "raw_gain")
     return {
         "size": np.zeros(n_budgets, int),
         "cost": np.full(n_budgets, np.nan),
         "columns": np.empty(n_budgets, object),
         **{key: np.full(n_budgets, np.nan) for key in figures},
         "difference_interval": no_intervals,
+        "raw_gain_interval": no_intervals.copy(),
+    }
+
+
+def no_new_features() -> dict[str, Any]:
+    """``Assessment.new_features``, where none is kept."""
+    return {
+        **{key: np.empty(0, str) for key in ("name", "formula")},
+        "inputs": np.empty(0, object),
+        **{key: np.empty(0) for key in ("gain", "margin", "frequency")},
     }
 
 
@@ -102,7 +112,8 @@ class Assessment:
     Attributes
     ----------
     verdict : {"better", "as_good", "keep_everything", "no_signal"}
-        How the selection compares with all the columns.
+        How the selection compares with all the columns or, if features are constructed, with the
+        raw columns.
     summary : str
         The verdict in a sentence, followed by the warnings.
     warnings : list of dict
@@ -133,8 +144,26 @@ class Assessment:
         ``score`` less ``current_score``.
     current_gain_interval : tuple of (float, float)
         Its paired 95% confidence interval.
+    raw_score : float
+        If features are constructed, the score of the raw columns, on the same folds. NaN otherwise,
+        and if the evaluation model fails on them.
+    raw_gain : float
+        ``score`` less ``raw_score``.
+    raw_gain_interval : tuple of (float, float)
+        Its paired 95% confidence interval.
+    last_value_score : float
+        If the rows are a time series or a panel, the score of repeating the target's last value
+        within each unit. NaN otherwise.
+    last_value_gain : float
+        ``score`` less ``last_value_score``.
+    last_value_gain_interval : tuple of (float, float)
+        Its paired 95% confidence interval.
+    new_features : dict of arrays
+        A row for each constructed feature that is kept, the most important first: its ``name``,
+        its ``formula``, the raw columns that are its ``inputs``, and as in ``columns`` its
+        ``frequency``. Its ``gain`` and ``margin`` are the ``removal_loss`` and ``removal_margin``.
     all_features_score : float
-        The score of all the columns, on the same folds.
+        The score of all the columns, constructed ones included, on the same folds.
         NaN if the evaluation model fails on them.
     ranking_score : float
         The score of the mutual-information baseline, which keeps as many columns as the selection.
@@ -145,8 +174,8 @@ class Assessment:
         The score of the selector's ``include`` columns alone. NaN if it has none.
     scores : dict
         All of these, also in familiar metrics such as accuracy: ``scores[metric][subset]`` is
-        ``(mean, low, high)``. The subsets are "selection", "all", "ranking", "none" and, if there
-        are such columns, "included" and "current".
+        ``(mean, low, high)``. The subsets are "selection", "all", "ranking", "none" and, where they
+        apply, "raw", "last", "included" and "current".
     predictions : ndarray of shape (n_rows,) or (n_rows, n_outputs)
         Each row's out-of-fold prediction: a number, a risk, or a probability for
         each class in sorted order. Several targets stand side by side, and a label of two classes
@@ -158,8 +187,8 @@ class Assessment:
     sizes : dict of arrays
         A row for each of several budgets: the names of the ``columns`` to keep, their ``size``
         and ``cost`` (NaN without costs), their held-out ``score`` from ``low`` to ``high``, and
-        its ``difference`` from all the columns, with the paired ``difference_interval``. Empty
-        without the evidence.
+        its ``difference`` from all the columns, with the paired ``difference_interval``. So too
+        its ``raw_gain`` and ``raw_gain_interval``. Empty without the evidence.
     periods : dict of arrays
         With folds in time order, a row for each kept column's ``name`` and each ``period``,
         from ``start`` to ``end``: its ``drift`` from the first period as a population stability
@@ -247,8 +276,16 @@ class Assessment:
     current_gain: float = np.nan
     current_gain_interval: tuple[float, float] = (np.nan, np.nan)
     periods: dict[str, Any] = field(default_factory=no_periods)
+    raw_score: float = np.nan
+    raw_gain: float = np.nan
+    raw_gain_interval: tuple[float, float] = (np.nan, np.nan)
+    last_value_score: float = np.nan
+    last_value_gain: float = np.nan
+    last_value_gain_interval: tuple[float, float] = (np.nan, np.nan)
+    new_features: dict[str, Any] = field(default_factory=no_new_features)
     # The rest serves only the report.
     _chosen: Mask = field(default_factory=lambda: np.empty((0, 0), bool))  # (fold, column)
+    _n_other_features: Indices | int = 0  # Kept by each fold, and not among the final columns.
     _size_scores: ScoreTable = field(default_factory=dict)  # Of each budget, and of "selection".
     _evidence_score: float = np.nan  # The baseline of the refits.
     _search_scores: Floats | None = None  # Of each evaluation, or NaN if it was abandoned.

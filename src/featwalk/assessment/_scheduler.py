@@ -16,7 +16,6 @@ from featwalk._engine.engine import Progress
 from featwalk._engine.executors import as_finished
 from featwalk._engine.workers import Workers
 from featwalk._utils.checks import collecting_warnings
-from featwalk._utils.estimators import unfitted_copy
 from featwalk._utils.threads import one_thread
 from featwalk.assessment._checkpoint import Checkpoint
 from featwalk.assessment._evidence import EvidenceRequest
@@ -55,10 +54,8 @@ class FoldScheduler(ExitStack):
     ) -> None:
         super().__init__()
         self._workers = workers = self.enter_context(Workers(n_jobs))
-        if workers.on_cluster and settings_of(nested.selector).keeps_journal:
-            # The folder is on this machine, so on a cluster only whole folds are kept.
-            selector = unfitted_copy(nested.selector).set_params(checkpoint=None)
-            nested = replace(nested, selector=selector)
+        if workers.on_cluster:
+            nested = nested.without_checkpoints()
         self._nested = nested
         self._checkpoint = checkpoint or Checkpoint(nested, journal=None)
         self._progress = progress

@@ -9,22 +9,19 @@ from sklearn.pipeline import Pipeline
 from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.folds import is_count, reusable_cv, shuffles
 from featwalk._data.table import Table, read_table
-from featwalk._plan import Stated, make_plan, with_row_order
+from featwalk._plan import Plan, Stated, make_plan, with_row_order
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import InputError, check_flag, warn
 from featwalk._utils.estimators import unfitted_copy
-from featwalk.assessment._nested_cv import (
-    Construction,
-    find_construction,
-    folds_like,
-    outer_cv,
-    settings_of,
-)
+from featwalk.assessment._construction import Constructed, Construction, is_feature_search
+from featwalk.assessment._last_value import LastValue
+from featwalk.assessment._nested_cv import evaluation_objective, folds_like, outer_cv, settings_of
 from featwalk.assessment._periods import TimeLabel, time_label
 from featwalk.objectives._scorer import ModelObjective
 from featwalk.selectors._base import BaseSelector, check_fit_params
 from featwalk.selectors._fixed import FixedColumns
 from featwalk.selectors._foreign import as_selector, check_selector
+from featwalk.selectors._interface import Selector
 
 
 @dataclass(frozen=True)
@@ -37,9 +34,12 @@ class Setup:
     scoring: Any
     cv: Any
     left_out: Mask
-    construction: Construction | None
     fitted: Any  # The user's selector if its selection is to be taken as it is, and else None.
     label: TimeLabel
+    planned: Plan  # Of the table as it was given.
+    construction: Construction | None = None
+    # Once that is fitted, ``data`` has the columns that it made. A search waits for the run's seed.
+    constructed: Constructed | None = None
 
     @classmethod
     def of(
@@ -69,14 +69,19 @@ class Setup:
             raise InputError(f"estimator must be a scikit-learn model, not {estimator!r}.")
         fitted = None if refit else selector
         settings = settings_of(selector)
-        of_last_step = settings_of(last_step(selector))
+        of_ours = settings_of(_deciding_step(selector))
+        if _holds_search(selector):
+            settings = of_ours
         if estimator is None:
             estimator = settings.estimator
         if scoring is None:
             scoring = settings.scoring
         check_fit_params(fit_params, estimator, settings.estimator, scoring=scoring)
-        table = read_table(X, settings.categorical_features)
-        task = of_last_step.task if task == "auto" else task
+        first = _steps(selector)[0]
+        table = read_table(
+            X, settings_of(first if is_feature_search(first) else selector).categorical_features
+        )
+        task = of_ours.task if task == "auto" else task
         data = make_dataset(table, y, task=task, estimator=estimator, scoring=scoring, **by_row)
         data = data.with_fit_params(fit_params, table)
         cv = reusable_cv(cv)
@@ -86,19 +91,44 @@ class Setup:
         plan = make_plan(data, stated)
         data = plan.data
         _warn_if_folds_leak(cv, stated, data)
-        left_out = plan.left_out
-        construction = None
-        if found := find_construction(selector, data, left_out):
-            if not refit:
-                raise InputError("refit=False cannot take a pipeline that makes new columns.")
-            construction, data = found
-            # A rolling mean changes slowly, even where the column that it is made of does not.
-            data = with_row_order(data, np.ones(data.table.n_columns, bool), stated.cv)
-            selector = selector[-1]
-            scoring = of_last_step.scoring if scoring is None else scoring
-            left_out = np.zeros(data.table.n_columns, bool)
         label = time_label(X, by_row["time"], plan.time_column, data.n_given_rows)
-        return cls(selector, data, estimator, scoring, cv, left_out, construction, fitted, label)
+        setup = cls(selector, data, estimator, scoring, cv, plan.left_out, fitted, label, plan)
+        construction = Construction.of(selector, data.table, plan.left_out)
+        if construction is None:
+            return setup
+        made = None
+        if not construction.has_search:
+            made = construction.fit(data, np.arange(data.n_rows))
+            if not made.is_new.any():
+                return setup
+        if fitted is not None and not is_feature_search(fitted):
+            raise InputError("refit=False cannot take a pipeline that makes new columns.")
+        if construction.has_search:
+            estimator = evaluation_objective(_deciding_step(selector), estimator)
+        setup = replace(
+            setup,
+            selector=last_step(selector),
+            estimator=estimator,
+            scoring=of_ours.scoring if scoring is None else scoring,
+            construction=construction,
+        )
+        return setup.with_columns_of(made) if made else setup
+
+    def with_columns_of(self, made: Constructed) -> "Setup":
+        data = replace(self.data, table=made.table)
+        if not all(map(is_feature_search, made.steps)):
+            # A rolling mean changes slowly, even where the column that it is made of does not.
+            data = with_row_order(data, ~made.left_out, settings_of(self.selector).cv)
+        return replace(self, data=data, left_out=made.left_out, constructed=made)
+
+    def last_value(self, is_ordered: bool) -> LastValue | None:
+        """For a forecast: the folds keep the rows in order, or the construction looks back."""
+        if self.constructed and (panel := self.constructed.panel()):
+            raw = self.constructed.construction.raw
+            return LastValue.of(replace(self.data, table=raw), *panel)
+        if is_ordered:
+            return LastValue.of(self.planned.data, None, self.planned.time_column)
+        return None
 
 
 def _warn_if_folds_leak(cv: Any, stated: Stated, data: Dataset) -> None:
@@ -120,14 +150,30 @@ def _is_list(selector: Any) -> bool:
     )
 
 
+def _steps(selector: Any) -> list[Any]:
+    return [step for _, step in selector.steps] if isinstance(selector, Pipeline) else [selector]
+
+
 def last_step(selector: Any) -> Any:
-    return selector[-1] if isinstance(selector, Pipeline) else selector
+    return _steps(selector)[-1]
+
+
+def _holds_search(selector: Any) -> bool:
+    return any(map(is_feature_search, _steps(selector)))
+
+
+def _deciding_step(selector: Any) -> Any:
+    """The step whose settings count: the last, unless that has none and a search comes before."""
+    last = last_step(selector)
+    if isinstance(last, Selector) or settings_of(last).estimator is not None:
+        return last
+    return next(filter(is_feature_search, reversed(_steps(selector))), last)
 
 
 def _adjusted(selector: Any, cv: Any, data: Dataset, keep_identifiers: bool) -> Any:
     """The selector or, if it is ours and is to follow these settings, a copy that has them."""
     last = last_step(selector)
-    if not isinstance(last, BaseSelector):
+    if not (isinstance(last, BaseSelector) or is_feature_search(last)):
         return selector
     changes: dict[str, Any] = {"keep_identifiers": True} if keep_identifiers else {}
     # A fitted selector holds a selection, and that is the one to assess.
@@ -144,9 +190,9 @@ def _adjusted(selector: Any, cv: Any, data: Dataset, keep_identifiers: bool) -> 
 
 
 def _stated(selector: Any, table: Table, keep_identifiers: bool) -> Stated:
-    last = settings_of(last_step(selector))
+    first, settings = _steps(selector)[0], settings_of(_deciding_step(selector))
     return replace(
-        as_selector(selector)._stated(table),
-        cv=last.cv,
-        keep_identifiers=keep_identifiers or last.keep_identifiers,
+        as_selector(first if is_feature_search(first) else selector)._stated(table),
+        cv=settings.cv,
+        keep_identifiers=keep_identifiers or settings.keep_identifiers,
     )

@@ -18,21 +18,25 @@ from featwalk._utils.formats import (
     share_text,
     shown_as,
 )
+from featwalk.assessment._construction import Constructed
 from featwalk.assessment._fold_results import (
     ALL_COLUMNS,
     CURRENT,
     INCLUDED,
+    LAST_VALUE,
     NO_COLUMNS,
+    RAW,
     SELECTION,
     FoldResults,
 )
-from featwalk.assessment._intervals import RANK_CORRELATION, few_rows_decide
+from featwalk.assessment._intervals import LEAD_WIDENING, RANK_CORRELATION, few_rows_decide
 from featwalk.assessment._verdict import CLEAR_SIGNAL, Signals, ToleranceCheck, beats_a_constant
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._fixed import FixedColumns
 from featwalk.selectors._leakage import LEAK_MESSAGES
 
 MAX_NAMED_COLUMNS = 3
+BASELINE_NAMES = {ALL_COLUMNS: "all columns", RAW: "the raw columns"}
 LARGE_LOSS = 0.1  # As a share of what all the columns gain over a constant prediction.
 FLAG_MESSAGES = {
     **LEAK_MESSAGES,
@@ -59,6 +63,8 @@ def summarise(
         _about_tolerance(results, tolerance),
         _about_current(results, support),
         _in_familiar_terms(verdict, results, support),
+        _about_raw_failure(results),
+        _about_last_value(results),
         _about_method(results),
     ]
     headline = " ".join(f"{sentence}." for sentence in sentences if sentence)
@@ -74,54 +80,73 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask, has_toleranc
         return shown.text(results.score(subset).mean)
 
     own = f"{shown.name} {quoted(SELECTION)}"
-    n_usable = int(nested.usable.sum())
+    baseline, n_usable = results.baseline, int(nested.usable.sum())
+    others, is_built = BASELINE_NAMES[baseline], baseline == RAW
+    subject = "the result" if is_built else "the selection"
+    keep_all = "Keep the raw columns" if is_built else "Keep everything"
     if verdict == "no_signal":
         return (
-            "No signal: neither the selection nor all the columns predict held-out rows clearly "
-            f"better than chance ({own} vs. {quoted(NO_COLUMNS)} with no columns)"
+            f"No signal: neither {subject} nor {others if is_built else 'all the columns'} predict "
+            f"held-out rows clearly better than chance ({own} vs. {quoted(NO_COLUMNS)} with no "
+            "columns)"
         )
-    if verdict == "keep_everything" and support[nested.usable].all():
-        return f"Keep everything: the selector dropped no column (held-out {own})"
+    if verdict == "keep_everything" and results.changes_nothing(support):
+        if is_built:
+            return f"{keep_all}: no feature was added and no column dropped (held-out {own})"
+        return f"{keep_all}: the selector dropped no column (held-out {own})"
     if verdict == "keep_everything" and not beats_a_constant(results):
         return (
-            "Keep everything: the columns carry a signal, but the selection's held-out "
+            f"{keep_all}: the columns carry a signal, but {subject}'s held-out "
             f"{shown.name} is no better than a constant prediction's "
-            f"({own} vs. {quoted(ALL_COLUMNS)} with all columns and {quoted(NO_COLUMNS)} with none)"
+            f"({own} vs. {quoted(baseline)} with {others} and {quoted(NO_COLUMNS)} with none)"
         )
-    comparison = f"({own} vs. {quoted(ALL_COLUMNS)}; {_difference_text(results, ALL_COLUMNS)})"
+    comparison = f"({own} vs. {quoted(baseline)}; {_difference_text(results, baseline)})"
+    if verdict == "keep_everything" and is_built:
+        return f"{keep_all}: on held-out rows {subject} does worse than they do {comparison}"
     if verdict == "keep_everything":
         # A user who set a tolerance or a limit does not want all the columns.
         selector = nested.selector
         wants_fewer = isinstance(selector, SubsetSelector) and (
             selector.tolerance is not None or upper_limits_of(selector)
         )
-        advice = "Keep more columns" if wants_fewer else "Keep everything"
         return (
-            f"{advice}: on held-out rows the selection does worse than all "
-            f"{n_usable:,} columns {comparison}"
+            f"{'Keep more columns' if wants_fewer else keep_all}: on held-out rows the selection "
+            f"does worse than all {n_usable:,} columns {comparison}"
         )
     keep = f"Keep {int(support.sum()):,} of {counted(n_usable, 'column')}"
-    of_all = results.score(ALL_COLUMNS).mean
-    if math.isnan(of_all):
+    if is_built and nested.constructed:
+        keep = _advice_on_features(nested.constructed, support, is_better=verdict == "better")
+    if not results.has(baseline):
         return f"{keep} (held-out {own}). The evaluation model fails with all the columns"
-    if verdict == "as_good" and results.difference(SELECTION).high < 0:
-        how = "does worse than" if has_tolerance else "does a little worse than"
+    if verdict == "as_good" and results.difference(SELECTION, baseline).high < 0:
+        how = "does worse than" if has_tolerance and not is_built else "does a little worse than"
     elif verdict == "as_good":
         how = (
             "is not clearly worse than" if _may_be_far_behind(results) else "does about as well as"
         )
     elif nested.model.metric_name in LOSS_NAMES:
-        saving = 1 - shown.value(results.score(SELECTION).mean) / shown.value(of_all)
+        ours, theirs = (shown.value(results.score(each).mean) for each in (SELECTION, baseline))
+        saving = 1 - ours / theirs
         how = f"has {saving:.{0 if saving >= 0.02 else 1}%} lower {shown.name} than"
     else:
         how = "does better than"
-    return f"{keep}: on held-out rows the selection {how} all columns {comparison}"
+    return f"{keep}: on held-out rows {subject} {how} {others} {comparison}"
+
+
+def _advice_on_features(constructed: Constructed, support: Mask, is_better: bool) -> str:
+    n_new = int(np.sum(support & constructed.is_new))
+    n_raw, n_kept = int(constructed.usable_raw.sum()), int(support.sum()) - n_new
+    raw, new = counted(n_raw, "raw column"), counted(n_new, "new feature")
+    if not n_new:
+        return f"No new feature helps. Keep {n_kept:,} of {raw}"
+    both = f"{new} and {n_kept:,} of {raw}" if n_kept else f"{new} in place of {raw}"
+    return f"Use {both}" if is_better else f"No clear gain from {both}"
 
 
 def _may_be_far_behind(results: FoldResults) -> bool:
     """Whether the confidence interval is too wide to call the selection about as good."""
-    gain_of_all = results.score(ALL_COLUMNS).mean - results.score(NO_COLUMNS).mean
-    return not results.difference(SELECTION).low >= -LARGE_LOSS * abs(gain_of_all)
+    gain = results.score(results.baseline).mean - results.score(NO_COLUMNS).mean
+    return not results.difference(SELECTION, results.baseline).low >= -LARGE_LOSS * abs(gain)
 
 
 def _difference_text(results: FoldResults, over: str, shown: Shown | None = None) -> str:
@@ -166,7 +191,7 @@ def _about_current(results: FoldResults, support: Mask) -> str:
 
 def _in_familiar_terms(verdict: str, results: FoldResults, support: Mask) -> str:
     """A default loss means little to most people, so a familiar metric follows it."""
-    data = results.nested.data
+    data, baseline = results.nested.data, results.baseline
     if results.nested.model.metric_name not in LOSS_NAMES:
         return ""
 
@@ -176,7 +201,7 @@ def _in_familiar_terms(verdict: str, results: FoldResults, support: Mask) -> str
     is_behind_by_ranks = (
         verdict == "keep_everything"
         and few_rows_decide(data)
-        and score(SELECTION, RANK_CORRELATION) < score(ALL_COLUMNS, RANK_CORRELATION)
+        and score(SELECTION, RANK_CORRELATION) < score(baseline, RANK_CORRELATION)
     )
     metrics = data.target.familiar_metrics
     # Beside an extreme outlier R2 is near zero, whatever the columns.
@@ -186,18 +211,54 @@ def _in_familiar_terms(verdict: str, results: FoldResults, support: Mask) -> str
     if metric is None:
         return ""
     text = f"Its {shown_as(metric).name} is {share_text(score(SELECTION, metric))}"
-    if math.isnan(score(ALL_COLUMNS, metric)) or support[results.nested.usable].all():
+    if math.isnan(score(baseline, metric)) or results.changes_nothing(support):
         return text
-    return f"{text}, against {share_text(score(ALL_COLUMNS, metric))} with all columns"
+    return f"{text}, against {share_text(score(baseline, metric))} with {BASELINE_NAMES[baseline]}"
+
+
+def _about_raw_failure(results: FoldResults) -> str:
+    if results.nested.constructed is None or results.has(RAW):
+        return ""
+    return "The evaluation model fails on the raw table, so all columns are the constructed ones"
+
+
+def _against_last_value(results: FoldResults) -> str:
+    last_value, shown = results.nested.last_value, shown_as(results.nested.model.metric_name)
+    assert last_value is not None
+    score = shown.text(results.score(LAST_VALUE).mean)
+    difference = _difference_text(results, LAST_VALUE)
+    return (
+        f"repeating the target's last value{last_value.within} ({shown.name} {score}; {difference})"
+    )
+
+
+def _beats_last_value(results: FoldResults) -> bool:
+    lead = results.lead(SELECTION, LAST_VALUE)
+    return lead.mean > lead.margin(widening=LEAD_WIDENING)
+
+
+def _last_value_is_a_rival(results: FoldResults) -> bool:
+    """If it does worse than a constant and than the model, it is not worth a word."""
+    return results.has(LAST_VALUE) and not all(
+        results.lead(each, LAST_VALUE).mean > 0 for each in (SELECTION, NO_COLUMNS)
+    )
+
+
+def _about_last_value(results: FoldResults) -> str:
+    """If the model does not beat it, a warning says so."""
+    if _last_value_is_a_rival(results) and _beats_last_value(results):
+        return f"The model beats {_against_last_value(results)}"
+    return ""
 
 
 def _about_method(results: FoldResults) -> str:
     nested, n_folds = results.nested, len(results.folds)
     if isinstance(nested.selector, FixedColumns):
         return "Measured by cross-validation, which is optimistic if these rows chose the list"
+    work = "the construction and the selection" if nested.constructed else "the selection"
     if n_folds == 1:
-        return "Measured by repeating the selection without the test set"
-    return f"Measured by nested cross-validation, which repeats the selection in {n_folds} folds"
+        return f"Measured by repeating {work} without the test set"
+    return f"Measured by nested cross-validation, which repeats {work} in {n_folds} folds"
 
 
 def warnings_of_columns(
@@ -224,6 +285,13 @@ def warnings_of_scores(
             "constant prediction. The model may be overfitting: try a more regularised "
             f"one{or_auc}.",
             "no_gain",
+        )
+    if _last_value_is_a_rival(results) and not _beats_last_value(results):
+        clearly = " clearly" if results.lead(SELECTION, LAST_VALUE).mean > 0 else ""
+        yield FeatwalkWarning(
+            f"The model does not{clearly} beat {_against_last_value(results)}. If that value is "
+            "known when you predict, give it to the model as a column, or predict the change.",
+            "last_value",
         )
     if verdict == "no_signal":
         return

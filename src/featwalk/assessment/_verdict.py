@@ -1,4 +1,4 @@
-"""The verdict: is there any signal, and does the selection keep up with all the columns?"""
+"""The verdict: is there any signal, and how does the selection compare with its baseline?"""
 
 import math
 from typing import Any, NamedTuple
@@ -49,7 +49,7 @@ class Signals(NamedTuple):
     """The `signal_strength` of two subsets."""
 
     selection: float
-    all_columns: float
+    baseline: float  # All the columns, or the raw ones if any are constructed.
 
 
 class ToleranceCheck(NamedTuple):
@@ -81,26 +81,28 @@ def decide(
     tolerance: ToleranceCheck | None = None,
     has_heavy_tail: bool = False,
 ) -> str:
-    """Whether there is any signal, and then how the selection compares with all the columns.
+    """Whether there is any signal, and then how the selection compares with the baseline.
 
     Only a selection that beats a constant prediction is approved, however badly the others do.
     """
     if max(signals) <= CLEAR_SIGNAL:
         return "no_signal"
-    lead = results.lead(SELECTION, over=ALL_COLUMNS)
+    baseline = results.baseline
+    lead = results.lead(SELECTION, over=baseline)
     if not beats_a_constant(results):
         # The metric may hide a real signal, as accuracy does on a rare class, so no column is
         # given up. But if all of them do clearly worse still, no subset is of any use.
         return "no_signal" if lead.mean > lead.margin() else "keep_everything"
     scale = results.nested.model.scale
     negligible = NEGLIGIBLE_DEFICIT * (scale.perfect - scale.null)
-    is_behind = lead.mean < -max(lead.margin(), tolerance.allowed if tolerance else negligible)
+    if tolerance and baseline == ALL_COLUMNS:
+        negligible = tolerance.allowed
+    is_behind = lead.mean < -max(lead.margin(), negligible)
     if has_heavy_tail:  # A few rows could hide any deficit in the loss.
-        by_ranks = results.lead(SELECTION, over=ALL_COLUMNS, metric=RANK_CORRELATION)
+        by_ranks = results.lead(SELECTION, over=baseline, metric=RANK_CORRELATION)
         is_behind |= by_ranks.mean < -max(by_ranks.margin(), NEGLIGIBLE_RANK_DEFICIT)
-    dropped_nothing = support[results.nested.usable].all()
     kept_the_signal = signals.selection > (KEPT_SIGNAL if lead.mean >= 0 else CLEAR_SIGNAL)
-    if is_behind or dropped_nothing or not kept_the_signal:
+    if is_behind or results.changes_nothing(support) or not kept_the_signal:
         return "keep_everything"
     gain = results.lead(SELECTION, over=NO_COLUMNS)
     is_near_a_constant = gain.mean <= gain.margin()

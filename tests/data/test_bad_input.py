@@ -77,7 +77,7 @@ def with_gaps(values, gap):
         ({"X": sparse.csr_array([[0, -np.inf]] * 60)}, "60 infinite values in column 1"),
         ({"X": frame(X).set_axis(list("abca"), axis=1)}, "'a' 2 times"),
         ({"X": pl.DataFrame({"pair": X[:, :2]})}, "'pair' holds lists"),
-        ({"X": pl.LazyFrame(X)}, "collect"),
+        ({"X": pl.LazyFrame(X)}, "lazy table, so y must be the name"),
         ({"X": frame(X)[[]]}, "X is empty"),
         ({"y": pd.Series(with_gaps(y, np.nan), name="sold")}, "'sold' has 2 missing values"),
         ({"y": with_gaps(["a", "b"] * 30, np.nan)}, "2 missing values"),
@@ -139,5 +139,7 @@ def test_whole_number_labels_are_never_mistaken_for_positions():
     labelled = pd.DataFrame(X, columns=[1, 2, 3, 4])
     with pytest.raises(ValueError, match="one column's label"):
         score_subsets(labelled, y, [[1]])
-    with pytest.raises(ValueError, match="Out of order: 4, 3"):
-        SubsetSelector().fit(labelled, y).transform(labelled[[1, 2, 4, 3]])
+    selector = SubsetSelector().fit(labelled, y)
+    assert (selector.transform(labelled[[4, 3, 2, 1]]) == selector.transform(labelled)).all()
+    with pytest.raises(ValueError, match="Out of order: 0, 1"):
+        selector.transform(pd.DataFrame(X))

@@ -159,12 +159,11 @@ def test_auto_ranks_afresh_in_each_fold_and_keeps_groups_whole():
     assert sorted(map(len, spy.seen)) == [4, 4, 4, 4, 4, 5]
 
 
-def test_transform_checks_names_and_keeps_dtypes():
+def test_transform_goes_by_names_and_keeps_dtypes():
     X, y = mixed()
     selector = RankSelector(k=3).set_output(transform="pandas").fit(X, y)
     assert selector.transform(X).equals(X[["colour", "gappy", "count"]])
-    with pytest.raises(ValueError, match="Out of order"):
-        selector.transform(X.iloc[:, ::-1])
+    assert selector.transform(X.iloc[:, ::-1]).equals(selector.transform(X))
 
 
 def test_a_failed_fit_leaves_the_earlier_one_whole():

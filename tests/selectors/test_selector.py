@@ -91,14 +91,14 @@ def test_a_mixed_frame_becomes_an_array_by_default():
 
 
 @pytest.mark.parametrize("library", [pd, pl])
-@pytest.mark.parametrize(
-    ("columns", "message"), [(["x1", "x0", "x2"], "order.*'x1'.*'x0'"), (["x0", "x2"], "x1")]
-)
-def test_transform_refuses_other_columns_by_name(library, columns, message):
-    X, y = planted(n_columns=3)
-    X = library.DataFrame(frame(X))
-    with pytest.raises(ValueError, match=message):
-        SubsetSelector().fit(X, y).transform(X[columns])
+def test_transform_finds_the_kept_columns_by_name_and_needs_no_others(library):
+    cells, y = planted(n_columns=3)
+    X = library.DataFrame(frame(cells))
+    selector = SubsetSelector(random_state=0).fit(X, y)
+    for columns in (["x1", "x0"], ["x2", "x1", "x0"]):
+        np.testing.assert_array_equal(selector.transform(X[columns]), cells[:, :2])
+    with pytest.raises(ValueError, match="lacks the column 'x1'"):
+        selector.transform(X[["x0", "x2"]])
 
 
 @pytest.mark.parametrize("objective", ["forest", LogisticRegression()])

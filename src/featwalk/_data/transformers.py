@@ -1,16 +1,24 @@
 """scikit-learn's contract for a transformer: the columns it was fitted on, and ``set_output``."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import wraps
+from itertools import compress
+from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from featwalk._data.lazy.engines import lazy_columns, select_lazily
+from featwalk._data.roles import with_columns
 from featwalk._data.table import Table
-from featwalk._utils.checks import InputError, listing
+from featwalk._data.table.reading import is_lazy
+from featwalk._utils.arrays import Mask
+from featwalk._utils.checks import InputError, listing, suggestion
+
+Class = TypeVar("Class", bound=type)
 
 
 @contextmanager
@@ -32,6 +40,51 @@ def check_columns(estimator: Any, X: Any) -> None:
     if nw.dependencies.is_into_dataframe(X):
         _check_order(nw.from_native(X, eager_only=True).columns, fitted=estimator._labels)
     validate_data(estimator, X, reset=False, skip_check_array=True)
+
+
+def kept_columns(estimator: Any, X: Any, support: Mask) -> Any:
+    """Cut a frame or a lazy table by name, or by position if it or the fitted one had no names."""
+    fitted, given = estimator._labels, _columns_of(X)
+    kept = list(compress(fitted, support))
+    # pandas numbers the columns of a frame that is made from an array, whatever they were called.
+    is_numbered = given == list(range(len(given))) and given != kept
+    if fitted and not is_numbered:
+        return pick_columns(X, kept)
+    if not is_lazy(X):
+        check_columns(estimator, X)
+    elif len(given) != len(support):
+        raise InputError(f"X has {len(given)} columns, but fit saw {len(support)} without names.")
+    return pick_columns(X, list(compress(given, support)))
+
+
+def pick_columns(X: Any, names: Sequence[Any]) -> Any:
+    """These columns of a data frame or a lazy table, as one of the same kind."""
+    given = set(_columns_of(X))
+    if missing := [name for name in names if name not in given]:
+        hint = suggestion(str(missing[0]), map(str, given.difference(names)))
+        raise InputError(f"X lacks the column {listing(missing)}, which the fit kept.{hint}")
+    if is_lazy(X):
+        return select_lazily(X, names)
+    return with_columns(nw.from_native(X, eager_only=True), names).to_native()
+
+
+def _columns_of(X: Any) -> list[Any]:
+    return lazy_columns(X) if is_lazy(X) else nw.from_native(X, eager_only=True).columns
+
+
+def keeping_lazy(cls: Class) -> Class:
+    """Lead a lazy table past the wrappers of ``set_output``, which would make a frame of it."""
+
+    def bypassing(wrapped: Any) -> Callable[..., Any]:
+        @wraps(wrapped)
+        def method(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+            return (wrapped.__wrapped__ if is_lazy(X) else wrapped)(self, X, *args, **kwargs)
+
+        return method
+
+    for name in ("transform", "fit_transform"):
+        setattr(cls, name, bypassing(getattr(cls, name)))
+    return cls
 
 
 def _check_order(given: list[Any], fitted: list[Any]) -> None:

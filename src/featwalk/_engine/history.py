@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -111,6 +112,16 @@ class History:
 
     def __len__(self) -> int:
         return len(self.records)
+
+    def widened(self, columns: Mask) -> "History":
+        """The same evaluations, for a wider table of which this one's are those ``columns``."""
+        wide = History(len(columns))
+        places = np.flatnonzero(columns)
+        for record in self.records:
+            subset = np.zeros(len(columns), bool)
+            subset[places[self._columns_of(record)]] = True
+            wide.records.append(record._replace(packed=pack(subset)))
+        return wide
 
     def table(self) -> Columns:
         """An array for each field of the records, but for the subsets."""
@@ -241,6 +252,11 @@ class Fits:
         self._details["model"].append(model)
         self._details["fold"].append(-1 if fold is None else fold)
         self._details["n_evals"].append(n_evals)
+
+    def widened(self, columns: Mask) -> "Fits":
+        wide = copy(self)
+        wide._trials = self._trials.widened(columns)
+        return wide
 
     def as_arrays(self) -> Columns:
         """The selector's ``fits_``. It has losses, since a fit may be in another metric."""

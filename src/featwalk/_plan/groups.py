@@ -103,6 +103,30 @@ def find_unit(data: Dataset, candidates: Mask) -> Unit | None:
     return min(units, key=Unit.warning, default=None)
 
 
+def find_thinned_unit(data: Dataset, candidates: Mask) -> Unit | None:
+    """As `find_unit`, in a sample so thin that most units have one row. It looks at the others.
+
+    The result's ``groups`` are those of the rows that it looked at.
+    """
+    table = data.table
+    found = []
+    for column in np.flatnonzero(candidates).tolist():
+        if not (table.categorical[column] or _has_id_name(words_of(table, column))):
+            continue
+        units = units_of(table.column(column))
+        rows = np.flatnonzero(np.bincount(units)[units] > 1)
+        if 2 * MIN_UNITS <= len(rows) < data.n_rows / 2:
+            repeated = data.take(rows)
+            if not repeated.target.is_constant():
+                found.append(find_unit(repeated, np.arange(table.n_columns) == column))
+    return min(filter(None, found), key=Unit.warning, default=None)
+
+
+def units_of(values: Floats) -> Indices:
+    """Number the values from 0. A row without one is a unit of its own."""
+    return numbered(np.where(np.isnan(values), -1 - np.arange(len(values)), numbered(values)))
+
+
 def labels_groups(data: Dataset, column: int) -> bool:
     """Whether the column only names the dataset's groups."""
     table = data.table
@@ -150,8 +174,7 @@ def _as_unit(data: Dataset, column: int, sample: "_Sample") -> Unit | None:
     if not is_named and alike < (ALIKE_TARGET if is_label else SUSPECT_TARGET):
         return None
 
-    # A row without a value is a unit of its own.
-    groups = numbered(np.where(np.isnan(values), -1 - np.arange(len(values)), numbered(values)))
+    groups = units_of(values)
     sizes = np.bincount(groups)
     if len(sizes) > MIN_DISTINCT_SHARE * data.n_rows or sizes.max() > MAX_UNIT_SHARE * data.n_rows:
         return None

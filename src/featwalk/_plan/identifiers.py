@@ -20,6 +20,8 @@ MIN_DISTINCT_SHARE_IF_NAMED = 0.7
 # rows were filtered out, and then it still ascends.
 MIN_DENSITY = 0.9
 MIN_DENSITY_IF_ASCENDING = 0.25
+MAX_SAMPLED_DENSITY = 2  # As a sample suggests it. With more, the table must repeat some values.
+MAX_GAP = 100  # Between a sample's rows, as a multiple of the mean gap.
 MIN_Z = 4  # Standard errors, for a trend in the target.
 MAX_RUNS_PER_CLASS = 3  # As after two sorted files are joined.
 MAX_SHUFFLED_COUNTS = 1  # Without a name. More are columns that were replaced by their ranks.
@@ -44,11 +46,11 @@ _IDENTIFIER_NAME = re.compile(
 )
 
 
-def find_identifiers(table: Table) -> Mask:
+def find_identifiers(table: Table, thinning: float = 1) -> Mask:
     """Mark the identifiers.
 
     Nearly every row has its own value, and the column is text, or a running count, or whole numbers
-    under a name such as ``id``.
+    under a name such as ``id``. If this is a sample, each row stands for ``thinning`` rows.
     """
     found = np.zeros(table.n_columns, bool)
     if table.n_rows < MIN_ROWS:
@@ -61,7 +63,7 @@ def find_identifiers(table: Table) -> Mask:
         spans = np.array([float(cells.max()) - float(cells.min()) for cells in table.numbers])
         candidates &= ~(spans + 1 < MIN_DISTINCT_SHARE_IF_NAMED * table.n_rows)
     for index in np.flatnonzero(candidates).tolist():
-        found[index] = is_identifier(table, index)
+        found[index] = is_identifier(table, index, thinning)
     shuffled = [
         index for index in np.flatnonzero(found).tolist() if _is_shuffled_count(table, index)
     ]
@@ -70,7 +72,7 @@ def find_identifiers(table: Table) -> Mask:
     return found
 
 
-def acts_as_quantity(data: Dataset, index: int) -> bool:
+def acts_as_quantity(data: Dataset, index: int, thinning: float = 1) -> bool:
     """Whether a count that need not number the rows, such as a rank or a dose, has a trend.
 
     One that was given out after the rows were sorted by their target has more: it sorts them.
@@ -78,7 +80,8 @@ def acts_as_quantity(data: Dataset, index: int) -> bool:
     table = data.table
     if _has_identifier_name(table, index) or table.categorical[index]:
         return False
-    if not _is_shuffled_count(table, index) and np.nanmin(table.column(index)) <= 1:
+    first = 1 + MAX_GAP * (thinning - 1)
+    if not _is_shuffled_count(table, index) and np.nanmin(table.column(index)) <= first:
         return False
     rows = np.argsort(data.table.column(index), kind="stable")
     target = data.target.as_column()[rows]
@@ -104,7 +107,7 @@ def _has_identifier_name(table: Table, index: int) -> bool:
     return bool(table.names and _IDENTIFIER_NAME.search(str(table.names[index])))
 
 
-def is_identifier(table: Table, index: int) -> bool:
+def is_identifier(table: Table, index: int, thinning: float = 1) -> bool:
     """The same test for one column, whatever its type."""
     if _starts_with_a_fraction(table, index):
         return False
@@ -117,6 +120,8 @@ def is_identifier(table: Table, index: int) -> bool:
     if is_named or table.categorical[index]:
         return True
     density = len(distinct) / (np.ptp(distinct) + 1)
+    if len(distinct) == len(values) and density * thinning <= MAX_SAMPLED_DENSITY:
+        density *= thinning
     is_ascending = (np.diff(values[~np.isnan(values)]) > 0).all()
     return bool(density >= (MIN_DENSITY_IF_ASCENDING if is_ascending else MIN_DENSITY))
 

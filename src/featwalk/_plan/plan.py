@@ -3,17 +3,19 @@
 Each step acts on what it finds, and says so in a warning. What the user has stated always wins.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from featwalk._data.dataset import Dataset
 from featwalk._data.folds import can_go_forward, is_count, shuffles
+from featwalk._data.roles import Structure
 from featwalk._data.table import Origin
+from featwalk._data.targets.base import SURVIVAL
 from featwalk._data.targets.classes import Classes
 from featwalk._plan.copies import MANY_ROWS, has_a_copy, with_copies
-from featwalk._plan.groups import find_unit, labels_groups
+from featwalk._plan.groups import Unit, find_thinned_unit, find_unit, labels_groups, units_of
 from featwalk._plan.identifiers import acts_as_quantity, find_identifiers
 from featwalk._plan.time_order import (
     acts_smoothly,
@@ -27,7 +29,7 @@ from featwalk._plan.wild_values import find_missing_codes, find_wild_rows, tells
 from featwalk._stats.codes import code_columns, target_is_codes
 from featwalk._stats.ranks import effective_rows
 from featwalk._utils.arrays import Floats, Mask
-from featwalk._utils.checks import InputError, counted, listing, warn
+from featwalk._utils.checks import InputError, counted, listing, logger, warn, withholding_warnings
 
 # Weights leave too few rows if the effective number is under both of these.
 MIN_EFFECTIVE_ROWS = 50
@@ -47,6 +49,7 @@ class Stated:
     keep_identifiers: bool = False
     holds_rows_out: bool = True  # Or tests them. If not, copies do no harm, and are not sought.
     offers_all: bool = False  # For a caller that is given its subsets, and leaves no column out.
+    known: Structure = field(default_factory=Structure)  # Of the table, if this is a sample.
 
     @classmethod
     def of_cv(cls, data: Dataset, cv: Any, *, offers_all: bool = False) -> "Stated":
@@ -71,6 +74,7 @@ class Plan:
     left_out: Mask
     groups_column: int | None = None  # The column that the groups were found in, if any.
     time_column: int | None = None
+    groups_are_labels: bool = True
 
     @property
     def n_offered(self) -> int:
@@ -81,6 +85,16 @@ class Plan:
         left_out = self.left_out.copy()
         left_out[column] = stated.can_leave_out[column]
         return self if (left_out | stated.excluded).all() else replace(self, left_out=left_out)
+
+    def summary(self) -> dict[str, Any]:
+        """A selector's ``data_summary_``."""
+        names = self.data.table.column_names()
+        found = {"groups": self.groups_column, "time": self.time_column}
+        return {
+            "n_rows": self.data.n_rows,
+            "left_out": names[self.left_out].tolist(),
+            **{role: None if at is None else str(names[at]) for role, at in found.items()},
+        }
 
     def name(self, column: int) -> str:
         return repr(str(self.data.table.column_names()[column]))
@@ -93,6 +107,37 @@ class Plan:
 def make_plan(data: Dataset, stated: Stated) -> Plan:
     data = _without_missing_codes(_without_wild_rows(data, stated))
     _warn_of_weights(data)
+    plan = _with_structure(data, stated)
+    _warn_of_copies(plan.data)
+    data = _with_class_codes(plan.data)
+    return replace(
+        plan, data=_with_category_codes(data, plan.left_out | stated.excluded | stated.typed)
+    )
+
+
+def log_task(data: Dataset, given_task: str) -> None:
+    is_inferred = given_task == "auto" and data.task != SURVIVAL
+    how = " (inferred; set task or --task to override)" if is_inferred else ""
+    logger.info("Task: %s%s.", data.target.describe(), how)
+
+
+def find_structure(data: Dataset, stated: Stated) -> Structure:
+    """Add what these rows show to what is known of the table that they were drawn from."""
+    with withholding_warnings():
+        plan = _with_structure(data, stated)
+    names = data.table.column_names().tolist()
+    return replace(
+        stated.known,
+        groups=None if plan.groups_column is None else names[plan.groups_column],
+        groups_are_labels=plan.groups_are_labels,
+        time=None if plan.time_column is None else names[plan.time_column],
+        is_ordered=plan.data.is_ordered,
+        goes_forward=plan.data.times is not None,
+    )
+
+
+def _with_structure(data: Dataset, stated: Stated) -> Plan:
+    """Find the copies, the groups, the identifiers and the time order."""
     if stated.holds_rows_out:
         data = with_copies(data)
     plan = Plan(data, left_out=np.zeros(data.table.n_columns, bool))
@@ -102,18 +147,17 @@ def make_plan(data: Dataset, stated: Stated) -> Plan:
         data, replace(stated, excluded=stated.excluded | plan.left_out)
     )
     plan = replace(plan, left_out=plan.left_out | identifiers)
-    if not is_stated:
-        plan = _with_time_order(plan, stated)
-    _warn_of_copies(plan.data)
-    data = _with_class_codes(plan.data)
-    return replace(
-        plan, data=_with_category_codes(data, plan.left_out | stated.excluded | stated.typed)
-    )
+    return plan if is_stated else _with_time_order(plan, stated)
 
 
-def with_row_order(data: Dataset, offered: Mask, cv: Any) -> Dataset:
+def _known_column(data: Dataset, name: str | None) -> int | None:
+    names = list(data.table.names or ())
+    return names.index(name) if name is not None and name in names else None
+
+
+def with_row_order(data: Dataset, offered: Mask, cv: Any, is_known: bool = False) -> Dataset:
     """Mark the rows if they depend on their neighbours, so that folds keep those together."""
-    if data.is_ordered or not rows_depend_on_neighbours(data, offered):
+    if data.is_ordered or not (is_known or rows_depend_on_neighbours(data, offered)):
         return data
     if cv is None:
         warn(
@@ -174,9 +218,10 @@ def _without_missing_codes(data: Dataset) -> Dataset:
 def identifiers_to_leave_out(data: Dataset, stated: Stated) -> Mask:
     if not stated.can_leave_out.any():
         return stated.can_leave_out
-    found = find_identifiers(data.table) & stated.can_leave_out
+    thinning = (stated.known.n_rows or data.n_given_rows) / data.n_given_rows
+    found = find_identifiers(data.table, thinning) & stated.can_leave_out
     for column in np.flatnonzero(found).tolist():
-        found[column] = not acts_as_quantity(data, column)
+        found[column] = not acts_as_quantity(data, column, thinning)
     names = listing(data.table.column_names()[found].tolist())
     remedy = "To select among identifiers too, set keep_identifiers=True (--keep COLUMN)."
     if found.any() and (found | stated.excluded).all():
@@ -207,16 +252,31 @@ def _has_same_order(values: Floats, times: Floats) -> bool:
     return np.array_equal(np.sign(np.diff(values)), np.sign(np.diff(times)))
 
 
-def _with_groups(plan: Plan, stated: Stated) -> Plan:
-    data, table = plan.data, plan.data.table
-    if stated.keep_identifiers:
-        return plan
+def _unit_of(data: Dataset, stated: Stated) -> Unit | None:
+    table, known = data.table, stated.known
+
+    def unit_in(column: int, is_label: bool) -> Unit:
+        return Unit(column, units_of(table.column(column)).astype(float), True, is_label, False)
+
+    if (column := _known_column(data, known.groups)) is not None:
+        return unit_in(column, known.groups_are_labels)
     candidates = ~(stated.features | table.came_from(Origin.DATE))
     unit = find_unit(data, candidates)
+    if unit is None and known.n_rows is not None:
+        thinned = find_thinned_unit(data, candidates)
+        return unit_in(thinned.column, True) if thinned and thinned.is_certain else None
     # In a log, a slow sensor's readings mark stretches of rows, and blocks keep those whole.
     if unit is None or (
         not unit.is_label and rows_depend_on_neighbours(data, candidates & ~find_identifiers(table))
     ):
+        return None
+    return unit
+
+
+def _with_groups(plan: Plan, stated: Stated) -> Plan:
+    data = plan.data
+    unit = None if stated.keep_identifiers else _unit_of(data, stated)
+    if unit is None:
         return plan
     about = (
         f"{plan.name(unit.column)} has {int(unit.groups.max()) + 1:,} values that each repeat on "
@@ -231,7 +291,7 @@ def _with_groups(plan: Plan, stated: Stated) -> Plan:
         )
         return plan
     data = replace(data, groups=unit.groups, has_found_groups=True)
-    plan = replace(plan, data=data, groups_column=unit.column)
+    plan = replace(plan, data=data, groups_column=unit.column, groups_are_labels=unit.is_label)
     if unit.is_label:
         plan = plan.without(unit.column, stated)
     warn(
@@ -247,11 +307,13 @@ def _with_time_order(plan: Plan, stated: Stated) -> Plan:
     data = plan.data
     column = times = None
     if not stated.has_folds:
-        column = find_time_column(data)
+        column = _known_column(data, stated.known.time)
+        column = find_time_column(data) if column is None else column
         times = find_time_index(data) if column is None else times_of(data.table.column(column))
     if times is None:
         offered = ~(plan.left_out | stated.excluded)
-        return replace(plan, data=with_row_order(data, offered, stated.cv))
+        data = with_row_order(data, offered, stated.cv, stated.known.is_ordered)
+        return replace(plan, data=data)
     data = data.in_time_order(numbered(times).astype(float))
     how = "each fold is tested on later rows than it is trained on"
     if not can_go_forward(data):

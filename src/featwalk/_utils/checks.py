@@ -153,6 +153,13 @@ def recording_warnings() -> Iterator[list[FeatwalkWarning]]:
         _recorded.reset(token)
 
 
+@contextmanager
+def withholding_warnings() -> Iterator[list[FeatwalkWarning]]:
+    """As `collecting_warnings`, but keep them out of any record too."""
+    with collecting_warnings() as warned, recording_warnings():
+        yield warned
+
+
 def as_records(warned: Iterable[FeatwalkWarning]) -> list[dict[str, str]]:
     """As users are given them, each message once."""
     codes = {str(warning): warning.code for warning in warned}

@@ -1,14 +1,12 @@
-"""What our selectors share: scikit-learn's contract, progress, and ``partial_fit``."""
+"""What our selectors share: scikit-learn's contract, the path of a fit, and progress."""
 
 import inspect
 import logging
 import sys
-import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -18,13 +16,16 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from featwalk._data.constraints import Constraints
-from featwalk._data.dataset import Dataset, make_dataset, read_batch
+from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.fit_params import requested_by
 from featwalk._data.folds import make_folds
+from featwalk._data.lazy import is_lazy
+from featwalk._data.roles import Rows, Structure, with_named_columns
 from featwalk._data.table import Table, read_table
-from featwalk._data.targets.base import CLASSIFICATION, REGRESSION, SURVIVAL, infer_task
+from featwalk._data.targets.base import SURVIVAL
 from featwalk._data.transformers import (
-    check_columns,
+    keeping_lazy,
+    kept_columns,
     output_frame,
     recording_columns,
     requested_output,
@@ -32,14 +33,13 @@ from featwalk._data.transformers import (
 )
 from featwalk._engine.engine import Progress
 from featwalk._plan import Plan, Stated, make_plan
-from featwalk._stats.stream import Stream
+from featwalk._plan.plan import log_task as log_task
 from featwalk._utils.arrays import Mask
 from featwalk._utils.checks import (
     InputError,
     as_records,
     check_count,
     check_flag,
-    check_half_life,
     listing,
     logger,
     recording_warnings,
@@ -49,6 +49,7 @@ from featwalk._utils.estimators import estimators_in, is_search, needs_help_to_c
 from featwalk.extend._trial import Status
 from featwalk.relevance._censoring import predict_only_censoring
 from featwalk.selectors._interface import Selection, Selector, SelectorSettings
+from featwalk.selectors._lazy import fit_lazy_table
 from featwalk.selectors._leakage import warn_of_leaks
 
 
@@ -114,25 +115,9 @@ def _is_list(value: Any) -> bool:
     return np.iterable(value) and not isinstance(value, str)
 
 
-def log_task(data: Dataset, given_task: str) -> None:
-    is_inferred = given_task == "auto" and data.task != SURVIVAL
-    how = " (inferred; set task or --task to override)" if is_inferred else ""
-    logger.info("Task: %s%s.", data.target.describe(), how)
-
-
 def _log_progress(status: Status, n_evals: int) -> None:
     fields = {"stage": status.stage, "done": status.done, "n_evals": n_evals}
     logger.debug("%4.0f%% %s (%d scored)", 100 * status.done, status.stage, n_evals, extra=fields)
-
-
-def _summary_of(plan: Plan) -> dict[str, Any]:
-    names = plan.data.table.column_names()
-    found = {"groups": plan.groups_column, "time": plan.time_column}
-    return {
-        "n_rows": plan.data.n_rows,
-        "left_out": names[plan.left_out].tolist(),
-        **{role: None if column is None else str(names[column]) for role, column in found.items()},
-    }
 
 
 def check_fit_params(fit_params: dict[str, Any], *estimators: Any, scoring: Any = None) -> None:
@@ -209,6 +194,7 @@ _INSTANCES = {
 }
 
 
+@keeping_lazy
 class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Reads and checks the input, and cuts a table down to the kept columns."""
 
@@ -235,17 +221,19 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            The table. It may hold categories, text, dates and missing values.
-        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+        X : array-like, sparse matrix, data frame or lazy table of shape (n_rows, n_columns)
+            The table. It may hold categories, text, dates and missing values. Of a Polars
+            LazyFrame, a Dask DataFrame, a DuckDB relation or an Arrow dataset, a sample is read.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets), str or list of str
             The target, with nothing missing: class labels, numbers, several columns of either, or a
-            structured array of event and time.
-        groups : array-like of shape (n_rows,) or None, default=None
+            structured array of event and time. This and the next three may be names of columns of
+            ``X``, which are then no features. With a lazy table they must be.
+        groups : array-like of shape (n_rows,), str or None, default=None
             Rows that share a value are never on both sides of a fold.
-        time : array-like of shape (n_rows,) or None, default=None
+        time : array-like of shape (n_rows,), str or None, default=None
             A date or number for each row. Each fold is then tested on later rows than it learns
             from. With neither ``groups`` nor ``time``, both are sought in the table.
-        sample_weight : array-like of shape (n_rows,) or None, default=None
+        sample_weight : array-like of shape (n_rows,), str or None, default=None
             A weight for each row, zero or more. Rows of weight zero have no effect.
 
         Returns
@@ -258,39 +246,54 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
     def _fit(self, X: Any, y: Any, fit_params: dict[str, Any], **by_row: Any) -> Self:
         """``by_row`` holds the groups, the time and the weights."""
         check_fit_params(fit_params, estimator_of(self), scoring=getattr(self, "scoring", None))
+        if is_lazy(X):
+            fit_lazy_table(self, X, y, fit_params, **by_row)
+            return self
         with recording_warnings() as warned:
-            table = read_table(X, self.categorical_features)
-            data = self._dataset(table, y, **by_row).with_fit_params(fit_params, table)
-            stated = replace(self._stated(table), holds_rows_out=self._holds_rows_out())
-            plan = make_plan(data, stated)
+            plan = self._plan_of(with_named_columns(X, y, task=self.task, **by_row), fit_params)
             log_task(plan.data, self.task)
-            with recording_columns(self, table):
-                self._fit_dataset(plan.data, plan.left_out, self._verbose_progress())
-            self.data_summary_ = _summary_of(plan)
+            self._fit_plan(plan, self._verbose_progress())
             self._warn_of_result(plan.data)
         self.warnings_ = as_records(warned)
-        self._stream = None  # The running sums of any earlier partial_fit.
         return self
+
+    def _plan_of(
+        self, rows: Rows, fit_params: dict[str, Any], known: Structure | None = None
+    ) -> Plan:
+        table = read_table(rows.X, self.categorical_features)
+        data = self._dataset(table, rows.y, **rows.by_row).with_fit_params(fit_params, table)
+        stated = replace(self._stated(table), holds_rows_out=self._holds_rows_out())
+        return make_plan(data, replace(stated, known=known or Structure()))
+
+    def _fit_plan(self, plan: Plan, progress: Progress | None) -> None:
+        with recording_columns(self, plan.data.table):
+            self._fit_dataset(plan.data, plan.left_out, progress)
+        self.data_summary_ = plan.summary()
+        self._reserved = None  # A lazy table's test rows.
+        self._stream = None  # The running sums of any earlier partial_fit.
 
     def transform(self, X: Any) -> Any:
         """Keep the selected columns.
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            A table with the columns that ``fit`` saw, in the same order.
+        X : array-like, sparse matrix, data frame or lazy table of shape (n_rows, n_columns)
+            A frame or a lazy table needs only the kept columns, which are found by name. Where
+            there are no names, it needs all the columns that ``fit`` saw, in the same order.
 
         Returns
         -------
-        X_kept : ndarray, sparse matrix or data frame of shape (n_rows, n_kept)
-            The kept columns. It is a data frame, with its own dtypes, under ``set_output``.
+        X_kept : ndarray, sparse matrix, data frame or lazy table of shape (n_rows, n_kept)
+            The kept columns. It is a data frame, with its own dtypes, under ``set_output``. A lazy
+            table stays lazy, and of its own kind.
         """
         check_is_fitted(self, "support_")
+        if is_lazy(X):
+            return kept_columns(self, X, self.support_)
         if not nw.dependencies.is_into_dataframe(X):
             return super().transform(X)
-        check_columns(self, X)
         # Cut first: the dropped columns' dtypes should have no say in the result's.
-        kept = nw.from_native(X, eager_only=True)[:, np.flatnonzero(self.support_).tolist()]
+        kept = nw.from_native(kept_columns(self, X, self.support_), eager_only=True)
         if requested_output(self) == "default":
             return with_narrow_integers(kept).to_numpy()
         return output_frame(self, kept.to_native())
@@ -309,6 +312,10 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
 
     def _warn_of_result(self, data: Dataset) -> None:
         warn_of_leaks(data, self.support_)
+
+    def _narrowing(self) -> Any:
+        """How it narrows a lazy table's columns, to read more rows of them. None if it does not."""
+        return None
 
     def _estimator(self) -> Any:
         """The scikit-learn model that it selects for, if any."""
@@ -410,56 +417,3 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-@dataclass(frozen=True)
-class Update:
-    """The state after one more batch of rows."""
-
-    stream: Stream  # The running sums of all the batches so far.
-    task: str  # As ``fit`` would decide it on all of them.
-    table: Table  # The new batch.
-
-
-@contextmanager
-def adding_batch(
-    selector: Any, X: Any, y: Any, *, sample_weight: Any, half_life: Any, all_pairs: bool
-) -> Iterator[Update]:
-    """Add a batch to a copy of the selector's running sums, and keep it if the block succeeds.
-
-    ``all_pairs`` also sums the products of every two columns, as CFS needs.
-    """
-    check_half_life(half_life)
-    earlier = getattr(selector, "_stream", None)
-    table = read_table(X, selector.categorical_features, earlier=earlier and earlier.categorical())
-    if hasattr(selector, "support_"):
-        check_columns(selector, table.source)
-        if earlier is None:
-            warnings.warn(
-                "partial_fit starts afresh here, because fit keeps no running sums. "
-                "Give the earlier rows to partial_fit too.",
-                stacklevel=4,
-            )
-    stream = deepcopy(earlier) if earlier else Stream(table.n_columns, all_pairs)
-    rows, values, has_category_dtype, weights = read_batch(table, y, sample_weight)
-    is_text = values.dtype.kind not in "biuf"
-    batch_task = infer_task(selector.task, None, None, values, has_category_dtype)
-    if batch_task == REGRESSION and is_text:
-        raise InputError(f"The target holds text, such as {str(values[0])!r}, but needs numbers.")
-    # A few whole numbers in one batch prove nothing: later batches may bring many more.
-    is_certain = selector.task != "auto" or has_category_dtype or is_text
-    are_classes = batch_task == CLASSIFICATION and is_certain
-    if are_classes and all_pairs:
-        raise InputError(
-            "partial_fit of 'cfs' needs a numeric target, since classes are discretised on all the "
-            "rows at once. Use RankSelector('pearson'), or fit."
-        )
-    stream.add(rows, values, are_classes, weights, half_life)
-    if are_classes or (selector.task == "auto" and stream.looks_like_classes):
-        task = CLASSIFICATION
-    else:
-        task = REGRESSION
-    with nullcontext() if earlier else recording_columns(selector, table):
-        yield Update(stream, task, table)
-    selector._stream = stream
-    selector.warnings_ = []  # No row is stored, so none is looked at.

@@ -27,7 +27,9 @@ from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._forest.model import STANDARD_TREES
 from featwalk.rankings import Pearson
 from featwalk.searches import HeldOutSize
-from featwalk.selectors._base import BaseSelector, adding_batch
+from featwalk.selectors._base import BaseSelector
+from featwalk.selectors._narrowing import RankNarrowing
+from featwalk.selectors._partial_fit import adding_batch
 
 BY_NAME: dict[str, Callable[[], Ranking]] = classes_in(rankings, RANKINGS)
 
@@ -164,7 +166,8 @@ class RankSelector(BaseSelector):
         What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
     data_summary_ : dict
         How ``fit`` used the table: its ``n_rows``, the names of the columns that were ``left_out``,
-        and those of the columns in which it found the ``groups`` and the ``time``, or None.
+        and those of the columns in which it found the ``groups`` and the ``time``, or None. For a
+        lazy table it also has ``n_table_rows``, and the size of each of the ``samples``.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -234,6 +237,9 @@ class RankSelector(BaseSelector):
 
     def _holds_rows_out(self) -> bool:
         return self.k == "auto"
+
+    def _narrowing(self) -> RankNarrowing | None:
+        return None if self.k == "positive" else RankNarrowing(self)
 
     def _estimator(self) -> Any:
         return getattr(self.ranking, "estimator", None)

@@ -185,7 +185,8 @@ class RelevanceSelector(BaseSelector):
         What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
     data_summary_ : dict
         How ``fit`` used the table: its ``n_rows``, the names of the columns that were ``left_out``,
-        and those of the columns in which it found the ``groups`` and the ``time``, or None.
+        and those of the columns in which it found the ``groups`` and the ``time``, or None. For a
+        lazy table it also has ``n_table_rows``, and the size of each of the ``samples``.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str

@@ -24,13 +24,14 @@ from featwalk.objectives._scorer import ModelObjective
 from featwalk.searches import Guided
 from featwalk.selectors._base import (
     BaseSelector,
-    adding_batch,
     estimator_of,
     with_censoring_left_out,
     with_inner_requests,
 )
 from featwalk.selectors._interface import SearchRecord, Selection, SelectorSettings
 from featwalk.selectors._limits import limits_of, warn_of_limits
+from featwalk.selectors._narrowing import SubsetNarrowing
+from featwalk.selectors._partial_fit import adding_batch
 from featwalk.selectors._review import Requirements, check_settings
 from featwalk.selectors._search_run import SearchResult, SearchRun, holds_rows_out
 
@@ -178,7 +179,8 @@ class SubsetSelector(BaseSelector):
         What ``fit`` found in the data and what it did about it, each as ``code`` and ``message``.
     data_summary_ : dict
         How ``fit`` used the table: its ``n_rows``, the names of the columns that were ``left_out``,
-        and those of the columns in which it found the ``groups`` and the ``time``, or None.
+        and those of the columns in which it found the ``groups`` and the ``time``, or None. For a
+        lazy table it also has ``n_table_rows``, and the size of each of the ``samples``.
     n_features_in_ : int
         The number of columns that ``fit`` saw.
     feature_names_in_ : ndarray of str
@@ -278,17 +280,19 @@ class SubsetSelector(BaseSelector):
 
         Parameters
         ----------
-        X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
-            The table. It may hold categories, text, dates and missing values.
-        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+        X : array-like, sparse matrix, data frame or lazy table of shape (n_rows, n_columns)
+            The table. It may hold categories, text, dates and missing values. Of a Polars
+            LazyFrame, a Dask DataFrame, a DuckDB relation or an Arrow dataset, a sample is read.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets), str or list of str
             The target, with nothing missing: class labels, numbers, several columns of either, or a
-            structured array of event and time.
-        groups : array-like of shape (n_rows,) or None, default=None
+            structured array of event and time. This and the next three may be names of columns of
+            ``X``, which are then no features. With a lazy table they must be.
+        groups : array-like of shape (n_rows,), str or None, default=None
             Rows that share a value are never on both sides of a fold.
-        time : array-like of shape (n_rows,) or None, default=None
+        time : array-like of shape (n_rows,), str or None, default=None
             A date or number for each row. Each fold is then tested on later rows than it learns
             from. With neither ``groups`` nor ``time``, both are sought in the table.
-        sample_weight : array-like of shape (n_rows,) or None, default=None
+        sample_weight : array-like of shape (n_rows,), str or None, default=None
             A weight for each row, zero or more. Rows of weight zero have no effect.
         **fit_params : dict
             Arguments for the ``fit`` of an estimator that is the objective, such as ``eval_set``.
@@ -379,6 +383,9 @@ class SubsetSelector(BaseSelector):
 
     def _holds_rows_out(self) -> bool:
         return holds_rows_out(self.objective)
+
+    def _narrowing(self) -> SubsetNarrowing | None:
+        return SubsetNarrowing.of(self)
 
     def _estimator(self) -> Any:
         return getattr(resolve_objective(self.objective), "estimator", None)

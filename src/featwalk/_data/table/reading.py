@@ -1,11 +1,13 @@
 """Make a table of the user's X, and refuse one that cannot be used."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
@@ -43,6 +45,11 @@ def read_table(
     if isinstance(X, Table):  # From the command line, as a sparse matrix cannot hold names.
         declared = _declared_categorical(categorical_features, X.names, X.n_columns)
         return replace(X, categorical=X.categorical | declared)
+    if is_lazy(X):
+        raise InputError(
+            f"X is a lazy {type(X).__name__}, which only the selectors' fit and transform, and "
+            "assess, can take. Collect it, or a sample of it, into a data frame first."
+        )
     shape = getattr(X, "shape", ())
     if len(shape) == 2:
         check_shape(*shape)
@@ -54,6 +61,20 @@ def read_table(
     return replace(table, lineage=noted_lineage(X, table.n_columns))
 
 
+def is_lazy(X: Any) -> bool:
+    """Whether it is a table whose rows have yet to be read or computed."""
+    if nw.dependencies.is_into_dataframe(X):  # Its attributes may be its columns.
+        return False
+    is_query = hasattr(type(X), "collect") or dependencies.is_duckdb_relation(X)
+    is_ours = hasattr(X, "reserves_test_rows")  # A `LazyTable`.
+    return is_query or is_ours or dependencies.is_dask_dataframe(X) or is_arrow_dataset(X)
+
+
+def is_arrow_dataset(X: Any) -> bool:
+    module = sys.modules.get("pyarrow.dataset")
+    return module is not None and isinstance(X, module.Dataset)
+
+
 def check_shape(n_rows: int, n_columns: int) -> None:
     """Refuse a table past the limits."""
     if n_rows > MAX_ROWS:
@@ -63,8 +84,6 @@ def check_shape(n_rows: int, n_columns: int) -> None:
 
 
 def _from_array(X: Any, categorical_features: Any) -> Table:
-    if hasattr(X, "collect"):
-        raise InputError("X is a lazy frame. Pass X.collect().")
     source = check_array(
         X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, input_name="X"
     )

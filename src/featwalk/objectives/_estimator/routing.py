@@ -87,6 +87,17 @@ def weights_key(estimator: Any) -> str:
     )
 
 
+def takes_weights(estimator: Any) -> bool:
+    """Whether weights that the user did not give would reach the model."""
+    if get_config()["enable_metadata_routing"]:
+        return metadata_requests(estimator, "fit").get(WEIGHTS) is True
+    try:
+        weights_key(estimator)
+    except InputError:
+        return False
+    return True
+
+
 def pass_weights_to_members(estimator: Any) -> None:
     """An ensemble hands each member ``sample_weight``, which a pipeline takes by another key."""
     if get_config()["enable_metadata_routing"]:

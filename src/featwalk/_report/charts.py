@@ -108,6 +108,8 @@ class _Bar(NamedTuple):
 
 def draw_stability(assessment: Assessment, axes: Axes) -> None:
     """A bar for each column that was ever chosen: the number of folds that chose it."""
+    if not len(assessment._chosen):
+        raise InputError("Stability needs folds, and this table was assessed on a test set.")
     bars, n_hidden = _stability_bars(assessment)
     rows = range(len(bars))
     colours = [BLUE if bar.is_kept else ORANGE for bar in bars]

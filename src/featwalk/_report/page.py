@@ -12,7 +12,7 @@ from matplotlib import rc_context, style
 from matplotlib.figure import Figure
 
 from featwalk._report.charts import CHARTS, MAX_BARS
-from featwalk._report.reasons import Reason, evidence_metric, reasons
+from featwalk._report.reasons import Reason, evidence_metric, joined, reasons
 from featwalk._report.review import MUCH_DRIFT, SOME_DRIFT, period_tables, requirements
 from featwalk._report.text import (
     LEAK_CODES,
@@ -150,11 +150,11 @@ def _error_in_words(assessment: Assessment) -> str:
     if ends := shown.range_text(low, high):
         own += f" (95% confidence interval {ends.strip('()')})"
     others = [
-        f"{shown.text(scores[subset].mean)} with {SUBSET_NAMES[subset]}"
-        for subset in (baseline(assessment), "last", "none")
+        f"{shown.text(scores[subset].mean)} {word} {SUBSET_NAMES[subset]}"
+        for word, subset in (("with", baseline(assessment)), ("from", "last"), ("with", "none"))
         if subset in scores and not np.isnan(scores[subset].mean)
     ]
-    return f"{own}, vs. {' and '.join(others)}." if others else f"{own}."
+    return f"{own}, vs. {joined(others, 'and')}." if others else f"{own}."
 
 
 def _current_gain(assessment: Assessment) -> str:

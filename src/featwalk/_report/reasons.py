@@ -144,7 +144,7 @@ def _why_kept(assessment: Assessment, row: dict[str, Any]) -> str:
         named = list(stand_ins[:MAX_STAND_INS])
         if len(stand_ins) > MAX_STAND_INS:
             named.append(counted(len(stand_ins) - MAX_STAND_INS, "other"))
-        sentences.append(f"Could be replaced by {_joined(named, 'or')}.")
+        sentences.append(f"Could be replaced by {joined(named, 'or')}.")
     elif not row["frequency"]:
         sentences.append("No fold selected it, so it may be here by chance.")
     elif row["frequency"] < MIN_FOLD_SHARE:
@@ -173,13 +173,13 @@ def _overlap_text(assessment: Assessment, others: Sequence[str], loss: float) ->
     change = change_of(assessment, -loss)
     together = TOGETHER.get(len(others) + 1, "them all")
     return (
-        f"Overlaps with {_joined(others, 'and')}. Dropping {together} "
+        f"Overlaps with {joined(others, 'and')}. Dropping {together} "
         f"{'raises' if change.value > 0 else 'lowers'} the {evidence_metric(assessment)} by "
         f"{change.text[1:]}."
     )
 
 
-def _joined(names: Sequence[str], word: str) -> str:
+def joined(names: Sequence[str], word: str) -> str:
     return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from featwalk._report.reasons import change_of, evidence_metric
 from featwalk._utils.checks import counted, printable
 from featwalk._utils.formats import shown_as
-from featwalk.assessment._result import Assessment, Subset
+from featwalk.assessment._result import TEST_SET, Assessment, Subset
 from featwalk.selectors._leakage import DOMINANT, LEAK
 
 MAX_NAME_LENGTH = 28  # In characters. A longer name would squeeze a chart or a table.
@@ -27,7 +27,7 @@ SUBSET_NAMES: dict[Subset, str] = {
     "included": "included columns only",
     "current": "the current list",
     "raw": "the raw columns",
-    "last": "the last value repeated",
+    "last": "repeating the last value",
 }
 
 
@@ -66,12 +66,14 @@ def baseline_score(assessment: Assessment) -> float:
 
 def method_text(assessment: Assessment) -> str:
     """Where the held-out scores come from."""
+    if assessment.method == TEST_SET:
+        return folds_text(assessment)
     return f"nested cross-validation ({folds_text(assessment)})"
 
 
 def evidence_is_optimistic(assessment: Assessment) -> bool:
     """Whether the rows that measure a kept column's worth also chose it."""
-    return True
+    return assessment.method != TEST_SET
 
 
 def folds_text(assessment: Assessment) -> str:
@@ -80,7 +82,7 @@ def folds_text(assessment: Assessment) -> str:
 
 
 def stability_text(assessment: Assessment) -> str:
-    """A sentence on how far the folds agree, or "" for a fixed list of columns."""
+    """A sentence on how far the folds agree, or "" for a fixed list or a test set."""
     stability = assessment.stability
     if math.isnan(stability):
         has_one_fold = len(assessment._chosen) == 1

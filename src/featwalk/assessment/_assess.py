@@ -1,21 +1,16 @@
-"""`assess`: run a nested cross-validation."""
+"""`assess`: run a nested cross-validation or, on a large table, score a test set."""
 
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-from sklearn.exceptions import NotFittedError
-
-from featwalk._data.table import Table
+from featwalk._data.lazy import is_lazy
 from featwalk._engine.engine import Progress
 from featwalk._engine.journal import Journal
 from featwalk._migrations import journal_name
-from featwalk._utils.arrays import Mask
-from featwalk._utils.checks import FeatwalkWarning, InputError, check_flag, listing
-from featwalk._utils.estimators import unfitted_copy
-from featwalk._utils.seeding import resolve_seed, seeded
+from featwalk._utils.checks import FeatwalkWarning, check_flag
+from featwalk._utils.seeding import resolve_seed
+from featwalk.assessment._arguments import Arguments, last_step
 from featwalk.assessment._budgets import Barriers
 from featwalk.assessment._checkpoint import Checkpoint
 from featwalk.assessment._conclusion import conclude
@@ -38,10 +33,8 @@ from featwalk.assessment._nested_cv import (
 )
 from featwalk.assessment._result import Assessment
 from featwalk.assessment._scheduler import FoldScheduler
-from featwalk.assessment._setup import Setup, last_step
-from featwalk.selectors import SubsetSelector
-from featwalk.selectors._base import BaseSelector
-from featwalk.selectors._foreign import support_of
+from featwalk.assessment._setup import Setup
+from featwalk.assessment._test_set import read_lazy
 from featwalk.selectors._interface import Selection
 
 
@@ -71,17 +64,22 @@ def assess(
     once on all the rows, which gives the columns to keep, and again on the training set of each
     fold, which gives a score without leakage on that fold's test set. It is not changed.
 
+    A large lazy table needs no folds. The selector runs once, without a fifth of the rows, and the
+    columns that it keeps are scored on a sample of that test set.
+
     Parameters
     ----------
-    selector : selector or list
-        Any scikit-learn selector, or a pipeline that ends in one. If the pipeline makes new
-        columns, those are the ones that are assessed. Or a plain list of columns, by name, by index
-        or as a mask, which every fold then uses as it is.
-    X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
+    selector : selector, FeatureSearch or list
+        Any scikit-learn selector, a `featwalk.construction.FeatureSearch`, or a pipeline that ends
+        in either. If it constructs features, every fold constructs its own, and the verdict
+        compares them with the raw columns. Or a plain list of columns, by name, by index or as a
+        mask, which every fold then uses as it is.
+    X : array-like, sparse matrix, data frame or lazy table of shape (n_rows, n_columns)
         The table, in any form that the selector takes.
-    y : array-like of shape (n_rows,) or (n_rows, n_targets)
+    y : array-like of shape (n_rows,) or (n_rows, n_targets), str or list of str
         The target, with nothing missing: class labels, numbers, several columns of either, or a
-        structured array of event and time.
+        structured array of event and time. This, ``groups``, ``time`` and ``sample_weight`` may be
+        names of columns of ``X``. With a lazy table they must be.
     estimator : estimator, objective or None, default=None
         The evaluation model, which is fitted to each subset in order to score it. It may be a
         built-in one, such as ``Forest(300)``. None is the selector's own model if it has one,
@@ -96,13 +94,13 @@ def assess(
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" is the task of a featwalk selector that sets one. Otherwise it is inferred as in
         `SubsetSelector`, once, on all the rows.
-    groups : array-like of shape (n_rows,) or None, default=None
+    groups : array-like of shape (n_rows,), str or None, default=None
         Rows that share a value are never on both sides of a fold. A selector that takes
         ``groups`` is given them too.
-    time : array-like of shape (n_rows,) or None, default=None
+    time : array-like of shape (n_rows,), str or None, default=None
         A date or number for each row. Each fold is then tested on later rows than it learns from.
         With neither ``groups`` nor ``time``, both are sought in the table.
-    sample_weight : array-like of shape (n_rows,) or None, default=None
+    sample_weight : array-like of shape (n_rows,), str or None, default=None
         A weight for each row, zero or more, for the evaluation model and for a selector that
         takes weights.
     checkpoint : path or None, default=None
@@ -124,6 +122,7 @@ def assess(
     refit : bool, default=True
         False takes the selection and the warnings of a selector that is already fitted on this
         ``X`` and ``y``, which saves the run on all the rows. The folds select afresh either way.
+        A large lazy table needs True, unless the fit left a test set unread.
 
     Returns
     -------
@@ -154,93 +153,54 @@ def assess(
     ('better', ['x2', 'x7'])
     """
     check_flag("evidence", evidence)
+    arguments = Arguments.of(
+        selector,
+        estimator=estimator,
+        cv=cv,
+        scoring=scoring,
+        task=task,
+        checkpoint=checkpoint,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        keep_identifiers=keep_identifiers,
+        fit_params=fit_params or {},
+        refit=refit,
+    )
+    by_row = {"groups": groups, "time": time, "sample_weight": sample_weight}
     with catching_warnings() as caught:
-        setup = Setup.of(
-            selector,
-            X,
-            y,
-            estimator=estimator,
-            cv=cv,
-            scoring=scoring,
-            task=task,
-            keep_identifiers=keep_identifiers,
-            fit_params=fit_params or {},
-            refit=refit,
-            groups=groups,
-            time=time,
-            sample_weight=sample_weight,
-        )
-    assessment = _run(setup, caught, checkpoint, n_jobs, random_state, evidence)
-    name = ", ".join(setup.data.target.names) or str(getattr(y, "name", None) or "")
-    return replace(assessment, target=name)
+        if is_lazy(X):
+            arguments, rows, split = read_lazy(arguments, X, y, **by_row)
+        else:
+            rows, split = arguments.rows(X, y, **by_row), None
+        setup = Setup.of(arguments, rows, split)
+    # The weights that undo a sample's oversampling matter to the scores, and not to a selector.
+    idle_codes = ("weights_unused",) if split and sample_weight is None else ()
+    assessment = _run(setup, caught, evidence, idle_codes)
+    name = y if isinstance(y, str) else getattr(y, "name", None)
+    return replace(assessment, target=", ".join(setup.data.target.names) or str(name or ""))
 
 
 def _run(
-    setup: Setup,
-    earlier: list[Warning],
-    checkpoint: Any,
-    n_jobs: Any,
-    random_state: Any,
-    evidence: bool,
+    setup: Setup, earlier: list[Warning], evidence: bool, idle_codes: tuple[str, ...]
 ) -> Assessment:
     """Select on all the rows, run the folds, and conclude.
 
     ``earlier`` holds the warnings that were drawn on the way here.
     """
-    selector, data, left_out, fitted = setup.selector, setup.data, setup.left_out, setup.fitted
-    estimator, scoring, cv = setup.estimator, setup.scoring, setup.cv
-    selection = None if fitted is None else _held_selection(fitted, data.table, left_out)
-    progress = selector._verbose_progress() if isinstance(selector, BaseSelector) else None
-    settings = settings_of(selector)
-    seed = resolve_seed(random_state)
-    if settings.drawn_seed is not None:  # Assess the selection that the user already holds.
-        selector = unfitted_copy(selector).set_params(random_state=settings.drawn_seed)
-    folder = settings.checkpoint if checkpoint is None else checkpoint
-    n_jobs = settings.n_jobs if n_jobs is None else n_jobs
+    arguments = setup.arguments
+    progress, folder = arguments.progress(), arguments.checkpoint
+    seed = resolve_seed(arguments.random_state)
     with catching_warnings() as caught, ExitStack() as stack:
         journal = None
-        if folder is not None:
-            given_seed = None if random_state is None else seed
-            identity: tuple[Any, ...] = (
-                "assess",
-                selector,
-                estimator,
-                left_out,
-                cv,
-                scoring,
-                given_seed,
-            )
-            if setup.construction and setup.construction.has_search:
-                identity += (setup.construction.steps,)
-            journal = stack.enter_context(
-                Journal(folder, journal_name(folder, data, identity), seed)
-            )
-            seed = journal.seed  # A resumed run goes on with the seed that it first drew.
-        for_this_run = partial(_copy_for_this_run, seed=seed, n_jobs=n_jobs, checkpoint=folder)
-        selector = for_this_run(selector)
-        if setup.construction and setup.constructed is None:
-            construction = setup.construction.with_searches(for_this_run)
-            if fitted is None:
-                made = construction.fit(data, np.arange(data.n_rows), progress)
-            else:
-                made = construction.of_fitted(data, fitted)
-            setup = setup.with_columns_of(made)
-        nested = NestedCV.of(
-            selector,
-            setup.data,
-            estimator=estimator,
-            scoring=scoring,
-            cv=cv,
-            seed=seed,
-            left_out=setup.left_out,
-            constructed=setup.constructed,
-        )
-        nested = replace(nested, last_value=setup.last_value(nested.outer.is_ordered))
+        if folder is not None and not setup.split:
+            identity = setup.identity(None if arguments.random_state is None else seed)
+            journal = Journal(folder, journal_name(folder, setup.data, identity), seed)
+            seed = stack.enter_context(journal).seed  # A resumed run keeps the seed that it drew.
+        nested = setup.nested_cv(seed, progress)
         stored = Checkpoint(nested, journal)
-        scheduler = stack.enter_context(FoldScheduler(nested, n_jobs, stored, progress))
-        selection = (
-            nested.made_selection or selection or _select_on_all_rows(nested, stored, progress)
-        )
+        scheduler = stack.enter_context(FoldScheduler(nested, arguments.n_jobs, stored, progress))
+        selection = nested.made_selection or setup.held_selection()
+        selection = selection or _select_on_all_rows(nested, stored, progress)
         support = selection.support
         barriers = Barriers(nested)
         plan = EvidencePlan.of(nested, support, barriers) if evidence else None
@@ -249,39 +209,12 @@ def _run(
         # On a cluster, the folds run meanwhile.
         flagged = suspect_columns(nested, support, plan)
         results = scheduler.results()
-    warn_once([*earlier, *caught], stacklevel=3)
-    records = getattr(last_step(fitted), "warnings_", [])
+    drawn = without_codes([*earlier, *caught], idle_codes)
+    warn_once(drawn, stacklevel=3)
+    records = getattr(last_step(arguments.fitted), "warnings_", [])
     of_fit = without_codes([FeatwalkWarning(**record) for record in records], ABOUT_THE_RESULT)
-    warned = [
-        each for each in distinct([*of_fit, *earlier, *caught]) if isinstance(each, FeatwalkWarning)
-    ]
+    warned = [each for each in distinct([*of_fit, *drawn]) if isinstance(each, FeatwalkWarning)]
     return conclude(results, selection, plan, barriers, flagged, warned, setup.label)
-
-
-def _held_selection(selector: Any, table: Table, left_out: Mask) -> Selection:
-    """What a fitted selector chose, for ``refit=False``."""
-    try:
-        support = support_of(selector, table)
-    except NotFittedError:
-        raise InputError("refit=False needs a selector that is fitted on X and y.") from None
-    names = table.column_names()
-    if table.names and not np.array_equal(getattr(selector, "feature_names_in_", names), names):
-        raise InputError("refit=False, but the selector was fitted on other columns than X has.")
-    if (support & left_out).any():
-        raise InputError(
-            f"The fitted selector keeps {listing(names[support & left_out].tolist())}, which "
-            "assess leaves out as an identifier. Fit it without that, or set keep_identifiers=True."
-        )
-    return selector._selection() if isinstance(selector, SubsetSelector) else Selection(support)
-
-
-def _copy_for_this_run(selector: Any, seed: int, **run_parameters: Any) -> Any:
-    """A seeded copy, with those of the assessment's parameters that it takes and left unset."""
-    selector = seeded(selector, seed)
-    for name in settings_of(selector).run_parameters:
-        if getattr(selector, name) is None:
-            setattr(selector, name, run_parameters[name])
-    return selector
 
 
 def _select_on_all_rows(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from featwalk._data.folds import reusable_cv
+from featwalk._data.roles import with_named_columns
 from featwalk._data.table import read_table
 from featwalk._engine.history import Columns
 from featwalk._migrations import upgrade_comparison
@@ -181,7 +182,8 @@ def compare(
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The table. It may hold categories, text, dates and missing values.
     y : array-like of shape (n_rows,) or (n_rows, n_targets)
-        The target, of any kind that `SubsetSelector` takes.
+        The target, of any kind that `SubsetSelector` takes. This, ``groups``, ``time`` and
+        ``sample_weight`` may be names of columns of ``X``.
     selector : SubsetSelector or None, default=None
         The settings that all share, such as the objective, ``scoring``, constraints and a
         ``checkpoint``. Its objective is also the evaluation model; for a filter, the forest is.
@@ -225,8 +227,11 @@ def compare(
     check_count("n_seeds", n_seeds)
     shared = _shared_selector(selector, max_evals=max_evals, n_jobs=n_jobs)
     seed = resolve_seed(shared.random_state if random_state is None else random_state)
-    table = read_table(X, shared.categorical_features)
-    data = shared._dataset(table, y, groups=groups, time=time, sample_weight=sample_weight)
+    rows = with_named_columns(
+        X, y, task=shared.task, groups=groups, time=time, sample_weight=sample_weight
+    )
+    table = read_table(rows.X, shared.categorical_features)
+    data = shared._dataset(table, rows.y, **rows.by_row)
     cv = reusable_cv(cv)
     if shared.cv is None:
         shared.cv = folds_like(cv, data)

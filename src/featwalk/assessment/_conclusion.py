@@ -33,6 +33,8 @@ from featwalk.assessment._nested_cv import (
 )
 from featwalk.assessment._periods import TimeLabel, evidence_by_period
 from featwalk.assessment._result import (
+    NESTED_CV,
+    TEST_SET,
     Assessment,
     no_findings,
     no_new_features,
@@ -97,7 +99,7 @@ def conclude(
         results.difference(SELECTION, over) for over in (ALL_COLUMNS, CURRENT, RAW, LAST_VALUE)
     )
     columns = _columns(results, support, plan, barriers, flagged)
-    scores = table[metric]
+    scores, is_test_set = table[metric], nested.outer.is_test_set
     return Assessment(
         verdict=verdict,
         summary=summarise(verdict, results, support, tolerance, warned),
@@ -126,7 +128,9 @@ def conclude(
         included_score=results.score(INCLUDED).mean,
         scores=table,
         fold_scores=np.array([each.mean() for each in results.jackknife_values(SELECTION)]),
-        predictions=_predictions(results),
+        predictions=None if is_test_set else _predictions(results),
+        method=TEST_SET if is_test_set else NESTED_CV,
+        n_test_rows=len(np.unique(np.concatenate([fold.rows for fold in results.folds]))),
         stability=np.nan if isinstance(nested.selector, FixedColumns) else results.stability,
         columns=columns,
         evidence_metric=metric,
@@ -202,7 +206,8 @@ def _columns(
     masks = {flag: np.isin(np.arange(len(names)), columns) for flag, columns in flagged.items()}
     masks = {LEAK: masks[LEAK], "identifier": find_identifiers(table), **masks}
     flags = np.select(list(masks.values()), list(masks), default="")
-    return {"name": names, "frequency": results.chosen.mean(axis=0), "flag": flags, **findings}
+    frequency = results.chosen.mean(axis=0) if len(results.chosen) else np.full(len(names), np.nan)
+    return {"name": names, "frequency": frequency, "flag": flags, **findings}
 
 
 def _predictions(results: FoldResults) -> Floats:
@@ -231,9 +236,10 @@ def _details(nested: NestedCV, selection: Selection) -> dict[str, str]:
     nested = nested.without_checkpoints()  # A path of one machine means nothing to a reader.
     data = nested.data
     built = nested.constructed
+    n_rows = nested.outer.n_table_rows or data.n_rows
     n_columns = (built.construction.raw if built else data.table).n_columns
     settings = {
-        "table": f"{data.n_rows:,} rows, {n_columns:,} columns, {data.task}",
+        "table": f"{n_rows:,} rows, {n_columns:,} columns, {data.task}",
         "selector": _one_line(nested.selector),
         "evaluation model": nested.model.describe(),
         "folds": nested.outer.describe(data),
@@ -242,6 +248,8 @@ def _details(nested: NestedCV, selection: Selection) -> dict[str, str]:
     }
     if isinstance(nested.selector, FixedColumns):
         settings["selector"] = "a fixed list of columns"
+    if nested.outer.is_test_set:
+        settings["folds"] += f", and a training sample of {len(nested.outer.folds[0].train):,}"
     if built and (steps := built.construction.steps[: -1 if built.selection else None]):
         settings["feature construction"] = ", ".join(map(_one_line, steps))
     if search := selection.search:

@@ -11,6 +11,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
@@ -22,7 +23,8 @@ from featwalk._engine.engine import Progress
 from featwalk._utils.arrays import Indices, Mask
 from featwalk._utils.estimators import unfitted_copy
 from featwalk._utils.seeding import seeded
-from featwalk.construction import CandidateFeatures
+from featwalk.construction import CandidateFeatures, FeatureSearch
+from featwalk.construction._expressions import GUARDS, Expression
 from featwalk.construction._history import column_named
 from featwalk.selectors._foreign import as_selector
 from featwalk.selectors._interface import Selection
@@ -36,9 +38,12 @@ class Construction:
     selector: Any  # It chooses among their columns. None if the last step is a search, which does.
     raw: Table
     left_out: Mask  # Only a search is shown these, since it may need a column of times.
+    builds_lags: bool  # A search does, as in its own ``fit``, only if the user gave the times.
 
     @classmethod
-    def of(cls, selector: Any, table: Table, left_out: Mask) -> "Construction | None":
+    def of(
+        cls, selector: Any, table: Table, left_out: Mask, builds_lags: bool
+    ) -> "Construction | None":
         """None if the selector has no step that could make a column."""
         named = list(selector.steps) if isinstance(selector, Pipeline) else [("", selector)]
         last = None if is_feature_search(named[-1][1]) else named.pop()[1]
@@ -56,7 +61,7 @@ class Construction:
             left_out = np.zeros(table.n_columns, bool)
             if not (table.names and isinstance(table.names[0], str)):
                 table = replace(table, names=None)  # scikit-learn calls them x0, x1 and so on.
-        return cls(steps, last, table, left_out)
+        return cls(steps, last, table, left_out, builds_lags)
 
     @property
     def has_search(self) -> bool:
@@ -73,6 +78,7 @@ class Construction:
         for place, step in enumerate(map(unfitted_copy, self.steps)):
             rows = data.take(train)
             if is_feature_search(step):
+                step._may_build_lags = self.builds_lags
                 step._select(rows, left_out=left_out, progress=progress).raise_if_interrupted()
             else:
                 step.fit(rows.table.source, rows.y)
@@ -96,7 +102,7 @@ class Construction:
         if self.selector is None and place == len(self.steps) - 1:
             # The raw columns that it drops are assessed too.
             features = replace(features, columns=given.table.column_names().tolist())
-        table: Table = features.dataset(given, train).table
+        table: Table = features.dataset(given, train, step.seed_).table
         return table
 
 
@@ -166,6 +172,18 @@ class Constructed:
             data = replace(data, table=table)
         return data.table
 
+    def forms(self) -> NDArray[np.str_]:
+        """A key for each column, by which one fold's features are matched with another's.
+
+        It is the name, less any constants that a search has fitted, such as a hinge's knot.
+        """
+        by_name = {
+            name: _form(expression)
+            for search in filter(is_feature_search, self.steps)
+            for name, expression in search._features.features.items()
+        }
+        return np.array([by_name.get(name, name) for name in self.table.column_names().tolist()])
+
     def formulas(self, columns: Indices) -> Iterator[tuple[str, tuple[str, ...]]]:
         """For each of these new features, its formula and its inputs, where those are known."""
         table, names = self.table, self.table.column_names().tolist()
@@ -195,7 +213,14 @@ class Constructed:
 
 
 def is_feature_search(step: Any) -> bool:
-    return type(step).__name__ == "FeatureSearch"
+    return isinstance(step, FeatureSearch)
+
+
+def _form(expression: Expression) -> str:
+    nodes = (node for node in expression.nodes() if node.op not in GUARDS)
+    return repr(
+        [(node.op, None if isinstance(node.value, float) else node.value) for node in nodes]
+    )
 
 
 def _as_table(X: Any, names: Any, given: Table) -> Table:

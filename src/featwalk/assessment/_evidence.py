@@ -110,7 +110,8 @@ class EvidencePlan:
 
     @classmethod
     def of(cls, nested: NestedCV, support: Mask, barriers: Barriers) -> "EvidencePlan":
-        ladder = Shortlister(nested, support, None, int(support.sum())).ladder()
+        fold = 0 if nested.outer.is_test_set else None  # A test set has no say in the order.
+        ladder = Shortlister(nested, support, fold, int(support.sum())).ladder()
         kept = ladder.order[: support.sum()]
         measure = Likeness(nested.data)
         is_dropped = nested.usable & ~support

@@ -45,10 +45,10 @@ RunTasks = Callable[[Sequence[Task]], list[Any]]
 ABOUT_THE_ROWS = (
     *("rare_classes", "copies", "wild_value", "extreme_weights", "possible_groups"),
     *("selection_replaced", "behind_constant", "tolerance_few_rows", "tolerance_not_met"),
-    *("tolerance_too_wide", "drift_barred", "drift_few_rows", "group_barred", "no_new_features"),
+    *("tolerance_too_wide", "drift_barred", "drift_few_rows", "group_barred"),
 )
 # A selector's fit draws these from a quick look. An assessment finds out for itself.
-ABOUT_THE_RESULT = ("no_signal", "leak", "dominant")
+ABOUT_THE_RESULT = ("no_signal", "leak", "dominant", "no_new_features")
 
 # Scoring changes the filters of ``warnings``, which all threads share.
 _scoring = Lock()
@@ -162,14 +162,14 @@ class FoldRun:
         """Fit and score. A model may well refuse the columns that the selection dropped."""
         model = self._nested.model
         with suppress(Exception) if may_fail else nullcontext():
-            return self._scored(model, model.predict(subset, self._split), may_fail)
+            return self._scored(model, self._predict(model, subset), may_fail)
         return None
 
     def score_raw(self) -> _SubsetResult | None:
         """None if the model cannot take the raw table without the pipeline's steps."""
         with suppress(Exception):
             model, columns = self._nested.raw()
-            return self._scored(model, model.predict(columns, self._split), may_fail=True)
+            return self._scored(model, self._predict(model, columns), may_fail=True)
         return None
 
     def score_last_value(self) -> _SubsetResult | None:
@@ -188,6 +188,10 @@ class FoldRun:
             result.scores[metric][has_rows] = values
         return result
 
+    def _predict(self, model: EvaluationModel, subset: Mask) -> Holdout:
+        is_test_set = self._nested.outer.is_test_set
+        return (model.testing_every_row() if is_test_set else model).predict(subset, self._split)
+
     def _scored(self, model: EvaluationModel, holdout: Holdout, may_fail: bool) -> _SubsetResult:
         with _scoring:
             scores = familiar_scores(model.data, holdout, self._part)
@@ -201,14 +205,29 @@ class FoldRun:
         nested = self._nested
         size = request.budget.size if request else int(support.sum())
         shortlister = Shortlister(nested, support, self._number, size)
-        # A search has limits of its own, such as on the cost, which filling its list might break.
-        if request and not nested.made_selection:
+        if nested.made_selection:
+            support = self._like_final_search(support)
+        elif request:
             support = nested.current if request.is_current else shortlister.within(request.budget)
         ranking = np.isin(np.arange(len(support)), shortlister.by_relevance[: support.sum()])
         subsets: dict[Subset, Mask] = {SELECTION: support, RANKING: ranking}
         for budget in reversed(request.budgets if request else ()):
             subsets[budget.size] = support if budget.size == size else shortlister.within(budget)
         return subsets
+
+    def _like_final_search(self, support: Mask) -> Mask:
+        """A search's list is not cut or filled, which might break its limit on the cost.
+
+        But if the final search adds nothing, it must not get the credit for this fold's features.
+        """
+        own, final = self._nested.constructed, self._final.constructed
+        if not (own and final) or own is final or final.steps[-1].features_:
+            return support
+        is_given = np.isin(own.table.column_names(), final.table.column_names())
+        if final.steps[-1].support_[self._final.usable].all():
+            return is_given & self._nested.usable
+        inputs = np.isin(own.table.column_names(), own.steps[-1]._features.needed)
+        return inputs & self._nested.usable
 
     def score_refits(
         self, kept: Sequence[int], changes: list[Change], variant: int, effort: float
@@ -248,11 +267,13 @@ class FoldRun:
         return self._final.model_for_evidence(self._number)
 
     def _among_final_columns(self, selection: FoldSelection) -> FoldSelection:
-        """Constructed columns are matched with the whole table's by name."""
-        if self._nested is self._final:
+        """Match the fold's constructed columns with the whole table's."""
+        if self._nested is self._final or not (
+            self._nested.constructed and self._final.constructed
+        ):
             return selection
-        own = self._nested.data.table.column_names()[selection.support]
-        final = self._final.data.table.column_names()
+        own = self._nested.constructed.forms()[selection.support]
+        final = self._final.constructed.forms()
         others = tuple(own[~np.isin(own, final)].tolist())
         return replace(selection, support=np.isin(final, own), other_features=others)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from featwalk._data.targets.base import CONCORDANCE
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import InputError
 from featwalk.assessment._intervals import (
-    LEAD_WIDENING,
     RANK_CORRELATION,
     RANK_WIDENING,
     Estimate,
@@ -136,7 +135,7 @@ class FoldResults:
         lead = self.lead(subset, over)
         if self.tail.rules_out_interval(self.nested.model.metric_name):
             return ScoreInterval(lead.mean, math.nan, math.nan)
-        below = lead.margin(widening=LEAD_WIDENING)
+        below = lead.margin(widening=self.nested.outer.lead_widening)
         # Of two selections, either may be the one that chance has favoured.
         above = below if over == CURRENT else lead.margin()
         return ScoreInterval(lead.mean, lead.mean - below, lead.mean + above)
@@ -151,16 +150,29 @@ class FoldResults:
 
     @cached_property
     def chosen(self) -> Mask:
-        """Each fold's selection, as (fold, column)."""
+        """Each fold's own selection, as (fold, column). Beside a test set there is none."""
+        if self.nested.outer.is_test_set:
+            return np.empty((0, self.nested.data.table.n_columns), bool)
         return np.array([fold.selection.support for fold in self.folds])
 
     @property
     def stability(self) -> float:
         """Over the usable columns, and any others that a fold constructed and kept."""
+        if len(self.chosen) < 2:
+            return math.nan
         by_fold = [fold.selection.other_features for fold in self.folds]
         others = sorted(set().union(*by_fold))
         has_others = np.array([np.isin(others, names) for names in by_fold])
         return nogueira_stability(np.hstack([self.chosen[:, self.nested.usable], has_others]))
+
+    @cached_property
+    def few_rows_decide(self) -> bool:
+        """Among the rows that give the scores. A test set may hold few of a rare class."""
+        data, outer = self.nested.data, self.nested.outer
+        if outer.is_test_set:
+            one_column = data.table.take_columns(np.arange(data.table.n_columns) == 0)
+            data = replace(data, table=one_column).take(outer.folds[0].test)
+        return few_rows_decide(data)
 
     @cached_property
     def tail(self) -> Tail:
@@ -207,7 +219,7 @@ class FoldResults:
                 *stated_lists(nested),
             ]
         familiar = nested.data.target.familiar_metrics
-        if self._has_rank_correlation and few_rows_decide(nested.data):
+        if self._has_rank_correlation and self.few_rows_decide:
             familiar = [*familiar, RANK_CORRELATION]
         metrics = {users_metric: USERS_METRIC} | {
             name: name

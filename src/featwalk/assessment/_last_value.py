@@ -30,15 +30,16 @@ class LastValue:
     within: str  # Such as " in each 'shop'", or "" for a single series.
 
     @classmethod
-    def of(cls, data: Dataset, unit: int | None, time: int | None) -> "LastValue | None":
+    def of(cls, data: Dataset, unit: int | None, time: int | None, gap: int) -> "LastValue | None":
         """For ordered rows. None if they form no series, as a day's loan applications do not.
 
-        ``unit`` and ``time`` are columns, where they are known.
+        ``unit`` and ``time`` are columns, where they are known. The ``gap`` rows before a row are
+        taken to be unknown when it is predicted, as the folds take them.
         """
         if data.task == SURVIVAL:
             return None
-        times = data.times if time is None else data.table.column(time)
-        times = np.arange(data.n_rows) if times is None else numbered(times)
+        given = data.times if time is None else data.table.column(time)
+        times = np.arange(data.n_rows) if given is None else numbered(given)
         for columns, units in _possible_units(data, unit, times):
             order = np.lexsort((times, units))
             follows = np.diff(units[order]) == 0
@@ -48,7 +49,9 @@ class LastValue:
                 previous[order[1:]] = np.where(follows & ~is_tied, order[:-1], NO_ROW)
                 names = [repr(name) for name in data.table.column_names()[columns].tolist()]
                 names = ["group"] * (unit is None and data.groups is not None) + names
-                return cls(previous, f" in each {' and '.join(names)}" if names else "")
+                return cls(
+                    _before_gap(previous, gap), f" in each {' and '.join(names)}" if names else ""
+                )
         return None
 
     def predictions(self, like: Predictions) -> ArrayPredictions:
@@ -57,6 +60,15 @@ class LastValue:
         rows, weights = like.rows[has_one], like.weights[has_one]
         values = like.target.truth(self.previous[rows])
         return ArrayPredictions(like.target, rows, weights, like.is_resampled, values[None])
+
+
+def _before_gap(previous: Indices, gap: int) -> Indices:
+    """Step further back, for each row, until at least ``gap`` rows of the table lie between."""
+    found = previous.copy()
+    rows = np.arange(len(found))
+    while len(rows := rows[(found[rows] != NO_ROW) & (abs(rows - found[rows]) <= gap)]):
+        found[rows] = previous[found[rows]]
+    return found
 
 
 def _possible_units(

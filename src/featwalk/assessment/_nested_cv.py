@@ -30,6 +30,7 @@ from featwalk._utils.checks import InputError, check_count
 from featwalk._utils.estimators import unfitted_copy
 from featwalk.assessment._construction import Constructed
 from featwalk.assessment._evaluation_model import EvaluationModel
+from featwalk.assessment._intervals import LEAD_WIDENING, WIDENING
 from featwalk.assessment._last_value import LastValue
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.selectors import SubsetSelector
@@ -42,6 +43,13 @@ N_PARTS = 40  # Over all the folds. The standard error comes from the spread of 
 PARTS_STREAM = 4  # Joined to the seed, so that these random draws differ from all others.
 MIN_ROWS_PER_INNER_FOLD = 20
 MAX_SHARED_FOLDS = 10  # More, as of leave-one-out, would cost too much if nested.
+HELD_OUT_ROWS = {
+    "rows": "random rows",
+    "groups": "rows of other groups",
+    "later": "later rows",
+    "later groups": "later rows of other groups",
+    "blocks": "rows in contiguous blocks",
+}
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,8 @@ class NestedCV:
     current: Mask  # The selector's list in production. Empty if it has none.
     prices: Prices | None
     constructed: Constructed | None = None  # If a search or the user's pipeline made the table.
+    # If the rows to train on have chosen already: by a search for features, or beside a test set.
+    made_selection: Selection | None = None
     last_value: LastValue | None = None  # If the rows are a series.
     n_threads: int = 1  # For the fits within one fold.
     # A comparison of searches records each one's best score so far, and skips its last check.
@@ -105,6 +115,7 @@ class NestedCV:
             if selector.current is not None:
                 current, _ = current_columns(selector.current, table)
         included, leaders = units.is_included, units.leader
+        made = constructed.selection if constructed else None
         return cls(
             selector,
             outer,
@@ -116,6 +127,7 @@ class NestedCV:
             current,
             prices,
             constructed,
+            made,
         )
 
     @property
@@ -125,12 +137,7 @@ class NestedCV:
     @property
     def folds_share_columns(self) -> bool:
         """If not, each fold constructs its own, and so must run as a whole in one place."""
-        return self.constructed is None
-
-    @property
-    def made_selection(self) -> Selection | None:
-        """That of a search for features, which chooses its columns as it makes them."""
-        return self.constructed.selection if self.constructed else None
+        return self.constructed is None or self.outer.is_test_set
 
     def raw(self) -> tuple[EvaluationModel, Mask]:
         """The raw columns, and the model that has them.
@@ -184,6 +191,9 @@ class OuterFolds:
     is_ordered: bool  # Whether neighbouring rows belong together, as in time.
     tests_per_row: float  # The mean over the rows that are tested; above 1 for repeated folds.
     seed: int
+    # If the one fold is a large table's test set: which rows those are, and that table's length.
+    held_out: str = ""
+    n_table_rows: int = 0
 
     @classmethod
     def of(cls, data: Dataset, cv: Any, seed: int) -> "OuterFolds":
@@ -212,13 +222,28 @@ class OuterFolds:
             seed=seed,
         )
 
+    def as_test_set(self, kind: str, n_table_rows: int) -> "OuterFolds":
+        return replace(self, held_out=HELD_OUT_ROWS[kind], n_table_rows=n_table_rows)
+
+    @property
+    def is_test_set(self) -> bool:
+        """If so the final selection never saw the tested rows, and is scored as it is."""
+        return bool(self.held_out)
+
+    @property
+    def lead_widening(self) -> float:
+        """The factor on the margin of a claim that one list of columns is ahead of another."""
+        return WIDENING if self.is_test_set else LEAD_WIDENING
+
     @property
     def look_ahead(self) -> bool:
         return looks_ahead(self.folds)
 
     @cached_property
     def training_share(self) -> float:
-        """The mean share of the rows that a fold trains on."""
+        """The mean share of the rows that a fold trains on. A test set's score claims no more."""
+        if self.is_test_set:
+            return 1.0
         used = np.concatenate([rows for fold in self.folds for rows in (fold.train, fold.test)])
         n_trained = np.mean([len(np.unique(fold.train)) for fold in self.folds])
         return float(n_trained / len(np.unique(used)))
@@ -242,6 +267,8 @@ class OuterFolds:
 
     def describe(self, data: Dataset) -> str:
         n_folds = len(self.folds)
+        if self.is_test_set:
+            return f"a test set of {len(self.folds[0].test):,} {self.held_out}"
         if self.look_ahead:
             return f"{n_folds} folds in time order"
         if data.groups is not None:

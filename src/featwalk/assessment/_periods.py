@@ -40,7 +40,8 @@ def time_label(X: Any, time: Any, time_column: int | None, n_rows: int) -> TimeL
 def evidence_by_period(results: FoldResults, kept: list[int], label: TimeLabel) -> dict[str, Any]:
     """``Assessment.periods``. It needs no fits beyond the removals that the folds have made."""
     data = results.nested.data
-    if data.times is None and results.nested.outer.look_ahead:
+    outer = results.nested.outer
+    if data.times is None and outer.look_ahead and not outer.is_test_set:
         data = replace(data, times=np.arange(data.n_rows, dtype=float))
     if data.times is None or not kept:
         return no_periods()

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 # The selection or a baseline, by name; or the selection cut or filled to a number of columns.
 Subset = str | int
 
+NESTED_CV = "nested_cv"
+TEST_SET = "test_set"
+
 
 class ScoreInterval(NamedTuple):
     """A held-out score, with its 95% confidence interval."""
@@ -104,7 +107,7 @@ def no_targets() -> dict[str, Any]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Assessment:
-    """The result of `assess`: how well a selection does under nested cross-validation.
+    """The result of `assess`: how well a selection does on held-out rows.
 
     Higher scores are better, so a loss is negated, as in scikit-learn. In a notebook, an
     assessment displays as its report.
@@ -122,6 +125,12 @@ class Assessment:
         The names of the columns that the selector keeps when it is given all the rows.
     support : ndarray of bool of shape (n_columns,)
         The same columns, as a mask.
+    method : {"nested_cv", "test_set"}
+        How the scores were measured. A large lazy table has a test set, which counts as the one
+        fold. ``selected`` is then chosen without it, ``stability`` and each column's ``frequency``
+        are NaN, and ``predictions`` is None.
+    n_test_rows : int or None
+        The number of rows that were scored. None if an earlier release stored the assessment.
     metric : str
         The name of the metric that the scores are in.
     score : float
@@ -210,7 +219,7 @@ class Assessment:
         - ``frequency``: the share of the folds that chose it.
         - ``removal_loss``, ``removal_margin``: how much worse the evaluation model does without
           this kept column, and half the width of that estimate's 95% confidence interval. It is
-          optimistic, since the same rows chose the column. NaN where not measured.
+          optimistic if the same rows chose the column, as in folds. NaN where not measured.
         - ``addition_gain``, ``addition_margin``: how much better it does with this dropped column
           added back, and that estimate's margin. On a wide table only the most promising are tried.
         - ``barred_by``, ``barred_reason``: the selector's limit that forbids adding it back, such
@@ -283,6 +292,8 @@ class Assessment:
     last_value_gain: float = np.nan
     last_value_gain_interval: tuple[float, float] = (np.nan, np.nan)
     new_features: dict[str, Any] = field(default_factory=no_new_features)
+    method: str = NESTED_CV
+    n_test_rows: int | None = None
     # The rest serves only the report.
     _chosen: Mask = field(default_factory=lambda: np.empty((0, 0), bool))  # (fold, column)
     _n_other_features: Indices | int = 0  # Kept by each fold, and not among the final columns.
@@ -382,6 +393,11 @@ class Assessment:
         -------
         ax : matplotlib.axes.Axes
             The axes that were drawn on.
+
+        Raises
+        ------
+        InputError
+            If the assessment was made on a test set, and so has no folds.
         """
         return self._plot("stability", ax)
 

@@ -80,6 +80,7 @@ class FoldScheduler(ExitStack):
         workers, nested, jobs = self._workers, self._nested, self._jobs
         # A selector that spreads its own work does so in threads, which share the data.
         needs_no_processes = settings_of(nested.selector).is_parallel or workers.n_jobs == 1
+        needs_no_processes |= nested.outer.is_test_set
         if self._is_spread:
             threads = [self._start_thread(partial(self._evaluate, job)) for job in jobs]
             self._finishing = as_finished(threads)

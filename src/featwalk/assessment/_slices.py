@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from featwalk._data.dataset import Dataset, make_dataset
 from featwalk._data.folds import Fold
+from featwalk._data.roles import with_named_columns
 from featwalk._data.table import is_missing, number_categories, read_table
 from featwalk._data.vectors import read_vector
 from featwalk._engine.workers import Workers
@@ -126,8 +127,8 @@ def select_by_slice(
         Any scikit-learn selector. It is not changed.
     X : array-like, sparse matrix or data frame of shape (n_rows, n_columns)
         The table, with its rows in time order.
-    y : array-like of shape (n_rows,)
-        The target: class labels or numbers, with none missing.
+    y : array-like of shape (n_rows,) or str
+        The target: class labels or numbers, with none missing. A string names a column of ``X``.
     n_slices : int or None, default=None
         Cut the rows into this many slices of equal size. Give at most one of ``n_slices``,
         ``slice_size`` and ``by``. With none of them there are ten slices.
@@ -167,6 +168,7 @@ def select_by_slice(
     array([0.5, 0. , 0.5])
     """
     check_selector(selector)
+    X, y, *_ = with_named_columns(X, y)
     table = read_table(X, getattr(selector, "categorical_features", None))
     if isinstance(by, str):
         is_by = table.mask([by], "by")

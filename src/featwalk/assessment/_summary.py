@@ -29,7 +29,7 @@ from featwalk.assessment._fold_results import (
     SELECTION,
     FoldResults,
 )
-from featwalk.assessment._intervals import LEAD_WIDENING, RANK_CORRELATION, few_rows_decide
+from featwalk.assessment._intervals import LEAD_WIDENING, RANK_CORRELATION
 from featwalk.assessment._verdict import CLEAR_SIGNAL, Signals, ToleranceCheck, beats_a_constant
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._fixed import FixedColumns
@@ -92,7 +92,7 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask, has_toleranc
         )
     if verdict == "keep_everything" and results.changes_nothing(support):
         if is_built:
-            return f"{keep_all}: no feature was added and no column dropped (held-out {own})"
+            return f"{keep_all}: none was dropped, and no new feature helps (held-out {own})"
         return f"{keep_all}: the selector dropped no column (held-out {own})"
     if verdict == "keep_everything" and not beats_a_constant(results):
         return (
@@ -120,10 +120,10 @@ def _main_clause(verdict: str, results: FoldResults, support: Mask, has_toleranc
         return f"{keep} (held-out {own}). The evaluation model fails with all the columns"
     if verdict == "as_good" and results.difference(SELECTION, baseline).high < 0:
         how = "does worse than" if has_tolerance and not is_built else "does a little worse than"
+    elif verdict == "as_good" and _may_be_far_behind(results):
+        how = "does not clearly differ from" if is_built else "is not clearly worse than"
     elif verdict == "as_good":
-        how = (
-            "is not clearly worse than" if _may_be_far_behind(results) else "does about as well as"
-        )
+        how = "does about as well as"
     elif nested.model.metric_name in LOSS_NAMES:
         ours, theirs = (shown.value(results.score(each).mean) for each in (SELECTION, baseline))
         saving = 1 - ours / theirs
@@ -138,7 +138,7 @@ def _advice_on_features(constructed: Constructed, support: Mask, is_better: bool
     n_raw, n_kept = int(constructed.usable_raw.sum()), int(support.sum()) - n_new
     raw, new = counted(n_raw, "raw column"), counted(n_new, "new feature")
     if not n_new:
-        return f"No new feature helps. Keep {n_kept:,} of {raw}"
+        return f"No new feature clearly helps. Keep {n_kept:,} of {raw}"
     both = f"{new} and {n_kept:,} of {raw}" if n_kept else f"{new} in place of {raw}"
     return f"Use {both}" if is_better else f"No clear gain from {both}"
 
@@ -200,7 +200,7 @@ def _in_familiar_terms(verdict: str, results: FoldResults, support: Mask) -> str
 
     is_behind_by_ranks = (
         verdict == "keep_everything"
-        and few_rows_decide(data)
+        and results.few_rows_decide
         and score(SELECTION, RANK_CORRELATION) < score(baseline, RANK_CORRELATION)
     )
     metrics = data.target.familiar_metrics
@@ -253,7 +253,14 @@ def _about_last_value(results: FoldResults) -> str:
 
 def _about_method(results: FoldResults) -> str:
     nested, n_folds = results.nested, len(results.folds)
-    if isinstance(nested.selector, FixedColumns):
+    is_list, outer = isinstance(nested.selector, FixedColumns), nested.outer
+    if outer.is_test_set:
+        rows = f"{len(results.folds[0].rows):,} {outer.held_out}"
+        how = f"Measured on a test set of {rows} (the table has {outer.n_table_rows:,})"
+        if is_list:
+            return f"{how}, which is optimistic if they helped to choose the list"
+        return f"{how}, which the selection never saw"
+    if is_list:
         return "Measured by cross-validation, which is optimistic if these rows chose the list"
     work = "the construction and the selection" if nested.constructed else "the selection"
     if n_folds == 1:
@@ -275,7 +282,7 @@ def warnings_of_scores(
     results: FoldResults, support: Mask, verdict: str, signals: Signals, targets: dict[str, Any]
 ) -> Iterator[FeatwalkWarning]:
     nested = results.nested
-    if few_rows_decide(nested.data):
+    if results.few_rows_decide:
         yield from _warnings_of_few_rows(results)
     if max(signals) > CLEAR_SIGNAL and not beats_a_constant(results):
         or_auc = ", or a ranking metric such as AUC" if nested.data.target.is_categorical else ""

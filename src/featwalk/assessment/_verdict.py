@@ -19,7 +19,7 @@ from featwalk.assessment._fold_results import (
     SELECTION,
     FoldResults,
 )
-from featwalk.assessment._intervals import LEAD_WIDENING, RANK_CORRELATION, jackknife_of_mean
+from featwalk.assessment._intervals import RANK_CORRELATION, jackknife_of_mean
 from featwalk.assessment._result import no_targets
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._interface import Selection
@@ -106,7 +106,7 @@ def decide(
         return "keep_everything"
     gain = results.lead(SELECTION, over=NO_COLUMNS)
     is_near_a_constant = gain.mean <= gain.margin()
-    is_ahead = lead.mean > lead.margin(widening=LEAD_WIDENING)
+    is_ahead = lead.mean > lead.margin(widening=results.nested.outer.lead_widening)
     return "better" if is_ahead and not is_near_a_constant else "as_good"
 
 

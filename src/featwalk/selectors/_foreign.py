@@ -27,6 +27,11 @@ def as_selector(selector: Any) -> Selector:
 def check_selector(selector: Any) -> None:
     """Refuse what is no selector, or cannot be fitted afresh on other rows."""
     is_selector = hasattr(selector, "get_support") or hasattr(selector, "transform")
+    if isinstance(selector, Pipeline) and hasattr(selector, "predict") and not is_selector:
+        raise InputError(
+            "selector is a pipeline that ends in a model. Pass pipeline[:-1], and "
+            "estimator=pipeline[-1]."
+        )
     if isinstance(selector, type) or not is_selector:
         raise InputError(f"selector must be a scikit-learn selector, not {selector!r}.")
     parameters = selector.get_params() if hasattr(selector, "get_params") else {}

@@ -246,7 +246,8 @@ class Candidates:
         keys = [(key,) for key in dict.fromkeys([*categories, *counts])]
         crossed = dict.fromkeys([*categories[:N_CROSSED], *counts[: N_CROSSED // 2]])
         for key in [*keys, *combinations(crossed, 2)]:
-            yield apply("frequency", *key)
+            if all(each in categories for each in key):
+                yield apply("frequency", *key)
             yield from self._target_means(*key)
         for key, column in product(categories[:N_AVERAGED], numbers[:N_AVERAGED]):
             if key == column:

@@ -14,11 +14,14 @@ from scipy import sparse
 from featwalk._data.dataset import Dataset
 from featwalk._data.folds import Fold
 from featwalk._data.table import Table
+from featwalk._data.targets import Numbers, Target
 from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.deadline import Deadline
 from featwalk.construction._candidates import (
     MAX_COLUMNS_IN_OPERAND,
+    N_LAGGED,
     N_PAIRED,
+    N_SINGLE,
     Candidates,
     Ingredients,
     rounded,
@@ -29,31 +32,34 @@ from featwalk.construction._screens import (
     TreeScreen,
     interacting,
     shortlists,
-    standardised,
     values_of,
     without_near_copies,
 )
 from featwalk.construction._values import Learning, Sample
-from featwalk.extend._model import NO_ROWS, FitRequest
+from featwalk.extend._model import NO_ROWS, FitRequest, Model
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.objectives import Boosting, Linear
 from featwalk.objectives._linear.model import LinearModel
 from featwalk.objectives._row_sample import RowSampler
 
 MAX_SCREENED_ROWS = 8000
-MAX_SCREENED_OUTPUTS = 10
+MAX_SCREENED_OUTPUTS = 10  # Of a target with many classes, those that vary most.
 MAX_INTERACTING = 600  # The columns among which every pair is tried for a pure interaction.
 GUIDE_EFFORT = 0.25
-GUIDE_LEAVES = 12
-TREE_ROUNDS = 2
-TREE_COLUMNS = 60
-TREE_SHORTLIST = 40
-COPY_CORRELATION = 0.985
-LINEAR_ROUNDS = 3
-LINEAR_COLUMNS = 200
-LINEAR_TERMS = 120
-LINEAR_SHORTLIST = 250
-SUM_TERMS = (3, 8)
+GUIDE_LEAVES = 12  # Larger trees would fit the noise, and leave no residuals to go by.
+
+# For each kind of model: the rounds, the raw columns that its guide keeps after the first fit, and
+# the length of a shortlist.
+TREE_ROUNDS, TREE_COLUMNS, TREE_SHORTLIST = 2, 60, 40
+LINEAR_ROUNDS, LINEAR_COLUMNS, LINEAR_SHORTLIST = 3, 200, 250
+N_RESIDUAL_FOLDS = 3
+COPY_CORRELATION = 0.985  # Of ranks. To a tree, features that agree more closely are the same.
+LINEAR_TERMS = 120  # The most important ones, which a candidate must add something to.
+
+# Shares of the most features that may be added: the sizes of the proposals.
+FEW, SOME = 0.1, 1 / 3
+N_PROPOSALS = 3
+# A linear model's products are clipped to their training range, widened by this share of it.
 CLIP_MARGIN = 0.1
 
 
@@ -95,43 +101,72 @@ class Rounds:
             self._outputs = self._outputs[:1]  # The other only mirrors it.
         self._truth = truth[:, self._outputs]
 
-    def propose(self, most: int, deadline: Deadline) -> list[Expression]:
-        """At most so many features, the most promising first."""
+    def propose(self, most: int, deadline: Deadline) -> list[list[Expression]]:
+        """`N_PROPOSALS` rival lists of at most so many features, the shortest first."""
         if self._data.target.is_constant():
-            return []
+            return [[]] * N_PROPOSALS
+        few, some = math.ceil(FEW * most), math.ceil(SOME * most)
         with np.errstate(all="ignore"):
-            return (self._for_linear if self._is_linear else self._for_trees)(most, deadline)
+            if self._is_linear:
+                best = self._for_linear(most, deadline)
+                return [best[:few], best[:some], best]
+            best, corrections = self._for_trees(most, deadline)
+            return [best[:few], corrections[:some], best]
 
-    def importances(self, features: list[Expression]) -> Floats:
+    def importances(self, columns: list[str], features: list[Expression]) -> Floats:
+        """Of the features, beside the raw columns of these names."""
+        places = np.flatnonzero(np.isin(self._data.table.column_names(), columns))
         with np.errstate(all="ignore"):
-            return self._fit(self._offered, features).features
+            return self._fit(places, features).features
 
-    def _for_trees(self, most: int, deadline: Deadline) -> list[Expression]:
-        """Screen, and then let the booster itself choose among the shortlist."""
+    def _for_trees(
+        self, most: int, deadline: Deadline
+    ) -> tuple[list[Expression], list[Expression]]:
+        """The features that a booster uses most, and those that best correct its errors.
+
+        The first sum up the strongest columns. That can halve the loss, but it can also crowd out
+        the weaker columns, and then only the second help.
+        """
         guidance = self._fit(self._offered, [])
         interacting = self._interacting(guidance)
         columns = self._top_columns(guidance, interacting, TREE_COLUMNS)
+        residuals = self._truth - self._held_out_predictions(columns)
         kept: list[Expression] = []
+        corrections: list[Expression] = []
         for number in range(TREE_ROUNDS):
-            stages = [self._truth, self._truth - guidance.predictions]
-            screen = TreeScreen(self._sample, stages, self._data.weights)
+            screen = TreeScreen(self._sample, [self._truth, residuals], self._data.weights)
             candidates = self._candidates(guidance, kept, interacting, number)
             lists = shortlists(candidates, self._sample, screen.gains, 3 * TREE_SHORTLIST, deadline)
-            sums = self._weighted_sums(guidance) if number == 0 else []
-            listed = [each for each in chain(sums, *zip_longest(*lists)) if each is not None]
-            if not listed or deadline.passed:
+            if not any(lists) or deadline.passed:
                 break
             settled = list(dict.fromkeys([*kept, *candidates.numbers[:N_PAIRED]]))
-            values = values_of(self._sample, [*settled, *listed])
-            distinct = without_near_copies(values, len(settled), TREE_SHORTLIST, COPY_CORRELATION)
-            pool = [*kept, *(listed[place] for place in distinct)]
+            if number == 0:
+                pool = self._distinct(lists[1], settled)
+                gains = self._fit(columns, pool, Numbers(residuals[:, 0])).features
+                corrections = [pool[place] for place in _best_first(gains)]
+            pool = [*kept, *self._distinct(_in_turn(*lists), settled)]
             guidance = self._fit(columns, pool)
-            best = np.argsort(-guidance.features, kind="stable")[:most]
-            best = best[guidance.features[best] > 0]
+            best = _best_first(guidance.features)[:most]
             kept = [pool[place] for place in best]
             guidance = guidance._replace(features=guidance.features[best])
+            residuals = self._truth - guidance.predictions
             interacting = []
-        return kept
+        return kept, corrections
+
+    def _distinct(self, listed: list[Expression], settled: list[Expression]) -> list[Expression]:
+        values = values_of(self._sample, [*settled, *listed])
+        places = without_near_copies(values, len(settled), TREE_SHORTLIST, COPY_CORRELATION)
+        return [listed[place] for place in places]
+
+    def _held_out_predictions(self, columns: Indices) -> Floats:
+        parts = np.unique(self._data.blocks, return_inverse=True)[1] % N_RESIDUAL_FOLDS
+        model = self._model(Boosting(), columns, [], self._data.target)
+        predictions = np.tile(self._truth.mean(axis=0), (len(parts), 1))
+        for part in np.unique(parts) if parts.any() else ():
+            fold = Fold(np.flatnonzero(parts != part), np.flatnonzero(parts == part))
+            fit = model.fit(FitRequest(np.ones(len(columns), bool), fold, GUIDE_EFFORT))
+            predictions[fold.test] = fit.test.values()[:, self._outputs]
+        return predictions
 
     def _for_linear(self, most: int, deadline: Deadline) -> list[Expression]:
         """Forward selection, with a fresh fit after each share of the features."""
@@ -158,7 +193,10 @@ class Rounds:
                 break
         return kept
 
-    def _fit(self, columns: Indices, features: list[Expression]) -> Guidance:
+    def _model(
+        self, guide: Boosting | Linear, columns: Indices, features: list[Expression], target: Target
+    ) -> Model:
+        """The guide, prepared for some raw columns and then some features."""
         own = self._data.table
         table = Table(
             source=None,
@@ -168,17 +206,28 @@ class Rounds:
             n_rows=own.n_rows,
         )
         rows = np.arange(own.n_rows)
-        fold = Fold(rows, rows)
+        config = ScoringConfig(None, [Fold(rows, rows)], folds_requested=True, seed=self._seed)
+        data = replace(self._data, table=table, target=target)
+        if isinstance(guide, Linear):
+            return LinearModel.of(data, config)
+        return guide.prepare(data, replace(config, scoring=target.default_metric)).model
+
+    def _fit(
+        self, columns: Indices, features: list[Expression], target: Target | None = None
+    ) -> Guidance:
+        """Another ``target`` than the dataset's gives only importances."""
+        own = self._data.table
+        rows = np.arange(own.n_rows)
         guide = Linear() if self._is_linear else Boosting(n_leaves=GUIDE_LEAVES)
-        config = ScoringConfig(self._data.target.default_metric, [fold], True, self._seed)
-        model = guide.prepare(replace(self._data, table=table), config).model
-        everything = np.ones(table.n_columns, bool)
-        fit = model.fit(FitRequest(everything, fold, GUIDE_EFFORT, with_importances=True))
+        model = self._model(guide, columns, features, target or self._data.target)
+        everything = np.ones(len(columns) + len(features), bool)
+        request = FitRequest(everything, Fold(rows, rows), GUIDE_EFFORT, with_importances=True)
+        fit = model.fit(request)
         assert fit.importances is not None
         terms = np.empty((0, own.n_rows))
         if isinstance(model, LinearModel):
             # The new features come first, or a near copy of one could be chosen again.
-            is_new = np.arange(table.n_columns) >= len(columns)
+            is_new = np.arange(len(everything)) >= len(columns)
             widths = np.bincount(model.terms.columns)
             priorities = np.where(is_new, np.inf, fit.importances / widths)[model.terms.columns]
             n_terms = min(LINEAR_TERMS + len(features), own.n_rows // 3)
@@ -186,7 +235,7 @@ class Rounds:
             terms = terms.toarray() if sparse.issparse(terms) else terms
         by_column = np.full(own.n_columns, -np.inf)
         by_column[columns] = fit.importances[: len(columns)]
-        predictions = fit.test.values()[:, self._outputs]
+        predictions = fit.test.values()[:, [0] if target else self._outputs]
         return Guidance(by_column, fit.importances[len(columns) :], predictions, terms)
 
     def _ranked(self, guidance: Guidance, among: dict[int, Expression]) -> list[int]:
@@ -219,8 +268,8 @@ class Rounds:
                         importances[node] = max(importances[node], importance / 2)
         ranked = sorted(importances, key=lambda each: -importances[each])
         found = [ingredients.numbers[index] for index in interacting]
-        merged = dict.fromkeys(each for each in chain(*zip_longest(ranked, found)) if each)
-        numbers = [each for each in list(merged)[:150] if self._varies(each)]
+        merged = _in_turn(ranked, found)[: N_SINGLE + N_LAGGED]
+        numbers = [each for each in merged if self._varies(each)]
         keys = [ingredients.categories[i] for i in self._ranked(guidance, ingredients.categories)]
         target = self._data.target
         return Candidates(
@@ -230,47 +279,6 @@ class Rounds:
     def _varies(self, expression: Expression) -> bool:
         values = self._sample.remember(expression)
         return bool(np.fmin.reduce(values) < np.fmax.reduce(values))
-
-    def _weighted_sums(self, guidance: Guidance) -> list[Expression]:
-        """Trees follow a slope across several columns only in many small steps."""
-        if "arithmetic" not in self._ingredients.operations or not SUM_TERMS:
-            return []
-        numbers = self._ingredients.numbers
-        columns = [numbers[index] for index in self._ranked(guidance, numbers)[:250]]
-        values = values_of(self._sample, columns)
-        is_usable = np.isnan(values).mean(axis=1) < 0.2
-        columns = [each for each, usable in zip(columns, is_usable, strict=True) if usable]
-        values = values[is_usable]
-        if len(columns) < 3:
-            return []
-        scaled = standardised(values).astype(float)
-        weights = self._data.weights
-        sums = []
-        for truth in self._truth.T[:3]:
-            residuals = (truth - np.average(truth, weights=weights))[:, None]
-            variances = np.broadcast_to(np.mean(residuals**2), residuals.shape)
-            screen = LinearScreen(scaled[:0], residuals, variances, weights)
-            screen._min_gain = 4
-            chosen = screen.choose(values, max(SUM_TERMS))
-            for size in sorted({min(each, len(chosen)) for each in SUM_TERMS} - {0, 1, 2}):
-                places = chosen[:size]
-                design = scaled[places]
-                gram = (design * weights) @ design.T + 0.01 * len(weights) * np.eye(size)
-                slopes = np.linalg.solve(gram, design @ (weights * residuals[:, 0]))
-                slopes /= np.nanstd(values[places], axis=1)
-                terms = [
-                    apply("fill", columns[place], value=float(np.nanmedian(values[place])))
-                    if np.isnan(values[place]).any()
-                    else columns[place]
-                    for place in places
-                ]
-                total = terms[0]
-                for term, slope in zip(terms[1:], slopes[1:] / slopes[0], strict=True):
-                    factor = rounded(abs(slope), math.inf, digits=2)
-                    term = term if factor == 1 else apply("product", factor, term)
-                    total = apply("sum" if slope > 0 else "difference", total, term)
-                sums.append(total)
-        return sums[::-1]
 
     def guarded(self, feature: Expression, fills: bool) -> Expression:
         """Keep it from misleading the model on a row that is unlike the training rows."""
@@ -289,3 +297,13 @@ class Rounds:
             bounds = (known.min() - margin, known.max() + margin)
             feature = apply("clip", feature, value=tuple(rounded(each, spread) for each in bounds))
         return apply("fill", feature, value=rounded(known.mean(), spread)) if fills else feature
+
+
+def _best_first(gains: Floats) -> Indices:
+    """The places of those that are positive."""
+    return np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
+
+
+def _in_turn(*lists: list[Expression]) -> list[Expression]:
+    """The first of each list, then the second of each, and so on, without repeats."""
+    return list(dict.fromkeys(each for each in chain(*zip_longest(*lists)) if each is not None))

@@ -9,8 +9,8 @@ from scipy.stats import chi2
 
 from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.deadline import Deadline
-from featwalk.construction._expressions import Expression
-from featwalk.construction._formulas import MAX_VALUE
+from featwalk.construction._expressions import LOOKUPS, Expression
+from featwalk.construction._formulas import MAX_VALUE, PAIRS
 from featwalk.construction._values import Sample
 
 CELLS_PER_BLOCK = 400_000  # Of the candidates that are screened at once. They stay in the cache.
@@ -134,7 +134,7 @@ class TreeScreen:
     It has two measures: on the target, where a booster starts, and on what the booster leaves.
     """
 
-    N_BINS = 8
+    EDGES = np.array([1, 4, 8, 13, 19, 24, 28, 31]) / 32  # Quantiles, closer in the tails.
     N_ROWS_FOR_BINS = 256
     MIN_BIN_ROWS = 5
 
@@ -168,7 +168,7 @@ class TreeScreen:
         values = values.astype(np.float32)
         ordered = np.sort(values[:, :: max(1, n_rows // self.N_ROWS_FOR_BINS)], axis=1)
         n_known = np.sum(~np.isnan(ordered), axis=1, keepdims=True)
-        edges = np.take_along_axis(ordered, n_known * QUANTILES // 32, axis=1)
+        edges = np.take_along_axis(ordered, (n_known * self.EDGES).astype(np.intp), axis=1)
         edges = np.column_stack([np.nan_to_num(edges), np.full(n_candidates, np.inf, np.float32)])
         below = [np.zeros((n_candidates, self._summed.shape[1]))]
         below += [(values <= edge[:, None]).astype(np.float32) @ self._summed for edge in edges.T]
@@ -179,21 +179,15 @@ class TreeScreen:
         return np.asarray(gains.sum(axis=0).reshape(n_candidates, self._n_stages, -1).sum(axis=2))
 
 
-QUANTILES = np.array([1, 4, 8, 13, 19, 24, 28, 31])
-
-
 def _operands(expression: Expression) -> list[Expression]:
-    """The numbers that a formula combines, which a tree can split on already."""
-    if expression.op not in ("sum", "difference", "product", "ratio"):
-        return [
-            arg
-            for arg in expression.args
-            if arg.op == "number" and expression.op in ("target_mean", "frequency")
-        ]
+    """The numbers that it combines, less any constants. A tree can split on those already."""
+    if expression.op in LOOKUPS:
+        return [key for key in expression.args if key.op != "text"]
     operands = []
-    for arg in expression.args:
-        others = [each for each in arg.args if each.op != "constant"]
-        operands.append(others[0] if len(arg.args) == 2 and len(others) == 1 else arg)
+    for arg in expression.args if expression.op in PAIRS else ():
+        varying = [each for each in arg.args if each.op != "constant"]
+        is_rescaled = arg.op in PAIRS and len(varying) == 1
+        operands.append(varying[0] if is_rescaled else arg)
     return operands
 
 

@@ -1,7 +1,8 @@
 """``FeatureSearch``: its parameters, its fitted attributes, and the course of a fit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -9,12 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from featwalk._data.constraints import Units
 from featwalk._data.dataset import Dataset
+from featwalk._data.roles import with_named_columns
 from featwalk._data.table import Origin, Table, read_table
-from featwalk._data.transformers import check_columns, recording_columns
+from featwalk._data.table.reading import is_lazy
+from featwalk._data.transformers import check_columns, kept_columns, pick_columns, recording_columns
 from featwalk._engine.engine import Progress
 from featwalk._plan import Stated, make_plan
 from featwalk._utils.arrays import Floats, Mask
@@ -28,10 +32,11 @@ from featwalk._utils.estimators import needs_help_to_clone, unfitted_copy
 from featwalk.construction._expressions import as_text
 from featwalk.construction._features import feature_names
 from featwalk.construction._search_run import SearchResult, SearchRun
+from featwalk.construction._sql import to_sql
 from featwalk.construction._transformer import as_requested, extended_table
 from featwalk.construction._values import Learning
 from featwalk.selectors import SubsetSelector
-from featwalk.selectors._base import _summary_of, log_task
+from featwalk.selectors._base import log_task
 from featwalk.selectors._interface import Selection, Selector, SelectorSettings
 from featwalk.selectors._leakage import warn_of_leaks
 
@@ -182,7 +187,7 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
         X : array-like or data frame of shape (n_rows, n_columns)
             The table. It may hold categories, text, dates and missing values, but not be sparse.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
-            The target, with nothing missing.
+            The target, with nothing missing. It and the next three may also name a column of ``X``.
         groups : array-like of shape (n_rows,) or None, default=None
             Rows that share a value are never on both sides of a fold, and lags stay within them.
         time : array-like of shape (n_rows,) or None, default=None
@@ -219,7 +224,7 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
             As from `transform`.
         """
         source = self._fit(X, y, groups=groups, time=time, sample_weight=sample_weight)
-        return self._output(source.table.source, self._features.values(source))
+        return self._output(source.table.source, self.support_, self._features.values(source))
 
     def transform(self, X: Any) -> Any:
         """Compute the outputs for new rows.
@@ -227,7 +232,8 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
         Parameters
         ----------
         X : array-like or data frame of shape (n_rows, n_columns)
-            A table with the columns that ``fit`` saw. Lags and windows see only these rows.
+            A frame needs only the columns in ``inputs_``, which are found by name. An array needs
+            all that ``fit`` saw, in the same order. Lags and windows see only these rows.
 
         Returns
         -------
@@ -235,11 +241,42 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
             The kept raw columns, unchanged, and then the new features. A data frame stays one.
         """
         check_is_fitted(self, "support_")
-        _refuse_sparse(X)
-        if not nw.dependencies.is_into_dataframe(X):
-            X = read_table(X, self.categorical_features).source
-        check_columns(self, X)
-        return self._output(X, self._features.compute(X, self._names))
+        _check_is_dense(X)
+        needed = np.isin(self._names, self._features.needed)
+        if nw.dependencies.is_into_dataframe(X):
+            X = kept_columns(self, X, needed)
+        else:
+            X = (
+                check_array(X, dtype=None, ensure_all_finite=False)
+                if not np.ma.is_masked(X)
+                else X.astype(float).filled(np.nan)
+            )
+            check_columns(self, X)
+            X = X[:, needed]
+        new = self._features.compute(X, list(compress(self._names, needed)))
+        return self._output(X, self.support_[needed], new)
+
+    def to_sql(
+        self, table: str | Sequence[str], *, keep: Sequence[str] = (), order_by: str | None = None
+    ) -> str:
+        """Write a query, in DuckDB's dialect, that computes what `transform` does.
+
+        Parameters
+        ----------
+        table : str or list of str
+            The table to read, such as ``"shop.sales"``, or the parts of its name.
+        keep : list of str, default=()
+            Further columns to copy, such as an ID, since a query's rows come in no fixed order.
+        order_by : str or None, default=None
+            The column that orders the rows for lags and windows, if ``X`` had none.
+
+        Returns
+        -------
+        query : str
+            One ``SELECT`` statement, in which every name and category is quoted.
+        """
+        check_is_fitted(self, "support_")
+        return to_sql(self._features, table, keep=keep, order_by=order_by)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """Name the columns that ``transform`` returns.
@@ -263,24 +300,35 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
         new = feature_names(self._features.features.values(), names.tolist(), renamed)
         return np.array([*names[self.support_], *new], object)
 
-    def _output(self, X: Any, new: dict[str, Floats]) -> Any:
+    def _output(self, X: Any, is_kept: Mask, new: dict[str, Floats]) -> Any:
         names = self._features.names
-        kept = np.flatnonzero(self.support_).tolist()
+        kept = np.flatnonzero(is_kept).tolist()
         return as_requested(self, extended_table(X, kept, list(new.values()), names), names)
 
     def _fit(self, X: Any, y: Any, **by_row: Any) -> Learning:
         """Return what computes the features of the fitted rows."""
-        _refuse_sparse(X)
+        _check_is_dense(X)
+        rows = with_named_columns(X, y, task=self.task, **by_row)
+        # The columns of the time and the groups stay, since they order the rows of a lag.
+        roles = [name for key in ("groups", "time") if isinstance(name := by_row[key], str)]
+        if roles:
+            frame = nw.from_native(X, eager_only=True)
+            stays = {*roles, *nw.from_native(rows.X, eager_only=True).columns}
+            rows = rows._replace(X=pick_columns(X, [n for n in frame.columns if n in stays]))
         selector = self._selector()
         with recording_warnings() as warned:
-            table = read_table(X, self.categorical_features)
-            plan = make_plan(selector._dataset(table, y, **by_row), selector._stated(table))
+            table = read_table(rows.X, self.categorical_features)
+            stated = selector._stated(table)
+            is_role = table.mask(roles, "time or groups") & ~stated.features
+            stated = replace(stated, excluded=stated.excluded | is_role)
+            plan = make_plan(selector._dataset(table, rows.y, **rows.by_row), stated)
+            plan = replace(plan, left_out=plan.left_out | is_role)
             log_task(plan.data, self.task)
             with recording_columns(self, table):
-                run = SearchRun(self, selector._verbose_progress(), by_row["time"] is not None)
+                run = SearchRun(self, selector._verbose_progress(), rows.time is not None)
                 result = run.on_rows(plan.data, plan.left_out, table, plan.data.given_rows)
                 self._store(result, plan.data)
-            self.data_summary_ = _summary_of(plan)
+            self.data_summary_ = plan.summary()
             warn_of_leaks(plan.data, np.isin(self._names, self._features.needed) & ~plan.left_out)
         self.warnings_ = as_records(warned)
         return result.source
@@ -291,10 +339,13 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
         if left_out is None:
             left_out = np.zeros(data.table.n_columns, bool)
         # Read again, since the plan has made codes such as -999 missing, and formulas must too.
+        table = data.table
+        declared = table.categorical & ~table.came_from(Origin.CODES)
         with collecting_warnings():
             as_given = read_table(
-                data.table.source, data.table.categorical & ~data.table.came_from(Origin.CODES)
+                table.source, declared, earlier=dict(enumerate(declared.tolist()))
             )
+        as_given = replace(as_given, names=table.names)
         run = SearchRun(self, progress, self._may_build_lags)
         self._store(run.on_rows(data, left_out, as_given, np.arange(data.n_rows)), data)
         return Selection(self.support_)
@@ -357,6 +408,11 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
         return tags
 
 
-def _refuse_sparse(X: Any) -> None:
+def _check_is_dense(X: Any) -> None:
+    if is_lazy(X):
+        raise InputError(
+            "FeatureSearch needs its rows in memory, and X is a lazy table. Fit it on a sample, "
+            "and compute the features of the whole table in batches, or with to_sql."
+        )
     if sparse.issparse(X):
         raise InputError("The new features are dense, so sparse X is refused. Pass X.toarray().")

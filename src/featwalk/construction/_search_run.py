@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,15 @@ from featwalk._utils.seeding import resolve_seed
 from featwalk._utils.threads import one_thread
 from featwalk.construction._candidates import OPERATIONS, Ingredients
 from featwalk.construction._features import FeatureSet
+from featwalk.construction._rounds import N_PROPOSALS
 from featwalk.construction._transformer import checked_options
-from featwalk.construction._validation import Construction, LossFirst, best_size, folds_to_test
+from featwalk.construction._validation import (
+    N_FIRST_FOLDS,
+    Construction,
+    LossFirst,
+    Verdict,
+    folds_to_test,
+)
 from featwalk.construction._values import Learning
 from featwalk.extend._trial import Status
 from featwalk.objectives import Boosting, Forest, Linear
@@ -99,32 +107,13 @@ class SearchRun:
                 offered = self._worth_buying(data, left_out)
                 allowed &= offered | (left_out & (prices is None or prices.to_add(offered) == 0))
             construction = self._construction(data, whole, places, offered, allowed)
-            size, gain = self._test(construction, journal)
-
-        rows = np.arange(data.n_rows)
-        source = construction.source(rows)
-        self._report("building features", TESTED)
-        with one_thread():
-            expressions = construction.propose(source, rows)[:size] if size else []
-        is_kept = self._select(
-            construction.dataset(source, expressions), units.is_included[offered]
-        )
-        columns = data.table.column_names()[offered][is_kept[: offered.sum()]].tolist()
-        expressions = [
-            e for e, kept in zip(expressions, is_kept[offered.sum() :], strict=True) if kept
-        ]
-        shares = np.zeros(0)
-        if expressions:
-            with one_thread():
-                shares = np.maximum(construction.rounds(source, rows).importances(expressions), 0)
-            order = np.argsort(-shares, kind="stable")
-            expressions, shares = [expressions[place] for place in order], shares[order] + 1e-300
-        features = FeatureSet.learned(columns, expressions, source)
+            verdict = self._test(construction, journal)
+        features, shares, source = self._build(construction, verdict, units.is_included)
         self._warn(features)
         needed = np.isin(data.table.column_names(), features.needed)
         return SearchResult(
             features=features,
-            gains=gain * shares / shares.sum() if expressions else shares,
+            gains=verdict.gain * shares,
             cost=None if prices is None else prices.of(needed),
             seed=self._seed,
             stop_reason="max_time" if self._is_cut_short else "finished",
@@ -218,44 +207,70 @@ class SearchRun:
             deadline=self._deadline,
         )
 
-    def _test(self, construction: Construction, journal: Journal | None) -> tuple[int, float]:
-        """By nested cross-validation: how many features to add, and what they gain."""
+    def _test(self, construction: Construction, journal: Journal | None) -> Verdict:
+        """Nested cross-validation: repeat the construction in each fold, and test on the rest."""
         if not construction.max_new_features or not self._operations:
-            return 0, 0.0
+            return Verdict()
         self._report("testing features", BOUGHT)
-        # The last fold goes first, since in time order it is the most like the final fit.
-        folds = folds_to_test(make_folds(construction.data, self._cv, self._seed))[::-1]
-        sizes = construction.sizes
+        folds = folds_to_test(make_folds(construction.data, self._cv, self._seed))
         losses = {}
         for number in range(len(folds)):
             if journal is not None and (entry := journal.recall(f"fold {number}")):
-                losses[number] = from_text(entry["losses"]).reshape(len(sizes), -1)
-        waiting = [number for number in range(len(folds)) if number not in losses]
+                losses[number] = from_text(entry["losses"]).reshape(1 + N_PROPOSALS, -1)
         deadline = Deadline(TESTING_TIME * self._deadline.seconds_left)
-        is_built_in = isinstance(self._objective, Boosting | Forest | Linear)
+        construction = replace(construction, deadline=deadline)
+        local = (
+            "threads" if isinstance(self._objective, Boosting | Forest | Linear) else "processes"
+        )
         with one_thread(), Workers(self._search.n_jobs) as workers:
-            try:
-                for place, found in workers.map(
-                    Construction.losses,
-                    replace(construction, deadline=deadline),
-                    [folds[number] for number in waiting],
-                    local="threads" if is_built_in else "processes",
-                ):
-                    self._is_cut_short |= found is None
-                    if found is not None:
-                        losses[waiting[place]] = found
-                        if journal is not None:
-                            journal.write(f"fold {waiting[place]}", {"losses": to_text(found)})
-                    done = BOUGHT + (TESTED - BOUGHT) * len(losses) / len(folds)
-                    self._report("testing features", done)
-            finally:
-                deadline.end_now()  # After Ctrl-C, this stops the threads that are still at work.
-        if not losses:
-            return 0, 0.0
-        self.debug = np.hstack([losses[number] for number in sorted(losses)])
-        return best_size(sizes, self.debug)
+            for n_folds in (min(N_FIRST_FOLDS, len(folds)), len(folds)):
+                waiting = [number for number in range(n_folds) if number not in losses]
+                tasks = [folds[number] for number in waiting]
+                try:
+                    for place, found in workers.map(
+                        Construction.losses, construction, tasks, local
+                    ):
+                        self._is_cut_short |= found is None
+                        if found is not None:
+                            losses[waiting[place]] = found
+                            if journal is not None:
+                                journal.write(f"fold {waiting[place]}", {"losses": to_text(found)})
+                        done = BOUGHT + (TESTED - BOUGHT) * len(losses) / len(folds)
+                        self._report("testing features", done)
+                except BaseException:
+                    deadline.end_now()  # This stops the threads that are still at work.
+                    raise
+                verdict = Verdict.of([losses[each] for each in range(n_folds) if each in losses])
+                if verdict.is_settled:
+                    break
+        return verdict
 
-    def _select(self, data: Dataset, is_included: Mask) -> Mask:
+    def _build(
+        self, construction: Construction, verdict: Verdict, is_included: Mask
+    ) -> tuple[FeatureSet, Floats, Learning]:
+        """The outputs, from all the rows, and each new feature's share of their importance."""
+        self._report("building features", TESTED)
+        rows = np.arange(construction.data.n_rows)
+        source = construction.source(rows)
+        offered = construction.offered
+        expressions = []
+        if verdict.proposal is not None:
+            with one_thread():
+                expressions = construction.propose(source, rows)[verdict.proposal]
+        data = construction.dataset(source, expressions)
+        is_kept = self._select(data, is_included[offered], verdict.gain)
+        columns = list(compress(data.table.column_names()[: offered.sum()].tolist(), is_kept))
+        expressions = list(compress(expressions, is_kept[offered.sum() :]))
+        if not expressions:
+            return FeatureSet(columns, {}), np.zeros(0), source
+        with one_thread():
+            importances = construction.rounds(source, rows).importances(columns, expressions)
+        order = np.argsort(-importances, kind="stable")
+        shares = np.maximum(importances[order], np.finfo(float).tiny)
+        features = FeatureSet.learned(columns, [expressions[place] for place in order], source)
+        return features, shares / shares.sum(), source
+
+    def _select(self, data: Dataset, is_included: Mask, gain: float) -> Mask:
         """Eliminate among the raw columns and the new features. Keep all if in doubt."""
         search = self._search
         everything = np.ones(data.table.n_columns, bool)
@@ -264,7 +279,7 @@ class SearchRun:
             return everything
         selector = SubsetSelector(
             search.objective,
-            search=Guided(size=LossFirst(), start=LossFirst(), improve=()),
+            search=Guided(size=LossFirst(gain), start=LossFirst(gain), improve=()),
             scoring=self._scoring(data),
             size_penalty=0.0,
             include=np.append(is_included, ~everything[len(is_included) :]),

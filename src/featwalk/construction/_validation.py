@@ -1,8 +1,9 @@
-"""The course of a search: propose features, test them by nested cross-validation, and select."""
+"""Decide on held-out rows which features to add, if any, and which columns to drop."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,16 +16,18 @@ from featwalk._utils.threads import one_thread
 from featwalk.construction._candidates import Ingredients
 from featwalk.construction._expressions import Expression
 from featwalk.construction._features import feature_names, with_features
-from featwalk.construction._rounds import Rounds
+from featwalk.construction._rounds import N_PROPOSALS, Rounds
 from featwalk.construction._values import Learning, Order
 from featwalk.extend._protocols import ScoringConfig
-from featwalk.extend._trial import Trial
+from featwalk.extend._trial import Steps, Trial
 from featwalk.objectives._scorer import ModelObjective
 
-SIZE_SHARES = (0.1, 1 / 3, 1.0)  # Of max_new_features: the numbers of features that are tested.
-MIN_LEAD = 1.5  # Over the raw columns, in standard errors.
-MIN_GAIN = 0.002
-MIN_FOLDS = 2
+# In standard errors, over the raw columns. Features are added only with this lead...
+MIN_LEAD = 2.0
+MIN_GAIN = 0.002  # ...and if they remove this share of the loss.
+# The test ends after the first folds if the best lead is outside these limits.
+N_FIRST_FOLDS = 2
+HOPELESS_LEAD, CERTAIN_LEAD = 0.25, 4.0
 ENOUGH_TEST_ROWS = 10_000
 
 
@@ -45,10 +48,6 @@ class Construction:
     seed: int
     deadline: Deadline
 
-    @property
-    def sizes(self) -> list[int]:
-        return sorted({0, *(math.ceil(share * self.max_new_features) for share in SIZE_SHARES)})
-
     def source(self, train: Indices) -> Learning:
         order = self.ingredients.order or Order()
         return Learning(self.whole, order, self.data, self.places, train, self.seed)
@@ -66,10 +65,12 @@ class Construction:
             self.seed,
         )
 
-    def propose(self, source: Learning, train: Indices) -> list[Expression]:
+    def propose(self, source: Learning, train: Indices) -> list[list[Expression]]:
+        """Rival lists of features."""
         rounds = self.rounds(source, train)
-        proposed = rounds.propose(self.max_new_features, self.deadline)
-        return [rounds.guarded(each, fills=not self.takes_missing) for each in proposed]
+        proposals = rounds.propose(self.max_new_features, self.deadline)
+        fills = not self.takes_missing
+        return [[rounds.guarded(each, fills) for each in proposal] for proposal in proposals]
 
     def dataset(self, source: Learning, features: list[Expression]) -> Dataset:
         """The offered columns, followed by the features."""
@@ -82,68 +83,99 @@ class Construction:
     def losses(self, fold: Fold) -> Floats | None:
         """Propose from the fold's training rows, and test the model on its other rows.
 
-        Returns (size, part of the test rows), or None if the time ran out.
+        Returns (proposal, part of the test rows), with the raw columns alone as the first proposal.
+        None means that the time ran out.
         """
+        if self.deadline.passed:
+            return None
         with one_thread():
             source = self.source(fold.train)
-            features = self.propose(source, fold.train)
-            data = self.dataset(source, features)
-            scorer = self.objective.prepare(
-                data, ScoringConfig(self.scoring, [fold], True, self.seed)
-            )
-            sizes = [min(size, len(features)) for size in self.sizes]
-            by_size = {}
-            for size in sorted(set(sizes)):
-                subset = np.arange(data.table.n_columns) < self.offered.sum() + size
+            proposals = [(), *map(tuple, self.propose(source, fold.train))]
+            features = list(dict.fromkeys(chain(*proposals)))
+            config = ScoringConfig(self.scoring, [fold], folds_requested=True, seed=self.seed)
+            scorer = self.objective.prepare(self.dataset(source, features), config)
+            losses = {}
+            for proposal in dict.fromkeys(proposals):
+                if self.deadline.passed:
+                    return None
+                subset = np.array([True] * self.offered.sum() + [f in proposal for f in features])
                 outcome = scorer.score(Trial(subset, fold=0, with_parts=True), self.deadline)
                 if outcome.failure is not None:
                     raise outcome.failure
-                if self.deadline.passed:
+                if outcome.abandoned:
                     return None
                 parts = outcome.parts if len(outcome.parts) else np.array([outcome.score])
-                by_size[size] = scorer.scale.loss(parts)
-        return np.array([by_size[size] for size in sizes])
+                losses[proposal] = scorer.scale.loss(parts)
+        return np.array([losses[proposal] for proposal in proposals])
 
 
 def folds_to_test(folds: list[Fold]) -> list[Fold]:
-    """On a tall table the last few are enough. In time order, those learn from the most rows."""
-    n_tested = np.cumsum([len(fold.test) for fold in reversed(folds)])
-    return folds[-max(MIN_FOLDS, int(np.searchsorted(n_tested, ENOUGH_TEST_ROWS)) + 1) :]
+    """The last first, since in time order it learns from the most rows. A tall table needs few."""
+    folds = folds[::-1]
+    n_tested = np.cumsum([len(fold.test) for fold in folds])
+    return folds[: max(N_FIRST_FOLDS, int(np.searchsorted(n_tested, ENOUGH_TEST_ROWS)) + 1)]
 
 
-def best_size(sizes: list[int], losses: Floats) -> tuple[int, float]:
-    """How many features to add, and the share of the raw columns' loss that they removed."""
-    losses = losses[:, np.isfinite(losses).all(axis=0)]
-    n_parts = losses.shape[1]
-    if n_parts < 2:
-        return 0, 0.0
-    savings = losses[0] - losses
-    errors = savings.std(axis=1, ddof=1) / math.sqrt(n_parts)
-    gains = savings.mean(axis=1) / (abs(losses[0].mean()) or 1.0)
-    passes = (savings.mean(axis=1) > MIN_LEAD * errors) & (gains > MIN_GAIN)
-    if not passes.any():
-        return 0, 0.0
-    best = int(np.where(passes, gains, 0).argmax())
-    return sizes[best], float(gains[best])
+class Verdict(NamedTuple):
+    """What the folds so far say of the proposals."""
+
+    proposal: int | None = None  # The best of those that are clearly better than the raw columns.
+    gain: float = 0.0  # The share of the raw columns' loss that it removed.
+    is_settled: bool = False  # Whether more folds would hardly change it.
+
+    @classmethod
+    def of(cls, by_fold: list[Floats]) -> "Verdict":
+        """From the results of `Construction.losses`."""
+        losses = np.hstack([np.empty((1 + N_PROPOSALS, 0)), *by_fold])
+        losses = losses[:, np.isfinite(losses).all(axis=0)]
+        n_parts = losses.shape[1]
+        if n_parts < 2:
+            return cls()
+        savings = losses[0] - losses[1:]
+        errors = savings.std(axis=1, ddof=1) / math.sqrt(n_parts)
+        leads = savings.mean(axis=1) / np.maximum(errors, 1e-12)
+        gains = savings.mean(axis=1) / (abs(losses[0].mean()) or 1.0)
+        passes = (leads > MIN_LEAD) & (gains > MIN_GAIN)
+        if not passes.any():
+            return cls(is_settled=bool(leads.max() < HOPELESS_LEAD))
+        best = int(np.where(passes, gains, 0).argmax())
+        return cls(best, float(gains[best]), is_settled=bool(leads[best] > CERTAIN_LEAD))
 
 
 @dataclass(frozen=True)
 class LossFirst:
-    """The ``size`` and ``start`` stages of the selection: drop columns only where that is safe."""
+    """The ``size`` and ``start`` stages of `Guided`, which drop columns only where that is safe.
 
-    doubt: float = 1.0
-    penalty: float = 0.005
+    The size is that with the lowest upper confidence bound on its loss, against all the columns'.
+    ``gain`` is that of the new features. A little of it may be spent on dropping spare ones.
+    """
 
-    def choose_size(self, run: Any) -> Any:
+    gain: float
+
+    DOUBT: ClassVar = 1.5  # In standard errors.
+    DOUBT_AFTER_GAIN: ClassVar = 0.5
+    # On a short table the best size is mostly the luckiest, so the doubt is so many times greater.
+    SHORT_FACTOR: ClassVar = 4
+    SHORT_ROWS: ClassVar = 1000
+    # Shares of the loss, for each unit of ln(size): a fixed one, and one for each unit of gain.
+    PENALTY: ClassVar = 0.003
+    PENALTY_PER_GAIN: ClassVar = 0.02
+
+    def choose_size(self, run: Any) -> Steps[int]:
         yield from ()
         curve = run.ranking.curve
         excess = curve.fold_losses - curve.fold_losses[0]
-        n_folds = excess.shape[1]
-        errors = excess.std(axis=1) / math.sqrt(max(n_folds - 1, 1))
-        bounds = excess.mean(axis=1) + self.doubt * errors
-        bounds += self.penalty * abs(curve.losses.min()) * np.log(curve.sizes)
+        errors = excess.std(axis=1) / math.sqrt(max(excess.shape[1] - 1, 1))
+        if len(errors) > 1:  # A few folds give a shaky error, so one that looks small is raised.
+            errors[1:] = np.maximum(errors[1:], np.median(errors[1:]))
+        doubt = self.DOUBT_AFTER_GAIN if self.gain else self.DOUBT
+        problem = run.problem
+        if problem.data.n_rows < self.SHORT_ROWS and run.is_short(problem.candidates):
+            doubt *= self.SHORT_FACTOR
+        penalty = (self.PENALTY + self.PENALTY_PER_GAIN * self.gain) * abs(curve.losses[0])
+        bounds = excess.mean(axis=1) + doubt * errors + penalty * np.log(curve.sizes)
         return int(curve.sizes[bounds.argmin()])
 
-    def choose_start(self, run: Any) -> Any:
+    def choose_start(self, run: Any) -> Steps[list[Floats]]:
         yield from ()
         return [run.ranking.priority]

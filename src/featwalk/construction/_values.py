@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -104,8 +105,13 @@ class Evaluator(ABC):
         cells = [None if np.isnan(each) else each for each in distinct.tolist()]
         if is_text:
             codebook = self.table.codebook(self._places[key.value])
-            cells = [None if each is None else _spelling(each, codebook) for each in cells]
+            spellings = self._spellings(key) if codebook is None else dict(enumerate(codebook))
+            cells = [None if each is None else spellings.get(each, str(each)) for each in cells]
         return Levels(codes, [(cell,) for cell in cells])
+
+    def _spellings(self, key: Expression) -> Mapping[float, str]:
+        """For a column that held categories in fit, and has now come as numbers or booleans."""
+        return {}
 
     def _numbers(self, name: str, are_dates: bool) -> Floats:
         table, index = self.table, self._places[name]
@@ -127,13 +133,6 @@ class Evaluator(ABC):
         return values
 
 
-def _spelling(code: float, codebook: list[str] | None) -> str:
-    """Without a codebook, a column that held categories in fit has come as plain numbers."""
-    if codebook is not None:
-        return codebook[int(code)]
-    return str(int(code)) if code.is_integer() else str(code)
-
-
 class Fitted(Evaluator):
     """For new rows."""
 
@@ -145,6 +144,15 @@ class Fitted(Evaluator):
         table, default = self._lookups[expression]
         codes, keys = self.levels(expression.args)
         return np.array([table.get(key, default) for key in keys])[codes]
+
+    def _spellings(self, key: Expression) -> Mapping[float, str]:
+        spellings = {}
+        for expression, (table, _) in self._lookups.items():
+            for keys in table if key in expression.args else ():
+                text = keys[expression.args.index(key)]
+                with suppress(TypeError, ValueError):
+                    spellings[float({"True": 1, "False": 0}.get(text, text))] = text
+        return spellings
 
 
 class Learning(Evaluator):

@@ -1,3 +1,6 @@
+from random import Random
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import settings
 
@@ -11,3 +14,10 @@ def _compiled():
     from featwalk import score_subsets
 
     score_subsets([[0], [1]] * 5, [0, 1] * 5, [[0]])
+
+
+@pytest.fixture(autouse=True)
+def _repeatable_seeds(monkeypatch):
+    """A run that is given no seed draws the same ones each time, so that no test passes by luck."""
+    draws = SimpleNamespace(randbelow=Random(0).randrange)
+    monkeypatch.setattr("featwalk._utils.seeding.secrets", draws)

@@ -1,5 +1,6 @@
 """Tables with a planted truth, and the public ones where they are at hand."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +26,17 @@ def kept(selector):
     return selector.get_support(indices=True).tolist()
 
 
+@cache
+def _read_shared(path):
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])
+
+
 def shared_table(name):
     path = SHARED / f"{name}.csv.gz"
     if not path.exists():
         pytest.skip(f"{name} is not at hand")
-    table = pd.read_csv(path, keep_default_na=False, na_values=[""])
-    return table.drop(columns="target"), table["target"]
+    table = _read_shared(path)
+    return table.drop(columns="target"), table["target"].copy()
 
 
 def mixed(n_rows=400, *, classes=True, seed=0):

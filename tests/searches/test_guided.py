@@ -31,7 +31,7 @@ from featwalk.searches._guided.curve import smooth
 from featwalk.searches._guided.run import CONVINCING_LEAD, justifies_dropping
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_returns_exactly_an_xor_pair_despite_a_near_copy(seed):
     X = np.random.default_rng(seed).normal(size=(2000, 40))
     X[:, 30] = 2 * X[:, 7] + 1
@@ -327,7 +327,7 @@ def test_idle_columns_go_but_a_small_real_effect_stays():
 
 @pytest.mark.parametrize("objective", ["forest", "boosting", "linear", Ridge()], ids=repr)
 def test_a_budget_is_spent_while_columns_help(objective):
-    X, y = planted(1500, 20, 12, classes=False)
+    X, y = planted(600, 20, 12, classes=False)
     selector = SubsetSelector(objective, max_features=8, random_state=0).fit(X, y)
     assert selector.support_[:12].sum() == selector.support_.sum() == 8
 

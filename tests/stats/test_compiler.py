@@ -9,20 +9,22 @@ import pytest
 import featwalk
 
 BIN_TWO_VALUES = (
-    "import numpy as np; from featwalk._stats.binning import bin_values;"
-    "print(bin_values(np.array([5.0, 1.0])))"
+    "import gc, numpy as np; from featwalk._stats.binning import bin_values; gc.{}();"
+    "print(bin_values(np.array([5.0, 1.0])), gc.isenabled())"
 )
 
 
-def run(**environment):
-    command = [sys.executable, "-c", BIN_TWO_VALUES]
+def run(collects_garbage=True, **environment):
+    """Also checks that compiling leaves the garbage collector as it was."""
+    code = BIN_TWO_VALUES.format("enable" if collects_garbage else "disable")
+    command = [sys.executable, "-c", code]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert done.stdout == "[1 0]\n", done.stderr
+    assert done.stdout == f"[1 0] {collects_garbage}\n", done.stderr
     return done.stderr
 
 
 def test_only_the_first_run_says_it_is_compiling(tmp_path):
-    assert run(NUMBA_CACHE_DIR=str(tmp_path)).count("compiling") == 1
+    assert run(collects_garbage=False, NUMBA_CACHE_DIR=str(tmp_path)).count("compiling") == 1
     assert run(NUMBA_CACHE_DIR=str(tmp_path)) == ""
 
 
@@ -87,17 +89,3 @@ def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     assert done.stdout.split() == []  # It prints the kernels that it did not reach.
-
-
-@pytest.mark.parametrize("was_enabled", [True, False])
-def test_compiling_leaves_the_garbage_collector_as_it_was(tmp_path, was_enabled):
-    switch = "gc.enable()" if was_enabled else "gc.disable()"
-    command = [
-        sys.executable,
-        "-c",
-        f"import gc; {switch}; {BIN_TWO_VALUES}; print(gc.isenabled())",
-    ]
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert "compiling" in done.stderr
-    assert done.stdout.split()[-1] == str(was_enabled)

@@ -9,6 +9,7 @@ from featwalk._migrations import FormerModules
 if TYPE_CHECKING:
     from featwalk._report.episodes import plot_episodes
     from featwalk._utils.checks import InputError
+    from featwalk.acquisition import AcquisitionClassifier
     from featwalk.assessment._assess import assess
     from featwalk.assessment._compare import Comparison, compare
     from featwalk.assessment._result import Assessment
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from featwalk.selectors import RankSelector, RelevanceSelector, SubsetSelector, score_subsets
 
 __all__ = [
+    "AcquisitionClassifier",
     "Assessment",
     "Comparison",
     "InputError",
@@ -31,6 +33,7 @@ __all__ = [
 ]
 # The module that defines each public name.
 _DEFINED_IN = {
+    "AcquisitionClassifier": "acquisition",
     "Assessment": "assessment._result",
     "Comparison": "assessment._compare",
     "InputError": "_utils.checks",

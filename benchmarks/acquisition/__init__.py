@@ -1,0 +1,1 @@
+"""`AcquisitionClassifier` against a fixed subset and a cascade: ``python -m acquisition``."""

@@ -1,0 +1,10 @@
+"""Active feature acquisition: fetch, for each row, only the columns that it needs.
+
+``_stages`` orders the columns into nested subsets, and ``_models`` fits a model to each.
+``_stopping`` learns from their out-of-fold predictions when a row should stop, and ``_comparison``
+sets that against the fixed subsets. ``_policy`` holds what is needed to predict.
+"""
+
+from featwalk.acquisition._classifier import AcquisitionClassifier
+
+__all__ = ["AcquisitionClassifier"]

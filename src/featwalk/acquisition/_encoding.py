@@ -1,0 +1,129 @@
+"""Turn a column's new cells into the numbers that a built-in model was fitted on.
+
+`read_table` decides a column's type from all its cells. Here the type is the one that ``fit``
+found, so a cell gives the same number whatever other rows come with it.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+
+from featwalk._data.table import Origin, Table
+from featwalk._data.table.encoding import Encoded, TextAs, encode_cells, encode_series
+from featwalk._data.table.text import MISSING_IN_FRAMES, TextColumn, read_iso_dates
+from featwalk._utils.arrays import Floats
+from featwalk._utils.checks import InputError
+
+NAN = math.nan
+
+
+def read_cells(X: Any) -> list[Encoded]:
+    """Each column of a frame or an array, with its text left unparsed in a codebook."""
+    if nw.dependencies.is_into_dataframe(X):
+        series = nw.from_native(X, eager_only=True).iter_columns()
+        columns = [encode_series(each, TextAs.CATEGORIES) for each in series]
+    else:
+        columns = [encode_cells(cells, index, TextAs.CATEGORIES) for index, cells in enumerate(X.T)]
+    return [column.as_categories() for column in columns]
+
+
+@dataclass(frozen=True)
+class ColumnEncoder:
+    """A category that ``fit`` did not see becomes a missing value."""
+
+    name: str  # For messages.
+    is_categorical: bool
+    levels: dict[str | float, float] | None = None  # Of a category, ordered or not.
+    are_dates: bool = False
+    decimal_mark: str | None = None  # Set if ``fit`` read the column's numbers from text.
+    missing_codes: tuple[float, ...] = ()
+    exponent: int = 0  # Numbers are scaled by it, since LightGBM takes tiny ones for zero.
+
+    @classmethod
+    def of(cls, table: Table, index: int, cells: Encoded) -> Self:
+        """Follow the plan's ``table``. ``cells`` is the same column from `read_cells`."""
+        origin = table.origins[index]
+        encoder = cls(table.name(index), bool(table.categorical[index]))
+        if (codebook := table.codebook(index)) is not None:
+            by_text = {text: float(code) for code, text in enumerate(codebook)}
+            by_number = {_as_number(text): code for text, code in by_text.items()}
+            return replace(encoder, levels={**by_number, **by_text})
+        if Origin.TEXT in origin:
+            texts = _text_column(cells.codebook or [])
+            mark = max(".,", key=lambda each: texts.fits(each).sum())
+            encoder = replace(encoder, decimal_mark=mark)
+        encoder = replace(encoder, are_dates=Origin.DATE in origin)
+        values = encoder.encode(cells)
+        is_known = ~np.isnan(table.column(index))
+        if encoder.is_categorical:
+            distinct = np.unique(values[is_known]).tolist()
+            return replace(encoder, levels={each: code for code, each in enumerate(distinct)})
+        codes = np.unique(values[~is_known & ~np.isnan(values)])
+        magnitudes = np.abs(values[is_known & (values != 0)])
+        exponent = math.frexp(np.median(magnitudes))[1] if len(magnitudes) else 0
+        return replace(encoder, missing_codes=tuple(codes.tolist()), exponent=exponent)
+
+    def encode(self, cells: Encoded) -> Floats:
+        values = np.asarray(cells.numbers, float)
+        if np.isinf(values).any():
+            raise InputError(
+                f"Found an infinite value in {self.name}. Replace it with NaN (a missing value) "
+                "or with a finite number."
+            )
+        if cells.codebook is not None:
+            by_code = np.append(self._of_texts(cells.codebook), NAN)
+            values = by_code[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        elif self.levels is not None:
+            distinct, places = np.unique(values, return_inverse=True)
+            values = np.array([self.levels.get(each, NAN) for each in distinct.tolist()])[places]
+        return np.ldexp(np.where(np.isin(values, self.missing_codes), NAN, values), -self.exponent)
+
+    def _of_texts(self, texts: list[str]) -> Floats:
+        if self.levels is None:
+            return self._parse(texts)
+        levels = self.levels
+        keys = self._parse(texts).tolist() if self.decimal_mark else texts
+        return np.array([levels.get(key, levels.get(_as_number(key), NAN)) for key in keys], float)
+
+    def _parse(self, texts: list[str]) -> Floats:
+        column = _text_column(texts)
+        if self.are_dates:
+            numbers = column.by_row(_as_dates(column.texts))
+        else:
+            numbers = column.numbers(self.decimal_mark or ".")
+        is_stray = ~np.isfinite(numbers) & ~column.is_missing
+        # Where the numbers came as text, fit too read a stray word as a missing value.
+        if is_stray.any() and (self.are_dates or self.decimal_mark is None):
+            kind = "dates" if self.are_dates else "numbers"
+            raise InputError(
+                f"Found {texts[is_stray.argmax()]!r} in {self.name}, which held {kind} in fit. "
+                "For a missing value, give None or NaN."
+            )
+        return np.where(is_stray, NAN, numbers)
+
+
+def _text_column(texts: list[str]) -> TextColumn:
+    encoded = [text.encode(errors="replace") for text in texts]  # Arrow refuses lone surrogates.
+    return TextColumn(pa.array(encoded, pa.large_string()), MISSING_IN_FRAMES)
+
+
+def _as_dates(texts: Any) -> Floats:
+    """With NaN for a text that is no date."""
+    if (seconds := read_iso_dates(texts)) is not None:
+        return seconds
+    singly = [read_iso_dates(pa.array([text])) for text in texts.to_pylist()]
+    return np.array([NAN if each is None else each[0] for each in singly])
+
+
+def _as_number(label: str | float) -> str | float:
+    """The number that a label spells, if any. The category 1 may arrive as 1.0, "1" or True."""
+    with suppress(ValueError):
+        number = float({"True": 1, "False": 0}.get(str(label), label))
+        if abs(number) < 2**53:  # Longer codes would be rounded together.
+            return number
+    return label

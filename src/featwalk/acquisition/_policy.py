@@ -1,0 +1,132 @@
+"""Take new rows through the stages: those of a whole table, or those still being fetched."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import InputError, listing
+from featwalk.acquisition._models import StageModel
+from featwalk.acquisition._stopping import goes_on, state_terms
+
+# What `AcquisitionClassifier.ask` gives for a row.
+Answer = dict[str, Any]
+Fetch = Callable[[dict[Any, Any], list[Any]], Any]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The columns and the cost count those of the earlier stages too."""
+
+    columns: Indices
+    cost: float
+    model: StageModel
+    tests: Floats  # See `goes_on`.
+
+    def decide(self, X: Any) -> tuple[Floats, Mask]:
+        """The probabilities, and which rows go on. ``X`` holds just the model's columns."""
+        probabilities = self.model.predict(X)
+        return probabilities, goes_on(self.tests, state_terms(probabilities))
+
+
+def walk_table(stages: list[Stage], X: Any) -> tuple[Floats, Indices]:
+    """Each row's probabilities and last stage. No cell beyond that stage is read."""
+    rows = np.arange(X.shape[0])
+    probabilities = np.empty((len(rows), stages[0].model.target.n_outputs))
+    stops = np.zeros(len(rows), np.intp)
+    for number, stage in enumerate(stages):
+        if len(rows):
+            cells = _safe_indexing(_safe_indexing(X, stage.model.columns, axis=1), rows)
+            probabilities[rows], going = stage.decide(cells)
+            stops[rows] = number
+            rows = rows[going]
+    return probabilities, stops
+
+
+def read_rows(rows: Any) -> tuple[list[dict[Any, Any]], bool]:
+    """A copy of each row as a dict, and whether one row was given on its own."""
+    if nw.dependencies.is_into_dataframe(rows):
+        frame = nw.from_native(rows, eager_only=True)
+        return frame.rows(named=True) if frame.columns else [{} for _ in range(len(rows))], False
+    is_single = hasattr(rows, "items")
+    listed = [rows] if is_single or not np.iterable(rows) else list(rows)
+    for row in listed:
+        if not hasattr(row, "items"):
+            raise InputError(
+                "rows must be a dict from each known column to its value, a list of such dicts, or "
+                f"a data frame. Found {type(row).__name__}."
+            )
+    return [dict(row.items()) for row in listed], is_single
+
+
+def walk_rows(
+    stages: list[Stage],
+    rows: list[dict[Any, Any]],
+    labels: Sequence[Any],
+    classes: Sequence[Any],
+    fetch: Fetch | None,
+) -> list[Answer]:
+    """Take each row as far as its known columns and ``fetch`` allow.
+
+    With ``fetch``, an exception ends only its own row, since the others' columns are paid for.
+    """
+    blank = {"prediction": None, "probabilities": None, "cost": 0.0, "error": None}
+    answers = going = [{"known": row, "needs": [], **blank} for row in rows]
+    for stage in stages:
+        wanted = [labels[index] for index in stage.columns]
+        ready = [answer for answer in going if _gather(answer, wanted, fetch)]
+        going = []
+        for answer, probabilities, is_going in _decisions(stage, ready, labels, fetch is not None):
+            answer["probabilities"] = dict(zip(classes, probabilities.tolist(), strict=True))
+            answer["cost"] = stage.cost
+            if is_going:
+                going.append(answer)
+            else:
+                answer["prediction"] = classes[probabilities.argmax()]
+    return answers
+
+
+def _gather(answer: Answer, wanted: list[Any], fetch: Fetch | None) -> bool:
+    """Fetch what the row lacks, and say whether it then has all the wanted columns."""
+    known = answer["known"]
+    needs = [label for label in wanted if label not in known]
+    if needs and fetch is not None:
+        try:
+            fetched = fetch(dict(known), list(needs))
+            if not (isinstance(fetched, Mapping) or nw.dependencies.is_pandas_series(fetched)):
+                raise InputError(
+                    f"fetch must return a dict from column to value, not {type(fetched).__name__}."
+                )
+            # What an earlier stage has read must not change.
+            known.update({label: cell for label, cell in fetched.items() if label not in known})
+            if needs := [label for label in needs if label not in known]:
+                raise InputError(
+                    f"fetch did not return {listing(needs)}. For a missing value, return None."
+                )
+        except Exception as error:
+            answer["error"] = error
+    answer["needs"] = needs
+    return not needs
+
+
+def _decisions(
+    stage: Stage, answers: list[Answer], labels: Sequence[Any], keeps_errors: bool
+) -> list[tuple[Answer, Floats, bool]]:
+    """A batch that fails is halved, until the rows at fault are found."""
+    if not answers:
+        return []
+    cells = [[each["known"][labels[index]] for each in answers] for index in stage.model.columns]
+    try:
+        return list(zip(answers, *stage.decide(stage.model.table_of(cells)), strict=True))
+    except Exception as error:
+        if not keeps_errors:
+            raise
+        if len(answers) == 1:
+            answers[0]["error"] = error
+            return []
+    halves = answers[: len(answers) // 2], answers[len(answers) // 2 :]
+    return [each for half in halves for each in _decisions(stage, half, labels, keeps_errors)]

@@ -1,0 +1,194 @@
+"""A fitted classifier in production: partial rows, callbacks, new frames and pickles."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from featwalk import AcquisitionClassifier, InputError
+from featwalk._data.table import read_table
+from featwalk.acquisition._encoding import ColumnEncoder, read_cells
+from featwalk.objectives import Boosting
+
+pytestmark = pytest.mark.filterwarnings("ignore::featwalk._utils.checks.FeatwalkWarning")
+
+LABS = ["lab[a]", "lab b"]  # LightGBM refuses such names.
+
+
+def patients(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=["screen", *LABS])
+    X["ward"] = pd.Categorical(rng.choice(["east", "west", "north"], n_rows))
+    risk = 4 * X.screen + X[LABS].sum(axis=1) + 2 * (X.ward == "west")
+    X.loc[rng.random(n_rows) < 0.1, "lab b"] = np.nan
+    return X, np.where(risk > 0.7, "ill", "well")
+
+
+NEW, _ = patients(60, seed=1)
+OBJECTIVES = {
+    "boosting": Boosting(20, learning_rate=0.3, n_leaves=6),
+    "linear": "linear",
+    "booster": LGBMClassifier(n_estimators=15, learning_rate=0.4, num_leaves=6),
+    "pipeline": make_pipeline(
+        make_column_transformer(
+            (SimpleImputer(), ["screen", *LABS]),
+            (OneHotEncoder(handle_unknown="ignore"), ["ward"]),
+        ),
+        LogisticRegression(),
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def models():
+    settings = {"sources": {"labs": LABS}, "costs": {"labs": 10, "ward": 5}, "budget": 8, "cv": 2}
+    return {
+        name: AcquisitionClassifier(objective, random_state=0, **settings).fit(*patients(800, 0))
+        for name, objective in OBJECTIVES.items()
+    }
+
+
+@pytest.fixture(params=OBJECTIVES)
+def model(request, models):
+    assert models[request.param].is_adaptive_
+    return models[request.param]
+
+
+def fetch(known, columns):
+    return {name: NEW.at[known["id"], name] for name in columns}
+
+
+def ids():
+    return [{"id": row} for row in range(len(NEW))]
+
+
+def probabilities_in(answers):
+    return np.array([list(answer["probabilities"].values()) for answer in answers])
+
+
+def test_a_cell_that_was_not_acquired_has_no_effect(model):
+    acquired = model.acquired(NEW)
+    assert 0.3 < acquired.mean() < 0.9
+    for junk in (np.nan, -1e30, np.inf):
+        corrupt = NEW.copy()
+        corrupt[LABS] = NEW[LABS].where(acquired[:, 1:3], junk)
+        corrupt["ward"] = NEW.ward.cat.add_categories("junk").where(acquired[:, 3], "junk")
+        assert (model.predict_proba(corrupt) == model.predict_proba(NEW)).all()
+        assert (model.acquired(corrupt) == acquired).all()
+
+
+def test_the_callback_fetches_just_the_acquired_cells_and_gives_the_same_predictions(model):
+    n_fetches = pd.DataFrame(0, NEW.index, NEW.columns)
+
+    def counting(known, columns):
+        n_fetches.loc[known["id"], columns] += 1
+        return fetch(known, columns)
+
+    answers = model.acquire(ids(), counting)
+    assert (n_fetches.to_numpy() == model.acquired(NEW)).all()
+    np.testing.assert_allclose(probabilities_in(answers), model.predict_proba(NEW))
+    assert [each["prediction"] for each in answers] == model.predict(NEW).tolist()
+    assert [each["cost"] for each in answers] == (n_fetches @ [1, 10, 0, 5]).tolist()
+
+
+def test_it_pickles_without_its_training_rows(model):
+    stored = pickle.dumps(model)
+    assert (pickle.loads(stored).predict_proba(NEW) == model.predict_proba(NEW)).all()
+    cells = patients(800, 0)[0][["screen", "lab[a]"]].to_numpy().ravel()
+    assert not any(cell.tobytes() in stored for cell in cells)
+
+
+def test_an_unseen_category_is_a_missing_value(model):
+    hard = NEW[model.acquired(NEW)[:, 3]]
+    unseen = hard.assign(ward=pd.Categorical(["annex"] * len(hard)))
+    missing = hard.assign(ward=hard.ward.where(hard.ward == "none"))
+    expected = model.predict_proba(missing)
+    assert (expected != model.predict_proba(hard)).any()
+    np.testing.assert_allclose(model.predict_proba(unseen), expected)
+    np.testing.assert_allclose(probabilities_in(model.ask(unseen)), expected)
+
+
+def test_ask_tells_a_missing_value_from_one_that_was_not_fetched(model):
+    assert model.ask({})["needs"] == ["screen"]
+    assert model.ask({"screen": 3.0})["prediction"] == "ill"
+    unsure = model.ask({"screen": 0.0, "ward": "east", "lab[a]": 0.1})
+    assert (unsure["needs"], unsure["prediction"]) == (["lab b"], None)
+    done = model.ask({**unsure["known"], "lab b": None})
+    assert (done["needs"], done["cost"]) == ([], 16)
+    assert done["prediction"] in ("ill", "well")
+
+
+def test_ask_takes_a_frame_of_some_columns_from_any_library(models):
+    model = models["boosting"]
+    stops_at_once = model.acquired(NEW).sum(axis=1) == 1
+    for rows in (NEW[["screen"]], pl.DataFrame({"screen": NEW.screen.tolist()})):
+        assert [not each["needs"] for each in model.ask(rows)] == stops_at_once.tolist()
+    assert model.ask([]) == []
+    with pytest.raises(InputError, match="rows must be a dict"):
+        model.ask(NEW.to_numpy())
+
+
+@pytest.mark.parametrize("name", ["boosting", "pipeline"])
+def test_a_callback_that_fails_loses_no_other_work(models, name):
+    model = models[name]
+    raises, garbles, forgets, blanks = np.flatnonzero(model.acquired(NEW)[:, 1])[:4]
+
+    def flaky(known, columns):
+        values = fetch(known, columns)
+        if "lab b" not in columns:
+            return values
+        if known["id"] == raises:
+            raise TimeoutError("the lab is down")
+        faulty = {garbles: values | {"lab b": "haemolysed"}, forgets: {}, blanks: None}
+        return faulty.get(known["id"], values)
+
+    with pytest.warns(UserWarning, match="No prediction for 4 of 60 rows.*the lab is down"):
+        answers = model.acquire(ids(), flaky)
+    expected = model.predict(NEW).astype(object)
+    expected[[raises, garbles, forgets, blanks]] = None
+    assert [each["prediction"] for each in answers] == expected.tolist()
+    assert isinstance(answers[raises]["error"], TimeoutError)
+    assert "haemolysed" in str(answers[garbles]["error"])
+    assert "For a missing value, return None" in str(answers[forgets]["error"])
+
+    asked = []
+    again = model.acquire(answers[raises]["known"], lambda *a: asked.extend(a[1]) or fetch(*a))
+    assert again["prediction"] == model.predict(NEW)[raises]
+    assert "screen" not in asked
+
+
+KINDS = pd.DataFrame(
+    {
+        "number": np.linspace(-3, 3, 30) * 1e-40,
+        "word": np.resize(["b", "a", None], 30),
+        "codes": pd.Categorical(np.resize([10, 2, 33], 30)),
+        "grade": pd.Categorical(np.resize(["high", "low"], 30), ["low", "high"], ordered=True),
+        "flag": np.resize(np.array([True, None, False]), 30),
+        "nullable": pd.array(np.resize([1, None, 7], 30), "Int64"),
+        "day": pd.date_range("2020-01-01", periods=30, tz="Asia/Tokyo"),
+        "iso": pd.date_range("2020-01-01", periods=30).astype(str),
+        "comma": ["1,234", "0,5", *(f"{whole},25" for whole in range(28))],
+        "price": [f"${1000 + 7 * whole:,}" for whole in range(29)] + ["unknown"],
+        "long": pd.Categorical(2**62 + np.arange(30) % 4),
+    }
+)
+
+
+@given(st.sampled_from(KINDS.columns.tolist()), st.lists(st.integers(0, 29), min_size=1))
+def test_a_cell_is_encoded_as_in_fit_whatever_rows_come_with_it(name, rows):
+    table = read_table(KINDS[[name]])
+    encoder = ColumnEncoder.of(table, 0, *read_cells(KINDS[[name]]))
+    expected = np.ldexp(table.column(0)[rows], -encoder.exponent)
+    batch = KINDS[[name]].iloc[rows]
+    for X in (batch, batch.astype(object).to_numpy()):
+        np.testing.assert_array_equal(encoder.encode(*read_cells(X)), expected)

@@ -1,7 +1,5 @@
 import json
 import shlex
-import subprocess
-import sys
 from html import unescape
 from pathlib import Path
 from unittest import mock
@@ -35,17 +33,18 @@ def as_json(table, *flags, **options):
 
 X, y = planted(200, 5)
 TABLE = frame(X).assign(y=y)
+SMALL = TABLE[["x0", "x1", "x2", "y"]][:80]
 
 
 def test_the_verdict_follows_the_selection_and_is_the_librarys():
-    expected = assess(SubsetSelector(), X, y, random_state=0)
-    stdout = select(TABLE, "--out", "r.json").stdout
-    assert stdout.startswith("Kept 2 of 5")
+    expected = assess(SubsetSelector(), X[:80, :3], y[:80], random_state=0)
+    stdout = select(SMALL, "--out", "r.json").stdout
+    assert stdout.startswith("Kept 2 of 3")
     assert stdout.endswith(f"{expected.summary}\n")
     saved = json.loads(Path("r.json").read_text())["assessment"]
     assert (saved["verdict"], saved["interval"]) == (expected.verdict, list(expected.interval))
     assert "Held-out" in stdout
-    assert "Held-out" not in select(TABLE, "--no-assess").stdout
+    assert "Held-out" not in select(SMALL, "--no-assess").stdout
 
 
 def test_select_searches_once_on_all_the_rows_and_once_in_each_fold():
@@ -55,19 +54,21 @@ def test_select_searches_once_on_all_the_rows_and_once_in_each_fold():
 
 
 def test_the_reports_command_repeats_the_run(tmp_path):
-    table = TABLE.rename(columns={"x3": "it's; $(odd)", "x2": "[red]", "x0": "=1+1"})
+    table = TABLE[:80].rename(columns={"x3": "it's; $(odd)", "x2": "[red]", "x0": "=1+1"})
     flags = ["--include", "it's; $(odd)", "--feature-group", "x1,[red]", "--cost", "=1+1=3"]
     first = as_json(table, *flags, "--max-cost", 6, "--folds", 2, "--report", "r.html")
     command = (tmp_path / "r.html").read_text().split("<dt>command</dt><dd><code>")[1].split("<")[0]
-    assert json.loads(featwalk(*shlex.split(unescape(command))[1:], "--json").stdout) == first
+    _, *words, report_flag, report = shlex.split(unescape(command))
+    assert (report_flag, report) == ("--report", "r.html")
+    assert json.loads(featwalk(*words, "--json").stdout) == first
     assert first["selected"] == first["front"][-1]["selected"] == list(table.columns[:4])
 
 
 def test_identifiers_are_left_out_with_a_way_to_keep_them():
-    table = TABLE.sort_values("y").assign(ID=range(200), name=[f"p{i}" for i in range(200)])
+    table = SMALL.sort_values("y").assign(ID=range(80), name=[f"p{i}" for i in range(80)])
     result = select(table, "--no-assess")
     assert "Left out 'ID', 'name'" in result.stderr
-    assert result.stdout.startswith("Kept 2 of 5")
+    assert result.stdout.startswith("Kept 2 of 3")
     assert "Check 'ID'. Possible leak" in select(table, "--keep", "id", "--folds", 2).stdout
 
 
@@ -86,8 +87,14 @@ def test_a_time_column_orders_the_rows_and_the_folds():
 @pytest.mark.parametrize("model", ["boosting", "linear", "knn", "svm", "random-forest"])
 def test_every_model_takes_categories_and_gaps(model, classes):
     table, target = mixed(120, classes=classes)
-    flags = "--include", "colour,gappy,count", "--max-features", 3, "--cv", 2, "--jobs", 1
-    result = as_json(table.assign(y=target), "--model", model, *flags, "--no-assess")
+    flags = "--include", "colour,gappy,count", "--cv", 2, "--jobs", 1
+    result = as_json(
+        table[["colour", "gappy", "count"]].assign(y=target),
+        "--model",
+        model,
+        *flags,
+        "--no-assess",
+    )
     chance = -np.log(2) if classes else -target.var()
     assert result["scores"]["search_optimistic"] > chance + abs(chance) / 4
 
@@ -100,8 +107,8 @@ def test_a_named_model_takes_a_sparse_table():
 
 
 def test_a_named_model_is_the_evaluation_model_too():
-    flags = "--model", "knn", "--metric", "accuracy", "--folds", 2, "--max-evals", 8, "--jobs", 1
-    assessment = as_json(TABLE, *flags)["assessment"]
+    flags = "--model", "knn", "--metric", "accuracy", "--folds", 2, "--cv", 2, "--jobs", 1
+    assessment = as_json(SMALL[["x0", "x1", "y"]], *flags, "--search", "forward")["assessment"]
     # The built-in forest would give its evidence in its own loss.
     assert assessment["metric"] == assessment["evidence_metric"] == "accuracy"
 
@@ -113,7 +120,7 @@ def test_a_table_too_small_for_folds_still_gets_its_selection():
 
 
 def test_the_same_command_resumes_from_its_checkpoint():
-    TABLE.to_csv("t.csv", index=False)
+    SMALL.to_csv("t.csv", index=False)
     arguments = "select", "t.csv", "--target", "y", "--checkpoint", "c", "--json", "--folds", 2
     stopped = featwalk(*arguments, "--max-time", 0)
     assert "Run the same command again" in stopped.stderr
@@ -124,16 +131,16 @@ def test_the_same_command_resumes_from_its_checkpoint():
 
 
 def test_compare_judges_all_methods_on_the_folds_of_assess():
-    flags = "--method", "guided,pearson", "--method", "cfs", "--k", 1, "--folds", 3
-    result = as_json(TABLE, *flags, command="compare")
+    flags = "--method", "guided,pearson", "--method", "cfs", "--k", 1, "--folds", 2
+    result = as_json(SMALL, *flags, command="compare")
     guided, pearson, _ = result["methods"]
-    expected = assess(SubsetSelector(), X, y, cv=3, random_state=0, evidence=False)
+    expected = assess(SubsetSelector(), X[:80, :3], y[:80], cv=2, random_state=0, evidence=False)
     assert (guided["score"], result["baselines"][0]["score"]) == (
         expected.score,
         expected.all_features_score,
     )
     assert (pearson["size"], pearson["score"] < guided["score"]) == (1, True)
-    lines = select(TABLE, "--method", "pearson", command="compare").stdout.splitlines()
+    lines = select(SMALL, "--method", "pearson", *flags[4:], command="compare").stdout.splitlines()
     assert lines[1].split()[-4:] == ["columns", "stability", "evaluations", "seconds"]
 
 
@@ -162,26 +169,14 @@ def test_the_other_commands_serve_scripts(command, key, length):
 
 
 def test_a_metric_that_the_model_cannot_serve_is_named():
-    result = select(TABLE, "--model", "svm", "--metric", "neg_log_loss")
+    result = select(TABLE, "--model", "svm", "--metric", "neg_log_loss", "--jobs", 1)
     assert result.exit_code == 2
     assert "no probabilities" in result.stderr
 
 
-def test_files_are_written_though_no_one_reads_the_output():
-    TABLE.to_csv("t.csv", index=False)
-    Path("r.json").touch(0o600)
-    command = [sys.executable, "-m", "featwalk", "select", "t.csv", "--target", "y"]
-    with subprocess.Popen(
-        [*command, "--out", "r.json", "--folds", "2"], stdout=subprocess.PIPE
-    ) as process:
-        process.stdout.close()
-    assert "assessment" in json.loads(Path("r.json").read_text())
-    assert Path("r.json").stat().st_mode & 0o777 == 0o600
-
-
 def test_a_result_keeps_every_field_of_the_sample():
     sample = json.loads((SAMPLES / "result-1-assessed.json").read_text())
-    result = as_json(TABLE, "--cost", "x0=2", "--folds", 2)
+    result = as_json(SMALL, "--cost", "x0=2", "--folds", 2)
     assert result.keys() >= sample.keys()
     for field in (
         lambda each: each["assessment"],

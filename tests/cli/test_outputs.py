@@ -18,7 +18,7 @@ RANK = ["rank", *TABLE, "--k", "2"]
 @pytest.fixture(autouse=True)
 def _in_a_folder_with_a_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    X, y = planted(n_columns=4)
+    X, y = planted(100, 3)
     frame(X).assign(y=y).to_csv("table.csv", index=False)
     Path("by-hand.json").write_text('{"format": 1, "selected": ["x0"]}')
 
@@ -56,7 +56,7 @@ def test_our_own_results_and_reports_are_replaced():
     Path("r.json").touch()  # As mktemp leaves it.
     outputs = ["--out", "r.json", "--report", "r.html"]
     select = ["select", *TABLE, *QUICK]
-    for line in (select, ["relevant", *TABLE], select):
+    for line in (["relevant", *TABLE], select, ["relevant", *TABLE]):
         assert featwalk(*line, *outputs).exit_code == 0
     assert "not a featwalk result" in featwalk(*RANK, "--out", "r.html").stderr
     Path("log.json").write_text(Path("r.json").read_text() * 2)

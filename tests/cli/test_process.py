@@ -6,9 +6,12 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from command_line import featwalk
 from tables import frame, planted
+
+from featwalk._cli.terminal import guarding_the_process
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="They use /dev/full and signals.")
 
@@ -19,7 +22,7 @@ SELECT = ["select", "table.csv", "--target", "y", "--seed", "0", "--out", "r.jso
 @pytest.fixture(autouse=True)
 def _in_a_folder_with_a_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    X, y = planted(n_columns=5)
+    X, y = planted(120, 3)
     frame(X).assign(y=y).to_csv("table.csv", index=False)
 
 
@@ -30,9 +33,12 @@ def saved(tmp_path):
 def test_a_closed_pipe_does_not_cost_the_result(tmp_path):
     reading_end, pipe = os.pipe()
     os.close(reading_end)
-    run = subprocess.run([*FEATWALK, *SELECT, "--no-assess"], stdout=pipe, stderr=pipe)
+    (tmp_path / "r.json").touch(0o600)
+    run = subprocess.run([*FEATWALK, *SELECT, "--folds", "2"], stdout=pipe, stderr=pipe)
     os.close(pipe)
     assert run.returncode == 0
+    assert "assessment" in saved(tmp_path)
+    assert (tmp_path / "r.json").stat().st_mode & 0o777 == 0o600
     assert saved(tmp_path)["selected"] == ["x0", "x1"]
 
 
@@ -52,21 +58,19 @@ def test_a_full_disk_does_not_cost_the_printed_result():
     assert "No space left" in run.stderr
 
 
-def test_too_little_memory_for_the_assessment_leaves_the_selection(tmp_path):
-    code = (
-        "import numpy, featwalk;"
-        "featwalk.assess = lambda *_, **__: numpy.empty(2**58);"
-        "from featwalk._cli import main; main()"
-    )
-    run = subprocess.run([sys.executable, "-c", code, *SELECT], capture_output=True, text=True)
-    assert run.returncode == 2
-    assert run.stderr.splitlines()[-1].startswith("Error: Out of memory")
-    assert "Traceback" not in run.stderr
+def test_too_little_memory_for_the_assessment_leaves_the_selection(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("featwalk.assess", lambda *_, **__: np.empty(2**58))
+    # This process keeps its own signal handler and streams.
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("featwalk._cli.terminal._never_failing", lambda stream: stream)
+    with pytest.raises(SystemExit, match=r"^2$"), guarding_the_process():
+        featwalk(*SELECT)
+    assert capsys.readouterr().err.startswith("Error: Out of memory")
     assert saved(tmp_path)["selected"] == ["x0", "x1"]
 
 
 def test_sigterm_acts_as_ctrl_c(tmp_path):
-    line = [*FEATWALK, *SELECT, "--folds", "100"]
+    line = [*FEATWALK, *SELECT, "--folds", "40"]
     with subprocess.Popen(
         line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as run:

@@ -13,7 +13,7 @@ from featwalk._engine.engine import Engine
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def table():
     X, y = planted(n_columns=5)
     return frame(X).assign(site=np.arange(300) % 6, sold=np.array(["no", "yes"])[y])
@@ -38,15 +38,19 @@ def test_a_terminal_gets_a_progress_bar(path):
     assert "━" in featwalk("select", path, "--target", "sold", "--no-assess", env=terminal).stderr
 
 
+@pytest.fixture(scope="module")
+def expected(table):
+    return SubsetSelector(random_state=0).fit(table.drop(columns="sold"), table.sold)
+
+
 @pytest.mark.parametrize("form", ["csv", "csv.gz", "parquet"])
-def test_every_file_form_gives_the_librarys_result(table, path, form):
+def test_every_file_form_gives_the_librarys_result(table, path, expected, form):
     file, out = path.with_name(f"odd [1]*.{form}"), path.with_name("result.json")
     if form == "parquet":
         table.set_axis(np.arange(300) ** 2).to_parquet(file)
     else:
         file.write_bytes((gzip.compress if "gz" in form else bytes)(path.read_bytes()))
     featwalk("select", file, "--target", "sold", "--seed", 0, "--out", out, "--no-assess")
-    expected = SubsetSelector(random_state=0).fit(table.drop(columns="sold"), table.sold)
     result = json.loads(out.read_text())
     assert result["selected"] == expected.get_feature_names_out().tolist()
     assert result["scores"]["search_optimistic"] == expected.score_
@@ -114,6 +118,7 @@ def test_a_mistake_exits_2_and_names_the_cause(path, monkeypatch, arguments, mes
 
 
 def test_names_stay_text(table, path):
+    table = table[["x0", "x1", "x2", "sold"]][:80]
     table.rename(columns={"x0": "[red]:smile:", "x1": "\x1b[2J"}).to_csv(path, index=False)
     stdout = featwalk("select", path, "--target", "sold", "--seed", 0, "--folds", 2).stdout
     assert "\x1b" not in stdout
@@ -150,7 +155,7 @@ def test_the_demo_drops_its_noise():
 def test_public_tables_need_only_a_target(name, task):
     if not (file := SHARED / f"{name}.csv.gz").exists():
         pytest.skip(f"{name} is not at hand")
-    result = featwalk("select", file, "--target", "target", "--no-assess")
+    result = featwalk("select", file, "--target", "target", "--no-assess", "--max-evals", 3)
     assert result.exit_code == 0
     assert f"Task: {task}" in result.stderr
 

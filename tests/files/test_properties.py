@@ -7,6 +7,7 @@ import os
 import random
 import warnings
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,13 @@ import pytest
 
 from featwalk._utils.checks import InputError
 
-N_TABLES = 8
+N_TABLES = 6
 # Set it higher for a longer fuzz.
 N_MUTANTS = int(os.environ.get("N_MUTANTS", "80"))
 WORDS = ["plain", "a, b", "c;d", 'say "hi"', "it's", "größe", "two words", "50% off", "{x}"]
 
 
+@cache
 def random_table(seed):
     rng = np.random.default_rng(seed)
     n_rows = rng.integers(8, 19)

@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -57,10 +58,18 @@ def test_cells_stay_exactly_as_they_were(apply, table, expected):
     assert apply(table) == expected
 
 
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    path = tmp_path_factory.mktemp("result") / "r.json"
+    path.write_text('{"format": 1, "selected": ["a", "c"]}')
+    return path
+
+
 @given(st.lists(st.lists(st.text('a1 ,;"\n', max_size=4), min_size=2, max_size=2), min_size=1))
-def test_any_cell_survives(apply, rows):
+def test_any_cell_survives(result, rows):
     csv.writer(text := io.StringIO()).writerows([["a", "b", "c"], *([a, "x", c] for a, c in rows)])
-    cut = csv.reader(io.StringIO(apply(text.getvalue().encode()).decode(), newline=""))
+    written = featwalk("apply", result, "-", input=text.getvalue().encode()).stdout_bytes
+    cut = csv.reader(io.StringIO(written.decode(), newline=""))
     assert list(cut) == [["a", "c"], *rows]
 
 
@@ -97,7 +106,7 @@ def test_a_mistake_is_named_and_spoils_no_file(apply, table, out, message):
 
 
 @pytest.mark.parametrize(
-    "sample", sorted(SAMPLES.glob("result-*.json")), ids=lambda each: each.name
+    "sample", sorted(SAMPLES.glob("result-1*.json")), ids=lambda each: each.name
 )
 def test_every_stored_result_still_applies(sample):
     header = ",".join(json.loads(sample.read_text())["selected"])
@@ -113,7 +122,7 @@ def test_every_stored_result_still_applies(sample):
     [
         ("a,b", "is not JSON"),
         ("[]", "not a featwalk result"),
-        ('{"format": 2}', "format 2"),
+        ('{"format": 3}', "format 3"),
         ('{"format": 1}', "no list"),
     ],
 )
@@ -182,3 +191,95 @@ def test_a_result_of_no_signal_needs_force(tmp_path, fields, is_refused):
     forced = featwalk(*line, "--force", input="a,b\n1,2\n")
     assert forced.stdout == "a\n1\n"
     assert ("no signal" in run.stderr) == ("no signal" in forced.stderr) == is_refused
+
+
+def files_in(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+@pytest.fixture
+def lake(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for year in (2023, 2024):
+        Path(f"lake/year={year}").mkdir(parents=True)
+        Path(f"lake/year={year}/0.csv").write_text(f'a;b;y\n"007";1;{year % 2}\n')
+    Path("r.json").write_text('{"format": 1, "selected": ["a", "year"], "target": "y"}')
+    return Path("lake")
+
+
+CUT_LAKE = {"year=2023/0.csv": b'a;y\n"007";1\n', "year=2024/0.csv": b'a;y\n"007";0\n'}
+
+
+def test_a_folder_becomes_a_folder_with_its_partitions_or_one_table(lake):
+    assert "Wrote 2 rows" in featwalk("apply", "r.json", lake, "--out", "small").stderr
+    assert files_in(Path("small")) == CUT_LAKE
+    assert (
+        featwalk("apply", "r.json", "lake/*/*.csv").stdout == "a;y;year\n007;1;2023\n007;0;2024\n"
+    )
+
+
+def test_a_folder_of_parquet_is_read_back_with_its_types(lake):
+    table = pd.DataFrame({"a": np.int8([1, 2, 3]), "b": 0, "year": [7, 7, 8]})
+    table.to_parquet("wide", partition_cols=["year"])
+    featwalk("apply", "r.json", "wide", "--out", "small")
+    pd.testing.assert_frame_equal(pd.read_parquet("small"), pd.read_parquet("wide")[["a", "year"]])
+    featwalk("apply", "r.json", "wide", "--out", "one.parquet")
+    assert pd.read_parquet("one.parquet").to_dict("list") == {"a": [1, 2, 3], "year": [*"778"]}
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_a_folder_is_written_whole_or_not_at_all(lake, tmp_path, monkeypatch, is_interrupted):
+    featwalk("apply", "r.json", lake, "--keep", "b", "--out", "small")
+    if is_interrupted:
+        presses = iter([None, KeyboardInterrupt])
+        monkeypatch.setattr("featwalk._cli.apply._counter", lambda _: Mock(side_effect=presses))
+    else:
+        (lake / "year=2024/0.csv").write_text("a;b;y\n1;2;3\n4;5\n")
+    before = set(tmp_path.rglob("*")), files_in(tmp_path)
+    for out in ("small", "new"):
+        run = featwalk("apply", "r.json", lake, "--out", out, "--force")
+        assert (set(tmp_path.rglob("*")), files_in(tmp_path)) == before
+        assert run.exit_code == (130 if is_interrupted else 2)
+        assert ("Nothing was saved" if is_interrupted else "year=2024/0.csv: Line 3") in run.stderr
+        presses = iter([None, KeyboardInterrupt])
+
+
+def test_force_replaces_only_the_files_that_would_be_written_anew(lake):
+    featwalk("apply", "r.json", lake, "--keep", "b", "--out", "small")
+    assert "--force" in featwalk("apply", "r.json", lake, "--out", "small").stderr
+    featwalk("apply", "r.json", lake, "--out", "small", "--force")
+    assert files_in(Path("small")) == CUT_LAKE
+    assert sorted(path.name for path in Path().iterdir()) == ["lake", "r.json", "small"]
+
+
+@pytest.mark.parametrize(
+    ("table", "out", "message"),
+    [
+        ("lake", "lake", "part of the table"),
+        ("lake", "lake/small", "part of the table"),
+        ("lake", "lake/all.csv", "part of the table"),
+        ("lake/*/0.csv", "lake/year=2023", "part of the table"),
+        ("lake/year=2023", "lake", "holds the table itself"),
+        ("lake", "lake/year=2024/0.csv", "itself"),
+        ("lake", "mine", "other files, such as 'notes.txt'"),
+        ("lake", "absent/small", "folder that exists"),
+    ],
+)
+def test_no_folder_costs_the_input_or_other_data(lake, tmp_path, table, out, message):
+    Path("mine").mkdir()
+    Path("mine/notes.txt").write_text("Mine")
+    before = files_in(tmp_path)
+    assert message in featwalk("apply", "r.json", table, "--out", out, "--force").stderr
+    assert files_in(tmp_path) == before
+
+
+def test_a_file_larger_than_memory_is_streamed(apply, monkeypatch):
+    table = pd.DataFrame({"a": range(900), "b": 0, "c": "text"})
+    monkeypatch.setattr("featwalk._cli.files.content.memory_limit", lambda: 20_000)
+    monkeypatch.setattr("featwalk._cli.files.parquet_file.CELLS_PER_PIECE", 1)
+    for name, setting in [("BLOCK_CHARACTERS", 1), ("BLOCKS_PER_CHUNK", 1)]:
+        monkeypatch.setattr(f"featwalk._cli.files.csv_file.{name}", setting)
+    expected = table[["a", "c"]].to_csv(index=False, lineterminator="\n").encode()
+    assert apply(table.to_csv(index=False, lineterminator="\n").encode()) == expected
+    assert apply(table.to_parquet()) == expected

@@ -1,12 +1,13 @@
 import json
 import shlex
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from command_line import featwalk
 
+from featwalk._cli.files.file import File
+from featwalk._cli.inputs import Source
 from featwalk._cli.outputs import command_to_repeat
 
 COMMAND = "select loans.csv --target loss --model linear --no-assess --seed 0 --jobs 1"
@@ -35,7 +36,7 @@ def test_the_limits_are_printed_saved_and_repeated(loans, tmp_path):
 
     result = json.loads((tmp_path / "a.json").read_text())
     assert result["selected"] == list(result["limits"]["vif"]) == ["income", "score", "debt"]
-    source = SimpleNamespace(file=SimpleNamespace(path=tmp_path / "loans.csv"), target=["loss"])
+    source = Source(File(tmp_path / "loans.csv"), ["loss"])
     command = command_to_repeat("select", source, result, tmp_path / "a.html")
     words = shlex.split(command.removesuffix(" --report a.html"))[1:]
     again = json.loads(featwalk(*words, "--no-assess", "--json", "--jobs", 1).stdout)

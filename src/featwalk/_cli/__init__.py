@@ -8,7 +8,7 @@ import gc
 
 import typer
 
-from featwalk._cli import apply, compare, demo, rank, relevant, select, slices
+from featwalk._cli import apply, build, compare, demo, rank, relevant, select, slices
 from featwalk._cli.terminal import guarding_the_process
 
 # New objects between two sweeps of the garbage collector. Sweeping those that imports create, at
@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(select.select)
+app.command()(build.build)
 app.command()(apply.apply)
 app.command()(relevant.relevant)
 app.command()(rank.rank)

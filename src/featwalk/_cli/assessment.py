@@ -1,4 +1,4 @@
-"""The assessment of ``featwalk select``, as printed and as saved in the result file."""
+"""The assessment of ``select`` or ``build``, as printed and as saved in the result file."""
 
 import math
 from collections import Counter
@@ -8,14 +8,17 @@ from featwalk import Assessment
 from featwalk._cli.terminal import Terminal
 from featwalk._report.reasons import evidence_metric, reasons
 from featwalk._report.text import (
-    SUBSET_NAMES,
+    baseline_name,
     budget_rows,
+    evidence_is_optimistic,
     exclude_flags,
     first_names,
-    folds_text,
     leaking_columns,
+    method_text,
+    new_feature_rows,
     short_name,
     stability_text,
+    subset_names,
     target_rows,
 )
 from featwalk._utils.formats import WARNING_PREFIX, share_text, shown_as
@@ -45,8 +48,10 @@ SAVED_ATTRIBUTES = (
     "included_score",
     "stability",
     "sizes",
+    "method",
+    "n_test_rows",
 )
-ABOUT_CURRENT = ("current_score", "current_gain", "current_gain_interval")
+OPTIONAL_BASELINES = ("current", "raw", "last_value")  # Each has a score, a gain and its interval.
 
 
 def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
@@ -56,6 +61,9 @@ def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
     if rows := target_rows(assessment):
         terminal.say()
         terminal.say("Held-out scores for each target:")
+        terminal.say_table(rows)
+    if rows := new_feature_rows(assessment):
+        terminal.say()
         terminal.say_table(rows)
     terminal.say()
     _print_reasons(terminal, assessment)
@@ -71,13 +79,8 @@ def print_assessment(terminal: Terminal, assessment: Assessment) -> None:
 
 
 def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
-    terminal.say(
-        f"Held-out scores from nested cross-validation ({folds_text(assessment)}), with 95% "
-        "confidence intervals:"
-    )
-    table_columns = [
-        ["", *(SUBSET_NAMES[subset] for subset in assessment.scores[assessment.metric])]
-    ]
+    terminal.say(f"Held-out scores from {method_text(assessment)}, with 95% confidence intervals:")
+    table_columns = [["", *subset_names(assessment)]]
     for metric, scores in assessment.scores.items():
         shown = shown_as(metric)
         if metric == assessment.metric:
@@ -87,13 +90,15 @@ def _print_scores(terminal: Terminal, assessment: Assessment) -> None:
         table_columns.append([shown.name, *cells])
     terminal.say_table(list(zip(*table_columns, strict=True)))
     terminal.say("The baseline is the top columns by mutual information, as many as are selected.")
-    terminal.say(stability_text(assessment))
+    if stability := stability_text(assessment):
+        terminal.say(stability)
 
 
 def _print_budgets(terminal: Terminal, assessment: Assessment) -> None:
-    terminal.say("Held-out scores with fewer or more columns (each fold picks its own):")
+    how = " (each fold picks its own)" if assessment.method == "nested_cv" else ""
+    terminal.say(f"Held-out scores with fewer or more columns{how}:")
     name = shown_as(assessment.metric).name
-    table = [["size", "cost", name, "difference from all columns", "columns"]]
+    table = [["size", "cost", name, f"difference from {baseline_name(assessment)}", "columns"]]
     before: set[str] = set()
     for row in budget_rows(assessment):
         new = [each for each in row.names if each not in before]
@@ -110,7 +115,7 @@ def _print_reasons(terminal: Terminal, assessment: Assessment) -> None:
     kept = [row for row in rows if row.status == "kept"]
     terminal.say(
         f"Change in {evidence_metric(assessment)} if one kept column is dropped (95% confidence "
-        "interval; optimistic):"
+        f"interval{'; optimistic' if evidence_is_optimistic(assessment) else ''}):"
     )
     terminal.say_table(
         [(short_name(row.name), row.removal.text, row.text) for row in kept[:MAX_REASONS]]
@@ -145,8 +150,12 @@ def assessment_fields(assessment: Assessment) -> dict[str, Any]:
         fields["targets"] = assessment.targets
     if assessment.tolerance:
         fields["tolerance"] = assessment.tolerance
-    if not math.isnan(assessment.current_score):
-        fields |= {name: getattr(assessment, name) for name in ABOUT_CURRENT}
+    for baseline in OPTIONAL_BASELINES:
+        names = [f"{baseline}_{figure}" for figure in ("score", "gain", "gain_interval")]
+        if not math.isnan(getattr(assessment, names[0])):
+            fields |= {name: getattr(assessment, name) for name in names}
+    if len(assessment.new_features["name"]):
+        fields["new_features"] = assessment.new_features
     if len(assessment.periods["name"]):
         fields["periods"] = assessment.periods
     fields["evidence_metric"] = assessment.evidence_metric

@@ -1,4 +1,4 @@
-"""The flags of ``select`` that constrain the columns, and how the selection meets them."""
+"""The flags that constrain the columns, and how the selection meets them."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,14 +18,11 @@ MAX_BARRED_LINES = 10
 
 
 @dataclass(frozen=True)
-class Constraints:
-    """Some of these flags name columns, and so need the table."""
+class Prices:
+    """Which columns may be used, and at what cost. These flags name columns of the table."""
 
     include: Annotated[list[str] | None, column("Always select this column; repeatable.")] = None
     exclude: Annotated[list[str] | None, column("Never select this column; repeatable.")] = None
-    feature_group: Annotated[
-        list[str] | None, Option(metavar="A,B,...", help="Select all or none of these; repeatable.")
-    ] = None
     sources: Annotated[
         list[str] | None,
         Option(
@@ -43,6 +40,33 @@ class Constraints:
         ),
     ] = None
     max_cost: Annotated[float | None, Option(help="The most that the selection may cost.")] = None
+
+    def parameters(self, data: Data) -> dict[str, Any]:
+        """As `SubsetSelector` and `FeatureSearch` take them."""
+        sources: dict[str, list[str]] = {}
+        for name, columns in map(_parse_source, self.sources or ()):
+            sources.setdefault(name, []).extend(data.columns([columns], "--source"))
+        costs = {
+            name: cost
+            for names, cost in map(_parse_cost, self.cost or ())
+            for name in _priced(names, sources, data)
+        }
+        return {
+            "include": data.columns(self.include, "--include") or None,
+            "exclude": data.columns(self.exclude, "--exclude") or None,
+            "sources": sources or None,
+            "costs": costs or None,
+            "max_cost": self.max_cost,
+        }
+
+
+@dataclass(frozen=True)
+class Constraints(Prices):
+    """With those that only a selection has."""
+
+    feature_group: Annotated[
+        list[str] | None, Option(metavar="A,B,...", help="Select all or none of these; repeatable.")
+    ] = None
     max_correlation: Annotated[
         float | None, Option(help="The largest absolute correlation of two kept columns; try 0.7.")
     ] = None
@@ -55,23 +79,10 @@ class Constraints:
     ] = None
 
     def parameters(self, data: Data) -> dict[str, Any]:
-        """As `SubsetSelector` takes them."""
         groups = [data.columns([group], "--feature-group") for group in self.feature_group or ()]
-        sources: dict[str, list[str]] = {}
-        for name, columns in map(_parse_source, self.sources or ()):
-            sources.setdefault(name, []).extend(data.columns([columns], "--source"))
-        costs = {
-            name: cost
-            for names, cost in map(_parse_cost, self.cost or ())
-            for name in _priced(names, sources, data)
-        }
         return {
-            "include": data.columns(self.include, "--include") or None,
-            "exclude": data.columns(self.exclude, "--exclude") or None,
+            **super().parameters(data),
             "feature_groups": groups or None,
-            "sources": sources or None,
-            "costs": costs or None,
-            "max_cost": self.max_cost,
             "max_correlation": self.max_correlation,
             "max_vif": self.max_vif,
             "max_drift": self.max_drift,

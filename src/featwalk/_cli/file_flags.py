@@ -15,7 +15,9 @@ Command = Callable[..., None]
 _TABLE = Annotated[
     Path,
     Argument(
-        metavar="TABLE", help="A CSV, Parquet, xlsx, ARFF or libsvm file; - for standard input."
+        metavar="TABLE",
+        help="A CSV, Parquet, xlsx, ARFF or libsvm file; a folder or a quoted pattern of CSV or "
+        "Parquet files; or - for standard input.",
     ),
 ]
 
@@ -35,12 +37,23 @@ LAYOUT_FLAGS: dict[str, Any] = {
         bool, Option("--libsvm", help="The file is in libsvm's format. --target names its label.")
     ],
 }
-# These say what the cells mean, which a command that only copies them does not need.
-MEANING_FLAGS: dict[str, Any] = {
+# These say which table to select from, and how to hold it.
+SOURCE_FLAGS: dict[str, Any] = {
     "target_file": Annotated[
         Path | None,
         Option(metavar="FILE", help="A second table, with each sample's name and its target."),
     ],
+    "lazy": Annotated[
+        bool | None,
+        Option(
+            "--lazy/--no-lazy",
+            help="Leave the table on disk, and read samples of it.",
+            show_default="if it is large",
+        ),
+    ],
+}
+# These say what the cells mean.
+MEANING_FLAGS: dict[str, Any] = {
     "decimal": Annotated[
         str | None, Option(metavar="point|comma", help="The decimal mark, where 1.234 is unclear.")
     ],
@@ -55,12 +68,12 @@ MEANING_FLAGS: dict[str, Any] = {
 
 def reads_a_table(command: Command) -> Command:
     """Put the TABLE argument and all these flags in the place of a ``file: File`` parameter."""
-    return _with_flags(command, LAYOUT_FLAGS | MEANING_FLAGS)
+    return _with_flags(command, LAYOUT_FLAGS | SOURCE_FLAGS | MEANING_FLAGS)
 
 
 def copies_a_table(command: Command) -> Command:
-    """As ``reads_a_table``, with the layout's flags alone."""
-    return _with_flags(command, LAYOUT_FLAGS)
+    """As ``reads_a_table``, for a command that has no target."""
+    return _with_flags(command, LAYOUT_FLAGS | MEANING_FLAGS)
 
 
 def _with_flags(command: Command, flags: dict[str, Any]) -> Command:

@@ -48,7 +48,7 @@ def column(help: str) -> Any:
     return Option(metavar="COLUMN", help=help)
 
 
-def _alternatives(names: Iterable[str]) -> str:
+def alternatives(names: Iterable[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} or {last}."
 
@@ -56,9 +56,9 @@ def _alternatives(names: Iterable[str]) -> str:
 BUILT_IN_MODELS = ("forest", "boosting", "linear")
 MODELS = (*BUILT_IN_MODELS, *_catalogue.NAMED_MODELS)
 
-SEARCHES = f"The search over subsets: {_alternatives(_catalogue.SEARCHES)}"
-OBJECTIVES = f"What scores a subset: a filter, cfs or consistency; or {_alternatives(MODELS)}"
-RANKINGS = _alternatives(_catalogue.RANKINGS)
+SEARCHES = f"The search over subsets: {alternatives(_catalogue.SEARCHES)}"
+OBJECTIVES = f"What scores a subset: a filter, cfs or consistency; or {alternatives(MODELS)}"
+RANKINGS = alternatives(_catalogue.RANKINGS)
 K = "How many columns to keep: a count, a share such as 0.5, auto, or positive (scores above 0)."
 
 Out = Annotated[
@@ -88,7 +88,7 @@ Scoring = Annotated[
 Model = Annotated[
     str | None,
     Option(
-        help=f"The kind of model that you will train: {_alternatives(MODELS)}",
+        help=f"The kind of model that you will train: {alternatives(MODELS)}",
         show_default="the built-in forest",
     ),
 ]

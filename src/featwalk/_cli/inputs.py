@@ -1,7 +1,7 @@
 """From a file and the flags that name its columns to the arguments of ``fit``."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Split:
-    """The columns that say how to split the rows into folds."""
+    """The columns that say how to split the rows into folds, and how much each row counts."""
 
     groups: Annotated[
         str | None, column("Rows that share its value, such as a patient's, stay in one fold.")
@@ -26,6 +26,7 @@ class Split:
     time: Annotated[
         str | None, column("Order the rows by it; folds train on the past and test on the future.")
     ] = None
+    weights: Annotated[str | None, column("How much each row counts, as sample_weight.")] = None
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,9 @@ class Source:
         include: Sequence[str] | None = None,
         adjust_for: Sequence[str] | None = None,
         by: str | None = None,
+        may_be_lazy: bool = False,
     ) -> "Data":
-        """Read the table, and say what was read. The keywords are flags of single commands."""
+        """Read the table, and say what was read. Other keywords are single commands' flags."""
         from featwalk._cli.files.reader import read_file
 
         roles = Roles(
@@ -68,20 +70,16 @@ class Source:
             categorical=self.categorical or (),
             groups=split.groups,
             time=split.time,
+            weights=split.weights,
             include=include or (),
             adjust_for=adjust_for or (),
             by=by,
         )
-        reading = read_file(self.file, roles)
+        with terminal.progress("Reading"):
+            reading = read_file(self.file, roles, may_be_lazy)
         for note in reading.notes:
             terminal.note(note)
-        is_numeric = self.task == "auto" and reading.has_quantities and scoring is None
-        return Data(
-            reading,
-            y=_named_target(reading, as_labels=self.task == "auto" and reading.has_labels),
-            task="regression" if is_numeric else self.task,
-            settings=roles.as_settings() | self.file.as_settings(),
-        )
+        return Data.of(reading, self.task, scoring, roles.as_settings() | self.file.as_settings())
 
 
 @dataclass(frozen=True)
@@ -93,19 +91,55 @@ class Data:
     task: str
     settings: dict[str, Any]  # The flags that read it, as the result file keeps them.
 
+    @classmethod
+    def of(
+        cls, reading: "Reading", task: str, scoring: str | None, settings: dict[str, Any]
+    ) -> "Data":
+        """What the file declares of its target settles a task that no flag does."""
+        has_labels = task == "auto" and reading.has_labels
+        if reading.is_lazy:
+            outcomes = reading.roles.outcomes
+            task = "survival" if reading.roles.event else "classification" if has_labels else task
+            return cls(reading, outcomes if len(outcomes) > 1 else outcomes[0], task, settings)
+        if task == "auto" and reading.has_quantities and scoring is None:
+            task = "regression"
+        return cls(reading, _named_target(reading, as_labels=has_labels), task, settings)
+
+    def with_groups_and_time(self) -> "Data":
+        """With those two columns in X too, where `FeatureSearch` needs them to order new rows."""
+        reading, X = self.reading, self.X
+        for name in dict.fromkeys([reading.roles.groups, reading.roles.time]):
+            if name is not None and name not in reading.roles.outcomes:
+                X = X.append_column(name, reading.special[name])
+        return replace(self, reading=replace(reading, X=X, names=X.column_names))
+
     @property
     def X(self) -> Any:
         return self.reading.X
 
     @property
     def split(self) -> dict[str, Any]:
-        """The keywords ``groups`` and ``time``."""
-        return {"groups": self.reading.groups, "time": self.reading.times}
+        """The keywords ``groups``, ``time`` and ``sample_weight``: names, if X holds them."""
+        reading, roles = self.reading, self.reading.roles
+        names = {"groups": roles.groups, "time": roles.time, "sample_weight": roles.weights}
+        values = {"groups": reading.groups, "time": reading.times, "sample_weight": reading.weights}
+        in_X = self.X.columns if reading.is_lazy else reading.names
+        return {role: name if name in in_X else values[role] for role, name in names.items()}
 
     @property
     def keep(self) -> list[str] | bool:
         """A selector's ``keep_identifiers``."""
         return list(self.reading.roles.keep) or False
+
+    def in_memory(self, seed: int) -> tuple[Any, Any]:
+        """X and y, or those of a sample if the table is lazy."""
+        if not self.reading.is_lazy:
+            return self.X, self.y
+        from featwalk._data import lazy, roles
+
+        named = roles.Roles.of(self.X.columns, self.y, task=self.task, **self.split)
+        rows = lazy.Sampler.of(self.X, named, seed).draw().rows
+        return rows.X, rows.y
 
     def names(self, mask: Any) -> list[str]:
         return list(compress(self.reading.names, mask))

@@ -14,18 +14,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import featwalk
-from featwalk._cli.files.file import STANDARD_INPUT
+from featwalk._cli.files.file import STANDARD_INPUT, File
 from featwalk._cli.inputs import Data, Source
 from featwalk._cli.terminal import Terminal
-from featwalk._utils.checks import InputError, check_option
+from featwalk._utils.checks import InputError, check_option, counted
 from featwalk._utils.files import PLOT_CREATOR, plain, write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RESULT_FORMAT = 1  # It changes only if an older featwalk could no longer apply a result.
+# A result has the lowest format that can hold it, so that an older featwalk applies what it can.
+RESULT_FORMAT = 1
+BUILT_FORMAT = 2  # It has features to compute.
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 PLOT_DPI = 150
+SQL_HEADING = "-- Features built by featwalk"
 # A command that repeats a run leaves these out.
 _DEFAULTS = {"task": "auto", "objective": "forest", "search": "guided", "min_features": 1}
 
@@ -34,6 +37,7 @@ _DEFAULTS = {"task": "auto", "objective": "forest", "search": "guided", "min_fea
 _OWN_FILES = {
     "out": (rb'\A\{\s*"format": \d+,\s*"featwalk": "', "result"),
     "report": (rb"(?s)\A<!doctype html>.*default-src 'none'.*<title>Which columns ", "report"),
+    "sql": (rb"\A" + SQL_HEADING.encode(), "query"),
     "plot": (rb"(?s)\A(\x89PNG|%PDF|<\?xml).*" + PLOT_CREATOR.encode(), "plot"),
 }
 _END_BYTES = 2**16
@@ -105,6 +109,28 @@ def check_destinations(inputs: Sequence[Path], **outputs: Path | None) -> None:
             raise InputError(f"{one} and {other} name the same file.")
 
 
+def check_folder(file: File, force: bool, out: Path) -> None:
+    """Refuse a folder for ``apply`` unless all that it holds would be written anew."""
+    final = out.resolve()
+    if any(path.resolve().is_relative_to(final) for path in file.paths):
+        raise InputError(f"--out {out} holds the table itself. Choose another folder.")
+    if os.path.ismount(final) or final == Path.cwd() or not os.access(final.parent, os.W_OK):
+        raise InputError(
+            f"--out {out} must be a folder that can be created or replaced. Name a new one, in a "
+            "folder that exists and is writable."
+        )
+    held = {p.relative_to(final) for p in final.rglob("*") if p.is_symlink() or not p.is_dir()}
+    if others := sorted(held - set(map(file.name_of, file.paths))):
+        raise InputError(
+            f"--out {out} holds other files, such as {str(others[0])!r}, which even --force does "
+            "not delete. Choose a new or an empty folder."
+        )
+    if held and not force:
+        raise InputError(
+            f"--out {out} exists. Choose another folder, or add --force to replace it."
+        )
+
+
 def _is_writable(out: Path) -> bool:
     if out.is_dir() or out.parent.is_file():
         return False
@@ -140,12 +166,31 @@ def make_result(
         "target": data.reading.target_name,
         "task": selector.task_,
         "n_rows": summary["n_rows"],
+        **{key: summary[key] for key in ("n_table_rows", "samples") if summary.get(key)},
         "n_columns": len(selector.support_) - len(summary["left_out"]),
         **fields,
         "settings": settings | data.settings,
         "seed": selector.seed_,
         **{key: value for key, value in if_any.items() if value},
     }
+
+
+def was_sampled(selector: Any) -> bool:
+    summary = selector.data_summary_
+    return bool(summary["n_rows"] < (summary.get("n_table_rows") or 0) and summary.get("samples"))
+
+
+def print_rows_used(terminal: Terminal, selector: Any) -> None:
+    """Of a table that was not read whole."""
+    if was_sampled(selector):
+        summary = selector.data_summary_
+        samples = [
+            f"{counted(each['n_rows'], 'row')} of {counted(each['n_columns'], 'column')}"
+            for each in summary["samples"]
+        ]
+        terminal.say(
+            f"Of the table's {summary['n_table_rows']:,} rows, this used {', then '.join(samples)}."
+        )
 
 
 def write_result(out: Path | None, result: dict[str, Any]) -> None:
@@ -164,7 +209,9 @@ def deliver_result(terminal: Terminal, out: Path | None, result: dict[str, Any])
 
 def read_result(path: Path) -> dict[str, Any]:
     """Check only what ``apply`` needs, so that a result may be written by hand."""
-    wanted = "Give the file that select, rank or relevant wrote with --out, and then the table."
+    wanted = (
+        "Give the file that select, build, rank or relevant wrote with --out, and then the table."
+    )
     try:
         result = json.loads(path.read_bytes())
     except OSError as error:
@@ -173,11 +220,13 @@ def read_result(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not JSON. {wanted}") from None
     if not isinstance(result, dict) or "format" not in result:
         raise InputError(f"{path} is not a featwalk result. {wanted}")
-    if result["format"] != RESULT_FORMAT:
+    if result["format"] not in (RESULT_FORMAT, BUILT_FORMAT):
         raise InputError(
-            f"{path} has format {result['format']!r}, and this featwalk reads format "
-            f"{RESULT_FORMAT}. Upgrade featwalk."
+            f"{path} has format {result['format']!r}, and this featwalk reads formats "
+            f"{RESULT_FORMAT} and {BUILT_FORMAT}. Upgrade featwalk."
         )
+    if result["format"] == RESULT_FORMAT and "built" in result:
+        raise InputError(f"{path} was edited: a result with built features has format 2.")
     names = result.get("selected")
     if names == [] and "fdr" in result:
         raise InputError(f"{path} has no discovery, so there is no column to keep.")
@@ -188,7 +237,7 @@ def read_result(path: Path) -> dict[str, Any]:
 
 def command_to_repeat(command: str, source: Source, result: dict[str, Any], report: Path) -> str:
     """A shell command that gives the same result and report, when run in the table's folder."""
-    name = source.file.path.name
+    name = "-" if source.file.path == STANDARD_INPUT else source.file.name
     if name.startswith("-") and name != "-":  # It would pass for a flag.
         name = f"./{name}"
     words = ["featwalk", command, name]
@@ -206,6 +255,8 @@ def command_to_repeat(command: str, source: Source, result: dict[str, Any], repo
 def notes_for_report(source: Source, data: Data) -> list[str]:
     """How the table was read, and a checksum that ``sha256sum`` can confirm."""
     notes = list(data.reading.notes)
+    if source.file.has_parts or data.reading.is_lazy:  # There would be too many, or take too long.
+        return notes
     for path in filter(Path.is_file, source.file.paths):  # A pipe cannot be read again.
         with path.open("rb") as file:
             notes.append(f"SHA-256 of {path.name}: {file_digest(file, 'sha256').hexdigest()}")

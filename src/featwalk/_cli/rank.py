@@ -33,7 +33,7 @@ def rank(
     with Terminal(as_json) as terminal:
         outputs.claim_outputs(terminal, source.file.paths, force, out=out)
         terminal.enter_context(run.on_cluster())
-        data = source.read(terminal, split)
+        data = source.read(terminal, split, may_be_lazy=True)
         selector = featwalk.RankSelector(
             ranking,
             k=flags.parse_k(k),
@@ -64,5 +64,6 @@ def rank(
         for place, row in enumerate(result["ranking"], 1):
             mark = "yes" if place <= n_kept else ""
             terminal.say(f"{place:5} {row['score']:11.4g}  {mark:4}  {row['column']}")
+        outputs.print_rows_used(terminal, selector)
         terminal.note(f"Ranked with seed {selector.seed_}.")
         outputs.deliver_result(terminal, out, result)

@@ -52,7 +52,7 @@ def relevant(
             terminal, source.file.paths, force, checkpoint, out=out, report=report
         )
         terminal.enter_context(run.on_cluster())
-        data = source.read(terminal, split, adjust_for=adjust_for)
+        data = source.read(terminal, split, adjust_for=adjust_for, may_be_lazy=True)
         selector = featwalk.RelevanceSelector(
             fdr=fdr,
             adjust_for=data.columns(adjust_for, "--adjust-for"),
@@ -65,7 +65,8 @@ def relevant(
         with terminal.progress("Testing the columns"):
             selector.fit(data.X, data.y, **data.split)
 
-        dataset = make_dataset(read_table(data.X), data.y, task=selector.task_)
+        X, y = data.in_memory(selector.seed_)
+        dataset = make_dataset(read_table(X), y, task=selector.task_)
         discoveries = _discoveries(selector, data, dataset, list(map(str, terminal.warnings)))
         result = outputs.make_result(
             selector,
@@ -77,6 +78,7 @@ def relevant(
         )
         try:
             _print_discoveries(terminal, discoveries)
+            outputs.print_rows_used(terminal, selector)
             terminal.note(f"Tested with seed {selector.seed_}.")
             if report:
                 command = outputs.command_to_repeat("relevant", source, result, report)

@@ -38,10 +38,11 @@ class Review:
     ] = None
 
     def result_files(self) -> dict[Path, list[str]]:
-        """Those that --current names, each with its selected columns."""
+        """Those that --current names, each with the raw columns that it uses."""
         paths = [Path(text) for text in self.current or ()]
         files = [path for path in paths if path.suffix.lower() == ".json" or is_result(path)]
-        return {path: read_result(path)["selected"] for path in files}
+        results = {path: read_result(path) for path in files}
+        return {path: each.get("inputs") or each["selected"] for path, each in results.items()}
 
     def parameters(self, data: Data, result_files: dict[Path, list[str]]) -> dict[str, Any]:
         """Those that were given. A name that the table lacks is left for the selector to report."""

@@ -1,26 +1,24 @@
 """``featwalk select``: fit a `SubsetSelector`, assess it, and save the result."""
 
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import featwalk
 from featwalk._cli import flags, outputs
+from featwalk._cli.checked_run import CheckedRun, way_to_resume
 from featwalk._cli.constraints import Constraints, print_limits
 from featwalk._cli.file_flags import reads_a_table
 from featwalk._cli.flags import Limits, Run, flag_groups
 from featwalk._cli.inputs import Data, Source, Split
 from featwalk._cli.review import Review, print_review, review_fields
 from featwalk._cli.terminal import Terminal
-from featwalk._utils.checks import InputError, as_records, check_count, collecting_warnings, counted
+from featwalk._utils.checks import as_records, collecting_warnings, counted
 
 if TYPE_CHECKING:
-    from featwalk import Assessment, SubsetSelector
+    from featwalk import SubsetSelector
 
-DEFAULT_FOLDS = 5
 # The reasons to stop that leave a search unfinished, in the user's words.
 UNFINISHED = {"max_time": "the time limit", "interrupted": "Ctrl-C"}
 # Every result file has these settings. It has the others only if they were given.
@@ -47,17 +45,7 @@ def select(
     *,
     source: Source,
     split: Split,
-    out: flags.Out = None,
-    report: flags.Report = None,
-    force: flags.Force = False,
-    as_json: flags.Json = False,
-    assess: Annotated[
-        bool | None,
-        Option(help="Check the selection by nested cross-validation.", show_default="assess"),
-    ] = None,
-    folds: Annotated[
-        int | None, Option(help="The number of outer folds.", show_default=str(DEFAULT_FOLDS))
-    ] = None,
+    checked: CheckedRun,
     model: flags.Model = None,
     objective: Annotated[str, Option(help=flags.OBJECTIVES)] = "forest",
     method: Method,
@@ -70,17 +58,18 @@ def select(
     """Select the columns that a model needs, and check the choice.
 
     The check is nested cross-validation: the selection is repeated in each fold, and scored on rows
-    that it never saw.
+    that it never saw. A table that is too large to read whole has a test set instead.
     """
-    with Terminal(as_json) as terminal:
+    with Terminal(checked.as_json) as terminal:
         earlier = review.result_files()
         paths = [*source.file.paths, *earlier]
-        outputs.claim_outputs(terminal, paths, force, checkpoint, out=out, report=report)
-        if report and assess is False:
-            raise InputError("--report shows the assessment, so it cannot go with --no-assess.")
-        if folds is not None:
-            check_count("--folds", folds, 2)
-        given = {"task": source.task, "model": model, "objective": objective, "folds": folds}
+        checked.prepare(terminal, paths, checkpoint)
+        given = {
+            "task": source.task,
+            "model": model,
+            "objective": objective,
+            "folds": checked.folds,
+        }
         given |= asdict(method) | asdict(limits) | asdict(constraints)
         settings = {
             k: value for k, value in given.items() if value is not None or k in ALWAYS_SAVED
@@ -88,7 +77,11 @@ def select(
         objective = flags.objective_of(model, objective)
         terminal.enter_context(run.on_cluster())
 
-        data = source.read(terminal, split, scoring=method.scoring, include=constraints.include)
+        data = source.read(
+            terminal, split, scoring=method.scoring, include=constraints.include, may_be_lazy=True
+        )
+        if data.reading.is_lazy:
+            data.X.reserves_test_rows = checked.assess is not False
         requirements = review.parameters(data, earlier)
         settings |= requirements
         selector = featwalk.SubsetSelector(
@@ -105,27 +98,13 @@ def select(
         )
         interruption = _fit(terminal, selector, data)
         result = outputs.make_result(selector, data, settings, **_search_fields(selector, data))
-        try:
-            _save_early(out, result)
-            _print_selection(terminal, selector, data, with_familiar_score=assess is False)
+
+        def show() -> None:
+            _print_selection(terminal, selector, data, with_familiar_score=checked.assess is False)
             if interruption:
                 raise interruption
-            is_demanded = bool(assess or report)
-            if assess is not False and (
-                assessment := _assess(terminal, selector, data, folds, is_demanded)
-            ):
-                from featwalk._cli.assessment import assessment_fields, print_assessment
 
-                result.pop("warnings", None)  # The assessment has them.
-                result["assessment"] = assessment_fields(assessment)
-                print_assessment(terminal, assessment)
-                if report:
-                    command = outputs.command_to_repeat("select", source, result, report)
-                    notes = outputs.notes_for_report(source, data)
-                    assessment.to_html(report, command=command, notes=notes)
-                    terminal.note(f"Wrote the report to {report}.")
-        finally:
-            outputs.deliver_result(terminal, out, result)
+        checked.finish(terminal, "select", selector, source, data, result, show)
 
 
 def _fit(terminal: Terminal, selector: "SubsetSelector", data: Data) -> KeyboardInterrupt | None:
@@ -167,16 +146,6 @@ def _search_fields(selector: "SubsetSelector", data: Data) -> dict[str, Any]:
     return fields
 
 
-def _save_early(out: Path | None, result: dict[str, Any]) -> None:
-    """Write the result now, so that a run that is killed in its assessment still leaves it.
-
-    On a full disk the run goes on and prints its result. The last write reports the failure.
-    """
-    if out and outputs.is_replaceable(out):
-        with suppress(InputError):
-            outputs.write_result(out, result)
-
-
 def _print_selection(
     terminal: Terminal, selector: "SubsetSelector", data: Data, with_familiar_score: bool
 ) -> None:
@@ -187,6 +156,7 @@ def _print_selection(
     terminal.say(f"Kept {len(kept)} of {counted(n_offered, 'column')}:")
     for name in kept:
         terminal.say(f"  {name}")
+    outputs.print_rows_used(terminal, selector)
     print_limits(terminal, selector)
     print_review(terminal, selector)
     shown = shown_as(selector.metric_)
@@ -200,14 +170,14 @@ def _print_selection(
     terminal.note(f"Scored {counted(selector.n_evals_, 'subset')}, with seed {selector.seed_}.")
     if cause := UNFINISHED.get(selector.stop_reason_):
         terminal.say(f"Unfinished: {cause} stopped the search. This is its best subset so far.")
-        terminal.note(_way_to_resume(selector))
+        terminal.note(way_to_resume(selector))
 
 
 def _familiar_score(selector: "SubsetSelector", data: Data) -> str:
     """Such as "AUC 0.912, ", to stand beside a default loss where no assessment gives one."""
     y = data.reading.y
     has_default_loss = not selector.scoring and selector.objective in flags.MODELS
-    is_plain = y.ndim == 1 and selector.task_ != "survival"
+    is_plain = y.ndim == 1 and selector.task_ != "survival" and not data.reading.is_lazy
     if not has_default_loss or not is_plain or selector.stop_reason_ in UNFINISHED:
         return ""
     name, metric = "R2", "r2"
@@ -228,41 +198,3 @@ def _familiar_score(selector: "SubsetSelector", data: Data) -> str:
     # Without --keep and --include it may have split the rows otherwise than the search did.
     is_alike = {each.code for each in warned} <= {each["code"] for each in selector.warnings_}
     return f"{name} {score:.3f}, " if is_alike else ""
-
-
-def _way_to_resume(selector: "SubsetSelector") -> str:
-    if selector.checkpoint:
-        return f"Run the same command again to resume from the checkpoint in {selector.checkpoint}."
-    return (
-        f"To repeat this run, add --seed {selector.seed_}. --checkpoint FOLDER makes it resumable."
-    )
-
-
-def _assess(
-    terminal: Terminal, selector: "SubsetSelector", data: Data, folds: int | None, is_demanded: bool
-) -> "Assessment | None":
-    """None if the assessment is impossible or out of time, unless a flag demands it."""
-    if selector.stop_reason_ == "max_time" and not is_demanded:
-        terminal.note("Not assessed, as time is up. With --assess, each fold gets the same limit.")
-        return None
-    try:
-        terminal.note("Assessing by nested cross-validation (--no-assess skips this).")
-        with flags.explaining_errors_of(selector.objective), terminal.progress("Outer folds"):
-            assessment = featwalk.assess(
-                selector,
-                data.X,
-                data.y,
-                refit=False,
-                cv=folds or DEFAULT_FOLDS,
-                random_state=selector.seed_,
-                **data.split,
-            )
-    except InputError as error:  # The selection stands, though the table is too small for folds.
-        if is_demanded:
-            raise
-        terminal.note(f"Not assessed: {error}")
-        return None
-    except KeyboardInterrupt:
-        terminal.note(f"Ctrl-C ended the assessment. {_way_to_resume(selector)}")
-        raise
-    return replace(assessment, target=", ".join(data.reading.target_names))

@@ -6,16 +6,20 @@ import shutil
 import stat
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from featwalk._utils.checks import InputError
 
-# A program that removes a file once its standard input closes, which is when its parent is gone.
-_REMOVE_AFTER_PARENT = "import os, sys; sys.stdin.read(); os.remove(sys.argv[1])"
+# A program that removes a draft once its standard input closes, which is when its parent is gone.
+_REMOVE_AFTER_PARENT = (
+    "import os, sys; sys.stdin.read(); import shutil; draft = sys.argv[1];"
+    "shutil.rmtree(draft) if os.path.isdir(draft) else os.remove(draft)"
+)
 
+MAX_NAME_LENGTH = 60  # Characters, which any file system takes.
 PLOT_CREATOR = "Drawn by featwalk"  # In a plot's metadata.
 
 
@@ -50,8 +54,34 @@ def atomic_path(out: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def atomic_folder(out: Path, may_replace: Callable[[Path], None]) -> Iterator[Path]:
+    """As `atomic_path`, for a folder. ``may_replace`` raises if the old one must stay."""
+    final = out.resolve()
+    draft = final.with_name(f".featwalk-{secrets.token_hex(8)}")
+    # A folder with files cannot be replaced in one step. If we are killed between two, this stays.
+    old = draft.with_name(f"{draft.name}-{final.name}"[:MAX_NAME_LENGTH])
+    try:
+        with _removed_afterwards(draft):
+            draft.mkdir()
+            if final.exists():
+                shutil.copymode(final, draft)
+            yield draft
+            try:
+                if final.exists():
+                    may_replace(out)  # Again, since it may have gained files in the meantime.
+                    final.rename(old)
+                draft.rename(final)
+            finally:
+                if old.exists() and draft.exists():
+                    old.rename(final)
+                shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror or error}.") from None
+
+
+@contextmanager
 def _removed_afterwards(path: Path) -> Iterator[None]:
-    """Remove the file when the block ends, even if it ends because this process is killed."""
+    """Remove the draft when the block ends, even if it ends because this process is killed."""
     with ExitStack() as cleanup:
         with suppress(OSError):  # Where no process can be started, the file is still worth writing.
             remover = subprocess.Popen(
@@ -63,7 +93,7 @@ def _removed_afterwards(path: Path) -> Iterator[None]:
             )
             cleanup.enter_context(remover)
             cleanup.callback(remover.kill)
-        cleanup.callback(path.unlink, missing_ok=True)
+        cleanup.callback(lambda: shutil.rmtree(path) if path.is_dir() else path.unlink(True))
         yield
 
 

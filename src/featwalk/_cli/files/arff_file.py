@@ -136,7 +136,9 @@ def _read_cells(
             texts = pc.utf8_trim_whitespace(as_text(cells.columns[place]))
             is_listed = as_mask(pc.is_in(texts, pa.array(["", *levels])))
             if not is_listed.all():
-                column = SheetColumn(attributes[place].name, texts, cells.lines, "line", [""])
+                column = SheetColumn(
+                    attributes[place].name, texts, cells.lines, "line {}".format, [""]
+                )
                 raise InputError(
                     f"{column.at(~is_listed)} is not among the values that @attribute lists."
                 )

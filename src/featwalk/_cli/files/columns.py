@@ -6,12 +6,14 @@ that names its line, and the flag that settles it.
 
 import unicodedata
 from collections.abc import Mapping
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featwalk._cli.files.dates import read_dates, read_declared_dates
+from featwalk._cli.files.dates import Dates, read_dates, read_declared_dates
 from featwalk._cli.files.file import File
 from featwalk._cli.files.parquet_file import as_quantities, is_nested
 from featwalk._cli.files.roles import Roles
@@ -24,11 +26,13 @@ from featwalk._data.table.text import (
     MAX_STRAY_SHARE,
     MISSING,
     TextColumn,
+    as_mask,
     matching,
 )
 from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import InputError, warn
 
+KINDS = ("number", "date", "category", "ordered")  # A duration is a number of seconds.
 # A column with many distinct values is also mostly numeric if only one in this many is text.
 DISTINCT_PER_STRAY = 5
 # Short columns are read together up to this many cells, if that is at least this many columns.
@@ -39,13 +43,26 @@ _INTEGER = r"^\s*[-+]?0*[1-9]\d*\s*$"  # Other than zero.
 _SPREADSHEET_ERROR = r"^#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!)$"
 
 
+class ColumnType(NamedTuple):
+    """What was inferred of a column: enough to read other rows of it in the same way."""
+
+    kind: str  # One of KINDS.
+    decimal: str = "point"  # This and the next two are as the flags of those names.
+    date_order: str | None = None
+    first_year: int | None = None
+
+
+class Inferred(NamedTuple):
+    """By the columns' names."""
+
+    columns: dict[str, pa.Array]  # Floats, timestamps, durations or dictionaries of categories.
+    types: dict[str, ColumnType]
+
+
 def infer_columns(
     sheet: Sheet, cells: Cells, places: Mapping[str, int], roles: Roles, file: File
-) -> dict[str, pa.Array]:
-    """Each named column as floats, timestamps, durations or a dictionary of categories.
-
-    To save memory, this takes the text out of ``cells`` as it goes.
-    """
+) -> Inferred:
+    """To save memory, this takes the text out of ``cells`` as it goes."""
     inference = _Inference(sheet, cells, roles, file)
     plain = inference.read_in_batches(places)
     columns = {
@@ -53,11 +70,39 @@ def infer_columns(
     }
     if inference.doubts_batches:
         plain = {at: inference.infer_column(name, at) for name, at in places.items() if at in plain}
-    columns |= plain
-    for place, column in columns.items():
-        if isinstance(column, SheetColumn):
-            columns[place] = inference.settle(column)
-    return {name: columns[place] for name, place in places.items()}
+    return inference.finish(columns | plain, places)
+
+
+def infer_from_samples(
+    sheet: Sheet, samples: Mapping[int, Cells], places: Mapping[str, int], roles: Roles, file: File
+) -> Inferred:
+    """As `infer_columns`, where each column has a sample of its own rows."""
+    inference = _Inference(sheet, Cells({}, np.zeros(0, np.intp)), roles, file)
+    columns = {}
+    for name, place in places.items():
+        inference.cells = Cells(dict(samples[place].columns), samples[place].lines)
+        columns[place] = inference.infer_column(name, place)
+    return inference.finish(columns, places)
+
+
+def texts_of(cells: pa.ChunkedArray) -> pa.Array:
+    texts = as_text(cells)
+    return pc.ascii_capitalize(texts) if pa.types.is_boolean(cells.type) else texts
+
+
+def kind_of(column: pa.Array) -> str:
+    if pa.types.is_dictionary(column.type):
+        return "ordered" if column.type.ordered else "category"
+    return "date" if pa.types.is_timestamp(column.type) else "number"
+
+
+def is_categorical(column: pa.Array) -> bool:
+    """Ordered categories count as numbers, since they are split by their order."""
+    return kind_of(column) == "category"
+
+
+def is_missing(column: pa.Array) -> Mask:
+    return np.isnan(column.to_numpy()) if column.type == pa.float64() else as_mask(column.is_null())
 
 
 class _Inference:
@@ -65,13 +110,28 @@ class _Inference:
 
     def __init__(self, sheet: Sheet, cells: Cells, roles: Roles, file: File) -> None:
         self._sheet = sheet
-        self._cells = cells
+        self.cells = cells
         self._roles = roles
         self._file = file
         self._named_categorical = set(roles.categorical)
         self._labels = {*roles.outcomes, *roles.grouping}  # A typo in these is an error.
         self._proven_marks: set[str] = set()  # Some column cannot be read without them.
         self._takes_points = False  # Whether a batch took a point for decimal without proof.
+        self._marks: dict[str | int, str] = {}  # By the column's name, or by its place in a batch.
+        self._dates: dict[str, Dates] = {}
+
+    def finish(self, columns: dict[int, Any], places: Mapping[str, int]) -> Inferred:
+        """Settle the columns that had to wait for the others."""
+        inferred = Inferred({}, {})
+        for name, place in places.items():
+            column = columns.pop(place)
+            column = self.settle(column) if isinstance(column, SheetColumn) else column
+            mark = self._marks.get(name) or self._marks.get(place)
+            flags = self._dates[name][1:] if name in self._dates else ()
+            decimal = "comma" if mark == "," else "point"
+            inferred.columns[name] = column
+            inferred.types[name] = ColumnType(kind_of(column), decimal, *flags)
+        return inferred
 
     @property
     def doubts_batches(self) -> bool:
@@ -80,7 +140,7 @@ class _Inference:
 
     def read_in_batches(self, places: Mapping[str, int]) -> dict[int, pa.Array]:
         """The short columns of plain numbers, which are far quicker to read as one long column."""
-        batch_size = CELLS_PER_BATCH // max(1, len(self._cells.lines))
+        batch_size = CELLS_PER_BATCH // max(1, len(self.cells.lines))
         sheet = self._sheet
         declared = {*sheet.categorical, *sheet.date_formats, *range(len(sheet.schema or ()))}
         named = {*self._named_categorical, *self._roles.special}
@@ -93,7 +153,7 @@ class _Inference:
 
     def _read_batch(self, places: list[int]) -> dict[int, pa.Array]:
         """Any column that may need a message is left to `infer_column`."""
-        chunks = [chunk for place in places for chunk in self._cells.columns[place].chunks]
+        chunks = [chunk for place in places for chunk in self.cells.columns[place].chunks]
         batch = TextColumn(as_text(pa.chunked_array(chunks, pa.string())))
         mark = min(batch.punctuation, default=".")
         if not batch.is_plain or mark == self._sheet.separator:
@@ -113,8 +173,9 @@ class _Inference:
             is_clear |= self._sheet.separator == "," or ~have(_INTEGER)
         if not is_clear.all():
             is_clear |= ~have("[.,]")
-        height = len(self._cells.lines)
+        height = len(self.cells.lines)
         floats = pa.array(numbers)
+        self._marks |= dict.fromkeys(compress(places, is_clear), mark)
         return {
             places[at]: floats.slice(at * height, height)
             for at in np.flatnonzero(is_clear).tolist()
@@ -123,7 +184,7 @@ class _Inference:
     def infer_column(self, name: str, place: int) -> pa.Array | SheetColumn:
         """The typed column, or its text if the other columns must settle its decimal mark."""
         sheet = self._sheet
-        cells = self._cells.columns.pop(place)
+        cells = self.cells.columns.pop(place)
         if len(cells) > CELLS_PER_BATCH:  # Arrow would hold on to the memory of the earlier text.
             pa.default_memory_pool().release_unused()
         is_declared = place in sheet.categorical and name != self._roles.time
@@ -131,9 +192,7 @@ class _Inference:
             typed = self._from_parquet(name, cells, is_declared, place in sheet.ordered)
             if typed is not None:
                 return typed
-        texts = as_text(cells)
-        if pa.types.is_boolean(cells.type):
-            texts = pc.ascii_capitalize(texts)
+        texts = texts_of(cells)
         if is_declared:
             return _as_categories(self._column(name, texts, sheet.missing))
         if self._holds_codes(name, place, texts):
@@ -142,18 +201,19 @@ class _Inference:
         column = self._column(name, texts, MISSING)
         if place in sheet.date_formats:
             layout = sheet.date_formats[place]
-            return _as_dates(column, read_declared_dates(column, layout, self._file))
+            return as_dates(column, read_declared_dates(column, layout, self._file))
         if column.marks:
             return self._numbers(column, has_points=place in sheet.decimal_points)
         _refuse_spreadsheet_errors(column, is_label=name in self._labels)
-        seconds = read_dates(column, self._file)
-        if seconds is not None:
-            return _as_dates(column, seconds)
+        dates = read_dates(column, self._file)
+        if dates is not None:
+            self._dates[name] = dates
+            return as_dates(column, dates.seconds)
         _check_stray_text(column, is_declared_numeric=place in sheet.numeric)
         return self._categories(name, texts, None if sheet.has_types else column)
 
     def _column(self, name: str, texts: pa.Array, missing: list[str]) -> SheetColumn:
-        return SheetColumn(name, texts, self._cells.lines, self._sheet.row_word, missing)
+        return SheetColumn(name, texts, self.cells.lines, self._sheet.locate, missing)
 
     def _from_parquet(
         self, name: str, cells: pa.ChunkedArray, is_declared: bool, is_ordered: bool
@@ -230,8 +290,9 @@ class _Inference:
         return self._read_with(mark, column)
 
     def _read_with(self, mark: str, column: SheetColumn) -> pa.Array:
+        self._marks[column.name] = mark
         numbers = column.numbers(mark)
-        _check_units(column, numbers)
+        check_units(column, numbers)
         integers = _long_integers(column, numbers)
         if integers is None:
             _warn_of_merged_codes(column, numbers)
@@ -245,7 +306,11 @@ class _Inference:
 def _as_categories(column: SheetColumn) -> pa.Array:
     if not len(column.texts):
         return pa.array(np.full(len(column.cells), np.nan))
-    categories = pa.array(_spellings(column)).dictionary_encode()
+    return as_dictionary(column)
+
+
+def as_dictionary(column: SheetColumn) -> pa.Array:
+    categories = pa.array(_spellings(column), pa.string()).dictionary_encode()
     return categories.take(pa.array(column.codes, mask=column.codes < 0))
 
 
@@ -255,7 +320,7 @@ def _spellings(column: SheetColumn) -> list[str]:
     return [unicodedata.normalize("NFC", " ".join(text.split())) for text in texts]
 
 
-def _as_dates(column: SheetColumn, seconds: Floats) -> pa.Array:
+def as_dates(column: SheetColumn, seconds: Floats) -> pa.Array:
     microseconds = column.by_row(np.rint(seconds * 1e6).astype(np.int64), 0)
     return pa.array(microseconds, pa.timestamp("us"), mask=column.codes < 0)
 
@@ -270,7 +335,7 @@ def _long_integers(column: SheetColumn, numbers: Floats) -> list[int] | None:
     return integers if len(set(integers)) > len(np.unique(numbers[~column.is_missing])) else None
 
 
-def _check_units(column: SheetColumn, numbers: Floats) -> None:
+def check_units(column: SheetColumn, numbers: Floats) -> None:
     """Units are dropped, so a column must have only one."""
     units = column.units(numbers)
     if not units:

@@ -4,8 +4,9 @@ import gzip
 import io
 import re
 import sys
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -18,7 +19,7 @@ import numpy as np
 from featwalk._cli.files.file import STANDARD_INPUT
 from featwalk._data.table import check_shape
 from featwalk._utils import memory
-from featwalk._utils.checks import InputError
+from featwalk._utils.checks import InputError, logger
 
 GZIP_START = b"\x1f\x8b"
 PIECE_BYTES = 2**20
@@ -41,6 +42,8 @@ MEMORY_PER_BYTE = 8
 MEMORY_PER_CELL = 30
 # Characters. A shorter line cannot hold more cells than a table may have columns.
 LONG_LINE = 2**20
+QUIET_SECONDS = 1  # Reading shows its progress once it has taken this long.
+LARGER_TABLES = "select, rank, relevant and apply take CSV and Parquet files of any size."
 
 
 @cache
@@ -49,12 +52,16 @@ def memory_limit() -> int:
     return memory.memory_limit()
 
 
+def fits_in_memory(n_bytes: int, n_cells: int) -> bool:
+    return max(n_bytes * MEMORY_PER_BYTE, n_cells * MEMORY_PER_CELL) <= memory_limit()
+
+
 def check_bytes(n_bytes: int) -> None:
     limit = memory_limit() // MEMORY_PER_BYTE
     if n_bytes > limit:
         raise InputError(
             f"The file holds over {limit / 1e6:,.0f} MB once unpacked, which is the limit "
-            "for the memory at hand. Use a sample of its rows, or Parquet."
+            f"for the memory at hand. Use a sample of its rows. {LARGER_TABLES}"
         )
 
 
@@ -63,7 +70,7 @@ def check_cells(n_cells: int) -> None:
     if n_cells > limit:
         raise InputError(
             f"The table has over {limit:,} cells, which is the limit for the memory at hand. "
-            "Use a sample of its rows, or libsvm's format if most cells are zero."
+            f"Use a sample of its rows, or libsvm's format if most cells are zero. {LARGER_TABLES}"
         )
 
 
@@ -76,6 +83,17 @@ def checked_line(line: str) -> str:
         n_separators = max(np.count_nonzero(bare == separator) for separator in b",;\t|")
         check_shape(0, 1 + int(n_separators or np.count_nonzero(is_space[1:] > is_space[:-1])))
     return line
+
+
+def progress_of(stage: str) -> Callable[[float], None]:
+    """A function to call with the share of this stage that is done."""
+    start = time.monotonic()
+
+    def report(done: float) -> None:
+        if time.monotonic() - start >= QUIET_SECONDS:
+            logger.debug(stage, extra={"stage": stage, "done": min(done, 1), "n_evals": 0})
+
+    return report
 
 
 class Content:
@@ -138,25 +156,35 @@ class Text:
     encoding: str
     is_ascii: bool
     n_lines: int
+    n_bytes: int
+    is_streamed: bool  # Then it need not fit in memory.
 
     @classmethod
-    def of(cls, content: Content, encoding: str | None) -> "Text":
+    def of(cls, content: Content, encoding: str | None, is_streamed: bool = False) -> "Text":
         """Count the lines and, unless it is given, detect the encoding."""
-        if content.is_plain_file:
-            check_bytes(content.path.stat().st_size)
+        size = content.path.stat().st_size if content.is_plain_file else 0
+        if not is_streamed:
+            check_bytes(size)
         sample = bytearray()
-        n_lines = 0
+        n_lines = n_bytes = n_held = 0  # A stream is held a line at a time.
+        report = progress_of("counting lines")
         with content.open() as stream:
             while piece := stream.read(PIECE_BYTES) + stream.readline(PIECE_BYTES):
-                check_bytes(stream.tell())
-                n_lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
+                n_bytes += len(piece)
+                ends_a_line = is_streamed and (b"\n" in piece or b"\r" in piece)
+                n_held = 0 if ends_a_line else n_held + len(piece)
+                check_bytes(n_held)
+                if size:
+                    report(n_bytes / size)
+                line_end = ord("\n" if b"\n" in piece else "\r")
+                n_lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == line_end))
                 if len(sample) < SAMPLE_BYTES and not _is_ascii(piece):
                     lines = piece.splitlines(keepends=True)
                     sample += b"".join(line for line in lines if not _is_ascii(line))
         if not encoding:
             # For plain ASCII chardet would name cp1252, which is slower to decode.
             encoding = _detect_encoding(bytes(sample)) if sample else "utf-8"
-        return cls(content, encoding, is_ascii=not sample, n_lines=n_lines)
+        return cls(content, encoding, not sample, n_lines, n_bytes, is_streamed)
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:

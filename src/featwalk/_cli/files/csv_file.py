@@ -8,7 +8,7 @@ cell's quotes for ``apply``, and on a wide table it needs several times the memo
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import chain, compress, islice
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from featwalk._cli.files.content import Text, check_cells, checked_line
 from featwalk._cli.files.file import File
 from featwalk._cli.files.roles import folded
 from featwalk._cli.files.sheet import (
+    BLOCKS_PER_CHUNK,
     MAX_TITLE_LINES,
     Block,
     Candidate,
@@ -68,7 +69,8 @@ def read_csv(text: Text, file: File, known_name: str) -> Sheet:
     first, has_row_names = _find_first_row(lines, known_name, file)
     width = len(first.cells) + has_row_names
     check_shape(0, width)
-    check_cells(width * text.n_lines)
+    if not text.is_streamed:
+        check_cells(width * text.n_lines)
     header_line = None if file.no_header else first.line
 
     def sheet_of(splitter: _Splitter) -> Sheet:
@@ -81,7 +83,14 @@ def read_csv(text: Text, file: File, known_name: str) -> Sheet:
             blocks = _blocks(text, splitter, first.line, width, has_header=bool(header_line))
             return gather(blocks, places, header, header_line)
 
-        return Sheet("CSV" if text.is_ascii else f"CSV in {text.encoding}", header, read)
+        def stream(places: Collection[int]) -> Iterator[Cells]:
+            blocks = _blocks(text, splitter, first.line, width, has_header=bool(header_line))
+            for block in blocks:
+                some = chain([block], islice(blocks, BLOCKS_PER_CHUNK - 1))
+                yield gather(some, places, header, header_line)
+
+        form = "CSV" if text.is_ascii else f"CSV in {text.encoding}"
+        return Sheet(form, header, read, stream=stream, n_rows=text.n_lines, n_bytes=text.n_bytes)
 
     first_line = lines[first.line - 1]
     sheet = replace(

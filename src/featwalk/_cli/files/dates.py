@@ -8,6 +8,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ import pyarrow.compute as pc
 from featwalk._cli.files.file import File
 from featwalk._cli.files.sheet import SheetColumn
 from featwalk._data.table.text import as_mask, matching, read_iso_dates
-from featwalk._utils.arrays import Floats
+from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.checks import InputError, warn
 
 # Layouts that --date-order chooses among. Any of "-/., " may stand for a space.
@@ -57,7 +58,7 @@ SHARE_LIKE_DATES = 0.8
 N_PROBED = 5
 
 _MAY_BE_A_DATE = r"\d\D+\d|[A-Za-z]{3}\W+\d\d|\d{4}\W+[A-Za-z]{3}"  # Any layout has two parts.
-_LIKE_A_DATE = r"^(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d\d?:\d\d)"
+LIKE_A_DATE = r"^(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{1,4}\b|\d\d?:\d\d)"
 _DAY_AND_TIME = (
     r"(?i)^(?P<day>[^:]*?)(?:(?:^|[-/., T]+)(?P<hour>\d\d?):(?P<minute>[0-5]?\d)"
     r"(?::(?P<second>[0-6]?\d(?:[.,]\d+)?))?\s*(?P<half>[ap]m)?"
@@ -85,11 +86,18 @@ class _Reading:
         return np.array_equal(own, np.argsort(other.seconds, kind="stable"))
 
 
-def read_dates(column: SheetColumn, file: File) -> Floats | None:
-    """The seconds for each text, or None if they are not all dates."""
+class Dates(NamedTuple):
+    seconds: Floats  # For each text.
+    # With these two flags, any few of the texts are read as they were among all.
+    date_order: str | None = None
+    first_year: int | None = None
+
+
+def read_dates(column: SheetColumn, file: File) -> Dates | None:
+    """None if the texts are not all dates."""
     seconds = read_iso_dates(column.texts)
     if seconds is not None:
-        return seconds
+        return Dates(seconds)
     first = column.texts[:N_PROBED]
     readings = (
         matching(first, _MAY_BE_A_DATE).all()
@@ -107,7 +115,18 @@ def read_dates(column: SheetColumn, file: File) -> Floats | None:
             f"Column {column.name!r} has years of two digits, which are read as {first} to {last}. "
             "If that is wrong, give the earliest with --first-year.",
         )
-    return reading.seconds
+    return Dates(reading.seconds, reading.order, file.first_year or _first_year(reading.seconds))
+
+
+def years_of(seconds: Floats) -> Indices:
+    return np.asarray(seconds.astype("datetime64[s]").astype("datetime64[Y]").astype(int) + 1970)
+
+
+def _first_year(seconds: Floats) -> int | None:
+    """The start of a century with these dates in its middle, unless the usual one holds them."""
+    first, last = years_of(np.array([seconds.min(), seconds.max()])).tolist()
+    is_usual = first >= 1900 + FIRST_YEAR_OF_LAST_CENTURY and last <= 2000 + LAST_RECENT_YEAR
+    return None if is_usual or last - first > 99 else (first + last + 1) // 2 - 50
 
 
 def read_declared_dates(column: SheetColumn, layout: str, file: File) -> Floats:
@@ -277,7 +296,7 @@ def _likeliest(readings: list[_Reading], column: SheetColumn) -> _Reading:
 
 
 def _warn_if_like_dates(column: SheetColumn) -> None:
-    is_like_a_date = matching(column.texts, _LIKE_A_DATE)
+    is_like_a_date = matching(column.texts, LIKE_A_DATE)
     if is_like_a_date.mean() > SHARE_LIKE_DATES:
         warn(
             "reading",

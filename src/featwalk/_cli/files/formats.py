@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featwalk._cli.files.arff_file import is_arff, read_arff
-from featwalk._cli.files.content import Content, Text
+from featwalk._cli.files.content import Content, Text, check_bytes
 from featwalk._cli.files.csv_file import read_csv
 from featwalk._cli.files.dates import LAYOUTS_BY_ORDER
 from featwalk._cli.files.file import File
@@ -52,10 +52,13 @@ _OTHER_FORMATS = {
 }
 
 
-def open_table(file: File, known_name: str, content: Content | None = None) -> Sheet | LibsvmFile:
+def open_table(
+    file: File, known_name: str, content: Content | None = None, may_stream: bool = False
+) -> Sheet | LibsvmFile:
     """``known_name`` is a column's name, by which the header is found.
 
-    To open a file twice, pass its ``content``, since a pipe gives its bytes only once.
+    To open a file twice, pass its ``content``, since a pipe gives its bytes only once. Unless
+    it ``may_stream``, a file that cannot fit in memory is refused unread.
     """
     _check_flags(file)
     content = content or Content(file.path)
@@ -73,11 +76,12 @@ def open_table(file: File, known_name: str, content: Content | None = None) -> S
     if is_parquet:
         _refuse_no_header(file, "Parquet")
         return read_parquet(content, starts_with_index=bool(file.transpose or file.target_file))
-    text = Text.of(content, file.encoding)
+    text = Text.of(content, file.encoding, is_streamed=may_stream and not file.libsvm)
     if file.libsvm:
         return read_libsvm(text)
     if is_arff(text):
         _refuse_no_header(file, "ARFF")
+        check_bytes(text.n_bytes)
         return read_arff(text)
     if not file.no_header and looks_like_libsvm(text):
         raise InputError(
@@ -132,7 +136,8 @@ def with_target_file(sheet: Sheet, file: File, target: str) -> Sheet:
         return cells
 
     set_aside = {*sheet.set_aside, *added, *([] if key is None else [0])}
-    joined = replace(sheet, header=[*sheet.header, *added.values()], read=read, set_aside=set_aside)
+    header = [*sheet.header, *added.values()]
+    joined = replace(sheet, header=header, read=read, stream=None, set_aside=set_aside)
     return joined.with_note(note)
 
 

@@ -3,13 +3,15 @@
 import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from featwalk._cli.files.content import Content, check_cells
-from featwalk._cli.files.sheet import Cells, Sheet
+from featwalk._cli.files.sheet import CELLS_PER_PIECE, MIN_ROWS_PER_BLOCK, Cells, Sheet
 from featwalk._data.table import check_shape
 from featwalk._data.table.integers import exceeds_float_precision
 from featwalk._utils.checks import InputError
@@ -17,20 +19,16 @@ from featwalk._utils.checks import InputError
 PARQUET_START = b"PAR1"
 # pandas stores an index that has no name under this one and a number.
 UNNAMED_INDEX = "__index_level_"
+BUFFER_BYTES = 2**16  # For each column. Without a buffer, Arrow holds a whole row group.
 
 
 def read_parquet(content: Content, starts_with_index: bool) -> Sheet:
     """With ``starts_with_index``, pandas' index comes first, as it would in a CSV file."""
-    with _naming_the_cause():
-        # Arrow would take some paths for addresses, so it gets an open file.
-        if content.is_plain_file:
-            file = pq.ParquetFile(pa.OSFile(bytes(content.path)))
-        else:
-            file = pq.ParquetFile(pa.BufferReader(content.read()))
+    with _opened(content) as file:
         schema = file.schema_arrow
         stored_names = schema.names
-    n_rows = file.metadata.num_rows
-    check_shape(n_rows, len(schema))
+        n_rows = file.metadata.num_rows
+    check_shape(0, len(schema))
     index, is_ordered = _pandas_columns(schema)
     order = list(range(len(schema)))
     if starts_with_index:
@@ -45,17 +43,36 @@ def read_parquet(content: Content, starts_with_index: bool) -> Sheet:
         names = ["" if place in unnamed else name for place, name in enumerate(names)]
 
     def read(places: Collection[int]) -> Cells:
+        check_shape(n_rows, len(places))
         check_cells(n_rows * len(places))
-        with _naming_the_cause():
+        with _opened(content) as file:
             columns = {place: file.reader.read_column(order[place]) for place in places}
             for cells in columns.values():
                 cells.validate(full=True)
         return Cells(columns, lines=np.arange(1, n_rows + 1))
 
+    def stream(places: Collection[int]) -> Iterator[Cells]:
+        height = max(MIN_ROWS_PER_BLOCK, CELLS_PER_PIECE // max(1, len(places)))
+        # Arrow is asked by name, and gives every column that has that name.
+        wanted = {place: stored_names[order[place]] for place in places}
+        line = 1
+        with _opened(content) as file:
+            for batch in file.iter_batches(height, columns=list(dict.fromkeys(wanted.values()))):
+                batch.validate(full=True)
+                columns = {}
+                for place, name in wanted.items():
+                    namesake = sorted(schema.get_all_field_indices(name)).index(order[place])
+                    at = sorted(batch.schema.get_all_field_indices(name))[namesake]
+                    columns[place] = pa.chunked_array([batch.column(at)])
+                yield Cells(columns, lines=np.arange(line, line + len(batch)))
+                line += len(batch)
+
     return Sheet(
         form="Parquet",
         header=names,
         read=read,
+        stream=stream,
+        n_rows=n_rows,
         row_word="row",
         set_aside=unnamed,
         has_types=True,
@@ -80,9 +97,13 @@ def _pandas_columns(schema: pa.Schema) -> tuple[list[str], dict[str, bool]]:
 
 
 @contextmanager
-def _naming_the_cause() -> Iterator[None]:
+def _opened(content: Content) -> Iterator[pq.ParquetFile]:
+    """For one read at a time, since a folder may have more files than can be open at once."""
     try:
-        yield
+        # Arrow would take some paths for addresses, so it gets an open file.
+        is_plain = content.is_plain_file
+        with pa.OSFile(bytes(content.path)) if is_plain else pa.BufferReader(content.read()) as raw:
+            yield pq.ParquetFile(raw, buffer_size=BUFFER_BYTES, pre_buffer=False)
     except (MemoryError, InputError):
         raise
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -113,9 +134,25 @@ def as_quantities(cells: pa.ChunkedArray) -> pa.Array | None:
     return None if is_whole and exceeds_float_precision(numbers) else pa.array(numbers)
 
 
-def write_parquet(columns: dict[int, pa.ChunkedArray], schema: pa.Schema) -> bytes:
-    """Those columns of a file with this schema, and what pandas needs to restore their dtypes."""
-    fields = [schema.field(place) for place in columns]
+def write_parquet(
+    pieces: Iterator[list[pa.ChunkedArray]],
+    fields: list[pa.Field],
+    source: pa.Schema,
+    stream: IO[bytes],
+) -> None:
+    """Write columns from a file with the schema ``source``, each piece as a row group."""
+    first = list(islice(pieces, 1))
+    if first:  # A folder's types are those that hold all of its files' cells.
+        fields = [each.with_type(cells.type) for each, cells in zip(fields, first[0], strict=True)]
+    schema = pa.schema(fields, _metadata_for(fields, source))
+    with pq.ParquetWriter(stream, schema) as writer:
+        for columns in chain(first, pieces):
+            if len(columns[0]):
+                writer.write_table(pa.table(columns, schema=schema))
+
+
+def _metadata_for(fields: list[pa.Field], schema: pa.Schema) -> dict[bytes, Any]:
+    """What pandas needs to restore the dtypes of those columns."""
     names = {field.name for field in fields}
     metadata = dict(schema.metadata or {})
     # Arrow would leave the dropped columns' names in the new file.
@@ -126,6 +163,4 @@ def write_parquet(columns: dict[int, pa.ChunkedArray], schema: pa.Schema) -> byt
             each for each in pandas["index_columns"] if not isinstance(each, str) or each in names
         ]
         metadata[b"pandas"] = json.dumps(pandas)
-    content = pa.BufferOutputStream()
-    pq.write_table(pa.table([*columns.values()], schema=pa.schema(fields, metadata)), content)
-    return bytes(content.getvalue().to_pybytes())
+    return metadata

@@ -1,17 +1,20 @@
 """From a file and the roles of its columns to the X and y that ``fit`` and ``assess`` take."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from featwalk._cli.files.columns import infer_columns
+from featwalk._cli.files.columns import ColumnType, infer_columns, is_categorical, is_missing
+from featwalk._cli.files.content import LARGER_TABLES, check_bytes, fits_in_memory
 from featwalk._cli.files.file import File
+from featwalk._cli.files.folder import Folder
 from featwalk._cli.files.formats import open_table, with_target_file
+from featwalk._cli.files.large import LargeSheet
 from featwalk._cli.files.libsvm_file import GROUPS, LibsvmFile
 from featwalk._cli.files.parquet_file import is_nested
 from featwalk._cli.files.roles import Header, Roles, folded
@@ -24,12 +27,16 @@ from featwalk._cli.files.sheet import (
     is_number,
     looks_like_data,
     transposed,
+    with_a_value,
 )
 from featwalk._cli.files.totals import refuse_totals
 from featwalk._data.table import check_shape, read_table
-from featwalk._data.table.text import as_mask, tidied
-from featwalk._utils.arrays import Floats, Mask
+from featwalk._data.table.reading import MAX_ROWS
+from featwalk._data.table.text import tidied
+from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError, counted, listing, suggestion
+
+MAX_CELLS_OF_WHOLE_FOLDER = 20_000_000  # About 600 MB of memory.
 
 
 @dataclass(frozen=True)
@@ -37,17 +44,26 @@ class Reading:
     """What a command needs of a file."""
 
     # An Arrow table, whose types say which columns are categories or dates. A sparse matrix cannot
-    # hold names, so libsvm's is a `Table`, which ``fit`` takes as it is.
+    # hold names, so libsvm's is a `Table`, which ``fit`` takes as it is. A `LargeSheet` also holds
+    # the columns of the other roles, and the arrays below are then empty or None.
     X: Any
     names: list[str]  # Of X's columns.
     y: NDArray[Any]
     groups: NDArray[Any] | None
     times: NDArray[Any] | None
+    weights: NDArray[Any] | None
     by: NDArray[Any] | None  # The --by column, at whose changes ``featwalk slices`` cuts.
     roles: Roles  # With every name as the table has it.
     has_labels: bool  # Whether a flag or the file says that the target is categorical.
     has_quantities: bool  # Whether the file says that it is numeric, and it has over two values.
     notes: list[str]  # For the user, on how the file was read.
+    types: Mapping[str, ColumnType]  # Of the features and the roles' columns, unless X is sparse.
+    special: Mapping[str, pa.Array] = field(default_factory=dict)  # The roles' columns, as typed.
+    has_types: bool = False  # As for a `Sheet`.
+
+    @property
+    def is_lazy(self) -> bool:
+        return isinstance(self.X, LargeSheet)
 
     @property
     def target_names(self) -> list[str]:
@@ -73,28 +89,88 @@ class _Picked:
     # The columns whose type the file declares.
     categorical: Collection[str] = ()
     numeric: Collection[str] = ()
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
+    has_types: bool = False
+    large: LargeSheet | None = None  # In the place of ``columns``.
+
+    @property
+    def has_labels(self) -> bool:
+        targets = self.roles.targets
+        is_named = any(name in self.roles.categorical for name in targets)
+        return is_named or all(name in self.categorical for name in targets)
 
 
-def read_file(file: File, roles: Roles) -> Reading:
+def read_file(file: File, roles: Roles, may_be_lazy: bool = False) -> Reading:
     """Read the table that a command names. Rows without a target are dropped."""
-    opened = open_table(file, known_name="" if file.target_file else roles.target)
+    if file.lazy and not may_be_lazy:
+        raise InputError(f"This command reads the whole table, and not --lazy. {LARGER_TABLES}")
+    may_be_lazy = may_be_lazy and file.lazy is not False
+    known_name = "" if file.target_file else roles.target
+    opened: Sheet | LibsvmFile
+    if file.has_parts:
+        opened = Folder.open(file, known_name).sheet
+    else:
+        opened = open_table(file, known_name, may_stream=may_be_lazy)
     if isinstance(opened, LibsvmFile):
         picked = _from_libsvm(opened, roles)
     else:
-        picked = _from_sheet(opened, roles, file)
-    roles = picked.roles
-    notes = list(picked.notes)
+        picked = _from_sheet(opened, roles, file, may_be_lazy)
+    if picked.large is not None:
+        return _lazily(picked, picked.large, file)
+    if file.lazy:
+        raise InputError(
+            "--lazy is for CSV and Parquet, and cannot go with --transpose or --target-file."
+        )
+    return _whole(picked, file)
 
-    has_target = ~np.any([_is_missing(picked.columns[name]) for name in roles.outcomes], axis=0)
-    n_rows = int(has_target.sum())
-    n_dropped = picked.n_skipped + len(has_target) - n_rows
+
+def read_sheet(sheet: Sheet, roles: Roles, file: File) -> Reading:
+    """As `read_file`, for a table that is open already."""
+    return _whole(_from_sheet(sheet, roles, file, may_be_lazy=False), file)
+
+
+def _lazily(picked: _Picked, table: LargeSheet, file: File) -> Reading:
+    roles = picked.roles
+    dropped = _note_of_dropped_rows(table.n_rows, table.n_dropped, roles)
+    n_categorical = sum(table.types[name].kind == "category" for name in picked.features)
+    summary = (
+        f"Opened {file.name} ({picked.form}): {counted(table.n_rows, 'row')}, "
+        f"{counted(len(picked.features), 'column')} to choose from ({n_categorical} categorical). "
+        "It stays on disk."
+    )
+    return Reading(
+        X=table,
+        names=picked.features,
+        y=np.zeros(0),
+        groups=None,
+        times=None,
+        weights=None,
+        by=None,
+        roles=roles,
+        has_labels=picked.has_labels,
+        has_quantities=False,
+        notes=[summary, *picked.notes, *dropped],
+        types=table.types,
+    )
+
+
+def _note_of_dropped_rows(n_rows: int, n_dropped: int, roles: Roles) -> list[str]:
+    """It is an error if no row is left."""
     outcomes = " or ".join(map(repr, roles.outcomes))
     if not n_rows and not n_dropped:
         raise InputError("The file has a header but no rows.")
     if not n_rows:
         raise InputError(f"The target {outcomes} is empty in every row.")
-    if n_dropped:
-        notes.append(f"Dropped {counted(n_dropped, 'row')} with no {outcomes}.")
+    return [f"Dropped {counted(n_dropped, 'row')} with no {outcomes}."] if n_dropped else []
+
+
+def _whole(picked: _Picked, file: File) -> Reading:
+    roles = picked.roles
+
+    has_target = ~np.any([is_missing(picked.columns[name]) for name in roles.outcomes], axis=0)
+    n_rows = int(has_target.sum())
+    n_dropped = picked.n_skipped + len(has_target) - n_rows
+    notes = [*picked.notes, *_note_of_dropped_rows(n_rows, n_dropped, roles)]
     columns = picked.columns
     if not has_target.all():
         columns = {name: cells.filter(has_target) for name, cells in columns.items()}
@@ -108,15 +184,15 @@ def read_file(file: File, roles: Roles) -> Reading:
 
     if picked.sparse_features is None:
         X = pa.table({name: columns[name] for name in picked.features})
-        n_categorical = sum(_is_categorical(columns[name]) for name in picked.features)
+        n_categorical = sum(is_categorical(columns[name]) for name in picked.features)
         n_missing = sum(
-            int(np.count_nonzero(_is_missing(columns[name]))) for name in picked.features
+            int(np.count_nonzero(is_missing(columns[name]))) for name in picked.features
         )
     else:
-        is_categorical = np.isin(picked.features, roles.categorical)
-        X = read_table(picked.sparse_features[has_target], is_categorical)
+        is_named = np.isin(picked.features, roles.categorical)
+        X = read_table(picked.sparse_features[has_target], is_named)
         X = replace(X, names=picked.features)
-        n_categorical = int(is_categorical.sum())
+        n_categorical = int(is_named.sum())
         n_missing = int(np.isnan(X.numbers.data).sum())
     summary = (
         f"Read {file.name} ({picked.form}): {counted(n_rows, 'row')}, "
@@ -130,18 +206,21 @@ def read_file(file: File, roles: Roles) -> Reading:
         y=_target(special, roles),
         groups=special.get(roles.groups or ""),
         times=special.get(roles.time or ""),
+        weights=special.get(roles.weights or ""),
         by=special.get(roles.by or ""),
         roles=roles,
-        has_labels=any(name in roles.categorical for name in roles.targets)
-        or all(name in picked.categorical for name in roles.targets),
+        has_labels=picked.has_labels,
         has_quantities=roles.event is None
         and all(name in picked.numeric for name in roles.targets)
         and any(len(set(special[name].tolist())) > 2 for name in roles.targets),
         notes=[summary, *notes],
+        types=picked.types,
+        has_types=picked.has_types,
+        special={name: columns[name] for name in roles.special},
     )
 
 
-def _from_sheet(sheet: Sheet, roles: Roles, file: File) -> _Picked:
+def _from_sheet(sheet: Sheet, roles: Roles, file: File, may_be_lazy: bool) -> _Picked:
     if sheet.verbatim and len(sheet.header) == 1:
         raise InputError(
             "Found one column only. Separate cells by commas, semicolons, tabs, | or spaces."
@@ -154,7 +233,7 @@ def _from_sheet(sheet: Sheet, roles: Roles, file: File) -> _Picked:
     check_shape(0, len(names))
     header = Header(names)
     unnamed = [place for place, cell in enumerate(sheet.header) if not cell.strip()]
-    nested = [names[at] for at, field in enumerate(sheet.schema or ()) if is_nested(field.type)]
+    nested = [names[at] for at, each in enumerate(sheet.schema or ()) if is_nested(each.type)]
     set_aside = {names[place] for place in sheet.set_aside}
     try:
         roles = roles.spelled_as(header)
@@ -171,7 +250,14 @@ def _from_sheet(sheet: Sheet, roles: Roles, file: File) -> _Picked:
     places = {name: all_places[name] for name in (*features, *roles.special)}
     accounted_for = {*places, *roles.ignore, *set_aside}
     unused = [place for place in unnamed if names[place] not in accounted_for]
-    cells = sheet.read([*places.values(), *unused])
+    is_lazy = may_be_lazy and _is_large(sheet, len(places), file)
+    if is_lazy:  # The first rows will do to tell whether a column without a name holds anything.
+        pieces = sheet.pieces([places[roles.target], *unused]) if unused else ()
+        cells = next((each for each in pieces if len(each.lines)), Cells({}, np.zeros(0, np.intp)))
+        unused = [place for place in unused if place in cells.columns]
+    else:
+        check_bytes(sheet.n_bytes)
+        cells = sheet.read([*places.values(), *unused])
     notes = list(sheet.notes)
     if lost := [names[at] for at in unused if tidied(as_text(cells.columns.pop(at))).drop_null()]:
         notes.append(
@@ -180,29 +266,32 @@ def _from_sheet(sheet: Sheet, roles: Roles, file: File) -> _Picked:
         )
     if lost := [name for name in nested if name not in roles.ignore]:
         notes.append(f"Left out {listing(lost)}: lists or structs. Unpack them into columns.")
-    n_read = len(cells.lines)
-    if sheet.schema is None:  # Parquet has no footer.
-        cells = _with_a_target(cells, places[roles.target], sheet.missing)
-    return _Picked(
+    picked = _Picked(
         sheet.form,
         roles,
         features,
-        infer_columns(sheet, cells, places, roles, file),
+        {},
         notes,
-        n_skipped=n_read - len(cells.lines),
         categorical={names[place] for place in sheet.categorical},
         numeric={names[place] for place in sheet.numeric},
+        has_types=sheet.has_types,
     )
+    if is_lazy:
+        return replace(picked, large=LargeSheet(sheet, places, roles, file))
+    n_read = len(cells.lines)
+    if sheet.schema is None:  # So that a footer has no say in the types. Parquet has none.
+        cells = with_a_value(cells, places[roles.target], sheet.missing)
+    n_skipped = n_read - len(cells.lines)
+    columns, types = infer_columns(sheet, cells, places, roles, file)
+    return replace(picked, columns=columns, types=types, n_skipped=n_skipped)
 
 
-def _with_a_target(cells: Cells, target: int, missing: list[str]) -> Cells:
-    """Drop the other rows first, so that a footer has no say in the columns' types."""
-    has_target = tidied(as_text(cells.columns[target]), missing).is_valid()
-    if not has_target.false_count:
-        return cells
-    for place, column in cells.columns.items():
-        cells.columns[place] = column.filter(has_target)
-    return Cells(cells.columns, cells.lines[as_mask(has_target)])
+def _is_large(sheet: Sheet, n_columns: int, file: File) -> bool:
+    """Whether to leave it on disk."""
+    n_cells = sheet.n_rows * n_columns
+    is_large_folder = bool(sheet.parts) and n_cells > MAX_CELLS_OF_WHOLE_FOLDER
+    fits = sheet.n_rows <= MAX_ROWS and fits_in_memory(sheet.n_bytes, n_cells)
+    return sheet.stream is not None and (file.lazy or is_large_folder or not fits)
 
 
 def _layout_hint(sheet: Sheet, header: Header, target: str, file: File) -> str:
@@ -255,15 +344,6 @@ def _from_libsvm(libsvm: LibsvmFile, roles: Roles) -> _Picked:
     return _Picked("libsvm", roles, features, columns, notes, sparse_features=matrix)
 
 
-def _is_categorical(column: pa.Array) -> bool:
-    """Ordered categories count as numbers, since they are split by their order."""
-    return pa.types.is_dictionary(column.type) and not column.type.ordered
-
-
-def _is_missing(column: pa.Array) -> Mask:
-    return np.isnan(column.to_numpy()) if column.type == pa.float64() else as_mask(column.is_null())
-
-
 def _refuse_infinities(columns: dict[str, Floats]) -> None:
     for name, numbers in columns.items():
         if n_infinite := int(np.count_nonzero(np.isinf(numbers))):
@@ -274,9 +354,9 @@ def _refuse_infinities(columns: dict[str, Floats]) -> None:
 
 
 def _check_times(times: pa.Array, name: str) -> None:
-    if _is_categorical(times):
+    if is_categorical(times):
         raise InputError(f"--time {name!r} must hold dates or numbers. Save dates as YYYY-MM-DD.")
-    if n_missing := int(_is_missing(times).sum()):
+    if n_missing := int(is_missing(times).sum()):
         raise InputError(
             f"--time {name!r} is empty in {counted(n_missing, 'row')}. Drop or fill those."
         )
@@ -284,7 +364,7 @@ def _check_times(times: pa.Array, name: str) -> None:
 
 def _as_vector(column: pa.Array) -> NDArray[Any]:
     """Categories as strings, with None for a missing one, and anything else as numbers."""
-    if not _is_categorical(column):
+    if not is_categorical(column):
         return read_table(pa.table({"": column})).column(0)
     categories = np.array([*column.dictionary.to_pylist(), None], object)
     return np.asarray(categories[column.indices.fill_null(-1).to_numpy()])

@@ -83,6 +83,7 @@ class Roles:
     more_targets: Sequence[str] = ()
     event: str | None = None
     adjust_for: Sequence[str] = ()
+    weights: str | None = None
 
     def as_settings(self) -> dict[str, Any]:
         """For the result file."""
@@ -91,6 +92,8 @@ class Roles:
             settings["event"] = self.event
         if self.time:
             settings["time"] = self.time
+        if self.weights:
+            settings["weights"] = self.weights
         if self.keep:
             settings["keep"] = self.keep
         return settings
@@ -112,6 +115,7 @@ class Roles:
             categorical=header.many(self.categorical, "--categorical"),
             by=one(self.by, "--by"),
             time=one(self.time, "--time"),
+            weights=one(self.weights, "--weights"),
             keep=header.many(self.keep, "--keep"),
             include=header.many(self.include, "--include"),
         )
@@ -145,8 +149,8 @@ class Roles:
     @property
     def special(self) -> list[str]:
         """The columns that are read, but are no features."""
-        times = [] if self.time is None else [self.time]
-        return [*self.outcomes, *self.grouping, *times]
+        others = [name for name in (self.time, self.weights) if name is not None]
+        return [*self.outcomes, *self.grouping, *others]
 
     def features(self, names: Sequence[str], set_aside: Collection[str] = ()) -> list[str]:
         """The columns to choose from. Those that are set aside need --keep or --include."""

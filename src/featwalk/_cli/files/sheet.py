@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from featwalk._cli.files.content import check_cells
 from featwalk._cli.files.roles import folded
-from featwalk._data.table.text import MISSING, TextColumn, as_mask
+from featwalk._data.table.text import MISSING, TextColumn, as_mask, tidied
 from featwalk._utils.arrays import Indices, Mask
 from featwalk._utils.checks import InputError, counted, warn
 
@@ -27,6 +27,8 @@ CELLS_PER_BLOCK = 200_000
 MIN_ROWS_PER_BLOCK = 256
 # So many blocks' cells are copied together for each column, so that each can be freed on its own.
 BLOCKS_PER_CHUNK = 16
+CELLS_PER_PIECE = 2**21  # Of a table that is streamed.
+LINES_PER_PART = 2**40  # A folder's lines are numbered as if each file had this many.
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 TRANSPOSE_HINT = "If each row of the file is a variable, such as a gene, add --transpose."
@@ -55,6 +57,14 @@ class Sheet:
     row_word: str = "line"  # What ``Cells.lines`` count.
     notes: Sequence[str] = ()  # What the user should know of how the file was read.
     set_aside: Collection[int] = ()  # Columns that are no features unless a flag says so.
+
+    # Of a format that can be streamed:
+    stream: Callable[[Collection[int]], Iterator[Cells]] | None = None  # As ``read``, in pieces.
+    n_rows: int = 0  # About as many as it has.
+    n_bytes: int = 0  # Of text.
+
+    # Of a folder:
+    parts: Sequence[str] = ()  # The names of its files.
 
     # Of a CSV file:
     separator: str = ","
@@ -87,6 +97,15 @@ class Sheet:
         """The spellings of a missing category."""
         return [""] if self.has_types else MISSING
 
+    def locate(self, line: int) -> str:
+        """One of ``Cells.lines`` in words, such as "line 7 of part-2.csv"."""
+        part, line = divmod(line, LINES_PER_PART)
+        return f"{self.row_word} {line}" + (f" of {self.parts[part]}" if self.parts else "")
+
+    def pieces(self, places: Collection[int]) -> Iterator[Cells]:
+        """Those columns, some rows at a time if the format allows."""
+        return self.stream(places) if self.stream else iter([self.read(places)])
+
     def with_note(self, note: str) -> "Sheet":
         return replace(self, notes=[*self.notes, note])
 
@@ -104,23 +123,49 @@ class SheetColumn(TextColumn):
     """A column of text that can say on which line a cell is."""
 
     def __init__(
-        self, name: str, cells: pa.Array, lines: Indices, row_word: str, missing: list[str]
+        self,
+        name: str,
+        cells: pa.Array,
+        lines: Indices,
+        locate: Callable[[int], str],
+        missing: list[str],
     ) -> None:
         super().__init__(cells, missing)
         self.name = name
         self.lines = lines
-        self.row_word = row_word
+        self.locate = locate
 
     def at(self, rows: Mask) -> str:
         """The start of a message about the first of these rows."""
         row = int(np.argmax(rows))
         text = self.cells[row].as_py().strip()
         shown = text if len(text) <= MAX_SHOWN_CHARACTERS else f"{text[:MAX_SHOWN_CHARACTERS]}..."
-        return f"Column {self.name!r}, {self.row_word} {self.lines[row]}: {shown!r}"
+        return f"Column {self.name!r}, {self.locate(self.lines[row])}: {shown!r}"
 
     def at_text(self, texts: Mask | int) -> str:
         """The same for the first of these distinct texts."""
         return self.at(self.codes == (texts if isinstance(texts, int) else np.argmax(texts)))
+
+
+def concatenated(pieces: Sequence[Cells]) -> Cells:
+    """At least one, with the same columns and types."""
+    columns = {
+        place: pa.chunked_array(
+            [chunk for piece in pieces for chunk in piece.columns[place].chunks], first.type
+        )
+        for place, first in pieces[0].columns.items()
+    }
+    return Cells(columns, np.concatenate([piece.lines for piece in pieces]))
+
+
+def with_a_value(cells: Cells, place: int, missing: list[str]) -> Cells:
+    """The rows with a value in that column. To save memory, this changes ``cells``."""
+    has_value = tidied(as_text(cells.columns[place]), missing).is_valid()
+    if not has_value.false_count:
+        return cells
+    for each, column in cells.columns.items():
+        cells.columns[each] = column.filter(has_value)
+    return Cells(cells.columns, cells.lines[as_mask(has_value)])
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.Array:

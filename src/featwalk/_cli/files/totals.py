@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from featwalk._cli.files.roles import Roles
 from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.checks import InputError
 
@@ -33,6 +34,38 @@ def refuse_totals(
             which = which or f"The row where {names[0]!r} is {columns[names[0]][row]:.10g}"
             remedy = "Remove all such rows." if kind == "subtotals" else "Remove that row."
             raise InputError(f"{which} holds the {kind} of {names[0]!r} and {names[1]!r}. {remedy}")
+
+
+class Outline:
+    """Enough of a streamed table to notice an unlabelled row of totals.
+
+    That is its first row, its last, the one with the largest target, and a few sums of the others.
+    """
+
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+        self._names: list[str] = []
+        self._rows: Floats = np.zeros((0, 0))
+        self._sums: Floats = np.zeros((MIN_TERMS, 1))
+
+    def add(self, table: pa.Table) -> None:
+        target, special = self._roles.target, self._roles.special
+        if table[target].type != pa.float64() or not len(table):
+            return
+        floats = [field.name for field in table.schema if field.type == pa.float64()]
+        self._names = [target, *(name for name in floats if name not in special)]
+        rows = np.column_stack([table[name].to_numpy() for name in self._names])
+        rows = np.vstack([self._rows.reshape(-1, len(self._names)), rows])
+        kept = sorted({0, int(np.abs(rows[:, 0]).argmax()), len(rows) - 1})
+        self._rows = rows[kept]
+        rows[kept] = 0
+        self._sums = self._sums + [np.nansum(rows[at::MIN_TERMS], 0) for at in range(MIN_TERMS)]
+
+    def refuse_totals(self) -> None:
+        if self._names:
+            rows = np.vstack([self._rows[:-1], self._sums, self._rows[-1:]])
+            columns = dict(zip(self._names, rows.T, strict=True))
+            refuse_totals(columns, [], self._roles.target, len(rows))
 
 
 def _summaries(

@@ -1,19 +1,30 @@
 """Copy some of a table's columns, and change as little else as the output's format allows."""
 
+import codecs
 import csv
 import gzip
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from featwalk._cli.files.content import check_cells
 from featwalk._cli.files.csv_file import SPACE
-from featwalk._cli.files.file import File
+from featwalk._cli.files.file import (
+    CSV_ENDINGS,
+    PARQUET_ENDINGS,
+    TAB_ENDINGS,
+    TEXT_ENDINGS,
+    File,
+    ending,
+)
 from featwalk._cli.files.libsvm_file import GROUPS, LibsvmFile
 from featwalk._cli.files.parquet_file import write_parquet
 from featwalk._cli.files.sheet import (
@@ -25,10 +36,6 @@ from featwalk._cli.files.sheet import (
 )
 from featwalk._utils.checks import InputError, listing
 
-PARQUET_ENDINGS = (".parquet", ".parq", ".pq", ".pqt")
-TAB_ENDINGS = (".tsv", ".tab")
-CSV_ENDINGS = (".csv", *TAB_ENDINGS)
-TEXT_ENDINGS = (*CSV_ENDINGS, ".txt", ".dat", ".data")
 LIBSVM_ENDINGS = (".libsvm", ".svm", ".svmlight")
 # Another program would take such a file for what its ending says, and fail on it.
 UNWRITABLE_ENDINGS = (
@@ -41,59 +48,122 @@ UNWRITABLE_ENDINGS = (
 _ONLY_PARQUET = "Only Parquet becomes Parquet: other cells have no types. Write .csv."
 
 
+class NewColumns:
+    """Columns of numbers to add to a table, which come in pieces of any length."""
+
+    def __init__(
+        self, names: Sequence[str] = (), pieces: Iterable[pa.Table] = (), has_commas: bool = False
+    ) -> None:
+        self.names = names
+        self.has_commas = has_commas  # Whether the table's decimal mark is a comma.
+        self._pieces = iter(pieces)
+        self._held = pa.schema([(name, pa.float64()) for name in names]).empty_table()
+
+    def take(self, n_rows: int) -> list[pa.ChunkedArray]:
+        """The next rows."""
+        while self.names and len(self._held) < n_rows:
+            self._held = pa.concat_tables([self._held, next(self._pieces)])
+        taken, self._held = self._held.slice(0, n_rows), self._held.slice(n_rows)
+        return list(taken.columns)
+
+
 @dataclass(frozen=True)
 class Cut:
-    """The smaller table, ready to be written."""
+    """What was written."""
 
-    content: bytes
     names: list[str]
     n_rows: int
 
 
 def check_ending(out: Path | None) -> None:
-    if _ending(out) in UNWRITABLE_ENDINGS:
+    if ending(out) in UNWRITABLE_ENDINGS:
         raise InputError(
-            f"apply does not write {_ending(out)} files. End --out in .csv, .tsv or .csv.gz, or "
+            f"apply does not write {ending(out)} files. End --out in .csv, .tsv or .csv.gz, or "
             "for a Parquet table in .parquet."
         )
-    if _ending(out) in PARQUET_ENDINGS and _is_packed(out):
+    if ending(out) in PARQUET_ENDINGS and _is_packed(out):
         raise InputError("Parquet is compressed already. End --out in .parquet.")
 
 
+def names_a_file(out: Path) -> bool:
+    """Whether it is one, or has the ending of one, so that no folder can be meant."""
+    if out.exists():
+        return not out.is_dir()
+    return ending(out) in (*TEXT_ENDINGS, *PARQUET_ENDINGS, *LIBSVM_ENDINGS)
+
+
 def cut_sheet(
-    sheet: Sheet, file: File, choose: Callable[[list[str]], list[int]], out: Path | None
+    sheet: Sheet,
+    file: File,
+    places: list[int],
+    new: NewColumns,
+    out: Path | None,
+    stream: IO[bytes],
+    count: Callable[[int], None],
 ) -> Cut:
-    """``choose`` goes from the table's names to the places of those to copy.
+    """Write those columns and the new ones to ``stream``, and ``count`` the rows on the way.
 
     The ending of ``out`` decides the format. Without one that is known, the format stays.
     """
-    if _ending(out) in LIBSVM_ENDINGS:
+    if ending(out) in LIBSVM_ENDINGS:
         raise InputError("Only a libsvm file becomes one. End --out in .csv or .tsv.")
-    if _ending(out) in PARQUET_ENDINGS and sheet.schema is None:
+    if ending(out) in PARQUET_ENDINGS and sheet.schema is None:
         raise InputError(_ONLY_PARQUET)
     names = (transposed(sheet) if file.transpose else sheet).names
-    places = choose(names)
     separator = _separator(out, sheet.separator)
     source = sheet.verbatim if sheet.verbatim and separator == sheet.separator else sheet
-    if file.transpose:  # The chosen variables are rows, and every sample stays.
-        rows = np.array([place - 1 for place in places if place], np.intp)
-        whole = source.read(range(len(sheet.header))).columns
-        columns = {place: cells.take(rows) for place, cells in whole.items()}
-        n_rows = len(columns) - 1
-    else:
-        columns, lines = source.read(places)
-        n_rows = len(lines)
+    n_rows = len(sheet.header) - 1 if file.transpose else 0
+    copied = list(range(len(sheet.header))) if file.transpose else places
+
+    def pieces() -> Iterator[tuple[list[pa.ChunkedArray], list[pa.ChunkedArray]]]:
+        nonlocal n_rows
+        if file.transpose:  # The chosen variables are rows, and every sample stays.
+            rows = np.array([place - 1 for place in places if place], np.intp)
+            yield [cells.take(rows) for cells in source.read(copied).columns.values()], []
+            return
+        for columns, lines in source.pieces(places):
+            yield [columns[place] for place in places], new.take(len(lines))
+            n_rows += len(lines)
+            count(len(lines))
 
     if sheet.schema is not None and _stays_parquet(out):
-        content = write_parquet(columns, sheet.schema)
+        stored = dict(enumerate(sheet.schema))
+        fields = [stored.get(at) or pa.field(sheet.names[at], pa.string()) for at in copied]
+        fields += [pa.field(name, pa.float64()) for name in new.names]
+        write_parquet((old + added for old, added in pieces()), fields, sheet.schema, stream)
     else:
-        header = [] if file.no_header else [[source.header[place] for place in columns]]
-        table = chain(header, _rows(list(columns.values())))
-        joined = (
-            _joined(table, separator) if source is sheet.verbatim else _quoted(table, separator)
+        is_verbatim = source is sheet.verbatim
+        titles = _quoted(zip(new.names), separator) if is_verbatim else new.names
+        header = [] if file.no_header else [[*(source.header[at] for at in copied), *titles]]
+        has_commas = new.has_commas and separator != ","
+        blocks = (
+            _rows([*old, *(map(_with_commas, added) if has_commas else added)])
+            for old, added in pieces()
         )
-        content = "".join(line + sheet.line_end for line in joined).encode(sheet.encoding)
-    return Cut(_packed(content, out), [names[place] for place in places], n_rows)
+        table = chain(header, chain.from_iterable(blocks))
+        lines = _joined(table, separator) if is_verbatim else _quoted(table, separator)
+        _write_lines(lines, sheet.line_end, sheet.encoding, out, stream)
+    return Cut([*(names[place] for place in places), *new.names], n_rows)
+
+
+def _with_commas(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(numbers.cast(pa.string()), ".", ",")
+
+
+def _write_lines(
+    lines: Iterator[str], line_end: str, encoding: str, out: Path | None, stream: IO[bytes]
+) -> None:
+    encode = codecs.getincrementalencoder(encoding)().encode  # It marks the byte order once.
+    packed = gzip.GzipFile("", "wb", fileobj=stream, mtime=0) if _is_packed(out) else None
+    with packed or nullcontext(stream) as sink:
+        while some := list(islice(lines, MIN_ROWS_PER_BLOCK)):
+            try:
+                sink.write(encode(line_end.join([*some, ""])))
+            except UnicodeEncodeError as error:
+                raise InputError(
+                    f"{error.object[error.start]!r} cannot be written in the table's encoding, "
+                    f"{encoding}. Convert the table to UTF-8."
+                ) from None
 
 
 def _rows(columns: list[pa.ChunkedArray]) -> Iterator[Sequence[str]]:
@@ -117,16 +187,18 @@ def _quoted(rows: Iterable[Sequence[str]], separator: str) -> Iterator[str]:
     return (writer.writerow(row).removesuffix("\r\n") for row in rows)
 
 
-def cut_libsvm(libsvm: LibsvmFile, names: list[str], target: str, out: Path | None) -> Cut:
+def cut_libsvm(
+    libsvm: LibsvmFile, names: list[str], target: str, out: Path | None, stream: IO[bytes]
+) -> Cut:
     """Columns keep their numbers. One that the file never mentions is zero in every row."""
-    if _ending(out) in PARQUET_ENDINGS:
+    if ending(out) in PARQUET_ENDINGS:
         raise InputError(_ONLY_PARQUET)
     if others := [name for name in names if not name.isdecimal()]:
         raise InputError(f"The table lacks {listing(others)}: in libsvm, columns have numbers.")
     n_rows = len(libsvm.target)
     if libsvm.groups is not None:
         names = [GROUPS, *names]
-    if _ending(out) in CSV_ENDINGS:
+    if ending(out) in CSV_ENDINGS:
         check_cells(n_rows * len(names))
         rows = (
             [*(cells.get(name, "0") for name in names), label] for label, cells in libsvm.rows()
@@ -138,35 +210,27 @@ def cut_libsvm(libsvm: LibsvmFile, names: list[str], target: str, out: Path | No
             " ".join([label, *(f"{name}:{cell}" for name, cell in cells.items() if name in kept)])
             for label, cells in libsvm.rows()
         )
-    content = "".join(f"{line}\n" for line in lines).encode()
-    return Cut(_packed(content, out), [*names, target], n_rows)
-
-
-def _ending(out: Path | None) -> str:
-    return Path(out.name.lower().removesuffix(".gz")).suffix if out else ""
+    _write_lines(lines, "\n", "utf-8", out, stream)
+    return Cut([*names, target], n_rows)
 
 
 def _stays_parquet(out: Path | None) -> bool:
     """A pipe gets text, as does a name that asks for it."""
-    if _ending(out) in PARQUET_ENDINGS:
+    if ending(out) in PARQUET_ENDINGS:
         return True
     if out is None or out.is_relative_to("/dev") or (out.exists() and not out.is_file()):
         return False
-    return _ending(out) not in TEXT_ENDINGS and not _is_packed(out)
+    return ending(out) not in TEXT_ENDINGS and not _is_packed(out)
 
 
 def _is_packed(out: Path | None) -> bool:
     return out is not None and out.suffix.lower() == ".gz"
 
 
-def _packed(content: bytes, out: Path | None) -> bytes:
-    return gzip.compress(content, mtime=0) if _is_packed(out) else content
-
-
 def _separator(out: Path | None, own: str) -> str:
     """In a .csv file a semicolon stays, since it may go with decimal commas."""
-    if _ending(out) in TAB_ENDINGS:
+    if ending(out) in TAB_ENDINGS:
         return "\t"
-    if _ending(out) == ".csv" and own in ("\t", SPACE):
+    if ending(out) == ".csv" and own in ("\t", SPACE):
         return ","
     return own

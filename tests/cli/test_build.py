@@ -1,0 +1,179 @@
+"""``build`` writes what ``apply`` and SQL compute on new rows, and training rows do not leak."""
+
+import io
+import json
+import runpy
+import shlex
+from html import unescape
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from command_line import featwalk
+
+from featwalk._cli.built import _checksum
+from featwalk.construction import FeatureSearch
+
+ROOT = Path(__file__).parents[2]
+SAMPLE = ROOT / "tests" / "samples" / "result-2.json"
+ODD = 'b"; --'
+QUICK = ["--target", "y", "--seed", 0, "--jobs", 1, "--cv", 2, "--max-new-features", 3]
+
+
+def sales(n_rows, seed):
+    """A ratio and the shop decide the target."""
+    rng = np.random.default_rng(seed)
+    a, b, noise = rng.uniform(1, 9, (3, n_rows)).round(3)
+    shop = rng.integers(60, size=n_rows)
+    table = pd.DataFrame({"a": a, ODD: b, "shop": [f"O'{n}" for n in shop], "noise": noise})
+    return table.assign(y=(a / b + 2 * np.sin(shop) + rng.normal(0, 0.2, n_rows)).round(3))
+
+
+TRAIN, NEW = sales(400, 0), sales(60, 1)
+
+
+def applied(result, table, *flags):
+    run = featwalk("apply", result, "-", *flags, input=table.to_csv(index=False))
+    return run.stderr if run.exit_code else pd.read_csv(io.StringIO(run.stdout))
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("build")
+    TRAIN.to_csv(folder / "sales.csv", index=False)
+    outputs = ["--out", folder / "r.json", "--sql", folder / "q.sql", "--sql-keep", "noise"]
+    run = featwalk("build", folder / "sales.csv", *QUICK, *outputs, "--no-assess")
+    search = FeatureSearch(max_new_features=3, cv=2, random_state=0)
+    training = search.fit_transform(TRAIN.drop(columns="y"), TRAIN.y)
+    assert search._features.uses_target
+    return SimpleNamespace(
+        run=run, folder=folder, path=folder / "r.json", search=search, training=training
+    )
+
+
+def assert_same(found, expected):
+    pd.testing.assert_frame_equal(found[list(expected)], expected.reset_index(drop=True))
+
+
+def test_build_prints_and_saves_the_librarys_features(built):
+    result = json.loads(built.path.read_text())
+    assert result["features"] == built.search.features_
+    assert result["selected"] == built.search.get_feature_names_out().tolist()
+    assert all(f"%  {each['name']}\n" in built.run.stdout for each in result["features"])
+    assert "optimistic" in built.run.stdout
+    assert result["format"] == 2  # Releases before 0.3 refuse any format but 1.
+    assert result.keys() >= json.loads(SAMPLE.read_text()).keys() - {"left_out"}
+
+
+def test_apply_and_the_query_give_new_rows_what_transform_does(built):
+    new = NEW.drop(columns="y")
+    new.loc[0, "a"], new.loc[1, "shop"], new.loc[2, "shop"] = np.nan, "unseen", np.nan
+    expected = built.search.transform(new)
+    assert_same(applied(built.path, new), expected)
+    assert_same(applied(built.path, NEW[5:6]), expected[5:6])
+    new.to_csv(built.folder / "new.csv", index=False)
+    database = pytest.importorskip("duckdb").connect()
+    database.read_csv(built.folder / "new.csv").create("sales")
+    found = database.sql((built.folder / "q.sql").read_text()).df()
+    assert_same(new[["noise"]].merge(found), expected)
+
+
+def test_a_folder_of_parquet_gets_the_features_in_each_file(built, tmp_path):
+    NEW.assign(part=np.arange(60) // 25).to_parquet(tmp_path / "in", partition_cols=["part"])
+    featwalk("apply", built.path, tmp_path / "in", "--out", tmp_path / "out")
+    assert_same(pd.read_parquet(tmp_path / "out"), built.search.transform(NEW.drop(columns="y")))
+
+
+def test_training_rows_get_out_of_fold_values_and_others_beside_them_do_not(built):
+    X = TRAIN.drop(columns="y")
+    assert not built.training.equals(built.search.transform(X))
+    both = pd.concat([TRAIN[:100], NEW.assign(y=np.nan), TRAIN[100:]])
+    new = built.search.transform(NEW.drop(columns="y"))
+    expected = pd.concat([built.training[:100], new, built.training[100:]])
+    assert_same(applied(built.path, both), expected)
+    assert_same(applied(built.path, TRAIN, "--in-sample"), built.search.transform(X))
+
+
+@pytest.mark.parametrize("table", [TRAIN[::9], TRAIN.drop(columns="y"), pd.concat([TRAIN, NEW])])
+def test_other_tables_with_training_rows_are_refused(built, table):
+    assert "would leak their target" in applied(built.path, table, "--force")
+
+
+def test_the_sample_result_computes_what_its_formulas_say():
+    """Its table was European. One row alone could not tell the decimal mark or the date's order."""
+    rows = "day;shop;a;b\n01/02/2031;007;1,500;0,5\n02/02/2031;7;3;0\n03/02/2031;007;2;4\n"
+    assert featwalk("apply", SAMPLE, "-", input=rows).stdout.splitlines() == [
+        'day;shop;a;a/b;month(day);target_mean(shop);"lag(a;1)"',
+        "01/02/2031;007;1,500;3;2;2,5;",
+        "02/02/2031;7;3;;2;1;",
+        "03/02/2031;007;2;0,5;2;2,5;1,5",
+    ]
+
+
+def test_rows_no_later_than_the_training_rows_serve_as_history_without_their_encoding():
+    run = featwalk(
+        "apply", SAMPLE, "-", input="day;shop;a;b\n2024-12-31;007;4;1\n2025-01-01;007;5;1"
+    )
+    assert run.stdout.splitlines()[1:] == ["2024-12-31;007;4;4;12;;", "2025-01-01;007;5;5;1;2,5;4"]
+    assert "left empty" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("day;shop;a\n01/02/2031;7;1", "lacks 'b', which the result needs"),
+        ("day;shop;a;b\n01/02/2031;7;1;many", "'b', line 2: 'many' is not a number"),
+        ("day;shop;a;b\n01/02/2031;7;1;0.5", "--decimal"),
+        ("day;shop;a;b\n01/31/2031;7;1;2", "--date-order mdy"),
+    ],
+)
+def test_new_rows_that_are_unlike_the_training_rows_are_named(rows, message):
+    run = featwalk("apply", SAMPLE, "-", input=rows)
+    assert (run.exit_code, run.stdout) == (2, "")
+    assert message in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_signed_again", "message"),
+    [
+        ("2.5", "2.6", False, "edited or damaged"),
+        ('"format": 2', '"format": 1', False, "was edited"),
+        ('"types"', '"kinds"', True, "edited or damaged"),
+        ('"ratio"', "\"__import__('os').abort()\"", True, "is unknown"),
+    ],
+)
+def test_an_edited_result_is_refused(tmp_path, old, new, is_signed_again, message):
+    result = json.loads(SAMPLE.read_text().replace(old, new))
+    if is_signed_again:
+        result["checksum"] = _checksum(result)
+    (tmp_path / "r.json").write_text(json.dumps(result))
+    assert message in applied(tmp_path / "r.json", NEW)
+
+
+def test_lags_follow_the_time_and_the_groups_and_the_report_repeats_the_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"t": np.arange(240) // 12, "g": np.arange(240) % 12, "w": 2})
+    table = table.assign(x=rng.normal(size=240), dear=rng.normal(size=240))
+    before = table.groupby("g").x.shift()
+    table["y"] = before.fillna(0) + table.dear / 4 + rng.normal(0, 0.1, 240)
+    table.sample(frac=1, random_state=0).to_csv("t.csv", index=False)
+    flags = "--model linear --operations history --time t --groups g --weights w --exclude dear"
+    outputs = ["--folds", 2, "--report", "r.html", "--out", "r.json"]
+    run = featwalk("build", "t.csv", *QUICK, *flags.split(), *outputs)
+    assert "the raw columns" in run.stdout
+    result = json.loads(Path("r.json").read_text())
+    assert result["assessment"]["raw_gain"] > 0
+    assert "dear" not in result["inputs"]
+    np.testing.assert_allclose(applied("r.json", table)["lag(x;1)"][12:], before[12:])
+    line = unescape(Path("r.html").read_text().split("<dt>command</dt><dd><code>")[1].split("<")[0])
+    again = featwalk(*shlex.split(line)[1:-2], "--no-assess", "--json", "--jobs", 1)
+    assert json.loads(again.stdout)["built"] == result["built"]
+
+
+def test_the_example_gains_on_new_rows(tmp_path):
+    raw, built = runpy.run_path(ROOT / "examples" / "build_features.py")["main"](tmp_path, 500, 2)
+    assert built < raw / 1.5
+    assert "distance/speed" in (tmp_path / "features.sql").read_text()

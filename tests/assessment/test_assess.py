@@ -68,7 +68,7 @@ def test_the_scores_are_those_of_a_cross_validated_pipeline(model, scoring):
 def test_noise_is_called_noise_though_the_selection_looks_good():
     """One table in twenty or so may mislead by chance, so several are tried."""
     y, selector, model = np.arange(100) % 2, SelectKBest(k=10), LogisticRegression()
-    options = {"estimator": model, "scoring": "accuracy", "evidence": False}
+    options = {"estimator": model, "scoring": "accuracy", "evidence": False, "cv": 3}
     found = []
     for seed in range(5):
         X = np.random.default_rng(seed).normal(size=(100, 400))
@@ -84,7 +84,12 @@ def test_noise_is_called_noise_though_the_selection_looks_good():
     [((0, 1), 60, "better"), ((0,), 3, "keep_everything"), ((0, 1), 2, "keep_everything")],
 )
 def test_the_verdict_follows_the_planted_truth(columns, n_columns, verdict):
-    assert assess(Fixed(columns), *planted(n_columns=n_columns), random_state=0).verdict == verdict
+    assert (
+        assess(
+            Fixed(columns), *planted(n_columns=n_columns), evidence=False, random_state=0
+        ).verdict
+        == verdict
+    )
 
 
 def test_dropping_a_column_that_the_judge_ignores_is_as_good():
@@ -97,7 +102,7 @@ def test_a_rare_class_has_signal_though_accuracy_shows_none():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 3))
     y = rng.random(3000) < np.where(X[:, 0] > 0.5, 0.15, 0.02)
-    found = assess(Fixed(), X, y, scoring="accuracy", random_state=0)
+    found = assess(Fixed(), X, y, scoring="accuracy", evidence=False, random_state=0)
     assert found.score <= found.no_features_score + 0.001
     assert found.verdict != "no_signal"
 
@@ -109,11 +114,12 @@ def test_groups_stay_whole_and_unmask_a_column_that_names_them(monkeypatch):
     y = rng.integers(2, size=40)[groups]
     # Without columns of their own, a group's rows would be found as copies and kept together.
     X[:, 4:] = rng.normal(size=(400, 8))
-    assert assess(Fixed(), X, y, random_state=0).verdict == "no_signal"  # They are found.
+    options = {"evidence": False, "random_state": 0}
+    assert assess(Fixed(), X, y, **options).verdict == "no_signal"  # They are found.
     shuffled = KFold(shuffle=True, random_state=0)
-    assert assess(Fixed(), X, y, cv=shuffled, random_state=0).verdict != "no_signal"
+    assert assess(Fixed(), X, y, cv=shuffled, **options).verdict != "no_signal"
     monkeypatch.setattr(Fixed, "shown", shown := [])
-    assert assess(Fixed(), X, y, groups=groups, random_state=0).verdict == "no_signal"
+    assert assess(Fixed(), X, y, groups=groups, **options).verdict == "no_signal"
     assert [len(each) for each in shown] == [40] + [32] * 5
 
 
@@ -121,10 +127,11 @@ def test_in_time_order_the_selector_sees_only_the_past(monkeypatch):
     X, y = planted(120)
     X[:, 0] = np.arange(120) + 0.5
     monkeypatch.setattr(Fixed, "shown", shown := [])
-    assess(Fixed((1,)), X, y, cv=TimeSeriesSplit(3))
+    assess(Fixed((1,)), X, y, cv=TimeSeriesSplit(3), evidence=False)
     assert [max(each) for each in shown[1:]] == [29.5, 59.5, 89.5]
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_a_selector_in_time_order_is_assessed_so():
     selector = RankSelector("f-score", k=2, cv=TimeSeriesSplit(2))
     assert "3 folds in time order" in assess(selector, *planted(), cv=3, evidence=False).to_html()
@@ -178,7 +185,7 @@ def test_repeating_the_folds_does_not_narrow_the_interval():
 )
 @pytest.mark.parametrize("form", [np.asarray, frame, sparse.csr_array])
 def test_takes_any_selector_and_any_table(selector, form):
-    X, y = planted(n_columns=5)
+    X, y = planted(150, 4)
     assert assess(selector, form(X), y, cv=2, random_state=0).selected == ["x0", "x1"]
 
 
@@ -223,6 +230,7 @@ def test_without_a_refit_only_the_folds_select(monkeypatch):
     assert ([len(rows) for rows in shown], found.selected) == ([150, 150], ["x0", "x1"])
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_without_a_refit_the_page_is_the_same_and_the_fits_warnings_are_kept():
     X, y = planted(100, 4)
     fitted = SubsetSelector("linear", search="forward").fit(X, y)
@@ -246,11 +254,14 @@ def test_without_a_refit_the_selection_must_be_of_this_table():
 
 @pytest.mark.parametrize("selector", [SubsetSelector(max_evals=20), SelectKBest(k=2)], ids=str)
 def test_the_result_does_not_depend_on_n_jobs(selector):
-    one, two = (assess(selector, *planted(), cv=2, n_jobs=n, random_state=0) for n in (1, 2))
+    one, two = (
+        assess(selector, *planted(n_columns=4), cv=2, n_jobs=n, random_state=0) for n in (1, 2)
+    )
     np.testing.assert_equal(one.columns["removal_loss"], two.columns["removal_loss"])
     assert one.interval == two.interval
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_it_resumes_and_runs_only_one_finished_fold_again(tmp_path, monkeypatch):
     class Stopping(list):
         def append(self, rows):

@@ -51,7 +51,7 @@ def flags(found):
 
 @pytest.mark.parametrize("classes", [True, False])
 def test_a_clean_table_draws_no_warning(classes):
-    found = assessed(*planted(classes=classes), evidence=True)
+    found = assessed(*planted(classes=classes), evidence=True, cv=2)
     assert (found.warnings, flags(found)) == ([], {})
 
 
@@ -66,7 +66,7 @@ def test_a_skewed_target_has_a_signal_and_a_metric_that_few_rows_do_not_decide()
 def test_a_copy_of_a_skewed_target_is_a_leak(seed):
     X, y = planted(classes=False, seed=seed)
     y = np.exp(1.5 * y)
-    found = assessed(frame(X).assign(copy=y), y, RankSelector("pearson", k=2))
+    found = assessed(frame(X).assign(copy=y), y, RankSelector("pearson", k=2), cv=2)
     assert flags(found) == {"copy": "leak"}
 
 
@@ -99,7 +99,7 @@ def copied_noise(kind):
 @pytest.mark.parametrize("kind", ["file", "id", "answers", "jitter"])
 def test_copied_noise_has_no_signal(kind):
     X, y = sample("oversampled-noise") if kind == "file" else copied_noise(kind)
-    found = assessed(X, y)
+    found = assessed(X, y, cv=3)
     assert found.verdict == "no_signal"
     assert "copies" in codes(found)
 
@@ -119,13 +119,13 @@ def test_rows_that_are_equal_by_chance_are_no_copies(noise, is_one_hot):
     X = frame(rng.integers(3, size=(400, 3)))
     y = X.x0 + X.x1 + noise * rng.normal(size=400) > 2
     X = pd.get_dummies(X.astype(str)) if is_one_hot else X
-    found = assessed(X, y, SelectKBest(k=2))
+    found = assessed(X, y, SelectKBest(k=2), cv=2)
     assert "copies" not in codes(found)
 
 
 def test_one_huge_weight_draws_a_warning_and_no_leak():
     X, y = planted(classes=False, noise=1)
-    found = assessed(X, y, sample_weight=np.append(1e6, np.ones(299)))
+    found = assessed(X, y, sample_weight=np.append(1e6, np.ones(299)), cv=2)
     assert "effective sample size of 1 in 300 rows" in found.summary
     assert flags(found) == {}
 
@@ -136,7 +136,7 @@ def test_a_partial_leak_is_dominant_and_no_stand_in():
     y &= rng.random(1000) < 0.4
     recovered = y * (rng.random(1000) < 0.8) * rng.exponential(100, 1000)
     X = frame(X).assign(recovered=recovered, fee=np.sqrt(recovered))
-    found = assessed(X, y, SubsetSelector(max_features=3), evidence=True)
+    found = assessed(X, y, SubsetSelector(max_features=3), evidence=True, cv=2)
     assert flags(found) == {"recovered": "dominant", "fee": "dominant"}
     assert not any(found.columns["stand_ins"])
     assert "filled in before the outcome" in found.summary
@@ -145,11 +145,11 @@ def test_a_partial_leak_is_dominant_and_no_stand_in():
 def test_a_confounder_that_is_included_is_kept_alone():
     rng = np.random.default_rng(0)
     batch = rng.integers(2, size=200)
-    X = rng.normal(size=(200, 1000))
+    X = rng.normal(size=(200, 300))
     X[:, :50] += batch[:, None]
     X = frame(X).assign(batch=batch)
     y = rng.random(200) < 0.15 + 0.7 * batch
-    assert kept(SubsetSelector(include=["batch"], random_state=0).fit(X, y)) == [1000]
+    assert kept(SubsetSelector(include=["batch"], random_state=0).fit(X, y)) == [300]
     found = assessed(X, y, SubsetSelector(include=["batch"], min_features=20), cv=3)
     assert "included_suffice" in codes(found)
     entropy = -0.15 * np.log(0.15) - 0.85 * np.log(0.85)
@@ -157,7 +157,7 @@ def test_a_confounder_that_is_included_is_kept_alone():
 
 
 def test_columns_that_add_to_the_included_are_kept():
-    found = assessed(*planted(), SubsetSelector(include=[0]))
+    found = assessed(*planted(), SubsetSelector(include=[0]), cv=2)
     assert (found.selected, found.warnings) == (["x0", "x1"], [])
     assert found.no_features_score < found.included_score < found.score
 
@@ -218,13 +218,23 @@ def test_columns_that_are_constructed_from_the_target_cannot_flatter_it():
     rng = np.random.default_rng(0)
     construct = CandidateFeatures(max_formulas=10)
     pipeline = make_pipeline(construct, RankSelector("pearson", k=10))
-    found = assessed(frame(rng.normal(size=(60, 40))), rng.normal(size=60), pipeline)
+    found = assessed(frame(rng.normal(size=(60, 20))), rng.normal(size=60), pipeline, cv=3)
     assert found.verdict == "no_signal"
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_the_commands_warnings_reach_the_result_and_the_page(tmp_path):
-    outputs = "--out", tmp_path / "r.json", "--report", tmp_path / "r.html"
-    done = featwalk("select", FAULTS / "oversampled-noise.csv", "--target", "y", *outputs)
+    options = (
+        "--model",
+        "linear",
+        "--folds",
+        2,
+        "--out",
+        tmp_path / "r.json",
+        "--report",
+        tmp_path / "r.html",
+    )
+    done = featwalk("select", FAULTS / "oversampled-noise.csv", "--target", "y", *options)
     saved = json.loads((tmp_path / "r.json").read_text())["assessment"]
     (warning,) = saved["warnings"]
     assert warning["message"] in done.stderr

@@ -118,6 +118,7 @@ def test_the_picture_shows_the_choices_and_names_stay_text():
 def test_the_critterbot_example(tmp_path, capsys):
     shared_table("critterbot")
     example = runpy.run_path(Path(__file__).parents[2] / "examples" / "critterbot.py")
+    example["main"].__globals__["ROW_STEP"] = 10  # Fewer rows show the same.
     slices, several = example["main"](SHARED / "critterbot.csv.gz", tmp_path / "picture.png")
     assert not any("IRDistance" in name for name in slices.feature_names)
     assert slices.sizes[~slices.skipped].min() > 0

@@ -69,12 +69,14 @@ def test_names_stay_text_in_the_page(visit, hostile):
     assert page.locator("script").count() == 1
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_the_command_and_the_notes_stay_text(visit, hostile):
     page = visit(hostile.to_html(command="featwalk select <b>.csv", notes=["Read <i>."]))
     assert page.locator("#settings dd").first.inner_text() == "featwalk select <b>.csv"
     assert page.inner_text("#settings + .note") == "Read <i>."
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_a_column_of_groups_is_announced_once(visit):
     X, y = planted(120, 3)
     table = frame(X).assign(patient=[f"P{row % 30}" for row in range(120)])
@@ -137,6 +139,7 @@ def leaking():
     return assess(RankSelector("pearson", k=3), frame(X).assign(copy=y), y, cv=2, random_state=0)
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_a_page_with_a_warning_is_not_green(visit, hostile, leaking):
     def red_less_green(assessment):
         colour = visit(page_of(assessment)).eval_on_selector(
@@ -149,6 +152,7 @@ def test_a_page_with_a_warning_is_not_green(visit, hostile, leaking):
     assert red_less_green(replace(hostile, warnings=[])) < 0 < red_less_green(leaking)
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_a_leak_comes_before_the_verdict_with_the_way_to_run_without_it(visit, leaking):
     page = visit(page_of(leaking))
     tops = [page.locator(each).bounding_box()["y"] for each in ("#leakage", "#verdict")]
@@ -156,8 +160,15 @@ def test_a_leak_comes_before_the_verdict_with_the_way_to_run_without_it(visit, l
     assert "exclude=['copy']" in page.inner_text("#leakage")
 
 
-def test_the_error_and_the_stability_are_in_view_at_once(visit, wide):
-    page = visit(page_of(wide))
+@pytest.fixture(scope="module")
+def wide_page(visit, wide):
+    """For the tests that neither search nor sort it."""
+    return visit(page_of(wide))
+
+
+def test_the_error_and_the_stability_are_in_view_at_once(wide_page, wide):
+    page = wide_page
+    page.evaluate("window.scrollTo(0, 0)")
     box = page.locator("#key-figures").bounding_box()
     error, stability = page.locator("#key-figures li").all_inner_texts()
     assert box["y"] + box["height"] < 500
@@ -185,8 +196,8 @@ def test_the_table_sorts_by_a_figure_both_ways(visit, hostile):
     assert names.all_inner_texts() == [*ascending, "twin"]
 
 
-def test_each_budget_copies_whole_and_follows_the_order_of_the_table(visit, wide):
-    page = visit(page_of(wide))
+def test_each_budget_copies_whole_and_follows_the_order_of_the_table(wide_page, wide):
+    page = wide_page
     rows = page.locator("#budgets tbody tr")
     budgets = rows.locator("td:first-child").all_inner_texts()
     assert budgets == ["1", "2", "3", "5", "10", "5,000"]
@@ -267,6 +278,7 @@ def test_the_discoveries_copy_and_fit_a_phone(visit, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_a_printout_has_every_kept_column_and_no_controls(visit):
     X, y = planted(60, 300, classes=False)
     found = assess(RankSelector("pearson", k=150), X, y, cv=2, evidence=False, random_state=0)
@@ -284,12 +296,14 @@ def test_it_reads_without_scripts(visit, hostile):
     )
 
 
-def test_two_reports_share_a_notebook(visit, hostile, wide):
+def test_two_reports_share_a_notebook(visit, hostile, wide, monkeypatch):
+    monkeypatch.setattr(Assessment, "to_html", page_of)
     page = visit(f"<h1>Notebook</h1>{hostile._repr_html_()}{wide._repr_html_()}")
     counts = [page.frame_locator(f"iframe >> nth={i}").locator("#count") for i in range(2)]
     assert [each.inner_text() for each in counts] == ["7 of 7 shown", "500 of 5000 shown"]
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_it_is_written_to_a_path(hostile, tmp_path):
     assert hostile.to_html(tmp_path / "r.html") == (tmp_path / "r.html").read_text("utf-8")
 

@@ -54,7 +54,7 @@ def search(**settings):
     ids=["beside the raw columns", "in their place"],
 )
 def test_a_pipeline_is_compared_with_the_raw_table(step, k, verdict, advice):
-    X, y = product_table()
+    X, y = product_table(strength=1 if step is PRODUCTS else 0)
     model = LinearRegression()
     found = assessed(make_pipeline(step, best(k)), X, y, estimator=model, **MSE)
     raw = cross_val_score(model, X, y, **MSE).mean()
@@ -123,6 +123,7 @@ def test_a_search_is_scored_as_a_cross_validated_pipeline():
     assert found.raw_score == pytest.approx(cross_val_score(model, X, y, **MSE).mean())
 
 
+@pytest.mark.usefixtures("no_charts")
 def test_each_new_feature_has_its_formula_and_its_gain(searched):
     features = pd.DataFrame(searched.new_features)
     first = features.iloc[0]
@@ -183,8 +184,7 @@ def test_no_test_rows_target_reaches_a_searchs_lookups():
 
 @pytest.mark.parametrize("place", ["first", "last"])
 def test_a_pipeline_may_hold_a_search(place):
-    imputer = SimpleImputer().set_output(transform="pandas")
-    steps = (search(), best(2)) if place == "first" else (imputer, search())
+    steps = (search(), best(2)) if place == "first" else (SimpleImputer(), search())
     X, y = product_table()
     found = assessed(make_pipeline(*steps), X.set_axis(list("abcd"), axis=1), y)
     assert (found.verdict, set(found.new_features["inputs"][0])) == ("better", {"a", "b"})
@@ -233,6 +233,18 @@ def test_a_model_ahead_of_the_last_value_draws_no_warning():
     )
     assert "The model beats repeating the target's last value (" in found.summary
     assert "last_value" not in [warning["code"] for warning in found.warnings]
+
+
+def test_a_search_builds_lags_from_the_columns_that_are_named_as_time_and_groups():
+    log = sales().assign(unit=lambda log: log.shop + log["item"].astype(str)).sort_index()
+    log["y"] = log.groupby("unit").step.shift().fillna(0) + 0.1 * log.noise
+    options = {"time": "day", "groups": "unit", "cv": 2}
+    found = assessed(
+        search(operations=["history"]), log[["day", "unit", "step", "y"]], "y", **options
+    )
+    assert "lag(step;1)" in found.selected
+    assert found.columns["status"][:2].tolist() == ["identifier"] * 2
+    assert not {"groups", "time_order"} & {warning["code"] for warning in found.warnings}
 
 
 def test_the_last_value_follows_a_constructions_unit_and_time_in_grouped_folds():

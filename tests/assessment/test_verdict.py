@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from featwalk.assessment._fold_results import FoldResults
-from featwalk.assessment._intervals import LEAD_WIDENING, Estimate
+from featwalk.assessment._intervals import Estimate
 from featwalk.assessment._verdict import Signals, decide
 from featwalk.extend._problem import Scale
 
@@ -20,7 +20,7 @@ def verdict_of(own_signal, all_signal, selection, constant):
     scores = {"selection": selection, "all": np.zeros(40), "none": constant}
     fold = SimpleNamespace(scores={subset: {"score": each} for subset, each in scores.items()})
     nested = SimpleNamespace(
-        outer=SimpleNamespace(tests_per_row=1, is_ordered=False, lead_widening=LEAD_WIDENING),
+        outer=SimpleNamespace(tests_per_row=1, is_ordered=False, is_test_set=False),
         model=SimpleNamespace(scale=Scale(null=0.0, perfect=1.0)),
         usable=np.ones(2, bool),
     )

@@ -12,8 +12,10 @@ from featwalk._data.targets.base import CONCORDANCE
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import InputError
 from featwalk.assessment._intervals import (
+    LEAD_WIDENING,
     RANK_CORRELATION,
     RANK_WIDENING,
+    WIDENING,
     Estimate,
     Tail,
     few_rows_decide,
@@ -135,10 +137,17 @@ class FoldResults:
         lead = self.lead(subset, over)
         if self.tail.rules_out_interval(self.nested.model.metric_name):
             return ScoreInterval(lead.mean, math.nan, math.nan)
-        below = lead.margin(widening=self.nested.outer.lead_widening)
-        # Of two selections, either may be the one that chance has favoured.
-        above = below if over == CURRENT else lead.margin()
+        below, above = (lead.margin(widening=each) for each in self.widenings(over))
         return ScoreInterval(lead.mean, lead.mean - below, lead.mean + above)
+
+    def widenings(self, over: Subset) -> tuple[float, float]:
+        """The factors on the margin of a lead over this baseline: below it, and above it."""
+        # A test set had no part in the selection, and the last value is not learned.
+        if self.nested.outer.is_test_set or over == LAST_VALUE:
+            return WIDENING, WIDENING
+        # Of two selections, either may be the one that chance has favoured. And a fold's fewer
+        # rows find fewer of the features that all the rows do.
+        return LEAD_WIDENING, LEAD_WIDENING if over in (CURRENT, RAW) else WIDENING
 
     def predictions(self, subset: str) -> dict[int, tuple[Indices, Floats]]:
         """By the number of each fold that has them: the rows, and their predictions."""

@@ -30,7 +30,6 @@ from featwalk._utils.checks import InputError, check_count
 from featwalk._utils.estimators import unfitted_copy
 from featwalk.assessment._construction import Constructed
 from featwalk.assessment._evaluation_model import EvaluationModel
-from featwalk.assessment._intervals import LEAD_WIDENING, WIDENING
 from featwalk.assessment._last_value import LastValue
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.selectors import SubsetSelector
@@ -229,11 +228,6 @@ class OuterFolds:
     def is_test_set(self) -> bool:
         """If so the final selection never saw the tested rows, and is scored as it is."""
         return bool(self.held_out)
-
-    @property
-    def lead_widening(self) -> float:
-        """The factor on the margin of a claim that one list of columns is ahead of another."""
-        return WIDENING if self.is_test_set else LEAD_WIDENING
 
     @property
     def look_ahead(self) -> bool:

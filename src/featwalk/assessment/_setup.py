@@ -51,7 +51,8 @@ class Setup:
     constructed: Constructed | None = None
 
     @classmethod
-    def of(cls, arguments: Arguments, rows: Rows, split: Split | None) -> "Setup":
+    def of(cls, arguments: Arguments, rows: Rows, split: Split | None, roles: list[str]) -> "Setup":
+        """``roles`` are the columns that were named as the groups or the time."""
         selector, scoring, cv = arguments.selector, arguments.scoring, arguments.cv
         table = read_table(rows.X, settings_of(arguments.reader).categorical_features)
         options = {"task": arguments.task, "estimator": arguments.estimator, "scoring": scoring}
@@ -60,6 +61,9 @@ class Setup:
         if not arguments.was_fitted and (inner_cv := _inner_cv(last_step(selector), cv, data)):
             selector = with_settings(selector, cv=inner_cv)
         stated = _stated(replace(arguments, selector=selector), data.table)
+        # They are no features. A search is shown them only to order the rows of a lag.
+        is_role = np.isin(table.column_names(), roles) & ~stated.features
+        stated = replace(stated, excluded=stated.excluded | is_role)
         if split:
             cv = [(np.flatnonzero(~split.is_test), np.flatnonzero(split.is_test))]
             plan = make_plan(data, replace(stated, known=split.known))
@@ -67,6 +71,7 @@ class Setup:
             cv = outer_cv(cv, stated.cv, data)
             plan = make_plan(data, stated)
             _warn_if_folds_leak(cv, stated, plan.data)
+        plan = replace(plan, left_out=plan.left_out | is_role)
         label = time_label(rows.X, rows.time, plan.time_column, data.n_given_rows)
         setup = cls(arguments, selector, plan.data, plan.left_out, scoring, cv, label, plan, split)
         builds_lags = rows.time is not None and not split

@@ -29,7 +29,7 @@ from featwalk.assessment._fold_results import (
     SELECTION,
     FoldResults,
 )
-from featwalk.assessment._intervals import LEAD_WIDENING, RANK_CORRELATION
+from featwalk.assessment._intervals import RANK_CORRELATION
 from featwalk.assessment._verdict import CLEAR_SIGNAL, Signals, ToleranceCheck, beats_a_constant
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._fixed import FixedColumns
@@ -63,7 +63,7 @@ def summarise(
         _about_tolerance(results, tolerance),
         _about_current(results, support),
         _in_familiar_terms(verdict, results, support),
-        _about_raw_failure(results),
+        _about_construction(verdict, results, support),
         _about_last_value(results),
         _about_method(results),
     ]
@@ -216,10 +216,24 @@ def _in_familiar_terms(verdict: str, results: FoldResults, support: Mask) -> str
     return f"{text}, against {share_text(score(baseline, metric))} with {BASELINE_NAMES[baseline]}"
 
 
-def _about_raw_failure(results: FoldResults) -> str:
-    if results.nested.constructed is None or results.has(RAW):
+def _about_construction(verdict: str, results: FoldResults, support: Mask) -> str:
+    constructed = results.nested.constructed
+    if constructed is None:
         return ""
-    return "The evaluation model fails on the raw table, so all columns are the constructed ones"
+    if not results.has(RAW):
+        return (
+            "The evaluation model fails on the raw table, so all columns are the constructed ones"
+        )
+    n_without = sum(
+        not ((fold.support & constructed.is_new).any() or fold.other_features)
+        for fold in (each.selection for each in results.folds)
+    )
+    if verdict == "as_good" and n_without and (support & constructed.is_new).any():
+        return (
+            f"With their fewer rows, {n_without} of {counted(len(results.folds), 'fold')} found no "
+            "new feature, so the gain may be larger than this"
+        )
+    return ""
 
 
 def _against_last_value(results: FoldResults) -> str:
@@ -234,7 +248,7 @@ def _against_last_value(results: FoldResults) -> str:
 
 def _beats_last_value(results: FoldResults) -> bool:
     lead = results.lead(SELECTION, LAST_VALUE)
-    return lead.mean > lead.margin(widening=LEAD_WIDENING)
+    return lead.mean > lead.margin()
 
 
 def _last_value_is_a_rival(results: FoldResults) -> bool:

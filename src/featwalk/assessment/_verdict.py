@@ -89,6 +89,7 @@ def decide(
         return "no_signal"
     baseline = results.baseline
     lead = results.lead(SELECTION, over=baseline)
+    below, above = (lead.margin(widening=each) for each in results.widenings(baseline))
     if not beats_a_constant(results):
         # The metric may hide a real signal, as accuracy does on a rare class, so no column is
         # given up. But if all of them do clearly worse still, no subset is of any use.
@@ -97,7 +98,7 @@ def decide(
     negligible = NEGLIGIBLE_DEFICIT * (scale.perfect - scale.null)
     if tolerance and baseline == ALL_COLUMNS:
         negligible = tolerance.allowed
-    is_behind = lead.mean < -max(lead.margin(), negligible)
+    is_behind = lead.mean < -max(above, negligible)
     if has_heavy_tail:  # A few rows could hide any deficit in the loss.
         by_ranks = results.lead(SELECTION, over=baseline, metric=RANK_CORRELATION)
         is_behind |= by_ranks.mean < -max(by_ranks.margin(), NEGLIGIBLE_RANK_DEFICIT)
@@ -106,7 +107,7 @@ def decide(
         return "keep_everything"
     gain = results.lead(SELECTION, over=NO_COLUMNS)
     is_near_a_constant = gain.mean <= gain.margin()
-    is_ahead = lead.mean > lead.margin(widening=results.nested.outer.lead_widening)
+    is_ahead = lead.mean > below
     return "better" if is_ahead and not is_near_a_constant else "as_good"
 
 

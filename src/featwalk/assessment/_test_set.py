@@ -68,7 +68,8 @@ def read_lazy(
     train, test = draw_together(sides)
     selector = arguments.selector
     if fitted is None and isinstance(selector, BaseSelector) and not selector._has_users_fit():
-        fitted = arguments.for_this_run(selector, seed).set_params(task=arguments.task)
+        fitted = arguments.for_this_run(selector, seed)
+        fitted.task = arguments.task
         fit_lazy(fitted, Survey(sides[0], train), progress, arguments.fit_params)
         if getattr(fitted, "stop_reason_", None) == "interrupted":
             raise KeyboardInterrupt

@@ -37,8 +37,8 @@ SMALL = TABLE[["x0", "x1", "x2", "y"]][:80]
 
 
 def test_the_verdict_follows_the_selection_and_is_the_librarys():
-    expected = assess(SubsetSelector(), X[:80, :3], y[:80], random_state=0)
-    stdout = select(SMALL, "--out", "r.json").stdout
+    expected = assess(SubsetSelector(), X[:80, :3], y[:80], cv=2, random_state=0)
+    stdout = select(SMALL, "--folds", 2, "--out", "r.json").stdout
     assert stdout.startswith("Kept 2 of 3")
     assert stdout.endswith(f"{expected.summary}\n")
     saved = json.loads(Path("r.json").read_text())["assessment"]
@@ -73,12 +73,13 @@ def test_identifiers_are_left_out_with_a_way_to_keep_them():
 
 
 def test_a_time_column_orders_the_rows_and_the_folds():
-    table = TABLE.assign(day=np.datetime64("2020-01-01") + np.arange(200)).sample(
-        frac=1, random_state=0
+    table = SMALL.assign(day=np.datetime64("2020-01-01") + np.arange(80))
+    table = table.sample(frac=1, random_state=0)
+    selector = SubsetSelector(cv=TimeSeriesSplit(), scoring="roc_auc", max_evals=3)
+    expected = assess(
+        selector, X[:80, :3], y[:80], cv=TimeSeriesSplit(2), random_state=0, evidence=False
     )
-    selector = SubsetSelector(cv=TimeSeriesSplit(), scoring="roc_auc", max_evals=10)
-    expected = assess(selector, X, y, cv=TimeSeriesSplit(2), random_state=0, evidence=False)
-    flags = "--time", "day", "--folds", 2, "--max-evals", 10, "--metric", "roc_auc"
+    flags = "--time", "day", "--folds", 2, "--max-evals", 3, "--metric", "roc_auc"
     found = as_json(table, *flags)["assessment"]
     assert found["fold_scores"] == pytest.approx(expected.fold_scores.tolist())
 
@@ -100,15 +101,15 @@ def test_every_model_takes_categories_and_gaps(model, classes):
 
 
 def test_a_named_model_takes_a_sparse_table():
-    dump_svmlight_file(X, y, "t.svm", zero_based=False)
+    dump_svmlight_file(X[:80, :3], y[:80], "t.svm", zero_based=False)
     flags = "--libsvm --target y --model knn --search forward --max-features 2 --no-assess --json"
-    result = featwalk("select", "t.svm", *flags.split(), "--seed", 0, "--jobs", 1)
+    result = featwalk("select", "t.svm", *flags.split(), "--seed", 0, "--jobs", 1, "--cv", 2)
     assert json.loads(result.stdout)["selected"] == ["1", "2"]
 
 
 def test_a_named_model_is_the_evaluation_model_too():
     flags = "--model", "knn", "--metric", "accuracy", "--folds", 2, "--cv", 2, "--jobs", 1
-    assessment = as_json(SMALL[["x0", "x1", "y"]], *flags, "--search", "forward")["assessment"]
+    assessment = as_json(SMALL[["x0", "y"]], *flags, "--search", "forward")["assessment"]
     # The built-in forest would give its evidence in its own loss.
     assert assessment["metric"] == assessment["evidence_metric"] == "accuracy"
 

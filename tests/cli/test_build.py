@@ -169,6 +169,8 @@ def test_lags_follow_the_time_and_the_groups_and_the_report_repeats_the_run(tmp_
     assert "dear" not in result["inputs"]
     np.testing.assert_allclose(applied("r.json", table)["lag(x;1)"][12:], before[12:])
     line = unescape(Path("r.html").read_text().split("<dt>command</dt><dd><code>")[1].split("<")[0])
+    # The check of the outputs comes first, and lets build replace its own report.
+    assert "Cannot read" in featwalk("build", "absent.csv", *QUICK, *outputs).stderr
     again = featwalk(*shlex.split(line)[1:-2], "--no-assess", "--json", "--jobs", 1)
     assert json.loads(again.stdout)["built"] == result["built"]
 

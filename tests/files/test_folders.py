@@ -29,6 +29,7 @@ def _in_a_scratch_folder_with_tiny_pieces(tmp_path, monkeypatch):
         "parquet_file.CELLS_PER_PIECE": 1,
         "parquet_file.MIN_ROWS_PER_BLOCK": 25,
         "large.CELLS_PER_PIECE": 40,
+        "large.MIN_PIECE_ROWS": 1,
         "large.SAMPLED_CELLS": 0,
         "large.MIN_SAMPLED_ROWS": 15,
         "large.MAX_CHUNKS": 2,
@@ -217,6 +218,13 @@ def test_a_bad_file_is_named_with_its_column(tmp_path, files, message, lazy):
     write(tmp_path / "t", files)
     with pytest.raises(InputError, match=message):
         read(tmp_path / "t", lazy)
+
+
+def test_a_link_does_not_double_any_rows(tmp_path):
+    write(tmp_path, {"t/day=1/a.parquet": GOOD, "elsewhere/a.parquet": GOOD})
+    (tmp_path / "t/day=2").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "t/latest").symlink_to("day=1")
+    assert read_both_ways(tmp_path / "t")["day"] == [1, 2]
 
 
 def test_an_ignored_column_may_differ(tmp_path):

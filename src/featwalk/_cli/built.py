@@ -43,11 +43,13 @@ def stored_fields(search: FeatureSearch, data: Data, result: dict[str, Any]) -> 
     features, reading = search._features, data.reading
     names = [*features.needed, *reading.roles.outcomes]
     built: dict[str, Any] = {"formulas": features.as_data()}
-    if features.lookups:
+    time = reading.roles.time or search.data_summary_["time"]
+    # In time order, a training row's counts and means must not come from later rows either.
+    if features.uses_target or (features.lookups and time):
         prints = [Fingerprint.of(data.X.select(each)) for each in _telling(data.X, features.needed)]
         built["training"] = {"fingerprints": [asdict(each) for each in prints]}
         names += prints[0].columns
-        if (time := reading.roles.time or search.data_summary_["time"]) in reading.names:
+        if time in reading.names:
             built["training"] |= {"time": time, "last_time": np.nanmax(_numbers(data.X[time]))}
             names.append(time)
     built["types"] = {name: reading.types[name]._asdict() for name in names}

@@ -36,7 +36,10 @@ _DEFAULTS = {"task": "auto", "objective": "forest", "search": "guided", "min_fea
 # writes them. A table from ``apply`` has no such mark.
 _OWN_FILES = {
     "out": (rb'\A\{\s*"format": \d+,\s*"featwalk": "', "result"),
-    "report": (rb"(?s)\A<!doctype html>.*default-src 'none'.*<title>Which columns ", "report"),
+    "report": (
+        rb"(?s)\A<!doctype html>.*default-src 'none'.*<title>Which (columns|features) ",
+        "report",
+    ),
     "sql": (rb"\A" + SQL_HEADING.encode(), "query"),
     "plot": (rb"(?s)\A(\x89PNG|%PDF|<\?xml).*" + PLOT_CREATOR.encode(), "plot"),
 }

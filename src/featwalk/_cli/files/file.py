@@ -67,7 +67,12 @@ class File:
             found = [self.folder / each for each in matches]
         files = {file for path in found for file in _files_in(path)}
         shown = [each for each in files if not any(map(_is_hidden, self.name_of(each).parts))]
-        shown.sort(key=_with_numbers_in_order)
+        # A link such as ``latest`` must not double any rows. The file's own path wins.
+        home = self.folder.resolve()
+        shown.sort(key=lambda each: (each.resolve() == home / self.name_of(each), each))
+        shown = sorted(
+            {each.resolve(): each for each in shown}.values(), key=_with_numbers_in_order
+        )
         endings = {*PARQUET_ENDINGS, *CSV_ENDINGS}
         tables = [each for each in shown if ending(each) in endings or _is_packed_parquet(each)]
         if not tables:  # Hive and Athena give their files no ending.

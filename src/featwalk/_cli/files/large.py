@@ -38,6 +38,8 @@ from featwalk._utils.checks import InputError, collecting_warnings, issue
 SAMPLED_CELLS = 2**21  # The sample has about this many, spread over the whole table,
 MIN_SAMPLED_ROWS = 500  # but at least this many rows.
 MAX_SAMPLED_CATEGORIES = 1000  # Up to so many, every category of a column is in its sample.
+MIN_PIECE_ROWS = 4000  # Fewer would cost more for each column than for its cells.
+MAX_PIECE_BYTES = 2**26
 MAX_CHUNKS = 32  # The sample's pieces are copied together when there are more.
 
 Types = dict[str, ColumnType]
@@ -191,15 +193,16 @@ class LargeSheet(LazyTable):
 def _merged(pieces: Iterable[Cells]) -> Iterator[Cells]:
     """Join small pieces, such as those of small files, since each costs time for every column."""
     held = []
-    n_cells = 0
+    n_rows = n_bytes = 0
     for piece in pieces:
         held.append(piece)
-        n_cells += len(piece.lines) * len(piece.columns)
-        n_bytes = sum(each.get_total_buffer_size() for each in piece.columns.values())
-        if n_cells >= CELLS_PER_PIECE / 2 or n_bytes >= CELLS_PER_PIECE * 8:
+        n_rows += len(piece.lines)
+        n_bytes += sum(each.get_total_buffer_size() for each in piece.columns.values())
+        is_full = n_rows >= MIN_PIECE_ROWS and n_rows * len(piece.columns) >= CELLS_PER_PIECE / 2
+        if is_full or n_bytes >= MAX_PIECE_BYTES:
             yield concatenated(held)
             held = []
-            n_cells = 0
+            n_rows = n_bytes = 0
     if held:
         yield concatenated(held)
 
@@ -227,8 +230,9 @@ class _Samples:
         self._chance = 0
 
     def add_distinct(self, piece: Cells, place: int) -> None:
-        rows = _first_of_each(as_text(piece.columns[place]))
-        self._added[place].append(_taken(piece, [place], rows))
+        added = self._added[place]
+        if not added or not np.array_equal(added[-1].lines[:1], piece.lines[:1]):  # Else it is in.
+            added.append(_taken(piece, [place], _first_of_each(as_text(piece.columns[place]))))
 
     def add_if_unlike(self, piece: Cells, place: int, traits: Hashable) -> None:
         if (place, traits) not in self._traits:

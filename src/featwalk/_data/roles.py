@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from featwalk._data.table import exact_cells
+from featwalk._data.table.reading import is_lazy
 from featwalk._data.targets.base import SURVIVAL
 from featwalk._utils.checks import InputError, listing, suggestion
 
@@ -115,7 +116,7 @@ def with_named_columns(X: Any, y: Any, *, task: str = "auto", **by_row: Any) -> 
     names = {key: value for key, value in by_row.items() if isinstance(value, str)}
     if not nw.dependencies.is_into_dataframe(X):
         texts = {"y": y, **names} if isinstance(y, str) else names
-        if texts and hasattr(X, "ndim"):
+        if texts and hasattr(X, "ndim") and not is_lazy(X):
             key, name = next(iter(texts.items()))
             raise InputError(f"{key} is the name {name!r}, but X has no column names.")
         return given

@@ -5,9 +5,11 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import PredefinedSplit
 
 from featwalk._data.dataset import make_dataset
@@ -36,6 +38,7 @@ from featwalk._utils.estimators import holds_ranker
 from featwalk._utils.seeding import resolve_seed
 from featwalk.extend._trial import Status
 from featwalk.objectives._estimator.routing import takes_weights
+from featwalk.objectives._metrics import _takes_weights
 from featwalk.objectives._named_models import NamedModel
 from featwalk.selectors._interface import Selector, SelectorSettings
 from featwalk.selectors._narrowing import MIN_RUNNERS_UP
@@ -83,7 +86,14 @@ def survey(
             progress(Status(stage, done), 0)
 
     oversamples = all(map(_can_weigh, (estimator, settings.estimator, settings.model_objective)))
-    sampler = Sampler.of(table, roles, seed, oversamples=oversamples, report=report)
+    oversamples &= _scores_with_weights(settings.scoring)
+    # Much of scikit-learn takes no Arrow table, and a user who has such a model mostly has pandas.
+    has_estimator = settings.estimator is not None or hasattr(estimator, "fit")
+    has_estimator |= not hasattr(selector, "_narrowing")
+    as_pandas = has_estimator and find_spec("pandas") is not None
+    sampler = Sampler.of(
+        table, roles, seed, oversamples=oversamples, as_pandas=as_pandas, report=report
+    )
     n_columns = len(sampler.features)
     n_rows = n_rows or sample_size(n_columns, is_last=False)
     if sampler.n_rows <= n_rows:
@@ -130,6 +140,13 @@ def _can_weigh(model: Any) -> bool:
         model = model.pipeline_for(np.zeros(0, bool))
     is_estimator = hasattr(model, "fit") and hasattr(model, "get_params")
     return not is_estimator or (takes_weights(model) and not holds_ranker(model))
+
+
+def _scores_with_weights(scoring: Any) -> bool:
+    """scikit-learn's scorers all accept weights, but the metric inside one may not."""
+    if isinstance(scoring, str):
+        scoring = get_scorer(scoring) if scoring in get_scorer_names() else None
+    return not callable(scoring) or _takes_weights(getattr(scoring, "_score_func", scoring))
 
 
 def stored_seed(folder: Any, X: Any, y: Any, seed: int) -> int:

@@ -11,11 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from featwalk._data.limits import REVIEW_LIMITS
+from featwalk._data.targets.classes import rows_per_rare_class
 from featwalk._engine.history import Masks
 from featwalk._plan import Plan
 from featwalk._utils.arrays import Mask
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.estimators import unfitted_copy
+from featwalk.objectives import Forest
 from featwalk.objectives._estimator.column_settings import BoundSettings
 from featwalk.objectives._estimator.parts import Given
 from featwalk.searches import Guided
@@ -25,6 +27,9 @@ MIN_RUNNERS_UP = (
 )
 # These give an account of every column or evaluation, which a fit to some of them could not.
 OF_ALL_COLUMNS = ("tolerance", "current", "costs", "sources", "max_evals", *REVIEW_LIMITS)
+# A rare class may have no more rows to give, and with the usual number of trees a weak column's
+# gain on so few is lost in the forest's own noise. On few columns, more trees are affordable.
+TREES_FOR_RARE_CLASSES = 300
 
 
 def _shortlist_size(n_kept: int) -> int:
@@ -74,6 +79,8 @@ class SubsetNarrowing:
         ]
         if narrow._estimator() is narrow.objective:
             narrow.objective = _model_for(narrow.objective, first, columns)
+        elif narrow.objective == "forest" and _has_rare_classes(first):
+            narrow.objective = Forest(n_trees=TREES_FOR_RARE_CLASSES)
         if narrow.max_time is not None:
             narrow.max_time = self.deadline.seconds_left
         return narrow
@@ -131,6 +138,11 @@ class RankNarrowing:
         selector.scores_[places] = narrow.scores_[is_ranked]
         selector.support_ = _widened(narrow.support_, columns)
         return True
+
+
+def _has_rare_classes(plan: Plan) -> bool:
+    target = plan.data.target
+    return target.is_categorical and rows_per_rare_class(target.strata) is not None
 
 
 def _with_columns(selector: Any, first: Plan, columns: Mask) -> Any:

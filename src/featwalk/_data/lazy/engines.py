@@ -1,7 +1,11 @@
-"""Polars, DuckDB, Dask and Arrow datasets as lazy tables. Each is imported only by its user."""
+"""The queries of Polars, DuckDB, Dask and Spark as lazy tables. None is imported unless in use."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from copy import copy
+import pickle
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -9,6 +13,7 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 from narwhals import dependencies
 
+from featwalk._data.lazy.files import ArrowTable, as_table, is_filtered, trace_fault
 from featwalk._data.lazy.table import LazyTable, Pick, T, batch_rows, naming_the_cause
 from featwalk._data.table.reading import is_arrow_dataset
 from featwalk._utils.checks import InputError, listing
@@ -29,9 +34,11 @@ def as_lazy(X: Any, needed: Collection[str] = ()) -> LazyTable:
             return DuckDBTable(X)
         if dependencies.is_dask_dataframe(X):
             return DaskTable(X)
+        if dependencies.is_pyspark_dataframe(X):
+            return SparkTable(X)
     raise InputError(
         f"X is a lazy {type(X).__name__} of a kind that cannot be read. Give a Polars LazyFrame, "
-        "a Dask DataFrame, a DuckDB relation or an Arrow dataset."
+        "a Dask or PySpark DataFrame, a DuckDB relation or an Arrow dataset."
     )
 
 
@@ -46,7 +53,7 @@ def select_lazily(X: Any, names: Sequence[str]) -> Any:
     """A table of the same kind with only these columns. No row is read."""
     if is_arrow_dataset(X):
         schema = pa.schema([X.schema.field(name) for name in names])
-        if _is_filtered(X):  # Its filter may need the other columns.
+        if is_filtered(X):  # Its filter may need the other columns.
             raise InputError(
                 "Arrow cannot drop columns from a filtered dataset. Use "
                 "X.scanner(columns=list(selector.get_feature_names_out())) instead."
@@ -57,38 +64,66 @@ def select_lazily(X: Any, names: Sequence[str]) -> Any:
         return X.select(dependencies.get_polars().nth([place_of[name] for name in names]))
     if dependencies.is_dask_dataframe(X):
         return X[list(names)]
+    if dependencies.is_pyspark_dataframe(X):  # It takes a dot for a struct's field.
+        return X.select([f"`{name.replace('`', '``')}`" for name in names])
     return nw.from_native(X).select(*names).to_native()
 
 
-class PolarsTable(LazyTable):
+class _Query(LazyTable):
     def __init__(self, frame: Any) -> None:
         self._frame = frame
-        self.columns = lazy_columns(frame)
+        with self._reading([]):
+            self.columns = lazy_columns(frame)
 
+    @abstractmethod
+    def _parquet_sources(self) -> list[str]:
+        """The paths or patterns that it reads. It is only a best effort, to help with an error."""
+
+    @contextmanager
+    def _reading(self, columns: Sequence[str]) -> Iterator[None]:
+        try:
+            with naming_the_cause():
+                yield
+        except InputError as error:
+            fault = None
+            if error.__cause__:  # The engine's, and not a check of ours.
+                with suppress(Exception):
+                    fault = trace_fault(self._parquet_sources(), columns, str(error))
+            if fault is None:
+                raise
+            raise InputError(f"{error}\n{fault}") from error.__cause__
+
+
+class PolarsTable(_Query):
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        with naming_the_cause():
+        with self._reading(columns):
             yield from select_lazily(self._frame, columns).collect_batches()
 
+    def _parquet_sources(self) -> list[str]:
+        plan = self._frame._ldf.visit()  # Its public `explain` lists only the first file.
+        paths, nodes = [], [plan.get_node()]
+        while nodes:
+            plan.set_node(nodes.pop())
+            nodes += plan.get_inputs()
+            paths += getattr(plan.view_current_node(), "paths", [])
+        return [str(path) for path in paths if ".parquet" in str(path)]
 
-class DuckDBTable(LazyTable):
-    def __init__(self, relation: Any) -> None:
-        self._relation = relation
-        self.columns = lazy_columns(relation)
 
+class DuckDBTable(_Query):
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        with naming_the_cause():
-            relation = select_lazily(self._relation, columns)
+        with self._reading(columns):
+            relation = select_lazily(self._frame, columns)
             with relation.to_arrow_reader(batch_rows(columns)) as reader:
-                yield from map(_as_table, reader)
+                yield from map(as_table, reader)
+
+    def _parquet_sources(self) -> list[str]:
+        return re.findall(r"'([^']*\.parquet)'", self._frame.sql_query())
 
 
-class DaskTable(LazyTable):
+class DaskTable(_Query):
     """Rows are picked where their partition is, so only the picked ones travel."""
 
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        self._lengths: list[int] = []
-        self.columns = lazy_columns(frame)
+    _lengths: Sequence[int] = ()  # Of the partitions.
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
         return (partition.compute() for partition in self._partitions(columns))
@@ -99,14 +134,15 @@ class DaskTable(LazyTable):
         from dask.delayed import delayed
 
         report(0.0)
-        with naming_the_cause():
+        with self._reading(columns):
+            numeric = set(self._frame[list(columns)].select_dtypes("number").columns)
             partitions = self._partitions(columns)
             if len(partitions) != len(self._lengths):
                 self._lengths = list(_computed(list(map(delayed(len), partitions)), lambda _: None))
             starts = accumulate(self._lengths, initial=0)
-            shared = delayed(pick, traverse=False)
+            shared = delayed(partial(_pick_partition, pick, numeric), traverse=False)
             tasks = [
-                delayed(_pick_partition)(shared, partition, start)
+                shared(partition, start)
                 for partition, start, length in zip(partitions, starts, self._lengths, strict=False)
                 if length
             ]
@@ -119,8 +155,17 @@ class DaskTable(LazyTable):
         with config.set({"optimization.tune.active": False}):
             return list(select_lazily(self._frame, columns).to_delayed())
 
+    def _parquet_sources(self) -> list[str]:
+        reads = [each for each in self._frame.expr.walk() if "ReadParquet" in type(each).__name__]
+        paths = [each.path if isinstance(each.path, list) else [each.path] for each in reads]
+        return [str(path) for each in paths for path in each]
 
-def _pick_partition(pick: Pick[T], partition: Any, start: int) -> T:
+
+def _pick_partition(pick: Pick[T], numeric: set[str], partition: Any, start: int) -> T:
+    """Dask declares the first partition's types, and does not hold the others to them."""
+    others = partition.select_dtypes(exclude=["number", "bool"])
+    if changed := [name for name in others if name in numeric and others[name].notna().any()]:
+        raise TypeError(f"Column {listing(changed)} holds numbers only in some partitions.")
     return pick(nw.from_native(partition, eager_only=True), start)
 
 
@@ -148,120 +193,45 @@ def _computed(tasks: list[Any], report: Callable[[float], None]) -> Iterator[Any
         advance(min(1.0, (first + step) / len(started)))
 
 
-class ArrowTable(LazyTable):
-    """Files are read one by one, which bounds the memory, and tells which of them is at fault."""
-
-    def __init__(self, dataset: Any, needed: Collection[str]) -> None:
-        self._dataset = dataset
-        self.columns = lazy_columns(dataset)
-        if hasattr(dataset, "files"):
-            self._check_files({*self.columns, *needed})
-
-    def _check_files(self, used: Collection[str]) -> None:
-        """Arrow itself goes by the first file, and fills a column that another lacks with nulls."""
-        dataset = self._dataset
-        schemas: dict[str, pa.Schema] = {}
-        for path in dataset.files:
-            with naming_the_cause(path):
-                schema = dataset.format.inspect(path, dataset.filesystem)
-            # A text file's types are only a guess from its first lines.
-            has_types = dataset.format.default_extname not in ("csv", "json")
-            fields = [each if has_types else each.with_type(pa.null()) for each in schema]
-            schema = pa.schema([each for each in fields if each.name in used])
-            if not any(map(schema.equals, schemas.values())):
-                schemas[path] = schema
-        if schemas:
-            check_schemas(schemas)
+class SparkTable(_Query):
+    """As with Dask, rows are picked where their partition is."""
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        from pyarrow.dataset import ParquetFileFormat, ParquetFragmentScanOptions
+        raise NotImplementedError("Spark's batches stay on its executors. Use scan.")
 
-        dataset = self._dataset
-        options = {"columns": list(columns), "batch_size": batch_rows(columns)}
-        options |= {"batch_readahead": 0, "fragment_readahead": 0}
-        if isinstance(getattr(dataset, "format", None), ParquetFileFormat):
-            given = dataset.format.default_fragment_scan_options
-            if given.equals(ParquetFragmentScanOptions()):  # These hold a whole row group at once.
-                streaming = ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True)
-                options["fragment_scan_options"] = streaming
-        if not hasattr(dataset, "files") or _is_filtered(dataset):
-            with naming_the_cause():
-                yield from map(_as_table, dataset.to_batches(**options))
-            return
-        for fragment in dataset.get_fragments():
-            try:
-                with naming_the_cause(fragment.path):
-                    # A copy, since a fragment keeps its file's metadata once it is read.
-                    yield from map(_as_table, copy(fragment).to_batches(dataset.schema, **options))
-            except InputError:
-                self._refuse_other_types(fragment, columns)
-                raise
-
-    def _refuse_other_types(self, fragment: Any, columns: Sequence[str]) -> None:
-        """Arrow's own message about a failed conversion names no column."""
-        wanted = self._dataset.schema
-        with naming_the_cause(fragment.path):
-            stored = fragment.physical_schema
-        for field in stored:
-            if field.name in columns and field.type != (kind := wanted.field(field.name).type):
-                about = f"column {field.name!r} of {fragment.path} as {kind} (it is {field.type})"
-                with naming_the_cause(about):
-                    for _ in fragment.to_batches(wanted, columns=[field.name]):
-                        pass
-
-
-def _is_filtered(dataset: Any) -> bool:
-    """Such a dataset refuses to list its fragments, and shows its filter in no other way."""
-    try:
-        dataset.get_fragments()
-    except ValueError:
-        return True
-    return False
-
-
-def _as_table(batch: pa.RecordBatch) -> pa.Table:
-    """Arrow cannot take rows from a column of string views."""
-    table = pa.Table.from_batches([batch])
-    for place, kind in enumerate(batch.schema.types):
-        if pa.types.is_string_view(kind):
-            table = table.set_column(
-                place, table.field(place).name, table[place].cast(pa.large_string())
+    def scan(
+        self, columns: Sequence[str], pick: Pick[T], report: Callable[[float], None]
+    ) -> Iterator[T]:
+        report(0.0)
+        with self._reading(columns):
+            frame = select_lazily(self._frame, columns)
+            frame = frame.toDF(
+                *(f"c{place}" for place in range(len(columns)))
+            )  # No dots, as above.
+            lengths = dict(
+                frame.selectExpr("spark_partition_id() p").groupBy("p").count().collect()
             )
-    return table
+            numbers = sorted(lengths)
+            starts = dict(
+                zip(numbers, accumulate(map(lengths.get, numbers), initial=0), strict=False)
+            )
+            picked = frame.mapInArrow(
+                partial(_pick_in_spark, pick, columns, starts), "picked binary, end long"
+            )
+            for row in picked.toLocalIterator(prefetchPartitions=True):
+                yield pickle.loads(row.picked)
+                report(row.end / sum(lengths.values()))
+
+    def _parquet_sources(self) -> list[str]:
+        return []  # Its own errors name the file.
 
 
-def check_schemas(schemas: Mapping[Any, pa.Schema]) -> pa.Schema:
-    """The schema that all these files fit, in which text and numbers may have been widened."""
-    (first, unified), *others = schemas.items()
-    source_of = dict.fromkeys(unified.names, first)  # The file that gave each column its type.
-    fields = {field.name: field for field in unified}
-    for file, schema in others:
-        for lacking, having, names in (
-            (file, first, fields.keys() - set(schema.names)),
-            (first, file, set(schema.names) - fields.keys()),
-        ):
-            if names:
-                raise InputError(
-                    f"{lacking} lacks the column {listing(sorted(names))}, which {having} has. "
-                    "Give every file the same columns, or leave that file or column out."
-                )
-        for field in schema:
-            known = fields[field.name]
-            if field.type == known.type:
-                continue
-            try:
-                both = [pa.schema([each.with_type(_plain(each.type))]) for each in (known, field)]
-                fields[field.name] = pa.unify_schemas(both, promote_options="permissive").field(0)
-            except pa.ArrowException:
-                raise InputError(
-                    f"Column {field.name!r} holds {field.type} in {file}, but {known.type} in "
-                    f"{source_of[field.name]}. Give it one type in every file, or leave it out."
-                ) from None
-            if pa.types.is_null(known.type):
-                source_of[field.name] = file
-    return pa.schema(fields.values(), unified.metadata)
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return pa.large_string() if pa.types.is_string_view(kind) else kind
+def _pick_in_spark(
+    pick: Pick[T], columns: Sequence[str], starts: dict[int, int], batches: Iterator[Any]
+) -> Iterator[Any]:
+    start = starts.get(dependencies.get_pyspark().TaskContext.get().partitionId(), 0)
+    for batch in filter(len, batches):
+        table = as_table(batch).rename_columns(list(columns))
+        picked = pickle.dumps(pick(nw.from_native(table, eager_only=True), start))
+        start += len(batch)
+        yield pa.record_batch({"picked": [picked], "end": [start]})

@@ -32,7 +32,7 @@ from featwalk._utils.checks import InputError, warn
 # A sample's size, before its rare rows are added.
 FIRST_ROWS = 100_000
 MAX_ROWS = 400_000
-MAX_CELLS = 50_000_000
+MAX_CELLS = 84_000_000  # So 2,000 columns get over 40,000 rows, on which a search takes short cuts.
 MIN_ROWS = 1000
 PILOT_ROWS = 400_000
 PILOT_CELLS = 4_000_000
@@ -117,6 +117,7 @@ class Sampler:
     pilot: pa.Table = field(repr=False)
     pilot_positions: Indices = field(repr=False)
     oversamples: bool = True  # False for a model that takes no weights.
+    as_pandas: bool = False  # Whether a sample that is read as an Arrow table is converted.
     report: Report = lambda stage, done: None
     holdout: Holdout | None = None
 
@@ -187,7 +188,14 @@ class Sampler:
         size = min(PILOT_ROWS, PILOT_CELLS // len(self._keys))
         pick = partial(_pick_for_pilot, self.roles, self._keys, self.seed, size)
         tables, positions, n_rows = [], [], 0
-        report = partial(self.report, "counting the rows")
+
+        def report(done: float) -> None:
+            """Where the length is unknown, the count itself shows progress, by its magnitude."""
+            so_far = (
+                "" if done or n_rows < PILOT_ROWS else f" (over {10 ** (len(str(n_rows)) - 1):,})"
+            )
+            self.report(f"counting the rows{so_far}", done)
+
         for keys, picked, n_rows in self.table.scan(self._keys, pick, report):
             tables.append(keys)
             positions.append(picked)
@@ -242,6 +250,10 @@ class Sampler:
             )
         samples = [Sample(_joined(gathered.pop(0)), self.roles) for _ in choosers]
         self._check_order(samples[0])
+        if self.as_pandas and samples[0].piece.frame.implementation.is_pyarrow():
+            for place, sample in enumerate(samples):
+                frame = nw.from_native(sample.piece.frame.to_pandas(), eager_only=True)
+                samples[place] = replace(sample, piece=sample.piece._replace(frame=frame))
         return samples
 
     def _check_order(self, sample: Sample) -> None:

@@ -27,6 +27,8 @@ SLOPE_VARIANCE = 1.0
 INTERCEPT_VARIANCE = 0.25
 MIN_SPREAD = 1e-8  # A variance of the log-probabilities. Any less is taken for rounding.
 MAX_LOG_VARIANCE = 1.0  # Of a log-probability. The delta method holds no further.
+MIN_OVERSAMPLING = 2  # A class with so many times its weight's share of the rows is oversampled.
+MIN_OVERSAMPLED_ROWS = 10  # Fewer may be light by chance.
 
 MAX_NEWTON_STEPS = 30
 TOLERANCE = 1e-5  # A share of the loss. Newton's method stops once it expects to gain less.
@@ -93,6 +95,19 @@ class CalibratedScorer:
         return calibrated_score(target, predictions, np.arange(len(y)), sample_weight)
 
 
+def _class_shares(target: Target, codes: Indices, weights: Floats) -> Floats:
+    """Of the whole target's rows, unless the weights say that a class was oversampled in it."""
+    counts = np.maximum(np.bincount(target.strata, minlength=target.n_outputs), 1)
+    shares = np.asarray(counts / counts.sum())
+    n_rows = np.bincount(codes, minlength=len(shares))
+    weighted = np.bincount(codes, weights, len(shares)) / weights.sum()
+    is_light = weighted * MIN_OVERSAMPLING < np.minimum(shares, n_rows / len(codes))
+    if not (is_light & (n_rows >= MIN_OVERSAMPLED_ROWS)).any():
+        return shares
+    shares = np.where(n_rows > 0, weighted, np.minimum(shares, weighted[n_rows > 0].min()))
+    return np.asarray(shares / shares.sum())
+
+
 class _Fit(NamedTuple):
     slope: float
     slope_freedom: float  # From 0 if the prior decides the slope, to 1 if the rows do.
@@ -119,9 +134,8 @@ class _Rows:
 
     @classmethod
     def of(cls, target: Target, probabilities: Floats, rows: Indices, weights: Floats) -> Self:
-        counts = np.maximum(np.bincount(target.strata, minlength=target.n_outputs), 1)
-        shares = counts / counts.sum()
         codes = target.strata[rows]
+        shares = _class_shares(target, codes, weights)
         probabilities = np.ascontiguousarray(probabilities.T)
         evidence = np.log(probabilities / shares[:, None] + FLOOR)
         evidence -= evidence.mean(axis=0)

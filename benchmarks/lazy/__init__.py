@@ -1,0 +1,1 @@
+"""Selection from tables that are not in memory."""

@@ -1,10 +1,10 @@
 """The candidates for new features. Generators yield them one by one, and compute none in full."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from featwalk._data.targets import Classes, Target
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import InputError
 from featwalk.construction._expressions import DATE_PARTS, Expression, apply, minus, number
-from featwalk.construction._formulas import PAIRS, Formula, functions_of, pair_formulas
+from featwalk.construction._formulas import FUNCTIONS, PAIRS, Formula, functions_of, pair_formulas
 from featwalk.construction._history import Panel
 from featwalk.construction._values import Order, Sample
 
@@ -23,6 +23,7 @@ OPERATIONS = ("arithmetic", "functions", "categories", "dates", "history")
 
 # How many of the most important columns each kind of candidate is built on.
 N_PAIRED = 14  # With each other.
+N_MULTIPLIED = 22  # The same for a linear model, which needs fewer operations.
 N_LEADING = 3  # With each of the `N_SINGLE`.
 N_SINGLE = 50
 N_NESTED = 6  # In a function of a pair, such as log(a+b).
@@ -36,17 +37,23 @@ LAGS = (1, 2, 3, 4, 5, 6, 7, 12, 14, 24, 28)
 WINDOWS = (3, 7, 14, 28)
 SERIES_PER_LAG = 4  # A typical unit has at least this many times the rows of the longest lag.
 MIN_ROWS_PER_LEVEL = 10  # On average, for whole numbers to be tried as categories too.
+MAX_CROSSED_LEVELS = 50_000  # Nor may a cross have more possible levels than the table has rows.
 MAX_ENCODED_OUTPUTS = 3  # Of a target with many classes, the commonest get a target mean.
 MAX_COLUMNS_IN_OPERAND = 2  # A longer feature is not built on, so that names stay readable.
+# In standard deviations. A column whose mean is further from zero is also multiplied centred.
+FAR_FOR_LINEAR, FAR_FOR_TREES = 4.0, 0.5
+
+_KNOTTED = ("hinge", "greater", "is_missing")
+_FUNCTIONS = (*FUNCTIONS, *_KNOTTED)
 
 
 @dataclass(frozen=True)
 class Ingredients:
-    """What a table offers to build on. The dicts are by the column's index."""
+    """What a table offers to build on. Numbers and categories are by the column's index."""
 
     numbers: dict[int, Expression]
     categories: dict[int, Expression]
-    dates: list[Expression]
+    dates: dict[Expression, bool]  # Whether each may be used whole, and not only by its parts.
     order: Order | None  # None if no lags can be built.
     operations: Collection[str]
 
@@ -80,9 +87,10 @@ class Ingredients:
                 numbers[index] = column
             if table.categorical[index] and not exceeds_float_precision(values):
                 categories[index] = column
-        dates = [Expression("date", value=names[i]) for i in np.flatnonzero(allowed & is_date)]
+        dated = np.flatnonzero(allowed & is_date)[:N_DATES]
+        dates = {Expression("date", value=names[index]): bool(offered[index]) for index in dated}
         order = _find_order(data, whole, places, allowed) if "history" in operations else None
-        return cls(numbers, categories, dates[:N_DATES], order, operations)
+        return cls(numbers, categories, dates, order, operations)
 
 
 def _find_order(data: Dataset, whole: Table, places: Indices, allowed: Mask) -> Order | None:
@@ -113,8 +121,8 @@ def _find_order(data: Dataset, whole: Table, places: Indices, allowed: Mask) -> 
         ]
     elif not steps.all():  # Rows share their times, so some column should tell them apart.
         n_levels = {index: _n_distinct(table.column(index)) for index in columns}
-        units = [*sorted(columns, key=n_levels.__getitem__)]
-        units = [i for i in units if n_levels[i] * SERIES_PER_LAG <= data.n_rows and i != time]
+        few = [i for i in columns if n_levels[i] * SERIES_PER_LAG <= data.n_rows and i != time]
+        units = [*sorted(few, key=n_levels.__getitem__)]
     names = table.column_names().tolist()
     for unit in units:
         if unit is None or _n_distinct(table.column(unit), data.times) == data.n_rows:
@@ -132,7 +140,7 @@ def _n_distinct(first: Floats, second: Floats | None = None) -> int:
     return len(distinct if second is None else np.unique(codes + second * len(distinct)))
 
 
-def rounded(value: float, scale: float, digits: int = 3) -> float:
+def rounded(value: Any, scale: Any, digits: int = 3) -> float:
     """To so many digits of itself or of the scale, whichever is finer."""
     size = min(abs(value), scale) or abs(value)
     if not 0 < size < math.inf:
@@ -179,10 +187,11 @@ class Candidates:
         # A linear model adds columns up by itself, and has no use for a ratio that changes sign.
         ops = ["product", "ratio"] if self.is_linear else list(PAIRS)
         is_positive = np.nanmin(variables, axis=1) > 0
-        n_paired = 2 * N_PAIRED if self.is_linear else N_PAIRED
-        for first, second in combinations(range(len(numbers)), 2):
-            if second >= n_paired and first >= N_LEADING:
+        n_paired = N_MULTIPLIED if self.is_linear else N_PAIRED
+        for pair in combinations(range(len(numbers)), 2):
+            if (pair[1] >= n_paired and pair[0] >= N_LEADING) or _overlap(numbers, pair):
                 continue
+            first, second = sorted(pair, key=lambda place: self._position(numbers[place]))
             a, b = numbers[first], numbers[second]
             if (centred[first], centred[second]) != (a, b):
                 yield apply("product", centred[first], centred[second])
@@ -195,15 +204,21 @@ class Candidates:
                 yield apply("sum", a, apply("product", factor, b))
                 yield apply("difference", a, apply("product", factor, b))
         if self.is_linear and "functions" in self.ingredients.operations:
-            nested = list(range(min(N_NESTED, len(numbers))))
+            places = [place for place, each in enumerate(numbers) if not each.uses(_FUNCTIONS)]
+            nested = sorted(places[:N_NESTED], key=lambda place: self._position(numbers[place]))
             for formula in pair_formulas(variables, nested, PAIRS):
-                yield from self._functions_of(formula, numbers)
+                if not _overlap(numbers, formula.columns):
+                    yield from self._functions_of(formula, numbers)
+
+    def _position(self, expression: Expression) -> int:
+        """Operands stand in the table's order, so that every fold names a feature alike."""
+        return self.sample.whole.places[expression.columns()[0]]
 
     def _centred(self, expression: Expression) -> Expression:
         """Far from zero, a product would be almost a sum of its factors."""
         known = self._known(expression)
         mean, spread = known.mean(), known.std()
-        if abs(mean) <= 2 * spread:
+        if abs(mean) <= (FAR_FOR_LINEAR if self.is_linear else FAR_FOR_TREES) * spread:
             return expression
         centred = minus(expression, rounded(mean, spread, digits=2))
         self.sample.remember(centred)
@@ -219,8 +234,11 @@ class Candidates:
 
     def _functions(self) -> Iterator[Expression]:
         for place, column in enumerate(self.numbers[:N_SINGLE]):
+            if column.uses(_KNOTTED):
+                continue
             known = self._known(column)
-            yield from self._functions_of(Formula(None, None, (place,)), self.numbers)
+            if not column.uses(_FUNCTIONS):
+                yield from self._functions_of(Formula(None, None, (place,)), self.numbers)
             low, high, spread = known.min(), known.max(), known.std()
             if not ((known > low) & (known < high)).any():
                 continue
@@ -243,12 +261,19 @@ class Candidates:
         numbers = [each for each in self.numbers if each in columns]
         counts = [each for each in numbers[:N_SINGLE] if self._has_few_levels(each)]
         categories = self.categories[:N_SINGLE]
-        keys = [(key,) for key in dict.fromkeys([*categories, *counts])]
+        keys: list[tuple[Expression, ...]] = [
+            (key,) for key in dict.fromkeys([*categories, *counts])
+        ]
         crossed = dict.fromkeys([*categories[:N_CROSSED], *counts[: N_CROSSED // 2]])
-        for key in [*keys, *combinations(crossed, 2)]:
-            if all(each in categories for each in key):
-                yield apply("frequency", *key)
-            yield from self._target_means(*key)
+        whole = self.sample.whole
+        for pair in combinations(sorted(crossed, key=self._position), 2):
+            n_cells = math.prod(len(whole.levels((key,)).keys) for key in pair)
+            if n_cells <= min(whole.table.n_rows, MAX_CROSSED_LEVELS):
+                keys.append(pair)
+        for by in keys:
+            if all(key in categories for key in by):
+                yield apply("frequency", *by)
+            yield from self._target_means(*by)
         for key, column in product(categories[:N_AVERAGED], numbers[:N_AVERAGED]):
             if key == column:
                 continue
@@ -264,6 +289,7 @@ class Candidates:
 
     def _target_means(self, *keys: Expression) -> Iterator[Expression]:
         target = self.target
+        outputs: Sequence[tuple[int, str | None]]
         if isinstance(target, Classes) and target.n_outputs > 2:
             counts = np.bincount(target.strata, minlength=target.n_outputs)
             commonest = np.argsort(-counts, kind="stable")[:MAX_ENCODED_OUTPUTS].tolist()
@@ -277,6 +303,7 @@ class Candidates:
 
     def _of_dates(self) -> Iterator[Expression]:
         dates = self.ingredients.dates
+        yield from (date for date, is_offered in dates.items() if is_offered)
         for date, part in product(dates, DATE_PARTS):
             yield apply(part, date)
             is_cyclic = part in ("month", "day", "weekday", "hour")
@@ -299,6 +326,12 @@ class Candidates:
             for window, op in product(WINDOWS, ("rolling_mean", "rolling_std")):
                 if window <= longest:
                     yield apply(op, column, value=window)
+
+
+def _overlap(numbers: list[Expression], pair: tuple[int, ...]) -> bool:
+    """Whether both read one column. Such a pair adds little, and has a name like ``b+b-a``."""
+    first, second = (numbers[place].columns() for place in pair)
+    return not set(first).isdisjoint(second)
 
 
 def _expression_of(formula: Formula, numbers: list[Expression]) -> Expression:

@@ -145,10 +145,13 @@ def as_text(
     def unbracketed(node: Expression) -> str:
         op, args, value = node
         if op in LEAVES:
-            return column(value)
+            return f"seconds({column(value)})" if op == "date" else column(value)
+        if op in (*DATE_PARTS, "days"):
+            return f"{op}({'-'.join(column(arg.value) for arg in args)})"
         if op in PAIRS:
             binding = _PRECEDENCE[op]
-            return f"{text(args[0], binding)}{PAIRS[op].symbol}{text(args[1], binding + 1)}"
+            right = text(args[1], binding + (op in ("difference", "ratio")))
+            return f"{text(args[0], binding)}{PAIRS[op].symbol}{right}"
         if op in FUNCTIONS:
             binding = {"square": _TIGHTEST, "log1p": 1}.get(op, 0)
             return FUNCTIONS[op].name_template.format(text(args[0], binding))
@@ -160,8 +163,6 @@ def as_text(
                 return f"{text(args[0], 1)}>{value:.12g}"
             case "hinge":
                 return f"max(0;{inner})"
-            case "days":
-                return f"days({text(args[0])}-{text(args[1])})"
             case "group_mean":
                 return f"mean({column(value[0])}|{inner})"
             case "target_mean":

@@ -1,7 +1,7 @@
 """A fitted set of features: how it is computed on new rows, and stored as plain data."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -42,7 +42,8 @@ class FeatureSet:
     @classmethod
     def learned(cls, columns: list[str], expressions: list[Expression], source: Learning) -> Self:
         """Name the expressions, and learn their lookups from all the training rows."""
-        names = feature_names(expressions, taken=source.table.column_names().tolist())
+        clipped = [each for each in expressions if _clips_a_row(each, source)]
+        names = feature_names(expressions, source.table.column_names().tolist(), clipped)
         features = cls(columns, dict(zip(names, expressions, strict=True)))
         lookups = {node: source.lookup(node) for node in features._nodes(LOOKUPS)}
         if not features.n_earlier_rows:
@@ -173,14 +174,26 @@ class FeatureSet:
         return cls(columns, features, lookups, order, short_share)
 
 
+def _clips_a_row(expression: Expression, evaluator: Evaluator) -> bool:
+    return any(
+        (np.abs(evaluator.feature(node) - evaluator.feature(node.args[0])) > 0).any()
+        for node in expression.nodes()
+        if node.op == "clip"
+    )
+
+
 def feature_names(
-    expressions: Iterable[Expression], taken: list[str], renamed: Mapping[str, str] | None = None
+    expressions: Iterable[Expression],
+    taken: list[str],
+    clipped: Collection[Expression] = (),
+    renamed: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """A name that is taken already gets a ``'`` at its end."""
+    """A name shows a clip that changes fitted rows, and ends in ``'`` if it is taken already."""
     used = set(taken)
     names = []
     for expression in expressions:
         name = as_text(expression, with_guards=False, renamed=renamed)
+        name = f"clip({name})" if expression in clipped else name
         while name in used:
             name += "'"
         used.add(name)

@@ -15,6 +15,7 @@ from featwalk._data.dataset import Dataset
 from featwalk._data.folds import Fold
 from featwalk._data.table import Table
 from featwalk._data.targets import Numbers, Target
+from featwalk._data.targets.base import CALIBRATED_LOG_LOSS
 from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.deadline import Deadline
 from featwalk.construction._candidates import (
@@ -32,6 +33,7 @@ from featwalk.construction._screens import (
     TreeScreen,
     interacting,
     shortlists,
+    standardised,
     values_of,
     without_near_copies,
 )
@@ -61,6 +63,8 @@ FEW, SOME = 0.1, 1 / 3
 N_PROPOSALS = 3
 # A linear model's products are clipped to their training range, widened by this share of it.
 CLIP_MARGIN = 0.1
+TIGHT_SHARE = 0.005  # Of the training rows at each end, which a tight clip leaves out of the range.
+LAW_SHARE = 0.5  # Of the raw columns' training loss. Features that leave more are clipped tightly.
 
 
 class Guidance(NamedTuple):
@@ -98,20 +102,25 @@ class Rounds:
         truth = self._data.target.truth()
         self._outputs = np.argsort(-truth.std(axis=0), kind="stable")[:MAX_SCREENED_OUTPUTS]
         if self._data.target.is_categorical and truth.shape[1] == 2:
-            self._outputs = self._outputs[:1]  # The other only mirrors it.
+            self._outputs = np.array([1])  # The other only mirrors it.
         self._truth = truth[:, self._outputs]
 
-    def propose(self, most: int, deadline: Deadline) -> list[list[Expression]]:
-        """`N_PROPOSALS` rival lists of at most so many features, the shortest first."""
+    def propose(self, most: int, fills: bool, deadline: Deadline) -> list[list[Expression]]:
+        """`N_PROPOSALS` rival lists of at most so many features, the shortest first.
+
+        ``fills`` gives a feature its mean where it would be missing.
+        """
         if self._data.target.is_constant():
             return [[]] * N_PROPOSALS
         few, some = math.ceil(FEW * most), math.ceil(SOME * most)
         with np.errstate(all="ignore"):
             if self._is_linear:
                 best = self._for_linear(most, deadline)
-                return [best[:few], best[:some], best]
-            best, corrections = self._for_trees(most, deadline)
-            return [best[:few], corrections[:some], best]
+                proposals = [best[:few], best[:some], best]
+            else:
+                best, corrections = self._for_trees(most, deadline)
+                proposals = [best[:few], corrections[:some], best]
+            return [[*map(self._filled, each)] if fills else each for each in proposals]
 
     def importances(self, columns: list[str], features: list[Expression]) -> Floats:
         """Of the features, beside the raw columns of these names."""
@@ -173,6 +182,7 @@ class Rounds:
         guidance = self._fit(self._offered, [])
         interacting = self._interacting(guidance)
         columns = self._top_columns(guidance, interacting, LINEAR_COLUMNS)
+        raw_loss = self._loss(guidance)
         kept: list[Expression] = []
         for number in range(LINEAR_ROUNDS):
             if number:
@@ -185,13 +195,29 @@ class Rounds:
             screen = LinearScreen(guidance.terms, residuals, variances, self._data.weights)
             candidates = self._candidates(guidance, kept, interacting, number)
             lists = shortlists(candidates, self._sample, screen.gains, LINEAR_SHORTLIST, deadline)
-            listed = [each for each in chain(*lists) if each not in kept]
+            listed = [e for e in chain(*lists) if e not in kept and self._is_genuine(e, residuals)]
             quota = math.ceil((most - len(kept)) / (LINEAR_ROUNDS - number))
             chosen = screen.choose(values_of(self._sample, listed), quota)
             kept += [listed[place] for place in chosen]
-            if not chosen or len(kept) == most or deadline.passed:
+            # A second round is worth while after any find, and a later one only after many.
+            if len(chosen) <= number * quota / 2 or len(kept) == most or deadline.passed:
                 break
-        return kept
+        # Features that remove most of the loss have found a law, which holds in the tails too.
+        is_law = bool(kept) and self._loss(self._fit(columns, kept)) < LAW_SHARE * raw_loss
+        return [self._clipped(each, is_tight=not is_law) for each in kept]
+
+    def _loss(self, guidance: Guidance) -> float:
+        return float(np.sum(self._data.weights @ (self._truth - guidance.predictions) ** 2))
+
+    def _is_genuine(self, feature: Expression, residuals: Floats) -> bool:
+        """An out-of-fold target mean runs against the residuals of a model that has its keys.
+
+        That is an artefact of the folds, so only one that runs with them counts.
+        """
+        if feature.op != "target_mean":
+            return True
+        values = standardised(values_of(self._sample, [feature]))
+        return bool((values @ residuals[:, self._outputs == feature.value[0]]).sum() > 0)
 
     def _model(
         self, guide: Boosting | Linear, columns: Indices, features: list[Expression], target: Target
@@ -210,7 +236,7 @@ class Rounds:
         data = replace(self._data, table=table, target=target)
         if isinstance(guide, Linear):
             return LinearModel.of(data, config)
-        return guide.prepare(data, replace(config, scoring=target.default_metric)).model
+        return guide.prepare(data, replace(config, scoring=plain_scoring(target))).model
 
     def _fit(
         self, columns: Indices, features: list[Expression], target: Target | None = None
@@ -280,23 +306,30 @@ class Rounds:
         values = self._sample.remember(expression)
         return bool(np.fmin.reduce(values) < np.fmax.reduce(values))
 
-    def guarded(self, feature: Expression, fills: bool) -> Expression:
-        """Keep it from misleading the model on a row that is unlike the training rows."""
-        with np.errstate(all="ignore"):
-            values = values_of(self._sample, [feature])[0]
-        known = values[~np.isnan(values)]
-        if not len(known):
+    def _clipped(self, feature: Expression, is_tight: bool) -> Expression:
+        """One odd row can give a product an absurd value, and a linear model would follow it.
+
+        A tight clip also winsorises training outliers. What may follow a trend is left alone.
+        """
+        is_steep = feature.uses(("product", "ratio", "square", *(["hinge", "abs"] * is_tight)))
+        if not is_steep or feature.uses((*HISTORY, "date")):
             return feature
-        spread = known.std()
-        if (
-            self._is_linear
-            and feature.uses(("product", "ratio", "square"))
-            and not feature.uses(HISTORY)
-        ):
-            margin = CLIP_MARGIN * np.ptp(known)
-            bounds = (known.min() - margin, known.max() + margin)
-            feature = apply("clip", feature, value=tuple(rounded(each, spread) for each in bounds))
-        return apply("fill", feature, value=rounded(known.mean(), spread)) if fills else feature
+        values = self._sample.remember(feature)
+        low, high = np.nanquantile(values, [TIGHT_SHARE, 1 - TIGHT_SHARE])
+        if not (is_tight and low < high):
+            low, high = np.nanmin(values), np.nanmax(values)
+        low, high = low - CLIP_MARGIN * (high - low), high + CLIP_MARGIN * (high - low)
+        spread = np.nanstd(values)
+        return apply("clip", feature, value=(rounded(low, spread), rounded(high, spread)))
+
+    def _filled(self, feature: Expression) -> Expression:
+        values = self._sample.remember(feature)
+        return apply("fill", feature, value=rounded(np.nanmean(values), np.nanstd(values)))
+
+
+def plain_scoring(target: Target) -> str | None:
+    """The Brier score for classes, in place of a log loss that is recalibrated first."""
+    return target.default_metric if target.default_scoring == CALIBRATED_LOG_LOSS else None
 
 
 def _best_first(gains: Floats) -> Indices:

@@ -13,7 +13,7 @@ from featwalk.construction._expressions import LOOKUPS, Expression
 from featwalk.construction._formulas import MAX_VALUE, PAIRS
 from featwalk.construction._values import Sample
 
-CELLS_PER_BLOCK = 400_000  # Of the candidates that are screened at once. They stay in the cache.
+CELLS_PER_BLOCK = 150_000  # Of the candidates that are screened at once. They stay in the cache.
 
 
 def values_of(sample: Sample, expressions: list[Expression]) -> Floats:
@@ -21,7 +21,8 @@ def values_of(sample: Sample, expressions: list[Expression]) -> Floats:
     values = np.empty((len(expressions), len(sample.rows)))
     for place, expression in enumerate(expressions):
         values[place] = sample.of(expression)
-    values[np.abs(values) > MAX_VALUE] = np.nan
+    if values.size and not -MAX_VALUE <= values.min() <= values.max() <= MAX_VALUE:
+        values[np.abs(values) > MAX_VALUE] = np.nan
     return values
 
 
@@ -52,18 +53,17 @@ def shortlists(
 
 def standardised(values: Floats) -> Floats:
     """Each row with mean 0 and variance 1, in single precision. A missing value is the mean."""
-    is_missing = np.isnan(values)
-    if has_missing := is_missing.any():
-        values = np.where(is_missing, 0, values)
-    n_known = np.maximum(values.shape[1] - is_missing.sum(axis=1), 1) if has_missing else None
-    means = values.sum(axis=1) / (values.shape[1] if n_known is None else n_known)
-    values = values - means[:, None]
-    if has_missing:
-        values[is_missing] = 0
-    spreads = np.sqrt(np.einsum("ij,ij->i", values, values) / values.shape[1])
+    means = values.sum(axis=1) / values.shape[1]
+    centred = values - means[:, None]
+    for place in np.flatnonzero(np.isnan(means)):
+        is_known = ~np.isnan(values[place])
+        means[place] = values[place, is_known].sum() / max(is_known.sum(), 1)
+        centred[place] = np.where(is_known, values[place] - means[place], 0)
+    spreads = np.sqrt(np.einsum("ij,ij->i", centred, centred) / values.shape[1])
     # A constant may still have a spread of rounding error.
-    values *= np.where(spreads > 1e-12 * np.abs(means), 1 / spreads, 0)[:, None]
-    return values.astype(np.float32)
+    factors = np.where(spreads > 1e-12 * np.abs(means), 1 / spreads, 0)
+    scaled: Floats = np.multiply(centred, factors[:, None], out=np.empty(values.shape, np.float32))
+    return scaled
 
 
 class LinearScreen:
@@ -137,6 +137,7 @@ class TreeScreen:
     EDGES = np.array([1, 4, 8, 13, 19, 24, 28, 31]) / 32  # Quantiles, closer in the tails.
     N_ROWS_FOR_BINS = 256
     MIN_BIN_ROWS = 5
+    MARGIN = 1.03  # A candidate must beat its own columns by this factor, which chance seldom does.
 
     def __init__(self, sample: Sample, stages: list[Floats], weights: Floats) -> None:
         """Each of the ``stages`` is residuals, as (row, output)."""
@@ -153,7 +154,7 @@ class TreeScreen:
         for place, expression in enumerate(block):
             rivals = [self._alone(node) for node in _operands(expression)]
             if rivals:
-                gains[place] -= np.maximum.reduce(rivals)
+                gains[place] -= self.MARGIN * np.maximum.reduce(rivals)
         return gains
 
     def _alone(self, expression: Expression) -> Floats:

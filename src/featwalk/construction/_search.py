@@ -297,7 +297,9 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
             return np.array(self._features.names, object)
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         renamed = dict(zip(self._names, names, strict=True))
-        new = feature_names(self._features.features.values(), names.tolist(), renamed)
+        features = self._features.features
+        clipped = [each for name, each in features.items() if name.startswith("clip(")]
+        new = feature_names(features.values(), names.tolist(), clipped, renamed)
         return np.array([*names[self.support_], *new], object)
 
     def _output(self, X: Any, is_kept: Mask, new: dict[str, Floats]) -> Any:

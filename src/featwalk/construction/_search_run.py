@@ -7,13 +7,13 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from featwalk._data.dataset import Dataset
 from featwalk._data.folds import make_folds, resolved_cv, reusable_cv
 from featwalk._data.prices import Prices
-from featwalk._data.table import Table
-from featwalk._data.targets.base import CALIBRATED_LOG_LOSS
+from featwalk._data.table import Origin, Table
 from featwalk._engine.engine import Progress
 from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal, from_text, to_text
@@ -25,10 +25,12 @@ from featwalk._utils.seeding import resolve_seed
 from featwalk._utils.threads import one_thread
 from featwalk.construction._candidates import OPERATIONS, Ingredients
 from featwalk.construction._features import FeatureSet
-from featwalk.construction._rounds import N_PROPOSALS
+from featwalk.construction._rounds import plain_scoring
 from featwalk.construction._transformer import checked_options
 from featwalk.construction._validation import (
+    MIN_CERTAIN_ROWS,
     N_FIRST_FOLDS,
+    N_SUBSETS,
     Construction,
     LossFirst,
     Verdict,
@@ -174,9 +176,8 @@ class SearchRun:
     def _scoring(self, data: Dataset) -> Any:
         """The plain Brier score, since no recalibration will follow the user's model."""
         has_probabilities = self._estimator is None or hasattr(self._estimator, "predict_proba")
-        is_calibrated = data.target.default_scoring == CALIBRATED_LOG_LOSS and has_probabilities
-        if self._search.scoring is None and is_calibrated:
-            return data.target.default_metric
+        if self._search.scoring is None and has_probabilities:
+            return plain_scoring(data.target)
         return self._search.scoring
 
     def _construction(
@@ -185,6 +186,11 @@ class SearchRun:
         ingredients = Ingredients.of(
             data, whole, places, offered=offered, allowed=allowed, operations=self._operations
         )
+        # A model takes no dates, unless a pipeline converts them. So they become new features.
+        is_date = data.table.came_from(Origin.DATE) & ~self._search._units(data.table).is_included
+        converts = "dates" in self._operations and self._search.max_new_features
+        if converts and (offered & ~is_date).any() and not isinstance(self._estimator, Pipeline):
+            offered = offered & ~is_date
         # The user's model will take as numbers what only the plan found to be codes.
         table = replace(data.table, categorical=whole.categorical, origins=whole.origins)
         estimator = self._estimator
@@ -216,7 +222,7 @@ class SearchRun:
         losses = {}
         for number in range(len(folds)):
             if journal is not None and (entry := journal.recall(f"fold {number}")):
-                losses[number] = from_text(entry["losses"]).reshape(1 + N_PROPOSALS, -1)
+                losses[number] = from_text(entry["losses"]).reshape(N_SUBSETS, -1)
         deadline = Deadline(TESTING_TIME * self._deadline.seconds_left)
         construction = replace(construction, deadline=deadline)
         local = (
@@ -241,7 +247,8 @@ class SearchRun:
                     deadline.end_now()  # This stops the threads that are still at work.
                     raise
                 verdict = Verdict.of([losses[each] for each in range(n_folds) if each in losses])
-                if verdict.is_settled:
+                is_sure = sum(len(fold.test) for fold in folds[:n_folds]) >= MIN_CERTAIN_ROWS
+                if verdict.is_settled and (is_sure or verdict.proposal is None):
                     break
         return verdict
 

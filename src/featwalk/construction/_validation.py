@@ -25,10 +25,13 @@ from featwalk.objectives._scorer import ModelObjective
 # In standard errors, over the raw columns. Features are added only with this lead...
 MIN_LEAD = 2.0
 MIN_GAIN = 0.002  # ...and if they remove this share of the loss.
+TIED_LEAD = 0.5  # A proposal needs this lead over a shorter one.
 # The test ends after the first folds if the best lead is outside these limits.
 N_FIRST_FOLDS = 2
-HOPELESS_LEAD, CERTAIN_LEAD = 0.25, 4.0
+HOPELESS_LEAD, CERTAIN_LEAD = 0.75, 4.0
+MIN_CERTAIN_ROWS = 200  # A lead on fewer test rows may be luck, however large it is.
 ENOUGH_TEST_ROWS = 10_000
+N_SUBSETS = 3 + N_PROPOSALS  # That each fold scores.
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,7 @@ class Construction:
     def propose(self, source: Learning, train: Indices) -> list[list[Expression]]:
         """Rival lists of features."""
         rounds = self.rounds(source, train)
-        proposals = rounds.propose(self.max_new_features, self.deadline)
-        fills = not self.takes_missing
-        return [[rounds.guarded(each, fills) for each in proposal] for proposal in proposals]
+        return rounds.propose(self.max_new_features, not self.takes_missing, self.deadline)
 
     def dataset(self, source: Learning, features: list[Expression]) -> Dataset:
         """The offered columns, followed by the features."""
@@ -83,7 +84,8 @@ class Construction:
     def losses(self, fold: Fold) -> Floats | None:
         """Propose from the fold's training rows, and test the model on its other rows.
 
-        Returns (proposal, part of the test rows), with the raw columns alone as the first proposal.
+        Returns (subset, part of the test rows). The subsets are no columns, the first proposal
+        alone, the raw columns, and then those with each proposal.
         None means that the time ran out.
         """
         if self.deadline.passed:
@@ -94,19 +96,25 @@ class Construction:
             features = list(dict.fromkeys(chain(*proposals)))
             config = ScoringConfig(self.scoring, [fold], folds_requested=True, seed=self.seed)
             scorer = self.objective.prepare(self.dataset(source, features), config)
+            raw = [True] * int(self.offered.sum())
+            subsets = [(*raw, *(each in proposal for each in features)) for proposal in proposals]
+            alone = (*(False for _ in raw), *subsets[1][len(raw) :])
+            subsets = [(False,) * len(alone), alone, *subsets]
             losses = {}
-            for proposal in dict.fromkeys(proposals):
-                if self.deadline.passed:
+            for subset in dict.fromkeys(subsets):
+                trial = Trial(np.array(subset), fold=0, with_parts=True)
+                if (
+                    self.deadline.passed
+                    or (outcome := scorer.score(trial, self.deadline)).abandoned
+                ):
                     return None
-                subset = np.array([True] * self.offered.sum() + [f in proposal for f in features])
-                outcome = scorer.score(Trial(subset, fold=0, with_parts=True), self.deadline)
-                if outcome.failure is not None:
+                if outcome.failure is not None and subset[0]:  # It may need a raw column.
                     raise outcome.failure
-                if outcome.abandoned:
-                    return None
                 parts = outcome.parts if len(outcome.parts) else np.array([outcome.score])
-                losses[proposal] = scorer.scale.loss(parts)
-        return np.array([losses[proposal] for proposal in proposals])
+                losses[subset] = scorer.scale.loss(parts)
+        for subset in subsets[:2]:  # Where it has no score, it counts as the null model.
+            losses[subset] = np.nan_to_num(losses[subset], nan=1.0)
+        return np.array(np.broadcast_arrays(*(losses[subset] for subset in subsets)))
 
 
 def folds_to_test(folds: list[Fold]) -> list[Fold]:
@@ -126,20 +134,28 @@ class Verdict(NamedTuple):
     @classmethod
     def of(cls, by_fold: list[Floats]) -> "Verdict":
         """From the results of `Construction.losses`."""
-        losses = np.hstack([np.empty((1 + N_PROPOSALS, 0)), *by_fold])
+        losses = np.hstack([np.empty((N_SUBSETS, 0)), *by_fold])
         losses = losses[:, np.isfinite(losses).all(axis=0)]
-        n_parts = losses.shape[1]
-        if n_parts < 2:
+        if losses.shape[1] < 2:
             return cls()
-        savings = losses[0] - losses[1:]
-        errors = savings.std(axis=1, ddof=1) / math.sqrt(n_parts)
-        leads = savings.mean(axis=1) / np.maximum(errors, 1e-12)
-        gains = savings.mean(axis=1) / (abs(losses[0].mean()) or 1.0)
-        passes = (leads > MIN_LEAD) & (gains > MIN_GAIN)
+        constant, raw, proposals = losses[0], losses[2], losses[3:]
+        # On noise a feature may curb a model's overfitting, but nothing beats a constant.
+        has_signal = _leads(np.vstack([losses[1], proposals]), constant).max() > MIN_LEAD
+        leads = _leads(proposals, raw)
+        gains = (raw - proposals).mean(axis=1) / (abs(raw.mean()) or 1.0)
+        passes = (leads > MIN_LEAD) & (gains > MIN_GAIN) & has_signal
         if not passes.any():
             return cls(is_settled=bool(leads.max() < HOPELESS_LEAD))
-        best = int(np.where(passes, gains, 0).argmax())
-        return cls(best, float(gains[best]), is_settled=bool(leads[best] > CERTAIN_LEAD))
+        best = proposals[np.where(passes, gains, 0).argmax()]
+        shortest = int((passes & (_leads(proposals, best) > -TIED_LEAD)).argmax())
+        return cls(shortest, float(gains[shortest]), bool(leads[shortest] > CERTAIN_LEAD))
+
+
+def _leads(losses: Floats, rival: Floats) -> Floats:
+    """By how many paired standard errors each row of losses is lower than the rival's."""
+    savings = rival - losses
+    errors = savings.std(axis=1, ddof=1) / math.sqrt(len(rival))
+    return np.asarray(savings.mean(axis=1) / np.maximum(errors, 1e-12))
 
 
 @dataclass(frozen=True)
@@ -153,7 +169,6 @@ class LossFirst:
     gain: float
 
     DOUBT: ClassVar = 1.5  # In standard errors.
-    DOUBT_AFTER_GAIN: ClassVar = 0.5
     # On a short table the best size is mostly the luckiest, so the doubt is so many times greater.
     SHORT_FACTOR: ClassVar = 4
     SHORT_ROWS: ClassVar = 1000
@@ -168,7 +183,7 @@ class LossFirst:
         errors = excess.std(axis=1) / math.sqrt(max(excess.shape[1] - 1, 1))
         if len(errors) > 1:  # A few folds give a shaky error, so one that looks small is raised.
             errors[1:] = np.maximum(errors[1:], np.median(errors[1:]))
-        doubt = self.DOUBT_AFTER_GAIN if self.gain else self.DOUBT
+        doubt = self.DOUBT * max(0, 1 - self.gain)
         problem = run.problem
         if problem.data.n_rows < self.SHORT_ROWS and run.is_short(problem.candidates):
             doubt *= self.SHORT_FACTOR

@@ -21,7 +21,7 @@ from featwalk.construction._expressions import (
     number,
     row_wise,
 )
-from featwalk.construction._history import HistoryFeatures, Panel
+from featwalk.construction._history import ROLLING, HistoryFeatures, Panel
 
 N_LOOKUP_FOLDS = 5
 N_LOOKUP_PERIODS = 20  # With times, a row's lookups are learned from the periods before its own.
@@ -56,7 +56,7 @@ class Evaluator(ABC):
     def __init__(self, table: Table, order: Order) -> None:
         self.table = table
         self.order = order
-        self._places = {name: index for index, name in enumerate(table.column_names().tolist())}
+        self.places = {name: index for index, name in enumerate(table.column_names().tolist())}
         self._levels: dict[Expression, Levels] = {}
 
     def feature(self, expression: Expression) -> Floats:
@@ -84,7 +84,7 @@ class Evaluator(ABC):
 
     @cached_property
     def panel(self) -> Panel:
-        time, unit = (None if name is None else self._places[name] for name in self.order)
+        time, unit = (None if name is None else self.places[name] for name in self.order)
         return Panel.of(self.table, unit, time)
 
     def levels(self, keys: tuple[Expression, ...]) -> Levels:
@@ -94,17 +94,21 @@ class Evaluator(ABC):
             return self._levels[keys[0]]
         first, second = (self.levels((key,)) for key in keys)
         n_second = len(second.keys)
-        joint, codes = np.unique(first.codes * n_second + second.codes, return_inverse=True)
+        codes = first.codes * n_second + second.codes
+        if len(first.keys) * n_second <= len(codes):  # Few enough to list, which spares a sort.
+            joint = np.arange(len(first.keys) * n_second)
+        else:
+            joint, codes = np.unique(codes, return_inverse=True)
         pairs = (divmod(each, n_second) for each in joint.tolist())
         return Levels(codes, [first.keys[i] + second.keys[j] for i, j in pairs])
 
     def _levels_of(self, key: Expression) -> Levels:
         is_text = key.op == "text"
-        values = self.table.column(self._places[key.value]) if is_text else self.of(key)
+        values = self.table.column(self.places[key.value]) if is_text else self.of(key)
         distinct, codes = np.unique(values, return_inverse=True)
         cells = [None if np.isnan(each) else each for each in distinct.tolist()]
         if is_text:
-            codebook = self.table.codebook(self._places[key.value])
+            codebook = self.table.codebook(self.places[key.value])
             spellings = self._spellings(key) if codebook is None else dict(enumerate(codebook))
             cells = [None if each is None else spellings.get(each, str(each)) for each in cells]
         return Levels(codes, [(cell,) for cell in cells])
@@ -114,7 +118,7 @@ class Evaluator(ABC):
         return {}
 
     def _numbers(self, name: str, are_dates: bool) -> Floats:
-        table, index = self.table, self._places[name]
+        table, index = self.table, self.places[name]
         values = table.column(index)
         is_known = ~np.isnan(values)
         if not is_known.any():
@@ -172,7 +176,6 @@ class Learning(Evaluator):
         self._train = train
         self._rows = places[train]
         self._weights = data.weights[train] / data.weights[train].mean()
-        self._is_timed = data.times is not None
         if data.times is not None:
             times = data.times[train]
             self._parts = np.searchsorted(np.sort(times), times) * N_LOOKUP_PERIODS // len(train)
@@ -180,29 +183,49 @@ class Learning(Evaluator):
             blocks = np.unique(data.blocks[train], return_inverse=True)[1]
             shuffled = np.random.default_rng([seed, LOOKUP_STREAM]).permutation(blocks.max() + 1)
             self._parts = shuffled[blocks] % N_LOOKUP_FOLDS
+        n_parts = int(self._parts.max()) + 1
+        # The parts that each part learns from. A last row, of all the parts, serves other rows.
+        own = 1 - np.eye(n_parts) if data.times is None else np.tri(n_parts, k=-1)
+        self._learns_from = np.vstack([own, np.ones(n_parts)])
 
     def lookup(self, expression: Expression) -> Lookup:
         """Learned from all the training rows."""
         codes, keys = self.levels(expression.args)
-        trained = codes[self._rows]
-        by_level, default = _statistic(expression.op, trained, len(keys), *self._terms(expression))
-        seen = np.unique(trained).tolist()
-        return Lookup({keys[code]: float(by_level[code]) for code in seen}, default)
+        by_level, defaults = self._statistics(expression, codes, len(keys))
+        seen = np.unique(codes[self._rows]).tolist()
+        return Lookup({keys[code]: float(by_level[-1, code]) for code in seen}, float(defaults[-1]))
 
     def _looked_up(self, expression: Expression) -> Floats:
-        op = expression.op
         codes, keys = self.levels(expression.args)
-        trained = codes[self._rows]
-        weights, summed = self._terms(expression)
-        values = _statistic(op, trained, len(keys), weights, summed)[0][codes]
-        if op != "target_mean" and not self._is_timed:
-            return values
-        for part in np.unique(self._parts):
-            is_own = self._parts == part
-            is_known = self._parts < part if self._is_timed else ~is_own
-            by_level, _ = _statistic(op, trained, len(keys), weights * is_known, summed)
-            values[self._rows[is_own]] = by_level[trained[is_own]] if is_known.any() else np.nan
+        by_level, _ = self._statistics(expression, codes, len(keys))
+        values: Floats = by_level[-1, codes]
+        if expression.op == "target_mean" or self._data.times is not None:
+            by_level[~self._learns_from.any(axis=1)] = np.nan
+            values[self._rows] = by_level[self._parts, codes[self._rows]]
         return values
+
+    def _statistics(
+        self, expression: Expression, codes: Indices, n_levels: int
+    ) -> tuple[Floats, Floats]:
+        """For each row of ``_learns_from``: the value of each level, and of one without rows."""
+        weights, averaged = self._terms(expression)
+        n_parts = self._learns_from.shape[1]
+        cells = self._parts * n_levels + codes[self._rows]
+
+        def by_level(values: Floats) -> Floats:
+            by_part = np.bincount(cells, values, n_parts * n_levels).reshape(n_parts, n_levels)
+            return np.asarray(np.einsum("ij,jk->ik", self._learns_from, by_part))
+
+        counts = by_level(weights)
+        totals = np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        if expression.op == "frequency":
+            return counts / totals, np.zeros(len(counts))
+        sums = by_level(weights * averaged)
+        means = sums.sum(axis=1, keepdims=True) / totals
+        prior = PRIOR_ROWS if expression.op == "target_mean" else 0
+        values = np.repeat(means, n_levels, axis=1)
+        np.divide(sums + prior * means, counts + prior, out=values, where=counts > 0)
+        return values, means[:, 0]
 
     def _terms(self, expression: Expression) -> tuple[Floats, Floats]:
         """The training rows' weights, and what is averaged over a level."""
@@ -218,22 +241,6 @@ class Learning(Evaluator):
         return self._data.target.truth(self._train)
 
 
-def _statistic(
-    op: str, codes: Indices, n_levels: int, weights: Floats, summed: Floats
-) -> tuple[Floats, float]:
-    """Its value for each level, and for a level without rows."""
-    counts = np.bincount(codes, weights, n_levels)
-    total = counts.sum() or 1.0
-    if op == "frequency":
-        return counts / total, 0.0
-    sums = np.bincount(codes, weights * summed, n_levels)
-    mean = float(sums.sum() / total)
-    prior = PRIOR_ROWS if op == "target_mean" else 0
-    means = np.full(n_levels, mean)
-    np.divide(sums + prior * mean, counts + prior, out=means, where=counts > 0)
-    return means, mean
-
-
 class Sample:
     """Computes expressions on some rows of an evaluator's table, and remembers those asked to."""
 
@@ -241,6 +248,7 @@ class Sample:
         self.whole = whole
         self.rows = rows
         self._remembered: dict[Expression, Floats] = {}
+        self._series: dict[Expression, Floats] = {}  # The last column that was lagged, in order.
 
     def remember(self, expression: Expression) -> Floats:
         """Its values, which then cost nothing in a candidate that is built on it."""
@@ -252,7 +260,25 @@ class Sample:
         """Call it under ``np.errstate(all="ignore")``."""
         if (known := self._remembered.get(expression)) is not None:
             return known
-        if expression.op in (*LEAVES, *LOOKUPS, *HISTORY):
+        if expression.op in HISTORY:
+            return self._history(expression)
+        if expression.op in (*LEAVES, *LOOKUPS):
             return self.whole.of(expression)[self.rows]
         values: Floats = row_wise(expression, [self.of(arg) for arg in expression.args])
         return values
+
+    def _history(self, expression: Expression) -> Floats:
+        """Only the sample's own windows are summarised, so that a tall table takes no longer."""
+        op, (column,), length = expression
+        panel = self.whole.panel
+        if column not in self._series:
+            self._series = {column: self.whole.of(column)[panel.order]}
+        offsets = np.array([length]) if op == "lag" else np.arange(length)
+        windows = self._series[column].take(self._steps[:, None] - offsets, mode="clip")
+        values = windows[:, 0] if op == "lag" else ROLLING[op.removeprefix("rolling_")](windows, 1)
+        return np.where(panel.n_earlier[self._steps] >= offsets[-1], values, np.nan)
+
+    @cached_property
+    def _steps(self) -> Indices:
+        """Each row's place in the panel's order."""
+        return np.argsort(self.whole.panel.order)[self.rows]

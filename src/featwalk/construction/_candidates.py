@@ -280,6 +280,10 @@ class Candidates:
             codes = [node.value for node in column.nodes() if node.op == "null_if"]
             mean = apply("group_mean", key, value=(column.columns()[0], tuple(codes[::-1])))
             yield from (mean, apply("difference", column, mean), apply("ratio", column, mean))
+            if self.is_linear:  # It stands in for a slope of the column in each category.
+                level = next(self._target_means(key))
+                self.sample.remember(level)
+                yield apply("product", column, level)
 
     def _has_few_levels(self, column: Expression) -> bool:
         known = self._known(column)

@@ -174,12 +174,13 @@ class FeatureSet:
         return cls(columns, features, lookups, order, short_share)
 
 
-def _clips_a_row(expression: Expression, evaluator: Evaluator) -> bool:
-    return any(
-        (np.abs(evaluator.feature(node) - evaluator.feature(node.args[0])) > 0).any()
+def _clips_a_row(expression: Expression, source: Learning) -> bool:
+    changes = (
+        source.feature(node) - source.feature(node.args[0])
         for node in expression.nodes()
         if node.op == "clip"
     )
+    return any((np.abs(each[source.rows]) > 0).any() for each in changes)
 
 
 def feature_names(

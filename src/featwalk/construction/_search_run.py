@@ -1,5 +1,6 @@
 """The course of one search: buy columns, test the construction, build on all rows, and select."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from featwalk._data.dataset import Dataset
-from featwalk._data.folds import make_folds, resolved_cv, reusable_cv
+from featwalk._data.folds import Fold, make_folds, resolved_cv, reusable_cv
 from featwalk._data.prices import Prices
 from featwalk._data.table import Origin, Table
 from featwalk._engine.engine import Progress
@@ -225,32 +226,37 @@ class SearchRun:
                 losses[number] = from_text(entry["losses"]).reshape(N_SUBSETS, -1)
         deadline = Deadline(TESTING_TIME * self._deadline.seconds_left)
         construction = replace(construction, deadline=deadline)
-        local = (
-            "threads" if isinstance(self._objective, Boosting | Forest | Linear) else "processes"
-        )
         with one_thread(), Workers(self._search.n_jobs) as workers:
             for n_folds in (min(N_FIRST_FOLDS, len(folds)), len(folds)):
-                waiting = [number for number in range(n_folds) if number not in losses]
-                tasks = [folds[number] for number in waiting]
-                try:
-                    for place, found in workers.map(
-                        Construction.losses, construction, tasks, local
-                    ):
-                        self._is_cut_short |= found is None
-                        if found is not None:
-                            losses[waiting[place]] = found
-                            if journal is not None:
-                                journal.write(f"fold {waiting[place]}", {"losses": to_text(found)})
-                        done = BOUGHT + (TESTED - BOUGHT) * len(losses) / len(folds)
-                        self._report("testing features", done)
-                except BaseException:
-                    deadline.end_now()  # This stops the threads that are still at work.
-                    raise
+                waiting = {n: fold for n, fold in enumerate(folds[:n_folds]) if n not in losses}
+                for number, found in self._finished(workers, construction, waiting):
+                    losses[number] = found
+                    if journal is not None:
+                        journal.write(f"fold {number}", {"losses": to_text(found)})
+                    done = BOUGHT + (TESTED - BOUGHT) * len(losses) / len(folds)
+                    self._report("testing features", done)
                 verdict = Verdict.of([losses[each] for each in range(n_folds) if each in losses])
                 is_sure = sum(len(fold.test) for fold in folds[:n_folds]) >= MIN_CERTAIN_ROWS
                 if verdict.is_settled and (is_sure or verdict.proposal is None):
                     break
         return verdict
+
+    def _finished(
+        self, workers: Workers, construction: Construction, folds: dict[int, Fold]
+    ) -> Iterator[tuple[int, Floats]]:
+        """The number and the losses of each fold that is tested in time."""
+        is_built_in = isinstance(self._objective, Boosting | Forest | Linear)
+        local = "threads" if is_built_in else "processes"
+        try:
+            for place, found in workers.map(
+                Construction.losses, construction, [*folds.values()], local
+            ):
+                self._is_cut_short |= found is None
+                if found is not None:
+                    yield list(folds)[place], found
+        except BaseException:
+            construction.deadline.end_now()  # This stops the threads that are still at work.
+            raise
 
     def _build(
         self, construction: Construction, verdict: Verdict, is_included: Mask

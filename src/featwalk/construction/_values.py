@@ -174,7 +174,7 @@ class Learning(Evaluator):
         super().__init__(table, order)
         self._data = data
         self._train = train
-        self._rows = places[train]
+        self.rows = places[train]
         self._weights = data.weights[train] / data.weights[train].mean()
         if data.times is not None:
             times = data.times[train]
@@ -192,7 +192,7 @@ class Learning(Evaluator):
         """Learned from all the training rows."""
         codes, keys = self.levels(expression.args)
         by_level, defaults = self._statistics(expression, codes, len(keys))
-        seen = np.unique(codes[self._rows]).tolist()
+        seen = np.unique(codes[self.rows]).tolist()
         return Lookup({keys[code]: float(by_level[-1, code]) for code in seen}, float(defaults[-1]))
 
     def _looked_up(self, expression: Expression) -> Floats:
@@ -201,7 +201,7 @@ class Learning(Evaluator):
         values: Floats = by_level[-1, codes]
         if expression.op == "target_mean" or self._data.times is not None:
             by_level[~self._learns_from.any(axis=1)] = np.nan
-            values[self._rows] = by_level[self._parts, codes[self._rows]]
+            values[self.rows] = by_level[self._parts, codes[self.rows]]
         return values
 
     def _statistics(
@@ -210,7 +210,7 @@ class Learning(Evaluator):
         """For each row of ``_learns_from``: the value of each level, and of one without rows."""
         weights, averaged = self._terms(expression)
         n_parts = self._learns_from.shape[1]
-        cells = self._parts * n_levels + codes[self._rows]
+        cells = self._parts * n_levels + codes[self.rows]
 
         def by_level(values: Floats) -> Floats:
             by_part = np.bincount(cells, values, n_parts * n_levels).reshape(n_parts, n_levels)
@@ -230,7 +230,7 @@ class Learning(Evaluator):
     def _terms(self, expression: Expression) -> tuple[Floats, Floats]:
         """The training rows' weights, and what is averaged over a level."""
         if expression.op == "group_mean":
-            values = self.feature(number(*expression.value))[self._rows]
+            values = self.feature(number(*expression.value))[self.rows]
             return self._weights * ~np.isnan(values), np.nan_to_num(values)
         if expression.op == "target_mean":
             return self._weights, self._truth[:, expression.value[0]]

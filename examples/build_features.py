@@ -3,8 +3,8 @@
     python examples/build_features.py folder
 
 The table is simulated, so the truth is known. A delivery's duration depends on distance over speed,
-on weight above 20 kg, on the weekday of the order, and on which of 60 depots sends it. No column
-holds any of these as a linear model needs them, and two columns are noise.
+on weight above 20 kg, on the hour of the order, and on which of 60 depots sends it. A linear model
+can learn only the last of these from the raw columns, two of which are noise.
 """
 
 import sys
@@ -31,7 +31,8 @@ def deliveries(n_rows, seed):
             "distance": rng.uniform(5, 300, n_rows),
             "speed": rng.uniform(20, 100, n_rows),
             "weight": rng.gamma(2, 8, n_rows),
-            "ordered": pd.Timestamp("2024") + pd.to_timedelta(rng.integers(700, size=n_rows), "D"),
+            "ordered": pd.Timestamp("2020")
+            + pd.to_timedelta(rng.integers(40_000, size=n_rows), "h"),
             "depot": [f"depot {number}" for number in depot],
             "price": rng.lognormal(3, 1, n_rows),
             "rating": rng.uniform(1, 5, n_rows),
@@ -40,7 +41,7 @@ def deliveries(n_rows, seed):
     hours = (
         X.distance / X.speed
         + 0.15 * (X.weight - 20).clip(lower=0)
-        + 2 * (X.ordered.dt.day_of_week >= 5)
+        + 2 * (X.ordered.dt.hour >= 17)
         + np.sin(depot)
         + rng.normal(0, 0.5, n_rows)
     )

@@ -112,12 +112,18 @@ def test_the_sample_result_computes_what_its_formulas_say():
     ]
 
 
-def test_rows_no_later_than_the_training_rows_serve_as_history_without_their_encoding():
-    run = featwalk(
-        "apply", SAMPLE, "-", input="day;shop;a;b\n2024-12-31;007;4;1\n2025-01-01;007;5;1"
-    )
-    assert run.stdout.splitlines()[1:] == ["2024-12-31;007;4;4;12;;", "2025-01-01;007;5;5;1;2,5;4"]
+def test_training_rows_serve_as_history_without_their_encoding():
+    """The sample's training rows were those of December 2024."""
+    history = [f"2024-12-{day};007;{day},5;0,5" for day in range(12, 32)]
+    rows = "\n".join(["day;shop;a;b", *history, "2025-01-01;007;5;1"])
+    run = featwalk("apply", SAMPLE, "-", input=rows)
+    assert run.stdout.splitlines()[-2:] == [
+        "2024-12-31;007;31,5;63;12;;30,5",
+        "2025-01-01;007;5;5;1;2,5;31,5",
+    ]
     assert "left empty" in run.stderr
+    others = featwalk("apply", SAMPLE, "-", input=rows.replace(";0,5", ";1"))
+    assert "\n2024-12-31;007;31,5;31,5;12;2,5;30,5\n" in others.stdout
 
 
 @pytest.mark.parametrize(
@@ -164,6 +170,7 @@ def test_lags_follow_the_time_and_the_groups_and_the_report_repeats_the_run(tmp_
     outputs = ["--folds", 2, "--report", "r.html", "--out", "r.json"]
     run = featwalk("build", "t.csv", *QUICK, *flags.split(), *outputs)
     assert "the raw columns" in run.stdout
+    assert "Left out" not in run.stderr
     result = json.loads(Path("r.json").read_text())
     assert result["assessment"]["raw_gain"] > 0
     assert "dear" not in result["inputs"]

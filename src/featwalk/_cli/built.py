@@ -117,9 +117,10 @@ class Built:
         """The features of some rows at a time, or of them all where a row depends on others."""
         is_training, has_training_rows = self._recognise(table)
         training = self.result["built"].get("training", {})
-        time = training.get("time", "") if self.fingerprints and self._encodings else ""
-        has_time = bool(time) and table.has([time])
-        if has_training_rows and self._encodings and not is_training and not has_time:
+        would_leak = has_training_rows and bool(self._encodings) and not is_training
+        time = training.get("time", "")
+        has_time = would_leak and bool(time) and table.has([time])  # It tells which rows they are.
+        if would_leak and not has_time:
             raise InputError(
                 f"Many of these rows are ones that {listing(self._encodings)} learned from, so it "
                 "would leak their target. Give the whole training table with its target, which "
@@ -140,9 +141,9 @@ class Built:
                 if is_early.any() and not n_early:
                     warn(
                         "training_rows",
-                        f"{listing(self._encodings)} is left empty in rows that are no later than "
-                        "the last training row, since it learned from the targets up to then. "
-                        "--in-sample fills it in.",
+                        f"The table holds training rows, whose target {listing(self._encodings)} "
+                        "would leak. It is left empty up to the last training row's time, unless "
+                        "you add --in-sample.",
                     )
                 n_early += int(is_early.sum())
             yield values

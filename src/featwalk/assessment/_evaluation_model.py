@@ -33,7 +33,7 @@ from featwalk.extend._trial import Trial
 from featwalk.objectives._advisors import Advisors
 from featwalk.objectives._null_model import NullModel
 from featwalk.objectives._resolve import resolve_objective
-from featwalk.objectives._row_sample import RowSample, RowSampler
+from featwalk.objectives._row_sample import RowSampler
 from featwalk.objectives._scorer import ModelScorer
 
 IMPORTANCE_EFFORT = 0.3  # The share of a standard fit. Only a rough order is needed.
@@ -50,12 +50,6 @@ class Holdout:
     predictions: Predictions
     variant: int  # The level of regularisation that the training rows chose.
     values: Floats  # That variant's, as (row, output).
-
-
-class _TrainingRowSampler(RowSampler):
-    def draw(self, fold: Fold, replicate: int) -> tuple[RowSample, RowSample]:
-        train, _ = super().draw(fold, replicate)
-        return train, RowSample(fold.test, np.ones(len(fold.test)))
 
 
 @dataclass(frozen=True)
@@ -84,7 +78,7 @@ class EvaluationModel:
         model: Any = self.scorer.model
         if not isinstance(sampler := getattr(model, "sampler", None), RowSampler):
             return self
-        model = replace(model, sampler=_TrainingRowSampler(**vars(sampler)))
+        model = replace(model, sampler=replace(sampler, tests_every_row=True))
         return replace(self, scorer=replace(self.scorer, model=model))
 
     def describe(self) -> str:

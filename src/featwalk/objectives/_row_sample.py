@@ -36,6 +36,7 @@ class RowSampler:
     strata: Indices
     max_rows: int | None
     seed: int
+    tests_every_row: bool = False  # If so only the training rows are sampled.
 
     @classmethod
     def of(cls, data: Dataset, max_rows: int | None, seed: int) -> "RowSampler":
@@ -51,8 +52,9 @@ class RowSampler:
     def draw(self, fold: Fold, replicate: int) -> tuple[RowSample, RowSample]:
         """Each replicate learns from other rows, but all are tested on the same ones."""
         train = self._draw(fold.train, [self.seed, TRAIN_STREAM, replicate])
-        test = self._draw(fold.test, [self.seed, TEST_STREAM])
-        return train, test
+        if self.tests_every_row:
+            return train, RowSample(fold.test, np.ones(len(fold.test)))
+        return train, self._draw(fold.test, [self.seed, TEST_STREAM])
 
     def _draw(self, rows: Indices, entropy: list[int]) -> RowSample:
         """Rare rows get more than their share, and are weighted down to match."""

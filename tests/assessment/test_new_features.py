@@ -64,6 +64,20 @@ def test_a_pipeline_is_compared_with_the_raw_table(step, k, verdict, advice):
     assert (found.verdict, found.summary.partition(":")[0]) == (verdict, advice)
 
 
+def test_a_large_gain_has_a_sound_interval_and_its_inputs_are_not_called_noise():
+    X, y = product_table(strength=10)
+    found = assessed(make_pipeline(PRODUCTS, best(1)), X, y, estimator=LinearRegression(), **MSE)
+    assert found.columns["status"][:4].tolist() == ["input", "input", "dropped", "dropped"]
+    assert "you also need 'x0', 'x1'." in found.summary
+    figures = re.search(
+        r"difference (\S+), 95% confidence interval (\S+) to (\S+)\)", found.summary
+    )
+    ours, raw = np.sqrt([-found.score, -found.raw_score])
+    # RMSEs differ by the difference of their squares, over their sum.
+    ends = [-each / (ours + raw) for each in reversed(found.raw_gain_interval)]
+    assert list(map(float, figures.groups())) == pytest.approx([ours - raw, *ends], abs=0.06)
+
+
 def test_beating_all_the_constructed_columns_is_no_gain_over_the_raw_ones():
     X, y = product_table(100, strength=0)
     steps = make_pipeline(CandidateFeatures(max_formulas=40), best(1))
@@ -243,7 +257,7 @@ def test_a_search_builds_lags_from_the_columns_that_are_named_as_time_and_groups
         search(operations=["history"]), log[["day", "unit", "step", "y"]], "y", **options
     )
     assert "lag(step;1)" in found.selected
-    assert found.columns["status"][:2].tolist() == ["identifier"] * 2
+    assert found.columns["status"][:2].tolist() == ["input"] * 2  # They order the lag.
     assert not {"groups", "time_order"} & {warning["code"] for warning in found.warnings}
 
 

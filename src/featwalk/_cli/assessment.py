@@ -26,6 +26,7 @@ from featwalk._utils.formats import WARNING_PREFIX, share_text, shown_as
 MAX_REASONS = 12  # Lines for kept columns, and for flagged ones, so that it fits a screen.
 MAX_NAMES_FOR_BUDGET = 5
 DROPPED_STATUSES = {
+    "input": "needed only to compute features",
     "redundant": "redundant",
     "related": "related to the target",
     "noise": "indistinguishable from noise",

@@ -23,6 +23,7 @@ STATUS_TEXTS = {
     "kept": "",
     "identifier": "Left out: it only identifies a row, its group or its time.",
     "related": "Related to the target.",
+    "input": "Still needed, since a kept feature is computed from it.",
     "redundant": "",
     "dropped": "Not selected.",
     "noise": "On its own, no better than noise.",

@@ -11,6 +11,7 @@ from featwalk._report.reasons import change_of, evidence_metric
 from featwalk._utils.checks import counted, printable
 from featwalk._utils.formats import shown_as
 from featwalk.assessment._result import TEST_SET, Assessment, Subset
+from featwalk.assessment._summary import lead_text
 from featwalk.selectors._leakage import DOMINANT, LEAK
 
 MAX_NAME_LENGTH = 28  # In characters. A longer name would squeeze a chart or a table.
@@ -112,9 +113,8 @@ def difference_text(assessment: Assessment, place: int | None = None) -> str:
     )
     if math.isnan(difference):
         return ""
-    return shown_as(assessment.metric).difference_text(
-        baseline_score(assessment), difference, *ends
-    )
+    shown = shown_as(assessment.metric)
+    return lead_text(shown, baseline(assessment), baseline_score(assessment), difference, *ends)
 
 
 def new_feature_rows(assessment: Assessment) -> list[list[str]]:

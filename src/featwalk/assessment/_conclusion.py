@@ -12,9 +12,7 @@ from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import FeatwalkWarning
 from featwalk.assessment._budgets import Barriers, Ladder
 from featwalk.assessment._construction import Constructed
-from featwalk.assessment._evidence import (
-    EvidencePlan,
-)
+from featwalk.assessment._evidence import EvidencePlan
 from featwalk.assessment._fold_results import (
     ALL_COLUMNS,
     CURRENT,
@@ -28,9 +26,7 @@ from featwalk.assessment._fold_results import (
     FoldResults,
 )
 from featwalk.assessment._intervals import RANK_CORRELATION
-from featwalk.assessment._nested_cv import (
-    NestedCV,
-)
+from featwalk.assessment._nested_cv import NestedCV
 from featwalk.assessment._periods import TimeLabel, evidence_by_period
 from featwalk.assessment._result import (
     NESTED_CV,
@@ -198,9 +194,10 @@ def _columns(
     findings["barred_by"] = np.array([each.limit if each else "" for each in by_column])
     findings["barred_reason"] = np.array([each.text if each else "" for each in by_column])
     is_constant = np.array([digest is None for digest in table.digests])
+    is_input = nested.constructed.only_inputs(support) if nested.constructed else False
     findings["status"] = np.select(  # The first that applies.
-        [support, nested.left_out, ~nested.usable, is_constant],
-        ["kept", "identifier", "excluded", "constant"],
+        [support, is_input, nested.left_out, ~nested.usable, is_constant],
+        ["kept", "input", "identifier", "excluded", "constant"],
         default=findings["status"],
     )
     masks = {flag: np.isin(np.arange(len(names)), columns) for flag, columns in flagged.items()}

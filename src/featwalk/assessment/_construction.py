@@ -197,6 +197,12 @@ class Constructed:
                 inputs = lineage[column] if lineage else ()
                 yield names[column], tuple(dict.fromkeys(names[each] for each in inputs))
 
+    def only_inputs(self, support: Mask) -> Mask:
+        """The columns that are not kept themselves, but that kept features are computed from."""
+        formulas = self.formulas(np.flatnonzero(support & self.is_new))
+        inputs = [name for _, names in formulas for name in names]
+        return np.isin(self.table.column_names(), inputs) & ~support
+
     def panel(self) -> tuple[int | None, int | None] | None:
         """If the first step looks back at earlier rows: the raw columns of its unit and time."""
         first, raw = self.steps[0], self.construction.raw

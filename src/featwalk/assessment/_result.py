@@ -213,6 +213,7 @@ class Assessment:
         - ``name``.
         - ``status``: "kept", "redundant", "related", "noise", "constant", "excluded" or
           "identifier". Without the evidence, "dropped" stands for the second to the fourth.
+          An "input" is not kept itself, but a kept feature is computed from it.
         - ``flag``: "leak", "dominant", "identifier", "drifting", "harmful" or "".
         - ``rank``: its place in the order of importance, from 1. The kept columns come first, and
           each budget of ``sizes`` holds the first so many.

@@ -63,6 +63,7 @@ def summarise(
         _about_tolerance(results, tolerance),
         _about_current(results, support),
         _in_familiar_terms(verdict, results, support),
+        _about_inputs(verdict, results, support),
         _about_construction(verdict, results, support),
         _about_last_value(results),
         _about_method(results),
@@ -149,9 +150,19 @@ def _may_be_far_behind(results: FoldResults) -> bool:
     return not results.difference(SELECTION, results.baseline).low >= -LARGE_LOSS * abs(gain)
 
 
+def lead_text(shown: Shown, over: str, base: float, lead: float, low: float, high: float) -> str:
+    """The lead over the baseline ``over``, whose score is ``base``, in the shown units."""
+    if not (shown.takes_root and over in (RAW, LAST_VALUE)):
+        return shown.difference_text(base, lead, low, high)
+    # A lead over these may be most of their loss. Its margin is then mostly their own noise, and
+    # taken off a fixed MSE it would reach down to an RMSE of zero.
+    both = float(shown.value(base) + shown.value(base + lead)) or 1.0
+    return shown._replace(takes_root=False).difference_text(0, lead / both, low / both, high / both)
+
+
 def _difference_text(results: FoldResults, over: str, shown: Shown | None = None) -> str:
     shown = shown or shown_as(results.nested.model.metric_name)
-    text = shown.difference_text(results.score(over).mean, *results.difference(SELECTION, over))
+    text = lead_text(shown, over, results.score(over).mean, *results.difference(SELECTION, over))
     return f"difference {text.removesuffix(')').replace(' (', ', 95% confidence interval ')}"
 
 
@@ -214,6 +225,15 @@ def _in_familiar_terms(verdict: str, results: FoldResults, support: Mask) -> str
     if math.isnan(score(baseline, metric)) or results.changes_nothing(support):
         return text
     return f"{text}, against {share_text(score(baseline, metric))} with {BASELINE_NAMES[baseline]}"
+
+
+def _about_inputs(verdict: str, results: FoldResults, support: Mask) -> str:
+    """Lest the user stop collecting a column that is not among the kept ones."""
+    constructed = results.nested.constructed
+    if constructed is None or verdict not in ("better", "as_good"):
+        return ""
+    names = constructed.table.column_names()[constructed.only_inputs(support)].tolist()
+    return f"To compute the new features you also need {listing(names)}" if names else ""
 
 
 def _about_construction(verdict: str, results: FoldResults, support: Mask) -> str:

@@ -219,6 +219,11 @@ def test_a_folder_becomes_a_folder_with_its_partitions_or_one_table(lake):
     )
 
 
+def test_a_file_that_is_passed_over_is_named(lake):
+    Path("lake/year=2024/1.csv.bz2").write_bytes(b"BZh")
+    assert "Passed over 'year=2024/1.csv.bz2'" in featwalk("apply", "r.json", lake).stderr
+
+
 def test_a_folder_of_parquet_is_read_back_with_its_types(lake):
     table = pd.DataFrame({"a": np.int8([1, 2, 3]), "b": 0, "year": [7, 7, 8]})
     table.to_parquet("wide", partition_cols=["year"])

@@ -4,16 +4,19 @@ import io
 import json
 import runpy
 import shlex
+from dataclasses import asdict
 from html import unescape
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from command_line import featwalk
 
 from featwalk._cli.built import _checksum
+from featwalk._cli.training_rows import Fingerprint
 from featwalk.construction import FeatureSearch
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +46,7 @@ def applied(result, table, *flags):
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("build")
     TRAIN.to_csv(folder / "sales.csv", index=False)
-    outputs = ["--out", folder / "r.json", "--sql", folder / "q.sql", "--sql-keep", "noise"]
+    outputs = ["--out", folder / "r.json", "--sql", folder / "q.sql", "--sql-keep", "NOI*,a"]
     run = featwalk("build", folder / "sales.csv", *QUICK, *outputs, "--no-assess")
     search = FeatureSearch(max_new_features=3, cv=2, random_state=0)
     training = search.fit_transform(TRAIN.drop(columns="y"), TRAIN.y)
@@ -99,6 +102,61 @@ def test_training_rows_get_out_of_fold_values_and_others_beside_them_do_not(buil
 @pytest.mark.parametrize("table", [TRAIN[::9], TRAIN.drop(columns="y"), pd.concat([TRAIN, NEW])])
 def test_other_tables_with_training_rows_are_refused(built, table):
     assert "would leak their target" in applied(built.path, table, "--force")
+
+
+@pytest.mark.parametrize(
+    ("n_seen", "n_new", "has_target", "is_found"),
+    [
+        (60, 0, True, True),
+        (60, 9000, True, False),
+        (60, 0, False, False),
+        (2000, 9000, False, True),
+    ],
+)
+def test_a_small_part_of_a_long_table_is_recognised(n_seen, n_new, has_target, is_found):
+    numbers = np.arange(50_000.0)
+    part = pa.table({"x": np.append(numbers[:n_seen], -1 - numbers[:n_new])})
+    found = Fingerprint.of(pa.table({"x": numbers})).compare(
+        [(part, np.full(len(part), has_target))]
+    )
+    assert found == (False, is_found)
+
+
+def test_a_code_is_one_category_with_or_without_decimals(tmp_path):
+    """pandas writes 7.0 in a column with a missing value, and 7 in one without."""
+    rng = np.random.default_rng(0)
+    shop, is_open = rng.integers(12, size=240), rng.random(240) < 0.5
+    table = pd.DataFrame({"shop": shop + 0.0, "open": np.where(is_open, "TRUE", "FALSE")})
+    table["x"] = rng.normal(size=240)
+    table["y"] = np.sin(shop) * np.where(is_open, 2, -2) + table.x / 2 + rng.normal(0, 0.1, 240)
+    flags = ["--model", "linear", "--categorical", "shop", "--no-assess", "--out", tmp_path / "r"]
+    featwalk("build", "-", *QUICK, *flags, input=table.to_csv(index=False))
+    for rows, flags in ((slice(None), []), (slice(9), ["--in-sample"])):
+        as_given, respelled = (
+            applied(tmp_path / "r", each[rows], *flags)["target_mean(shop;open)"]
+            for each in (table, table.assign(shop=shop, open=is_open))
+        )
+        assert as_given.nunique() > 1
+        assert as_given.equals(respelled)
+
+
+def test_out_of_fold_values_leave_the_lags_alone_and_need_the_found_groups(tmp_path):
+    """The sample's formulas, as if built on these rows. One has no target, but is history."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=40), "shop": "s", "b": 2.0})
+    table = table.assign(a=rng.integers(99, size=40) + 0.0, y=rng.normal(size=40), visit=0)
+    table.loc[20, "y"] = np.nan
+    result = json.loads(SAMPLE.read_text())
+    (prints,) = result["built"]["training"]["fingerprints"]
+    prints |= asdict(Fingerprint.of(pa.table(table.dropna()).select(prints["columns"])))
+    result["settings"] = {"time": "day"}
+    result |= {"checksum": _checksum(result), "found": {"groups": "visit"}}
+    (tmp_path / "r.json").write_text(json.dumps(result))
+    found = applied(tmp_path / "r.json", table, "--decimal", "point")
+    assert found["target_mean(shop)"].nunique() > 5
+    np.testing.assert_array_equal(found["lag(a;1)"], table.a.shift())
+    lacking = applied(tmp_path / "r.json", table.drop(columns="visit"), "--decimal", "point")
+    assert "folds were made by 'visit'" in lacking
 
 
 def test_the_sample_result_computes_what_its_formulas_say():

@@ -127,6 +127,24 @@ def test_every_operation_gives_what_python_gives(database, table):
         np.testing.assert_allclose(found[name], expected, rtol=1e-12, atol=1e-12, err_msg=name)
 
 
+@pytest.mark.parametrize(
+    ("categories", "cells", "expected"),
+    [
+        (["7.0", "1.5"], [7, 8, None], [1, 0, 9]),
+        (["7", "1.5"], [7.0, 1.5, np.nan], [1, 2, 9]),
+        (["TRUE", "FALSE"], [False, True, None], [2, 1, 9]),
+        (["yes", "no"], [False, True, None], [2, 1, 9]),
+        (["250", "250.0"], ["250.0", "250", "250.00"], [2, 1, 0]),
+        (["f", "m"], ["n", "F", "f"], [0, 0, 1]),
+    ],
+)
+def test_a_category_is_found_in_a_typed_column(database, categories, cells, expected):
+    entries = [[categories[0], 1], [categories[1], 2], [None, 9]]
+    features = features_of({"f": node("frequency", leaf("c", "text"), table=entries, default=0)})
+    found = queried(database, pa.table({"id": [0, 1, 2], "c": cells}), features)
+    assert found["f"].tolist() == expected
+
+
 def test_integers_are_not_divided_as_integers(database):
     table = pa.table({"id": [0, 1, 2], A: [7, 1, -1], B: [2, 0, 4]})
     found = queried(database, table, features_of({"r": node("ratio", a, b)}))

@@ -107,6 +107,8 @@ def _apply(
         from featwalk._cli.built import Built
 
         built = Built.from_result(result, result_path, in_sample)
+    if file.has_parts and (note := file.note_of_others):
+        terminal.note(note)
     job = _Job(result, keep, built)
     if folder:
         with terminal.progress("Applying"):

@@ -11,6 +11,7 @@ from featwalk._cli import flags, outputs
 from featwalk._cli.checked_run import CheckedRun, way_to_resume
 from featwalk._cli.constraints import Prices
 from featwalk._cli.file_flags import reads_a_table
+from featwalk._cli.files.roles import Header
 from featwalk._cli.flags import Run, column, flag_groups
 from featwalk._cli.inputs import Data, Source, Split
 from featwalk._cli.terminal import Terminal
@@ -71,6 +72,16 @@ class Sql:
         list[str] | None, column("Have it copy this column too, such as an ID; repeatable.")
     ] = None
 
+    def copied(self, data: Data) -> list[str]:
+        """The names of --sql-keep. The query's table may have columns that this one lacks."""
+        header, names = Header([*data.reading.types, *data.reading.roles.ignore]), []
+        for text in self.sql_keep or ():
+            try:
+                names += header.many([text], "--sql-keep")
+            except InputError:
+                names += text.split(",")
+        return names
+
     def write(
         self, terminal: Terminal, search: "FeatureSearch", source: Source, data: Data
     ) -> None:
@@ -81,8 +92,8 @@ class Sql:
             return
         query = to_sql(
             search._features,
-            self.sql_table or [source.file.name.partition(".")[0] or "table"],
-            keep=self.sql_keep or (),
+            self.sql_table or [source.file.stem],
+            keep=self.copied(data),
             missing_texts=[""] if data.reading.has_types else ["", *MISSING_WORDS],
         )
         heading = f"{outputs.SQL_HEADING} {featwalk.__version__}, for new rows, in DuckDB's SQL."
@@ -174,6 +185,8 @@ def _print_features(terminal: Terminal, search: "FeatureSearch", data: Data) -> 
             f"Together they lower the loss by {search.gain_:.1%}. This is optimistic, since it "
             "decided how many to add."
         )
+        if inputs := [name for name in search._features.needed if name not in kept]:
+            terminal.say(f"To compute them you also need {', '.join(inputs)}.")
     else:
         terminal.say("Built no feature.")
     if search.cost_ is not None:

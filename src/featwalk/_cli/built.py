@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import InputError, collecting_warnings, counted, listing, logger, warn
 from featwalk._utils.files import plain
 from featwalk.construction import FeatureSearch
+from featwalk.construction._expressions import LOOKUPS
 from featwalk.construction._features import FeatureSet
+from featwalk.construction._spellings import bare, spellings_of
 from featwalk.construction._training import out_of_fold
 
 # Where the features' inputs tell fewer of the rows apart, a few more columns are asked to.
@@ -106,46 +109,66 @@ class Built:
         pieces = map(_as_table, self._values(_TypedSheet(sheet, file, self.types)))
         return NewColumns(list(self.features.features), pieces, has_commas="comma" in marks)
 
-    @property
-    def _encodings(self) -> list[str]:
-        """The features that have learned from the target."""
-        return [
-            name for name, each in self.features.features.items() if each.uses(("target_mean",))
-        ]
+    def _using(self, ops: tuple[str, ...]) -> list[str]:
+        return [name for name, each in self.features.features.items() if each.uses(ops)]
+
+    @cached_property
+    def _spellings(self) -> dict[str, dict[str, str]]:
+        """Of each column whose categories are looked up."""
+        categories: dict[str, set[str]] = {name: set() for name in self.features.text_columns}
+        for expression, (table, _) in self.features.lookups.items():
+            for place, key in enumerate(expression.args):
+                if key.op == "text":
+                    categories[key.value] |= {keys[place] for keys in table} - {None}
+        return {name: spellings_of(each) for name, each in categories.items()}
+
+    def _respelled(self, X: pa.Table) -> pa.Table:
+        """With each category as the training table spelled it."""
+        for name, spellings in self._spellings.items():
+            if spellings and pa.types.is_dictionary(X[name].type):
+                cells = X[name].combine_chunks()
+                given = map(str, cells.dictionary.to_pylist())
+                texts = [spellings.get(bare(text), text) for text in given]
+                cells = pa.array(texts, pa.string()).dictionary_encode().take(cells.indices)
+                X = X.set_column(X.column_names.index(name), name, cells)
+        return X
 
     def _values(self, table: "_TypedSheet") -> Iterator[dict[str, Floats]]:
         """The features of some rows at a time, or of them all where a row depends on others."""
         is_training, has_training_rows = self._recognise(table)
         training = self.result["built"].get("training", {})
-        would_leak = has_training_rows and bool(self._encodings) and not is_training
+        encodings = self._using(("target_mean",))
+        would_leak = has_training_rows and bool(encodings) and not is_training
         time = training.get("time", "")
         has_time = would_leak and bool(time) and table.has([time])  # It tells which rows they are.
         if would_leak and not has_time:
             raise InputError(
-                f"Many of these rows are ones that {listing(self._encodings)} learned from, so it "
-                "would leak their target. Give the whole training table with its target, which "
-                "gets out-of-fold values, or only new rows. --in-sample overrules this."
+                f"The table holds training rows, and {listing(encodings)} would leak their target. "
+                "Give the whole training table with its target, which gets out-of-fold values, or "
+                "only new rows. If you will not train a model on these rows, add --in-sample."
             )
         names = list(dict.fromkeys([*self.features.needed, *([time] if has_time else [])]))
-        n_early = 0
+        has_warned = False
         is_whole = is_training or self.features.n_earlier_rows > 0
         for X, has_target in table.pieces(names, self._outcomes, is_whole=is_whole):
-            values = self.features.compute(X)
+            values = self.features.compute(self._respelled(X))
             if is_training:
-                for name, own in self._out_of_fold(table).items():
-                    values[name][has_target] = own
+                # Only the lookups, since a lag also counts the rows that have no target.
+                own = self._out_of_fold(table)
+                for name in self._using(LOOKUPS):
+                    values[name][has_target] = own[name]
             elif has_time:
                 is_early = _numbers(X[time]) <= training["last_time"]
-                for name in self._encodings:
+                for name in encodings:
                     values[name][is_early] = np.nan
-                if is_early.any() and not n_early:
+                if is_early.any() and not has_warned:
+                    has_warned = True
                     warn(
                         "training_rows",
-                        f"The table holds training rows, whose target {listing(self._encodings)} "
-                        "would leak. It is left empty up to the last training row's time, unless "
-                        "you add --in-sample.",
+                        f"The table holds training rows, whose target {listing(encodings)} would "
+                        "leak. It is left empty up to the last training row's time, unless you "
+                        "add --in-sample.",
                     )
-                n_early += int(is_early.sum())
             yield values
 
     @property
@@ -166,13 +189,19 @@ class Built:
     def _out_of_fold(self, table: "_TypedSheet") -> dict[str, Floats]:
         """The features of the rows with a target, which are read and split as ``build`` did."""
         settings, header = self.result["settings"], Header(table.sheet.names)
+        found = [name for name in self.result.get("found", {}).values() if isinstance(name, str)]
+        if absent := [name for name in found if not header.has(name)]:
+            raise InputError(
+                f"These are the training rows, whose folds were made by {listing(absent)}. Give "
+                "the table with all its columns."
+            )
 
         def present(flag: str) -> list[str]:
-            found = []
+            names = []
             for text in settings.get(flag) or ():
                 with suppress(InputError):
-                    found += header.many([text], flag)
-            return found
+                    names += header.many([text], flag)
+            return names
 
         target, *more = [name for name in self._outcomes if name != settings.get("event")]
         named = {flag: settings.get(flag) for flag in ("event", "groups", "time", "weights")}

@@ -20,6 +20,7 @@ from featwalk.construction._expressions import (
 )
 from featwalk.construction._features import FeatureSet
 from featwalk.construction._formulas import MAX_VALUE
+from featwalk.construction._spellings import ZERO_DECIMALS, bare, spellings_of
 
 # {0} and {1} are the arguments, and {value} the constant. GREATEST and LEAST would skip a NULL.
 TEMPLATES = {
@@ -131,39 +132,46 @@ class _Query:
             f"ELSE epoch(CAST({column} AS TIMESTAMP)) END",
         )
 
-    def _text(self, name: str, categories: set[str]) -> str:
-        """The column as Python spells it, with only the steps that these categories call for."""
-        column = f"source.{_identifier(name)}"
-        text = f"CAST({column} AS VARCHAR)"
-        if categories & {"True", "False"}:
-            spelled = f"CASE {text} WHEN 'true' THEN 'True' WHEN 'false' THEN 'False' END"
-            text = f"CASE WHEN typeof({column}) = 'BOOLEAN' THEN {spelled} ELSE {text} END"
-        elif all(re.fullmatch(r"-?[0-9]+", each) for each in categories):
-            number = f"CAST(CAST({column} AS DOUBLE) AS VARCHAR)"
-            whole = f"NULLIF(regexp_replace({number}, '[.]0$', ''), 'nan')"
-            is_float = f"typeof({column}) IN ('FLOAT', 'DOUBLE', 'BOOLEAN')"
-            text = f"CASE WHEN {is_float} THEN {whole} ELSE {text} END"
+    def _text(self, name: str, categories: set[str]) -> tuple[str, dict[str, str]]:
+        """The column as a key, with only the steps that these categories call for.
+
+        With it come the keys of the categories that it spells otherwise.
+        """
+        text = f"CAST(source.{_identifier(name)} AS VARCHAR)"
         if not all(each.isascii() for each in categories):
             text = f"nfc_normalize({text})"
         if self._missing_texts is not None:
             text = rf"trim(regexp_replace({text}, '[\s\p{{Z}}]+', ' ', 'g'))"
-            spellings = ", ".join(map(_literal, self._missing_texts))
-            text = f"CASE WHEN lower({text}) NOT IN ({spellings}) THEN {text} END"
-        return self._input("text", text)
+            missing = ", ".join(map(_literal, self._missing_texts))
+            text = f"CASE WHEN lower({text}) NOT IN ({missing}) THEN {text} END"
+        if spellings := spellings_of(categories):
+            text = f"NULLIF(regexp_replace(lower({text}), '{ZERO_DECIMALS}', ''), 'nan')"
+        key = self._input("text", text)
+        if synonyms := [
+            f"WHEN {_literal(word)} THEN {_literal(bare(category))}"
+            for word, category in spellings.items()
+            if word != bare(category)
+        ]:
+            key = f"CASE {key} {' '.join(synonyms)} ELSE {key} END"
+        return key, {category: bare(category) for category in spellings.values()}
 
     def _lookup(self, expression: Expression) -> str:
         table, default = self._features.lookups[expression]
         if not table:
             return _literal(default)
         name = f"lookup_{len(self.joins)}"
-        matches = []
+        matches, key_columns = [], []
         for place, key in enumerate(expression.args):
+            cells = [keys[place] for keys in table]
             if key.op == "text":
-                own = self._text(key.value, {keys[place] for keys in table} - {None})
+                own, respelled = self._text(key.value, set(cells) - {None})
+                cells = [respelled.get(cell, cell) for cell in cells]
             else:
                 own = self.of(key)
             matches.append(f"{own} IS NOT DISTINCT FROM {name}.key_{place}")
-        rows = (", ".join(map(_literal, (*keys, value))) for keys, value in table.items())
+            key_columns.append(cells)
+        entries = zip(*key_columns, table.values(), strict=True)
+        rows = (", ".join(map(_literal, entry)) for entry in entries)
         values = ",\n".join(f"    ({row})" for row in rows)
         header = "".join(f"key_{place}, " for place in range(len(matches)))
         self.joins.append(

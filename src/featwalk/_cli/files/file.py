@@ -10,7 +10,7 @@ from glob import has_magic, iglob
 from pathlib import Path
 from typing import Any
 
-from featwalk._utils.checks import InputError
+from featwalk._utils.checks import InputError, listing
 
 STANDARD_INPUT = Path("-")
 PARQUET_ENDINGS = (".parquet", ".parq", ".pq", ".pqt")
@@ -42,6 +42,13 @@ class File:
         return "standard input" if self.path == STANDARD_INPUT else self.path.name or "."
 
     @property
+    def stem(self) -> str:
+        """The name of the file without its endings, or of the folder."""
+        if self.has_parts:
+            return self.folder.resolve().name
+        return "data" if self.path == STANDARD_INPUT else Path(self.name.removesuffix(".gz")).stem
+
+    @property
     def is_pattern(self) -> bool:
         """A file may have such characters in its own name."""
         return has_magic(str(self.path)) and not os.path.exists(self.path)  # noqa: PTH110
@@ -58,7 +65,7 @@ class File:
         return next(each for each in starts if not has_magic(str(each)) or each.is_dir())
 
     @cached_property
-    def listing(self) -> tuple[list[Path], list[Path]]:
+    def contents(self) -> tuple[list[Path], list[Path]]:
         """The files of a table with parts, in the order of their names, and those passed over."""
         found = [self.path]
         if self.is_pattern:
@@ -78,6 +85,12 @@ class File:
         if not tables:  # Hive and Athena give their files no ending.
             tables = [each for each in shown if ending(each) in ("", *TEXT_ENDINGS)]
         return tables, sorted(set(shown) - set(tables))
+
+    @property
+    def note_of_others(self) -> str:
+        """Of the files that a table with parts passes over, or "" if there are none."""
+        others = [str(self.name_of(each)) for each in self.contents[1]]
+        return f"Passed over {listing(others)}." if others else ""
 
     def would_read(self, out: Path, is_folder: bool) -> bool:
         """Whether a table with parts would take in ``out``, once that is written."""
@@ -99,7 +112,7 @@ class File:
     @property
     def paths(self) -> list[Path]:
         """Every file that is read."""
-        tables = self.listing[0] if self.has_parts else [self.path]
+        tables = self.contents[0] if self.has_parts else [self.path]
         return [*tables, self.target_file] if self.target_file else tables
 
     def as_settings(self) -> dict[str, Any]:

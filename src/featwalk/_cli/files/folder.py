@@ -16,7 +16,7 @@ from featwalk._cli.files.formats import open_table
 from featwalk._cli.files.roles import Header
 from featwalk._cli.files.sheet import LINES_PER_PART, Cells, Sheet, concatenated
 from featwalk._data.lazy import check_schemas
-from featwalk._utils.checks import InputError, counted, listing
+from featwalk._utils.checks import InputError, counted
 
 MISSING_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Such a table's folder also holds the files of rows that were deleted or replaced.
@@ -81,7 +81,7 @@ class Folder:
                     f"{file.folder} is {kind} table, whose files may hold deleted rows. Export its "
                     "current rows as Parquet."
                 )
-        paths, others = file.listing
+        paths, _ = file.contents
         if not paths:
             raise InputError(f"Found no Parquet or CSV file in {file.path}.")
         parts: list[Part] = []
@@ -96,8 +96,8 @@ class Folder:
             _check_alike(parts[0], parts[-1])
             report(len(parts) / len(paths))
         notes = [f"In {part.name}: {note}" for part in parts for note in part.sheet.notes][:1]
-        if others:
-            notes.append(f"Passed over {listing(str(file.name_of(each)) for each in others)}.")
+        if file.note_of_others:
+            notes.append(file.note_of_others)
         return cls(parts, notes)
 
     @cached_property

@@ -69,8 +69,10 @@ nav:
       - relevance.md
       - targets.md
       - construction.md
+      - acquisition.md
       - slices.md
       - long-runs.md
+      - large-tables.md
       - cluster.md
       - extending.md
       - research.md

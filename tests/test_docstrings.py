@@ -22,6 +22,8 @@ MAIN_NAMES = [
     "featwalk.score_subsets",
     "featwalk.select_by_slice",
     "featwalk.construction.CandidateFeatures",
+    "featwalk.construction.FeatureSearch",
+    "featwalk.AcquisitionClassifier",
 ]
 PUBLIC_NAMES = [
     f"{module}.{name}" for module in PUBLIC_MODULES for name in pkgutil.resolve_name(module).__all__

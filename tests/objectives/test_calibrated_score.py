@@ -162,3 +162,16 @@ def test_an_assessment_names_the_score_and_has_that_of_fresh_rows():
     assert -assessment.no_features_score == pytest.approx(entropy(np.bincount(y[:1500])), rel=0.01)
     assert assessment.score / assessment.no_features_score == pytest.approx(share, abs=0.04)
     assert "calibrated log loss" in assessment.to_html()
+
+
+@pytest.mark.parametrize("objective", ["linear", LogisticRegression()], ids=str)
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [0, 1, 2]], ids=str)
+def test_the_brier_score_takes_test_rows_that_lack_a_class(objective, labels):
+    X = np.random.default_rng(0).normal(size=(120, 2))
+    codes = np.where(np.arange(120) < 20, 0, 1 + (X[:, 0] > 0))
+    y, fold = np.array(labels)[codes], (np.arange(80), np.arange(80, 120))
+    options = {"objective": objective, "cv": [fold], "scoring": "neg_brier_score"}
+    (score,) = score_subsets(X, y, [[0, 1]], **options)
+    probabilities = LogisticRegression().fit(X[:80], y[:80]).predict_proba(X[80:])
+    expected = -np.mean(np.sum((probabilities - np.eye(3)[codes[80:]]) ** 2, axis=1))
+    assert score == pytest.approx(expected, abs=0.1 if objective == "linear" else 1e-6)

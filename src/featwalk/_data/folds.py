@@ -67,7 +67,8 @@ def checked_folds(data: Dataset, folds: list[Fold]) -> list[Fold]:
     folds = [_with_copies_on_one_side(data, fold) for fold in folds]
     folds = [fold for fold in folds if len(fold.train) and len(fold.test)]
     if not folds:
-        raise InputError("Every fold of cv lacks either training rows or test rows.")
+        cause = "" if data.copies is None else " once duplicate rows are kept on one side"
+        raise InputError(f"Every fold of cv lacks either training rows or test rows{cause}.")
     for fold in folds:
         _refuse_overlap(data, fold)
     return folds

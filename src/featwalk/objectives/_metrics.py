@@ -141,6 +141,9 @@ class Metric:
         if self.queries is not None:
             row_weights = np.ones(len(rows)) if weights is None else weights
             return mean_ndcg(y, estimator.predict(X), self.queries[rows], row_weights)
+        is_brier = self.name == self.target.default_metric and hasattr(estimator, "predict_proba")
+        if is_brier and (direct := self.target.direct_metric(self.name)):
+            return direct(self.target.predictions_of(estimator, X), rows, weights)
         try:
             score = self._call_scorer(estimator, X, rows, weights)
         except ValueError:

@@ -156,6 +156,8 @@ class Classes(Target):
             return partial(calibrated_score, self)
         if name == "roc_auc" and len(self.classes) == 2:
             return self._auc
+        if name == self.default_metric:
+            return self._neg_brier_score
         return self._accuracy if name == "accuracy" else None
 
     def _auc(self, predictions: Floats, rows: Indices, weights: Floats | None) -> float:
@@ -169,6 +171,10 @@ class Classes(Target):
         if not n_pairs or np.isnan(predictions).any():
             return np.nan
         return float((positives * (np.cumsum(negatives) - negatives / 2)).sum() / n_pairs)
+
+    def _neg_brier_score(self, predictions: Floats, rows: Indices, weights: Floats | None) -> float:
+        """Unlike scikit-learn's, it takes rows that lack one of the classes."""
+        return -float(np.average(self.row_losses(predictions, rows), weights=weights))
 
     def _accuracy(self, predictions: Floats, rows: Indices, weights: Floats | None) -> float:
         return float(np.average(predictions.argmax(axis=1) == self.codes[rows], weights=weights))

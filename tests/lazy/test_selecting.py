@@ -16,7 +16,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer
 from sklearn.pipeline import make_pipeline
 
-from featwalk import RankSelector, RelevanceSelector, SubsetSelector
+from featwalk import RankSelector, RelevanceSelector, SubsetSelector, score_subsets
 from featwalk._data.lazy import LazyTable
 from featwalk._data.targets.calibration import calibrated_score
 from featwalk._data.targets.classes import Classes
@@ -86,6 +86,13 @@ def test_a_weak_column_is_decided_on_the_second_sample(monkeypatch):
     frame["y"] = 0.3 * frame.x3 + 0.06 * frame.x20 + rng.normal(size=len(frame))
     assert names(quick().fit(frame[:1000], "y")) != ["x3", "x20"]
     assert names(quick().fit(in_batches(frame), "y")) == ["x3", "x20"]
+
+
+def test_a_second_sample_makes_no_signal_of_noise(wide):
+    frame = wide.assign(y=np.arange(len(wide)) % 80 == 0)
+    selector = quick().fit(in_batches(frame), "y")
+    assert selector.stop_reason_ == "no_signal"
+    assert len(selector.data_summary_["samples"]) == 1
 
 
 def test_constraints_by_position_hold_through_the_narrowing(wide):
@@ -239,6 +246,9 @@ def test_names_stand_for_columns_in_memory_too(library):
     named = quick().fit(frame, "y", sample_weight="w", time="t", groups=groups)
     given = quick().fit(X, y, sample_weight=weights, time=np.arange(300), groups=groups)
     assert named.score_ == given.score_
+    assert score_subsets(frame, "y", [["x0"]], random_state=0) == score_subsets(
+        X, y, [["x0"]], random_state=0
+    )
     assert named.feature_names_in_.tolist() == list(X)
 
 

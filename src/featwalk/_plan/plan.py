@@ -62,6 +62,11 @@ class Stated:
         return not is_count(self.cv)
 
     @property
+    def counting(self) -> str:
+        """How a message's row numbers are to be read."""
+        return f"(counting from 0{'' if self.known.n_rows is None else ' in the sample'})"
+
+    @property
     def can_leave_out(self) -> Mask:
         return ~(self.features | self.excluded | self.keep_identifiers | self.offers_all)
 
@@ -106,7 +111,7 @@ class Plan:
 
 def make_plan(data: Dataset, stated: Stated) -> Plan:
     data = _without_missing_codes(_without_wild_rows(data, stated))
-    _warn_of_weights(data)
+    _warn_of_weights(data, stated)
     plan = _with_structure(data, stated)
     _warn_of_copies(plan.data)
     data = _with_class_codes(plan.data)
@@ -186,7 +191,7 @@ def _without_wild_rows(data: Dataset, stated: Stated) -> Dataset:
         "wild_value",
         f"Left out {counted(len(wild), 'row')} whose target is an extreme outlier that no column "
         f"explains: {listing(shown)} in row "
-        f"{listing(np.sort(data.given_rows[wild]).tolist(), MAX_NAMED_ROWS)} (counting from 0). "
+        f"{listing(np.sort(data.given_rows[wild]).tolist(), MAX_NAMED_ROWS)} {stated.counting}. "
         "Check for a typo or a code for 'missing'. If the values are real, select on the target's "
         "logarithm.",
     )
@@ -386,12 +391,12 @@ def _warn_of_copies(data: Dataset) -> None:
         )
 
 
-def _warn_of_weights(data: Dataset) -> None:
+def _warn_of_weights(data: Dataset, stated: Stated) -> None:
     n_effective = effective_rows(data.weights)
     if n_effective < min(MIN_EFFECTIVE_ROWS, MIN_EFFECTIVE_SHARE * data.n_rows):
         warn(
             "extreme_weights",
             f"The weights leave an effective sample size of {n_effective:.0f} in {data.n_rows:,} "
             f"rows, so the scores are noisy. Row {data.given_rows[data.weights.argmax()]} "
-            "(counting from 0) is the heaviest. Cap the weights.",
+            f"{stated.counting} is the heaviest. Cap the weights.",
         )

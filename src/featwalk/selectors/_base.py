@@ -222,8 +222,8 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         Parameters
         ----------
         X : array-like, sparse matrix, data frame or lazy table of shape (n_rows, n_columns)
-            The table. It may hold categories, text, dates and missing values. Of a Polars
-            LazyFrame, a Dask DataFrame, a DuckDB relation or an Arrow dataset, a sample is read.
+            The table. It may hold categories, text, dates and missing values. Of a lazy table
+            (Polars, DuckDB, Dask, PySpark or an Arrow dataset), only samples are kept.
         y : array-like of shape (n_rows,) or (n_rows, n_targets), str or list of str
             The target, with nothing missing: class labels, numbers, several columns of either, or a
             structured array of event and time. This and the next three may be names of columns of

@@ -53,9 +53,12 @@ class SubsetNarrowing:
         return cls(selector, Deadline(selector.max_time if is_limited else None))
 
     def shortlist(self, first: Plan) -> Mask | None:
-        """The kept columns, and the last to be eliminated. None if the search was cut short."""
+        """The kept columns, and the last to be eliminated. None if the search was cut short.
+
+        It is None without a signal too: the rows that made the list would flatter it into one.
+        """
         selector = self.selector
-        if selector.stop_reason_ in ("interrupted", "max_time"):
+        if selector.stop_reason_ in ("interrupted", "max_time", "no_signal"):
             return None
         table = first.data.table
         path = selector.cv_results_

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from featwalk._data.dataset import make_dataset
+from featwalk._data.roles import with_named_columns
 from featwalk._data.table import read_table
 from featwalk._engine.workers import Workers
 from featwalk._plan import Stated, make_plan
@@ -78,6 +79,8 @@ def score_subsets(
     >>> bool(petals > 0.9 > sepals)
     True
     """
+    by_row = {"groups": groups, "time": time, "sample_weight": sample_weight}
+    X, y, groups, time, sample_weight = with_named_columns(X, y, task=task, **by_row)
     table = read_table(X)
     resolved = resolve_objective(objective)
     data = make_dataset(

@@ -191,9 +191,8 @@ class Sampler:
 
         def report(done: float) -> None:
             """Where the length is unknown, the count itself shows progress, by its magnitude."""
-            so_far = (
-                "" if done or n_rows < PILOT_ROWS else f" (over {10 ** (len(str(n_rows)) - 1):,})"
-            )
+            magnitude = 10 ** (len(str(n_rows)) - 1)
+            so_far = "" if done or n_rows < PILOT_ROWS else f" (over {magnitude:,})"
             self.report(f"counting the rows{so_far}", done)
 
         for keys, picked, n_rows in self.table.scan(self._keys, pick, report):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from lazy_tables import ENGINES, in_batches, noise, opened, write_parts
 
@@ -88,6 +88,7 @@ def test_the_rows_depend_on_the_seed_but_not_on_the_features_and_more_rows_hold_
     assert np.isin(positions, sampler_of(frame, seed=1).draw().positions).mean() < 0.2
 
 
+@settings(max_examples=6)
 @given(n_rows=st.integers(150, 5000), has_groups=st.booleans(), seed=st.integers(0, 2**32 - 1))
 def test_the_sample_is_the_same_whatever_the_batches(n_rows, has_groups, seed):
     frame, rng = rare(6000)

@@ -101,7 +101,8 @@ class PolarsTable(_Query):
 
     def _parquet_sources(self) -> list[str]:
         plan = self._frame._ldf.visit()  # Its public `explain` lists only the first file.
-        paths, nodes = [], [plan.get_node()]
+        paths: list[Any] = []
+        nodes = [plan.get_node()]
         while nodes:
             plan.set_node(nodes.pop())
             nodes += plan.get_inputs()

@@ -120,6 +120,31 @@ def test_categories_are_found_again_when_they_come_as_numbers_or_booleans():
     assert features.transform(plain).equals(features.transform(fitted))
 
 
+@pytest.mark.parametrize(
+    ("fitted", "new"),
+    [
+        (pd.Categorical([1020, 7]), pd.Categorical([1020.0, 7.0])),
+        (["1020.0", "7.0"], ["1020", "7"]),
+        (["yes", "no"], [True, False]),
+        (["1020", "7", "other"], [1020.0, 7.0]),
+    ],
+)
+def test_a_category_is_found_in_another_spelling(fitted, new):
+    X = pd.DataFrame({"shop": fitted}).iloc[[0, 0, 0, 1, 1, -1]]
+    features, expected = learned(LOOKUPS[1:2], X.astype("category"), NOISE[:6])
+    found = features.transform(pd.DataFrame({"shop": new}))
+    assert found.to_numpy().tolist() == expected.iloc[[0, 3]].to_numpy().tolist()
+
+
+def test_numbers_that_are_text_are_read_alone_as_in_fit():
+    X = pd.DataFrame({"a": ["3,141", "unknown", *(f"{each},5" for each in range(30))]})
+    features, _ = learned([apply("abs", number("a"))], X, NOISE[:32])
+    assert FeatureSet.from_data(json.loads(json.dumps(features.as_data()))) == features
+    alone = [features.compute(X[row : row + 1])["abs(a)"][0] for row in range(3)]
+    np.testing.assert_equal(alone, [3.141, np.nan, 0.5])
+    assert features.compute(pd.DataFrame({"a": [2.125]}))["abs(a)"] == 2.125
+
+
 def test_a_code_for_missing_stays_missing_on_new_rows():
     a, b = np.random.default_rng(1).uniform(1, 9, size=(2, N))
     X = pd.DataFrame({"a": np.where(np.arange(N) % 40 == 0, -9999, a), "b": b})
@@ -137,6 +162,19 @@ def test_dates_give_their_difference_and_their_parts():
     assert "target_mean(weekday(ordered))" in search.inputs_
     assert not search.support_[:2].any()  # A model would refuse them.
     assert search.transform(X.astype(str))["days(shipped-ordered)"].tolist() == wait.tolist()
+
+
+def test_a_duration_is_remembered_for_sql():
+    X = pd.DataFrame({"wait": pd.to_timedelta(SHOP, "h"), "price": NOISE})
+    features, _ = learned([apply("ratio", number("price"), number("wait"))], X, SOLD)
+    assert features.as_data()["durations"] == ["wait"]
+
+
+def test_every_column_of_dates_is_built_on():
+    days = np.random.default_rng(3).integers(0, 900, size=(200, 7))
+    X = pd.DataFrame(np.datetime64("2020-01-01") + days, columns=list("abcdefg"))
+    search = linear(operations=["dates"]).fit(X.assign(price=NOISE[:200]), days[:, 6] + 0.5)
+    assert search.features_[0]["name"] == "seconds(g)"
 
 
 @given(st.datetimes(pd.Timestamp("1700-01-01"), pd.Timestamp("2200-01-01")))
@@ -165,8 +203,15 @@ def test_a_lag_stays_within_its_unit_in_a_shuffled_panel(by_row):
     assert search.inputs_["lag(load;2)"] == ["load", "hour", "machine"]
     lagged = search.transform(log)["lag(load;2)"].sort_index()
     assert lagged[8:].equals(EARLIER[8:].rename(lagged.name))
-    with pytest.warns(UserWarning, match="too little history"):
+    with pytest.warns(UserWarning, match="too little history.*take their training mean"):
         search.transform(LOG[-4:])
+
+
+@pytest.mark.parametrize("by_row", [{}, {"groups": "machine"}], ids=["found unit", "given unit"])
+def test_lags_go_by_the_time_and_the_unit_and_not_by_columns_that_follow_them(by_row):
+    lookalikes = pd.DataFrame({"size": [2.5, 1.5, 9.5, 4.5] * 120, "meter": LOG.hour**2})
+    search = linear(operations=["history"]).fit(lookalikes.join(LOG), HEAT, time="hour", **by_row)
+    assert search.inputs_["lag(load;2)"] == ["load", "hour", "machine"]
 
 
 def test_a_window_is_found_in_one_series_whose_time_is_no_column():

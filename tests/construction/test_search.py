@@ -8,8 +8,10 @@ import polars as pl
 import pytest
 from lightgbm import LGBMRegressor
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from featwalk import InputError
@@ -95,6 +97,23 @@ def test_noise_gains_nothing(objective, target):
     assert "no_new_features" in codes(search)
 
 
+def encoding(columns, **settings):
+    encoder = make_column_transformer((OneHotEncoder(), columns), **settings)
+    return make_pipeline(encoder, LinearRegression())
+
+
+def test_a_pipeline_counts_its_columns_in_the_whole_table():
+    table = X[["d", "a", "b"]].assign(shop=["p", "q"] * 200)
+    model = encoding([3], remainder="passthrough")
+    search = FeatureSearch(model, exclude=["d"], cv=2, max_new_features=1, random_state=0)
+    assert names(search.fit(table, y - X.c + (table.shop == "p"))) == ["shop", "a/b"]
+
+
+def test_a_model_that_fails_on_raw_columns_has_them_named():
+    with pytest.raises(InputError, match="text in 'e'"):
+        FeatureSearch(LinearRegression()).fit(X.assign(e=["p", "q"] * 200), y)
+
+
 def test_three_classes_with_missing_values():
     labels = np.array(["low", "mid", "high"])[np.digitize((X.a - 5) * (X.b - 5), [-2, 2])]
     table = X.assign(a=X.a.mask(X.index % 20 == 0))
@@ -174,6 +193,8 @@ def test_without_time_to_test_them_no_features_are_added():
         ({"max_new_features": -1}, "max_new_features must be"),
         ({"operations": ["magic"]}, "'arithmetic'"),
         ({"objective": "cfs"}, "fits no model"),
+        ({"objective": encoding(["a"])}, "no new feature would reach"),
+        ({"objective": LGBMRegressor(monotone_constraints=[1] * 5)}, "cannot take new features"),
         ({"max_cost": 3}, "max_cost needs costs"),
         ({"exclude": list(X)}, "leaves no column"),
     ],

@@ -1,6 +1,6 @@
 """DuckDB, running the exported query, gives what the features give in Python."""
 
-from datetime import date
+from datetime import date, time, timedelta
 
 import numpy as np
 import pandas as pd
@@ -143,6 +143,15 @@ def test_a_category_is_found_in_a_typed_column(database, categories, cells, expe
     features = features_of({"f": node("frequency", leaf("c", "text"), table=entries, default=0)})
     found = queried(database, pa.table({"id": [0, 1, 2], "c": cells}), features)
     assert found["f"].tolist() == expected
+
+
+def test_a_duration_is_in_seconds_and_is_refused_as_an_integer(database):
+    features = features_of({"f": node("abs", leaf("wait"))}, durations=["wait"])
+    for wait, seconds in [(timedelta(2, 1.5), 172_801.5), (time(1), 3600), (0.1, 0.1)]:
+        found = queried(database, pa.table({"id": [0, 1], "wait": [wait, None]}), features)
+        np.testing.assert_equal(found["f"].to_numpy(), [seconds, np.nan])
+    with pytest.raises(duckdb.Error, match="wait held durations"):
+        queried(database, pa.table({"id": [0], "wait": [10**9]}), features)
 
 
 def test_integers_are_not_divided_as_integers(database):

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,6 @@ from featwalk._utils.files import plain
 from featwalk.construction import FeatureSearch
 from featwalk.construction._expressions import LOOKUPS
 from featwalk.construction._features import FeatureSet
-from featwalk.construction._spellings import bare, spellings_of
 from featwalk.construction._training import out_of_fold
 
 # Where the features' inputs tell fewer of the rows apart, a few more columns are asked to.
@@ -112,27 +110,6 @@ class Built:
     def _using(self, ops: tuple[str, ...]) -> list[str]:
         return [name for name, each in self.features.features.items() if each.uses(ops)]
 
-    @cached_property
-    def _spellings(self) -> dict[str, dict[str, str]]:
-        """Of each column whose categories are looked up."""
-        categories: dict[str, set[str]] = {name: set() for name in self.features.text_columns}
-        for expression, (table, _) in self.features.lookups.items():
-            for place, key in enumerate(expression.args):
-                if key.op == "text":
-                    categories[key.value] |= {keys[place] for keys in table} - {None}
-        return {name: spellings_of(each) for name, each in categories.items()}
-
-    def _respelled(self, X: pa.Table) -> pa.Table:
-        """With each category as the training table spelled it."""
-        for name, spellings in self._spellings.items():
-            if spellings and pa.types.is_dictionary(X[name].type):
-                cells = X[name].combine_chunks()
-                given = map(str, cells.dictionary.to_pylist())
-                texts = [spellings.get(bare(text), text) for text in given]
-                cells = pa.array(texts, pa.string()).dictionary_encode().take(cells.indices)
-                X = X.set_column(X.column_names.index(name), name, cells)
-        return X
-
     def _values(self, table: "_TypedSheet") -> Iterator[dict[str, Floats]]:
         """The features of some rows at a time, or of them all where a row depends on others."""
         is_training, has_training_rows = self._recognise(table)
@@ -151,7 +128,7 @@ class Built:
         has_warned = False
         is_whole = is_training or self.features.n_earlier_rows > 0
         for X, has_target in table.pieces(names, self._outcomes, is_whole=is_whole):
-            values = self.features.compute(self._respelled(X))
+            values = self.features.compute(X)
             if is_training:
                 # Only the lookups, since a lag also counts the rows that have no target.
                 own = self._out_of_fold(table)
@@ -211,9 +188,7 @@ class Built:
         file = replace(table.file, **{f: getattr(table.file, f) or settings.get(f) for f in flags})
         with collecting_warnings():  # build has given them.
             reading = read_sheet(table.sheet, roles, file)
-            data = Data.of(reading, self.result["task"], None, {})
-            by_row = data.split
-            data = data.with_groups_and_time()
+            data = Data.of(reading, self.result["task"], None, {}).with_groups_and_time()
             search = FeatureSearch(
                 cv=settings.get("cv"),
                 task=data.task,
@@ -224,6 +199,10 @@ class Built:
             )
             spelled = {header.one(name, "The result's"): name for name in self.features.needed}
             X = data.X.rename_columns([spelled.get(name, name) for name in data.X.column_names])
+            by_row = {
+                role: spelled.get(given, given) if isinstance(given, str) else given
+                for role, given in data.split.items()
+            }
             values = out_of_fold(search, self.features, X, data.y, **by_row)
         logger.info(
             "These are the %s that the features were built on, so they get out-of-fold values.",

@@ -29,7 +29,7 @@ N_SINGLE = 50
 N_NESTED = 6  # In a function of a pair, such as log(a+b).
 N_CROSSED = 8
 N_AVERAGED = 5  # Numbers, by as many categories.
-N_DATES = 6
+N_SUBTRACTED_DATES = 6
 N_LAGGED = 100
 
 KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -67,10 +67,12 @@ class Ingredients:
         offered: Mask,
         allowed: Mask,
         operations: Collection[str],
+        stated: Order,
     ) -> Self:
         """``data`` has the rows at these ``places`` in ``whole``, as the plan read them.
 
         A column that is ``allowed`` but not ``offered`` can still give a date, or order the rows.
+        ``stated`` has the names under which the user gave the time and the groups, if any.
         """
         table = data.table
         names = table.column_names().tolist()
@@ -87,18 +89,33 @@ class Ingredients:
                 numbers[index] = column
             if table.categorical[index] and not exceeds_float_precision(values):
                 categories[index] = column
-        dated = np.flatnonzero(allowed & is_date)[:N_DATES]
+        dated = np.flatnonzero(allowed & is_date)
         dates = {Expression("date", value=names[index]): bool(offered[index]) for index in dated}
-        order = _find_order(data, whole, places, allowed) if "history" in operations else None
+        has_lags = "history" in operations
+        order = _find_order(data, whole, places, allowed, stated) if has_lags else None
         return cls(numbers, categories, dates, order, operations)
 
 
-def _find_order(data: Dataset, whole: Table, places: Indices, allowed: Mask) -> Order | None:
-    """The columns in which ``transform`` will find each row's time and unit."""
+def _find_order(
+    data: Dataset, whole: Table, places: Indices, allowed: Mask, stated: Order
+) -> Order | None:
+    """The columns in which ``transform`` will find each row's time and unit.
+
+    A meter reading may order these rows as the time does, and a size may tell these units apart,
+    but neither need do so for new rows. So the stated columns come first, then dates and labels.
+    """
     if data.times is None:
         return None
     table = data.table
-    columns = np.flatnonzero(allowed).tolist()
+    names = table.column_names().tolist()
+    is_date = table.came_from(Origin.DATE)
+
+    def precedence(index: int) -> tuple[bool, ...]:
+        is_label = table.codebook(index) is not None
+        is_whole = not (table.column(index) % 1).any()
+        return names[index] not in stated, not is_date[index], not is_label, not is_whole
+
+    columns = sorted(np.flatnonzero(allowed).tolist(), key=precedence)
     steps = np.sign(np.diff(data.times))
     times = [
         index
@@ -106,8 +123,7 @@ def _find_order(data: Dataset, whole: Table, places: Indices, allowed: Mask) -> 
         if not table.categorical[index]
         and np.array_equal(np.sign(np.diff(table.column(index))), steps)
     ]
-    is_date = table.came_from(Origin.DATE)
-    time = max(times, key=lambda index: is_date[index], default=None)
+    time = times[0] if times else None
     if time is None and (np.diff(places) < 0).any():
         return None
     units: list[int | None] = [None]
@@ -123,7 +139,6 @@ def _find_order(data: Dataset, whole: Table, places: Indices, allowed: Mask) -> 
         n_levels = {index: _n_distinct(table.column(index)) for index in columns}
         few = [i for i in columns if n_levels[i] * SERIES_PER_LAG <= data.n_rows and i != time]
         units = [*sorted(few, key=n_levels.__getitem__)]
-    names = table.column_names().tolist()
     for unit in units:
         if unit is None or _n_distinct(table.column(unit), data.times) == data.n_rows:
             try:
@@ -313,7 +328,7 @@ class Candidates:
             is_cyclic = part in ("month", "day", "weekday", "hour")
             if is_cyclic and self.is_linear and "categories" in self.ingredients.operations:
                 yield from self._target_means(apply(part, date))
-        for first, second in combinations(dates, 2):
+        for first, second in combinations(list(dates)[:N_SUBTRACTED_DATES], 2):
             days = apply("days", first, second)
             yield apply("days", second, first) if np.nansum(self.sample.of(days)) < 0 else days
 

@@ -22,6 +22,7 @@ from featwalk.construction._expressions import (
 )
 from featwalk.construction._formulas import FUNCTIONS, PAIRS
 from featwalk.construction._history import warn_of_short_history
+from featwalk.construction._text_numbers import decimal_marks_of, with_numbers_parsed
 from featwalk.construction._transformer import extended_table
 from featwalk.construction._values import Evaluator, Fitted, Learning, Lookup, Order
 
@@ -38,6 +39,8 @@ class FeatureSet:
     lookups: dict[Expression, Lookup] = field(default_factory=dict)
     order: Order = Order()  # noqa: RUF009
     short_share: float = 0.0  # Of the fitted rows, those that had too few before them.
+    durations: tuple[str, ...] = ()  # The columns that formulas read as seconds.
+    decimal_marks: tuple[tuple[str, str], ...] = ()  # Of the columns whose numbers were text.
 
     @classmethod
     def learned(cls, columns: list[str], expressions: list[Expression], source: Learning) -> Self:
@@ -46,10 +49,18 @@ class FeatureSet:
         names = feature_names(expressions, source.table.column_names().tolist(), clipped)
         features = cls(columns, dict(zip(names, expressions, strict=True)))
         lookups = {node: source.lookup(node) for node in features._nodes(LOOKUPS)}
+        durations = source.table.column_names()[source.table.came_from(Origin.DURATION)].tolist()
+        numbers = [leaf.value for leaf in features._nodes(("number",))]
+        features = replace(
+            features,
+            lookups=lookups,
+            durations=tuple(name for name in numbers if name in durations),
+            decimal_marks=tuple(decimal_marks_of(source.table, numbers).items()),
+        )
         if not features.n_earlier_rows:
-            return replace(features, lookups=lookups)
+            return features
         short_share = float(np.mean(source.panel.n_earlier < features.n_earlier_rows))
-        return replace(features, lookups=lookups, order=source.order, short_share=short_share)
+        return replace(features, order=source.order, short_share=short_share)
 
     @property
     def names(self) -> list[str]:
@@ -93,8 +104,13 @@ class FeatureSet:
             return {}
         evaluator = Fitted(self._read(X, names), self.order, self.lookups)
         if self.n_earlier_rows:
-            has_unit = self.order.unit is not None
-            warn_of_short_history(evaluator.panel, self.n_earlier_rows, self.short_share, has_unit)
+            warn_of_short_history(
+                evaluator.panel,
+                self.n_earlier_rows,
+                self.short_share,
+                has_unit=self.order.unit is not None,
+                is_filled=bool(self._nodes(("fill",))),
+            )
         return self.values(evaluator)
 
     def values(self, evaluator: Evaluator) -> dict[str, Floats]:
@@ -114,10 +130,12 @@ class FeatureSet:
             X = nw.from_native(X, eager_only=True)[:, places].to_native()
         else:
             X = X[:, places]
-        is_text = [name in self.text_columns for name in needed]
+        marks = dict(self.decimal_marks)
+        is_text = [name in marks or name in self.text_columns for name in needed]
         # The unit may be of any type.
         types = {i: text for i, text in enumerate(is_text) if needed[i] != self.order.unit}
-        return replace(read_table(X, is_text, earlier=types), names=needed)
+        table = replace(read_table(X, is_text, earlier=types), names=needed)
+        return with_numbers_parsed(table, marks)
 
     def dataset(self, data: Dataset, train: Indices, seed: int = 0) -> Dataset:
         """The dataset of the outputs, with the lookups learned anew from the training rows."""
@@ -146,6 +164,8 @@ class FeatureSet:
             "features": [{"name": n, "expression": node_data(e)} for n, e in self.features.items()],
             **self.order._asdict(),
             "short_share": self.short_share,
+            "durations": list(self.durations),
+            "decimal_marks": dict(self.decimal_marks),
         }
 
     @classmethod
@@ -166,12 +186,19 @@ class FeatureSet:
         _require(_is_list_of([*order], str | None), "the time or the unit is no column's name")
         short_share = data.get("short_share", 0.0)
         _require(_is_number(short_share), "short_share is no number")
+        durations = data.get("durations", [])
+        _require(_is_list_of(durations, str), "the durations are no columns' names")
+        marks = data.get("decimal_marks", {})
+        is_valid = isinstance(marks, dict) and all(each in (".", ",") for each in marks.values())
+        _require(is_valid, "a decimal mark is no point or comma")
         lookups: dict[Expression, Lookup] = {}
         expressions = [_read_node(each.get("expression"), lookups, 0) for each in listed]
         _require(all(each.columns() for each in expressions), "a feature reads no column")
         _require(all(each.op != "text" for each in expressions), "a feature is text")
         features = dict(zip(names, expressions, strict=True))
-        return cls(columns, features, lookups, order, short_share)
+        return cls(
+            columns, features, lookups, order, short_share, tuple(durations), tuple(marks.items())
+        )
 
 
 def _clips_a_row(expression: Expression, source: Learning) -> bool:

@@ -45,15 +45,18 @@ class Panel(NamedTuple):
         return cls(order, places - np.maximum.accumulate(places * starts_unit))
 
 
-def warn_of_short_history(panel: Panel, n_needed: int, fitted_share: float, has_unit: bool) -> None:
+def warn_of_short_history(
+    panel: Panel, n_needed: int, fitted_share: float, has_unit: bool, is_filled: bool = False
+) -> None:
     """A log's first rows always lack history, so only a greater share than in fit is news."""
     is_short = panel.n_earlier < n_needed
     if is_short.mean() > min(fitted_share + SHORT_SHARE_MARGIN, MAX_SHORT_SHARE):
         of_unit = " of their unit" if has_unit else ""
+        outcome = "take their training mean" if is_filled else "are missing"
         warn(
             "short_history",
             f"{is_short.sum():,} of {counted(len(is_short), 'row')} came with too little "
-            f"history, so lags or windows are missing there. Pass the {counted(n_needed, 'row')}"
+            f"history, so lags or windows {outcome} there. Pass the {counted(n_needed, 'row')}"
             f"{of_unit} before them in the same call, and drop those afterwards.",
         )
 

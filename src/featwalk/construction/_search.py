@@ -20,7 +20,7 @@ from featwalk._data.table import Origin, Table, read_table
 from featwalk._data.table.reading import is_lazy
 from featwalk._data.transformers import check_columns, kept_columns, pick_columns, recording_columns
 from featwalk._engine.engine import Progress
-from featwalk._plan import Stated, make_plan
+from featwalk._plan import Plan, Stated, make_plan
 from featwalk._utils.arrays import Floats, Mask
 from featwalk._utils.checks import (
     InputError,
@@ -34,7 +34,7 @@ from featwalk.construction._features import feature_names
 from featwalk.construction._search_run import SearchResult, SearchRun
 from featwalk.construction._sql import to_sql
 from featwalk.construction._transformer import as_requested, extended_table
-from featwalk.construction._values import Learning
+from featwalk.construction._values import Learning, Order
 from featwalk.selectors import SubsetSelector
 from featwalk.selectors._base import log_task
 from featwalk.selectors._interface import Selection, Selector, SelectorSettings
@@ -309,6 +309,22 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
 
     def _fit(self, X: Any, y: Any, **by_row: Any) -> Learning:
         """Return what computes the features of the fitted rows."""
+        with recording_warnings() as warned:
+            table, plan = self._planned(X, y, **by_row)
+            log_task(plan.data, self.task)
+            with recording_columns(self, table):
+                progress = self._selector()._verbose_progress()
+                stated = Order(_name_of(by_row["time"]), _name_of(by_row["groups"]))
+                run = SearchRun(self, progress, None if by_row["time"] is None else stated)
+                result = run.on_rows(plan.data, plan.left_out, table, plan.data.given_rows)
+                self._store(result, plan.data)
+            self.data_summary_ = plan.summary()
+            warn_of_leaks(plan.data, np.isin(self._names, self._features.needed) & ~plan.left_out)
+        self.warnings_ = as_records(warned)
+        return result.source
+
+    def _planned(self, X: Any, y: Any, **by_row: Any) -> tuple[Table, Plan]:
+        """The table as it was given, and the plan of its rows and columns."""
         _check_is_dense(X)
         rows = with_named_columns(X, y, task=self.task, **by_row)
         # The columns of the time and the groups stay, since they order the rows of a lag.
@@ -318,22 +334,12 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
             stays = {*roles, *nw.from_native(rows.X, eager_only=True).columns}
             rows = rows._replace(X=pick_columns(X, [n for n in frame.columns if n in stays]))
         selector = self._selector()
-        with recording_warnings() as warned:
-            table = read_table(rows.X, self.categorical_features)
-            stated = selector._stated(table)
-            is_role = table.mask(roles, "time or groups") & ~stated.features
-            stated = replace(stated, excluded=stated.excluded | is_role)
-            plan = make_plan(selector._dataset(table, rows.y, **rows.by_row), stated)
-            plan = replace(plan, left_out=plan.left_out | is_role)
-            log_task(plan.data, self.task)
-            with recording_columns(self, table):
-                run = SearchRun(self, selector._verbose_progress(), rows.time is not None)
-                result = run.on_rows(plan.data, plan.left_out, table, plan.data.given_rows)
-                self._store(result, plan.data)
-            self.data_summary_ = plan.summary()
-            warn_of_leaks(plan.data, np.isin(self._names, self._features.needed) & ~plan.left_out)
-        self.warnings_ = as_records(warned)
-        return result.source
+        table = read_table(rows.X, self.categorical_features)
+        stated = selector._stated(table)
+        is_role = table.mask(roles, "time or groups") & ~stated.features
+        stated = replace(stated, excluded=stated.excluded | is_role)
+        plan = make_plan(selector._dataset(table, rows.y, **rows.by_row), stated)
+        return table, replace(plan, left_out=plan.left_out | is_role)
 
     def _select(
         self, data: Dataset, *, left_out: Mask | None = None, progress: Progress | None = None
@@ -348,7 +354,7 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
                 table.source, declared, earlier=dict(enumerate(declared.tolist()))
             )
         as_given = replace(as_given, names=table.names)
-        run = SearchRun(self, progress, self._may_build_lags)
+        run = SearchRun(self, progress, Order() if self._may_build_lags else None)
         self._store(run.on_rows(data, left_out, as_given, np.arange(data.n_rows)), data)
         return Selection(self.support_)
 
@@ -408,6 +414,12 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
         return tags
+
+
+def _name_of(column: Any) -> str | None:
+    """Of a column that was given by its name, or as a series."""
+    name = column if isinstance(column, str) else getattr(column, "name", None)
+    return None if name is None else str(name)
 
 
 def _check_is_dense(X: Any) -> None:

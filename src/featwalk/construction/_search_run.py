@@ -26,6 +26,7 @@ from featwalk._utils.seeding import resolve_seed
 from featwalk._utils.threads import one_thread
 from featwalk.construction._candidates import OPERATIONS, Ingredients
 from featwalk.construction._features import FeatureSet
+from featwalk.construction._own_model import check_takes_new_columns
 from featwalk.construction._rounds import plain_scoring
 from featwalk.construction._transformer import checked_options
 from featwalk.construction._validation import (
@@ -37,7 +38,7 @@ from featwalk.construction._validation import (
     Verdict,
     folds_to_test,
 )
-from featwalk.construction._values import Learning
+from featwalk.construction._values import Learning, Order
 from featwalk.extend._trial import Status
 from featwalk.objectives import Boosting, Forest, Linear
 from featwalk.objectives._estimator.kinds import is_made_of_trees
@@ -70,13 +71,15 @@ class SearchResult:
 class SearchRun:
     """One run of a `FeatureSearch`, which it reads and never changes. Its time limit starts now."""
 
-    def __init__(self, search: Any, progress: Progress | None, may_build_lags: bool) -> None:
+    def __init__(self, search: Any, progress: Progress | None, stated: Order | None) -> None:
+        """``stated`` names the time and the groups, as far as is known. None rules out lags."""
         check_count("max_new_features", search.max_new_features, low=0)
         if search.max_time is not None:
             check_number("max_time", search.max_time)
         operations = OPERATIONS if search.operations is None else search.operations
         operations = checked_options("operations", operations, OPERATIONS)
-        self._operations = [each for each in operations if may_build_lags or each != "history"]
+        self._operations = [each for each in operations if stated is not None or each != "history"]
+        self._stated = stated or Order()
         objective = resolve_objective(search.objective)
         if not isinstance(objective, ModelObjective):
             raise InputError(
@@ -96,6 +99,8 @@ class SearchRun:
         search = self._search
         units = search._units(data.table)
         prices = Prices.read(data.table, search.costs, search.sources)
+        if self._estimator is not None and search.max_new_features:
+            check_takes_new_columns(self._estimator, data)
         with ExitStack() as stack:
             journal = None
             if search.checkpoint is not None:
@@ -129,7 +134,7 @@ class SearchRun:
         search.cv = resolved_cv(self._cv, data)
         if search.random_state is not None:
             search.random_state = self._seed
-        return identify(data, (search, left_out, self._operations))
+        return identify(data, (search, left_out, self._operations, tuple(self._stated)))
 
     def _report(self, stage: str, done: float) -> None:
         if self._progress is not None:
@@ -139,7 +144,7 @@ class SearchRun:
         self,
         selector: SubsetSelector,
         data: Dataset,
-        left_out: Mask | None,
+        left_out: Mask,
         span: tuple[float, float],
         time_share: float,
     ) -> Mask:
@@ -185,7 +190,13 @@ class SearchRun:
         self, data: Dataset, whole: Table, places: Indices, offered: Mask, allowed: Mask
     ) -> Construction:
         ingredients = Ingredients.of(
-            data, whole, places, offered=offered, allowed=allowed, operations=self._operations
+            data,
+            whole,
+            places,
+            offered=offered,
+            allowed=allowed,
+            operations=self._operations,
+            stated=self._stated,
         )
         # A model takes no dates, unless a pipeline converts them. So they become new features.
         is_date = data.table.came_from(Origin.DATE) & ~self._search._units(data.table).is_included
@@ -204,6 +215,7 @@ class SearchRun:
             whole=whole,
             places=places,
             offered=offered,
+            shown=offered | (estimator is not None),
             ingredients=ingredients,
             objective=self._objective,
             scoring=self._scoring(data),
@@ -265,15 +277,18 @@ class SearchRun:
         self._report("building features", TESTED)
         rows = np.arange(construction.data.n_rows)
         source = construction.source(rows)
-        offered = construction.offered
+        shown = construction.shown
         expressions = []
         if verdict.proposal is not None:
             with one_thread():
                 expressions = construction.propose(source, rows)[verdict.proposal]
         data = construction.dataset(source, expressions)
-        is_kept = self._select(data, is_included[offered], verdict.gain)
-        columns = list(compress(data.table.column_names()[: offered.sum()].tolist(), is_kept))
-        expressions = list(compress(expressions, is_kept[offered.sum() :]))
+        no_features = np.zeros(len(expressions), bool)
+        included = np.append(is_included[shown], no_features)
+        left_out = np.append(~construction.offered[shown], no_features)
+        is_kept = self._select(data, included, left_out, verdict.gain)
+        columns = list(compress(data.table.column_names()[: shown.sum()].tolist(), is_kept))
+        expressions = list(compress(expressions, is_kept[shown.sum() :]))
         if not expressions:
             return FeatureSet(columns, {}), np.zeros(0), source
         with one_thread():
@@ -283,26 +298,25 @@ class SearchRun:
         features = FeatureSet.learned(columns, [expressions[place] for place in order], source)
         return features, shares / shares.sum(), source
 
-    def _select(self, data: Dataset, is_included: Mask, gain: float) -> Mask:
+    def _select(self, data: Dataset, included: Mask, left_out: Mask, gain: float) -> Mask:
         """Eliminate among the raw columns and the new features. Keep all if in doubt."""
         search = self._search
-        everything = np.ones(data.table.n_columns, bool)
         if self._deadline.passed:
             self._is_cut_short = True
-            return everything
+            return ~left_out
         selector = SubsetSelector(
             search.objective,
             search=Guided(size=LossFirst(gain), start=LossFirst(gain), improve=()),
             scoring=self._scoring(data),
             size_penalty=0.0,
-            include=np.append(is_included, ~everything[len(is_included) :]),
+            include=included & ~left_out,
             max_time=search.max_time,
             checkpoint=search.checkpoint,
             n_jobs=search.n_jobs,
         )
         selector._checks_answer = False
-        support = self._run_selector(selector, data, None, (BUILT, 1), 1)
-        return support if selector.stop_reason_ == "finished" else everything
+        support = self._run_selector(selector, data, left_out, (BUILT, 1), 1)
+        return support if selector.stop_reason_ == "finished" else ~left_out
 
     def _warn(self, features: FeatureSet) -> None:
         if self._is_cut_short:

@@ -6,6 +6,7 @@ database makes a boolean of ``yes``. A lookup table would take each for a new ca
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 ZERO_DECIMALS = r"[.]0+$"
 TRUTH_WORDS = {
@@ -23,8 +24,24 @@ def spellings_of(categories: Collection[str]) -> dict[str, str]:
 
     It is empty unless they are all truth values or all numbers, and no two mean the same.
     """
-    by_truth = {TRUTH_WORDS.get(bare(each)): each for each in categories}
-    if None not in by_truth and len(by_truth) == len(categories):
-        return {word: by_truth[truth] for word, truth in TRUTH_WORDS.items() if truth in by_truth}
+    if all(bare(each) in TRUTH_WORDS for each in categories):
+        by_truth = {TRUTH_WORDS[bare(each)]: each for each in categories}
+        if len(by_truth) == len(categories):
+            return {word: by_truth[it] for word, it in TRUTH_WORDS.items() if it in by_truth}
     numbers = {bare(each): each for each in categories if re.fullmatch(r"-?[0-9]+[.0-9]*", each)}
     return numbers if len(numbers) == len(categories) else {}
+
+
+def respelled(cells: list[str | float | None], categories: Collection[str]) -> list[str | None]:
+    """The cells as these categories spell them. Floats are of a column of numbers or booleans."""
+    spellings = spellings_of(categories)
+    by_number = {}
+    for category in sorted(categories) if any(isinstance(each, float) for each in cells) else ():
+        with suppress(ValueError):
+            by_number[float({"true": 1, "false": 0}.get(category.lower(), category))] = category
+
+    def spelled(cell: str | float) -> str | None:
+        text = cell if isinstance(cell, str) else by_number.get(cell, str(cell))
+        return None if spellings and bare(text) == "nan" else spellings.get(bare(text), text)
+
+    return [None if cell is None else spelled(cell) for cell in cells]

@@ -101,7 +101,7 @@ class _Query:
         """Always a DOUBLE, so that no division is one of integers."""
         op, _, value = expression
         if op in LEAVES:
-            return self._leaf(op, f"source.{_identifier(value)}")
+            return self._leaf(op, value)
         if op in LOOKUPS:
             if expression not in self._looked_up:
                 self._looked_up[expression] = self._lookup(expression)
@@ -118,8 +118,10 @@ class _Query:
     def _input(self, kind: str, sql: str) -> str:
         return self.inputs.setdefault(sql, f"{kind}_{len(self.inputs)}")
 
-    def _leaf(self, op: str, column: str) -> str:
+    def _leaf(self, op: str, name: str) -> str:
+        column = f"source.{_identifier(name)}"
         if op == "number":
+            column = _seconds(column, name) if name in self._features.durations else column
             return self._input(op, f"NULLIF(CAST({column} AS DOUBLE), CAST('NaN' AS DOUBLE))")
         # Either cast alone would depend on the session's time zone, for some types of column.
         has_zone = (
@@ -193,6 +195,17 @@ class _Query:
         over = f"OVER ({series} ROWS BETWEEN {n_rows - 1:d} PRECEDING AND CURRENT ROW)"
         summary = f"{WINDOW_FUNCTIONS[op]}({values}) {over}"
         return f"CASE WHEN count({values}) {over} = {n_rows:d} THEN {summary} END"
+
+
+def _seconds(column: str, name: str) -> str:
+    """A duration. Integers are refused: from Parquet it comes as a count of some unknown unit."""
+    refusal = f"{name} held durations. Give it as an INTERVAL, or in seconds as a DOUBLE."
+    text = f"CAST({column} AS VARCHAR)"  # So that each branch is valid for any type of column.
+    return (
+        f"CASE WHEN typeof({column}) IN ('INTERVAL', 'TIME') THEN epoch(CAST({text} AS INTERVAL)) "
+        f"WHEN typeof({column}) IN ('DOUBLE', 'FLOAT') THEN CAST({text} AS DOUBLE) "
+        f"WHEN {column} IS NOT NULL THEN error({_literal(refusal)}) END"
+    )
 
 
 def _select(columns: Iterable[str], source: str, indent: int) -> str:

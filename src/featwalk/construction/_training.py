@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from featwalk._data.table import read_table
-from featwalk._plan import make_plan
 from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError, listing
 from featwalk.construction._features import FeatureSet
@@ -17,15 +15,14 @@ def out_of_fold(
     search: FeatureSearch, features: FeatureSet, X: Any, y: Any, **by_row: Any
 ) -> dict[str, Floats]:
     """The new features. ``search`` is unfitted, and has the first one's settings and seed."""
-    selector = search._selector()
-    table = read_table(X)
+    table, plan = search._planned(X, y, **by_row)
     averaged = {node.value[0] for node in features._nodes(("group_mean",))}
     if absent := sorted(averaged - set(table.column_names())):
         raise InputError(
             f"These are the training rows, whose out-of-fold features need {listing(absent)} too. "
             "Give the table with all its columns."
         )
-    data = make_plan(selector._dataset(table, y, **by_row), selector._stated(table)).data
+    data = plan.data
     rows = np.arange(data.n_rows)
     source = Learning(table, features.order, data, data.given_rows, rows, search.random_state)
     return features.values(source)

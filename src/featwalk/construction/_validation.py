@@ -16,6 +16,7 @@ from featwalk._utils.threads import one_thread
 from featwalk.construction._candidates import Ingredients
 from featwalk.construction._expressions import Expression
 from featwalk.construction._features import feature_names, with_features
+from featwalk.construction._own_model import explained
 from featwalk.construction._rounds import N_PROPOSALS, Rounds
 from featwalk.construction._values import Learning, Order
 from featwalk.extend._protocols import ScoringConfig
@@ -42,6 +43,7 @@ class Construction:
     whole: Table  # As the user gave it, with any rows that the plan left out.
     places: Indices  # Of the dataset's rows in that table.
     offered: Mask
+    shown: Mask  # A user's model gets the others too, since its settings may count the columns.
     ingredients: Ingredients
     objective: ModelObjective
     scoring: Any
@@ -74,12 +76,12 @@ class Construction:
         return rounds.propose(self.max_new_features, not self.takes_missing, self.deadline)
 
     def dataset(self, source: Learning, features: list[Expression]) -> Dataset:
-        """The offered columns, followed by the features."""
+        """The shown columns, followed by the features."""
         names = feature_names(features, taken=self.whole.column_names().tolist())
         new = {
             n: source.feature(each)[self.places] for n, each in zip(names, features, strict=True)
         }
-        return replace(self.data, table=with_features(self.data.table, self.offered, new))
+        return replace(self.data, table=with_features(self.data.table, self.shown, new))
 
     def losses(self, fold: Fold) -> Floats | None:
         """Propose from the fold's training rows, and test the model on its other rows.
@@ -96,7 +98,7 @@ class Construction:
             features = list(dict.fromkeys(chain(*proposals)))
             config = ScoringConfig(self.scoring, [fold], folds_requested=True, seed=self.seed)
             scorer = self.objective.prepare(self.dataset(source, features), config)
-            raw = [True] * int(self.offered.sum())
+            raw = self.offered[self.shown].tolist()
             subsets = [(*raw, *(each in proposal for each in features)) for proposal in proposals]
             alone = (*(False for _ in raw), *subsets[1][len(raw) :])
             subsets = [(False,) * len(alone), alone, *subsets]
@@ -108,7 +110,10 @@ class Construction:
                     or (outcome := scorer.score(trial, self.deadline)).abandoned
                 ):
                     return None
-                if outcome.failure is not None and subset[0]:  # It may need a raw column.
+                if outcome.failure is not None and subset == subsets[2]:
+                    raise explained(outcome.failure, self.data.table, self.offered)
+                # It may fail on the first two only because it needs a raw column.
+                if outcome.failure is not None and subset not in subsets[:2]:
                     raise outcome.failure
                 parts = outcome.parts if len(outcome.parts) else np.array([outcome.score])
                 losses[subset] = scorer.scale.loss(parts)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from featwalk.construction._expressions import (
     row_wise,
 )
 from featwalk.construction._history import ROLLING, HistoryFeatures, Panel
+from featwalk.construction._spellings import respelled
 
 N_LOOKUP_FOLDS = 5
 N_LOOKUP_PERIODS = 20  # With times, a row's lookups are learned from the periods before its own.
@@ -108,14 +108,14 @@ class Evaluator(ABC):
         distinct, codes = np.unique(values, return_inverse=True)
         cells = [None if np.isnan(each) else each for each in distinct.tolist()]
         if is_text:
-            codebook = self.table.codebook(self.places[key.value])
-            spellings = self._spellings(key) if codebook is None else dict(enumerate(codebook))
-            cells = [None if each is None else spellings.get(each, str(each)) for each in cells]
+            if (codebook := self.table.codebook(self.places[key.value])) is not None:
+                cells = [None if each is None else codebook[int(each)] for each in cells]
+            cells = self._spelled(key, cells)
         return Levels(codes, [(cell,) for cell in cells])
 
-    def _spellings(self, key: Expression) -> Mapping[float, str]:
-        """For a column that held categories in fit, and has now come as numbers or booleans."""
-        return {}
+    def _spelled(self, key: Expression, cells: list[Any]) -> list[Any]:
+        """The distinct cells of a column of categories, as the lookups spell them."""
+        return cells
 
     def _numbers(self, name: str, are_dates: bool) -> Floats:
         table, index = self.table, self.places[name]
@@ -149,14 +149,14 @@ class Fitted(Evaluator):
         codes, keys = self.levels(expression.args)
         return np.array([table.get(key, default) for key in keys])[codes]
 
-    def _spellings(self, key: Expression) -> Mapping[float, str]:
-        spellings = {}
-        for expression, (table, _) in self._lookups.items():
-            for keys in table if key in expression.args else ():
-                text = keys[expression.args.index(key)]
-                with suppress(TypeError, ValueError):
-                    spellings[float({"True": 1, "False": 0}.get(text, text))] = text
-        return spellings
+    def _spelled(self, key: Expression, cells: list[Any]) -> list[Any]:
+        categories = {
+            keys[expression.args.index(key)]
+            for expression, (table, _) in self._lookups.items()
+            if key in expression.args
+            for keys in table
+        }
+        return cells if categories.issuperset(cells) else respelled(cells, categories - {None})
 
 
 class Learning(Evaluator):

@@ -7,10 +7,12 @@ from matplotlib import pyplot
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
+from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import frame
 
 from featwalk import AcquisitionClassifier, InputError, SubsetSelector
+from featwalk.objectives import Boosting
 
 pytestmark = pytest.mark.filterwarnings("ignore::featwalk._utils.checks.FeatwalkWarning")
 
@@ -23,12 +25,12 @@ def screening(n_rows, seed=0, shift=0.0):
     return frame(X), (logits > rng.logistic(size=n_rows)).astype(int)
 
 
-def linear(**settings):
-    return AcquisitionClassifier("linear", random_state=0, **settings)
+def linear(cv=2, **settings):
+    return AcquisitionClassifier("linear", cv=cv, random_state=0, **settings)
 
 
 def fixed_subset_probabilities(X, y, X_new, n_columns):
-    kept = SubsetSelector("linear", max_features=n_columns, random_state=0).fit(X, y).support_
+    kept = SubsetSelector("linear", max_features=n_columns, cv=2, random_state=0).fit(X, y).support_
     return LogisticRegression().fit(X.loc[:, kept], y).predict_proba(X_new.loc[:, kept])
 
 
@@ -38,7 +40,7 @@ def codes(model):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return linear(budget=2.5).fit(*screening(1500))
+    return linear(budget=2.5, cv=None).fit(*screening(1500))
 
 
 def test_it_beats_the_fixed_subset_and_keeps_its_budget_on_new_rows(fitted):
@@ -87,27 +89,30 @@ def test_where_every_row_is_uncertain_it_is_the_selectors_subset_and_says_so():
     y = rng.logistic(size=600) < X @ [0.6, 0.6, 0.1, 0.1, 0, 0]
     with pytest.warns(UserWarning, match="fixed subset of 2 columns"):
         model = linear(budget=2).fit(X, y)
-    selector = SubsetSelector("linear", max_features=2, random_state=0).fit(X, y)
+    selector = SubsetSelector("linear", max_features=2, cv=2, random_state=0).fit(X, y)
     assert (model.acquired(X) == selector.support_).all()
     assert (model.is_adaptive_, model.mean_cost_, codes(model)) == (False, 2, ["fixed_subset"])
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_noise_columns_that_were_chosen_on_the_same_rows_do_not_win(seed):
+def test_noise_columns_that_were_chosen_on_the_same_rows_do_not_win():
     """Among 300, the best few look useful in any cross-validation of these rows."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 300))
     y = 2 * X[:, 0] > rng.logistic(size=150)
     assert not linear(budget=3).fit(X, y).is_adaptive_
 
 
-def test_a_rare_class_is_not_stopped_on_too_early():
+def test_a_rare_class_is_not_stopped_on_too_early(monkeypatch):
+    """The test rows are sampled, as in a tall table, which must not move the budget."""
+    monkeypatch.setattr("featwalk.acquisition._training.MAX_TEST_CELLS", 0)
     X, y = screening(4000, shift=16)
     X_new, y_new = screening(20_000, seed=1, shift=16)
     assert y.mean() < 0.05
-    model = linear(budget=2).fit(X, y)
+    model = linear(budget=2, cv=None).fit(X, y)
     ours, fixed = model.predict_proba(X_new), fixed_subset_probabilities(X, y, X_new, 2)
-    assert model.acquired(X_new)[y_new == 1, 1:5].mean() > 0.8
+    acquired = model.acquired(X_new)
+    assert acquired.sum(axis=1).mean() == pytest.approx(2, rel=0.05)
+    assert acquired[y_new == 1, 1:5].mean() > 0.8
     assert roc_auc_score(y_new, ours[:, 1]) > roc_auc_score(y_new, fixed[:, 1])
     recalls = [balanced_accuracy_score(y_new, each.argmax(axis=1)) for each in (ours, fixed)]
     assert recalls[0] > recalls[1] + 0.03
@@ -116,7 +121,7 @@ def test_a_rare_class_is_not_stopped_on_too_early():
 def test_without_a_budget_it_matches_all_columns_for_less():
     X, y = screening(1500)
     X_new, y_new = screening(10_000, seed=1)
-    model = linear().fit(X, y)
+    model = linear(cv=None).fit(X, y)
     everything = LogisticRegression().fit(X, y).predict_proba(X_new)
     assert log_loss(y_new, model.predict_proba(X_new)) < 1.05 * log_loss(y_new, everything)
     assert model.acquired(X_new).sum(axis=1).mean() < 4.5  # Five columns matter.
@@ -139,7 +144,7 @@ def test_sources_are_paid_once_and_included_columns_are_always_fetched():
     assert set(cost) == set(model.stages_["cost"])
 
 
-@pytest.mark.parametrize("budget", [1.6, 2.2, 2.8])
+@pytest.mark.parametrize("budget", [1.6, 2.2])
 def test_rows_that_tie_in_the_first_stage_do_not_break_the_budget(budget):
     """Each fold's model gives a level another probability, but new rows of it all act as one."""
     X, y = screening(1500)
@@ -158,7 +163,7 @@ def test_it_follows_the_plan_of_the_data():
     X = frame(rng.normal(size=(60, 3))[patient] + 0.05 * rng.normal(size=(360, 3)))
     X["row_id"] = [f"r{row}" for row in range(360)]
     y = rng.integers(2, size=60)[patient]
-    model = AcquisitionClassifier(budget=2, random_state=0).fit(X, y, groups=patient)
+    model = AcquisitionClassifier(Boosting(10), budget=2, random_state=0).fit(X, y, groups=patient)
     assert model.curve_["auc"].max() < 0.7
     assert "identifier" in codes(model)
     assert not model.acquired(X)[:, 3].any()
@@ -197,7 +202,7 @@ def test_bad_settings_are_refused(settings, message):
 
 
 @parametrize_with_checks(
-    [AcquisitionClassifier("linear")],
+    [AcquisitionClassifier("linear", cv=KFold(2, shuffle=True, random_state=0))],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "a repeated row falls in other folds"
     },

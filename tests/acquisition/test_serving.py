@@ -88,14 +88,14 @@ def test_a_cell_that_was_not_acquired_has_no_effect(model):
 
 
 def test_the_callback_fetches_just_the_acquired_cells_and_gives_the_same_predictions(model):
-    n_fetches = pd.DataFrame(0, NEW.index, NEW.columns)
+    n_fetches = np.zeros(NEW.shape, int)
 
     def counting(known, columns):
-        n_fetches.loc[known["id"], columns] += 1
+        n_fetches[known["id"], [list(NEW).index(name) for name in columns]] += 1
         return fetch(known, columns)
 
     answers = model.acquire(ids(), counting)
-    assert (n_fetches.to_numpy() == model.acquired(NEW)).all()
+    assert (n_fetches == model.acquired(NEW)).all()
     np.testing.assert_allclose(probabilities_in(answers), model.predict_proba(NEW))
     assert [each["prediction"] for each in answers] == model.predict(NEW).tolist()
     assert [each["cost"] for each in answers] == (n_fetches @ [1, 10, 0, 5]).tolist()

@@ -111,3 +111,13 @@ def test_a_lower_log_loss_does_not_excuse_missing_a_rare_class():
     verdict = comparison(out_of_fold([blind, alarmed, timid], y, [1, 2, 3])).at_budget(2, 1, 1)
     assert (verdict.is_adaptive, verdict.rule.first) == (False, 1)
     assert "but also the recall" in verdict.reason
+
+
+def test_a_lower_log_loss_does_not_excuse_a_worse_ranking():
+    """The fixed subset is too timid, but ranks every rare row first. Neither predicts one."""
+    rng = np.random.default_rng(0)
+    y = (rng.random(2000) < 0.05).astype(int)
+    blind = rng.uniform(0.04, 0.06, 2000)
+    partly = np.where(y & (rng.random(2000) < 0.8), 0.45, blind / 5)
+    rows = out_of_fold([blind, 0.3 + 0.01 * y, partly], y, [1, 2, 3])
+    assert "but also the AUC" in comparison(rows).at_budget(2, 1, 1).reason

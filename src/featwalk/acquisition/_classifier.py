@@ -266,7 +266,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         answer : dict, or list of dicts for several rows
             As from `ask`, with the fetched values in ``known``. If ``fetch`` raises, or returns a
             value that the model refuses, that row alone ends, with the exception in ``error`` and
-            no ``prediction``, and a warning counts such rows. Pass its ``known`` again to go on.
+            no ``prediction``, and a warning counts such rows. To go on, pass its ``known`` again,
+            less any value that was refused.
         """
         if not callable(fetch):
             raise InputError(f"fetch must be a function of a row and its columns, not {fetch!r}.")
@@ -358,7 +359,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         labels = self._column_labels()
         added = np.empty(len(totals), object)
         for number, stage in enumerate(self._stages):
-            earlier = self._stages[number - 1].columns if number else []
+            earlier = set(self._stages[number - 1].columns) if number else set()
             added[number] = tuple(labels[index] for index in stage.columns if index not in earlier)
         self.stages_ = {
             "columns": added,

@@ -50,7 +50,7 @@ class ColumnEncoder:
         origin = table.origins[index]
         encoder = cls(table.name(index), bool(table.categorical[index]))
         if (codebook := table.codebook(index)) is not None:
-            by_text = {text: float(code) for code, text in enumerate(codebook)}
+            by_text: dict[Any, float] = {text: float(code) for code, text in enumerate(codebook)}
             by_number = {_as_number(text): code for text, code in by_text.items()}
             return replace(encoder, levels={**by_number, **by_text})
         if Origin.TEXT in origin:

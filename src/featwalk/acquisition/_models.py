@@ -28,6 +28,7 @@ from featwalk.objectives._linear.model import LinearModel
 from featwalk.objectives._linear.terms import find_outliers
 
 MAX_LOGISTIC_ITERATIONS = 1000
+MAX_DENSE_LEVELS = 100  # With more in all, a sparse design matrix is faster.
 MIN_VARIANCE = 1e-28  # Of numbers near 1. Any less is rounding error in a constant column.
 FLOOR = 1e-3  # A share of its class's frequency that is added to a probability, for its logarithm.
 
@@ -230,12 +231,14 @@ class LogisticClassifier:
         rows, columns = np.nonzero(levels < widths)
         terms = (np.cumsum(widths) - widths)[columns] + levels[rows, columns].astype(np.intp)
         one_hot = sparse.coo_array((np.ones(len(rows)), (rows, terms)), (len(X), widths.sum()))
+        if widths.sum() <= MAX_DENSE_LEVELS:
+            return np.hstack([numbers, one_hot.toarray()])
         return sparse.hstack([numbers, one_hot], "csr")
 
 
 def _fit_logistic(model: Any, X: Floats, y: Any, weights: Floats, categorical: Mask) -> Any:
-    numbers = np.ma.masked_invalid(X[:, ~categorical])
-    means = np.ma.average(numbers, axis=0, weights=weights).filled(0)
+    numbers: Any = np.ma.masked_invalid(X[:, ~categorical])
+    means = np.ma.filled(np.ma.average(numbers, axis=0, weights=weights), 0)
     variances = np.average((numbers.filled(means) - means) ** 2, axis=0, weights=weights)
     n_levels = np.zeros(len(categorical), np.intp)
     n_levels[categorical] = np.nan_to_num(X[:, categorical]).max(axis=0) + 1
@@ -275,11 +278,11 @@ def _with_names_of(estimator: Any, X: Any) -> Any:
 
 def _pandas_frame(cells: list[list[Any]], like: Any) -> Any:
     """With the dtypes of ``like``, widened where a cell is missing or a category is new."""
-    import pandas as pd
-
+    pd = nw.dependencies.get_pandas()
     columns = {}
     for (name, dtype), column in zip(like.dtypes.items(), cells, strict=True):
-        series = pd.Series([np.nan if cell is None else cell for cell in column], dtype=object)
+        series = pd.Series(column, dtype=object)
+        series[series.isna()] = np.nan
         if isinstance(dtype, pd.CategoricalDtype):
             new = [cell for cell in series.dropna().unique() if cell not in dtype.categories]
             dtype = pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered) if new else dtype

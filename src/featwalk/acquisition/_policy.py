@@ -75,7 +75,8 @@ def walk_rows(
     With ``fetch``, an exception ends only its own row, since the others' columns are paid for.
     """
     blank = {"prediction": None, "probabilities": None, "cost": 0.0, "error": None}
-    answers = going = [{"known": row, "needs": [], **blank} for row in rows]
+    answers: list[Answer] = [{"known": row, "needs": [], **blank} for row in rows]
+    going = answers
     for stage in stages:
         wanted = [labels[index] for index in stage.columns]
         ready = [answer for answer in going if _gather(answer, wanted, fetch)]
@@ -86,7 +87,7 @@ def walk_rows(
             if is_going:
                 going.append(answer)
             else:
-                answer["prediction"] = classes[probabilities.argmax()]
+                answer["prediction"] = classes[int(probabilities.argmax())]
     return answers
 
 

@@ -8,6 +8,7 @@ from sklearn.utils import _safe_indexing
 
 from featwalk._data.constraints import COST_TOLERANCE
 from featwalk._data.dataset import Dataset
+from featwalk._data.folds import Fold
 from featwalk._data.prices import Prices
 from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Floats, Indices, Mask
@@ -17,10 +18,14 @@ from featwalk.acquisition._models import Calibration, StageModel, Trainer
 from featwalk.acquisition._policy import Stage
 from featwalk.acquisition._stages import Ranking, choose_stages, enough_folds
 from featwalk.acquisition._stopping import OutOfFold
+from featwalk.extend._model import NO_ROWS
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.objectives._resolve import resolve_objective
+from featwalk.objectives._row_sample import RowSampler
 
 ENOUGH_ROWS = 10_000  # Test rows outside the commonest class. A taller table needs fewer folds.
+MAX_TEST_CELLS = 30_000  # A fold's test rows times the classes. Beyond that they are sampled.
+MIN_TEST_ROWS = 500
 # Rows whose cells so far are all equal are *tied*, if they are this many and this share of all.
 MIN_TIED_ROWS = 10
 MIN_TIED_SHARE = 0.01
@@ -54,7 +59,7 @@ class Training:
         with one_thread():
             subsets = choose_stages(ranking, prices, limit, data, scorer.model, config.folds)
 
-        folds = enough_folds(data, config.folds, ENOUGH_ROWS)
+        folds, factors = _sampled(enough_folds(data, config.folds, ENOUGH_ROWS), data, config.seed)
         trainer = Trainer.of(data, scorer.model, subsets[-1])
         local = "processes" if scorer.model.wraps_estimator else "threads"
         tasks = [(subset, fold) for subset in subsets for fold in folds]
@@ -67,7 +72,7 @@ class Training:
         fold_of_row = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])[first]
         raw = np.vstack([by_task[task] for task in range(len(tasks))])
         raw = raw.reshape(len(subsets), -1, data.target.n_outputs)[:, first]
-        codes, weights = data.target.strata[tested], data.weights[tested]
+        codes, weights = data.target.strata[tested], data.weights[tested] * factors[first]
         with one_thread():
             calibrations = [Calibration.fit(each, codes, weights) for each in raw]
             models = [replace(by_stage[i], calibration=each) for i, each in enumerate(calibrations)]
@@ -108,6 +113,19 @@ def _config(data: Dataset, selector: Any) -> ScoringConfig:
     config = ScoringConfig.of(data, None, cv, seed)
     least = MIN_TRAINING_SHARE * max(len(fold.train) for fold in config.folds)
     return replace(config, folds=[fold for fold in config.folds if len(fold.train) >= least])
+
+
+def _sampled(folds: list[Fold], data: Dataset, seed: int) -> tuple[list[Fold], Floats]:
+    """The folds with a sample of their test rows, and factors on those rows' weights that undo it.
+
+    The stopping rule has few parameters, but is learned hundreds of times.
+    """
+    max_rows = max(MIN_TEST_ROWS, MAX_TEST_CELLS // data.target.n_outputs)
+    sampler = RowSampler.of(data, max_rows, seed)
+    samples = [sampler.draw(Fold(NO_ROWS, fold.test), replicate=0)[1] for fold in folds]
+    pairs = list(zip(folds, samples, strict=True))
+    factors = [each.factors * max(1, len(fold.test) / max_rows) for fold, each in pairs]
+    return [Fold(fold.train, each.rows) for fold, each in pairs], np.concatenate(factors)
 
 
 def _states(

@@ -67,12 +67,12 @@ class Ingredients:
         offered: Mask,
         allowed: Mask,
         operations: Collection[str],
-        stated: Order,
+        named: Order,
     ) -> Self:
         """``data`` has the rows at these ``places`` in ``whole``, as the plan read them.
 
         A column that is ``allowed`` but not ``offered`` can still give a date, or order the rows.
-        ``stated`` has the names under which the user gave the time and the groups, if any.
+        ``named`` has the names under which the user gave the time and the groups, if any.
         """
         table = data.table
         names = table.column_names().tolist()
@@ -92,17 +92,17 @@ class Ingredients:
         dated = np.flatnonzero(allowed & is_date)
         dates = {Expression("date", value=names[index]): bool(offered[index]) for index in dated}
         has_lags = "history" in operations
-        order = _find_order(data, whole, places, allowed, stated) if has_lags else None
+        order = _find_order(data, whole, places, allowed, named) if has_lags else None
         return cls(numbers, categories, dates, order, operations)
 
 
 def _find_order(
-    data: Dataset, whole: Table, places: Indices, allowed: Mask, stated: Order
+    data: Dataset, whole: Table, places: Indices, allowed: Mask, named: Order
 ) -> Order | None:
     """The columns in which ``transform`` will find each row's time and unit.
 
     A meter reading may order these rows as the time does, and a size may tell these units apart,
-    but neither need do so for new rows. So the stated columns come first, then dates and labels.
+    but neither need do so for new rows. So the named columns come first, then dates and labels.
     """
     if data.times is None:
         return None
@@ -113,7 +113,7 @@ def _find_order(
     def precedence(index: int) -> tuple[bool, ...]:
         is_label = table.codebook(index) is not None
         is_whole = not (table.column(index) % 1).any()
-        return names[index] not in stated, not is_date[index], not is_label, not is_whole
+        return names[index] not in named, not is_date[index], not is_label, not is_whole
 
     columns = sorted(np.flatnonzero(allowed).tolist(), key=precedence)
     steps = np.sign(np.diff(data.times))

@@ -16,9 +16,7 @@ from featwalk.objectives._estimator.preparation import Preparation
 
 
 def check_takes_new_columns(estimator: Any, data: Dataset) -> None:
-    first = estimator.steps[0][1] if isinstance(estimator, Pipeline) else None
-    drops_others = isinstance(first, ColumnTransformer) and first.remainder == "drop"
-    if drops_others and not any(callable(columns) for *_, columns in first.transformers):
+    if isinstance(estimator, Pipeline) and _takes_only_listed_columns(estimator.steps[0][1]):
         raise InputError(
             "The model's ColumnTransformer drops the columns that it does not list, so no new "
             "feature would reach the model. Give it a remainder, such as 'passthrough' or a "
@@ -35,6 +33,11 @@ def check_takes_new_columns(estimator: Any, data: Dataset) -> None:
             "The model has a setting with one value for each column, such as a list of monotone "
             "constraints, so it cannot take new features. Leave that setting out for the search."
         ) from error
+
+
+def _takes_only_listed_columns(step: Any) -> bool:
+    drops_others = isinstance(step, ColumnTransformer) and step.remainder == "drop"
+    return drops_others and not any(callable(columns) for *_, columns in step.transformers)
 
 
 def explained(failure: Exception, table: Table, offered: Mask) -> Exception:

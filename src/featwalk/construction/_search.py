@@ -314,8 +314,8 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
             log_task(plan.data, self.task)
             with recording_columns(self, table):
                 progress = self._selector()._verbose_progress()
-                stated = Order(_name_of(by_row["time"]), _name_of(by_row["groups"]))
-                run = SearchRun(self, progress, None if by_row["time"] is None else stated)
+                named = Order(_name_of(by_row["time"]), _name_of(by_row["groups"]))
+                run = SearchRun(self, progress, None if by_row["time"] is None else named)
                 result = run.on_rows(plan.data, plan.left_out, table, plan.data.given_rows)
                 self._store(result, plan.data)
             self.data_summary_ = plan.summary()

@@ -71,15 +71,15 @@ class SearchResult:
 class SearchRun:
     """One run of a `FeatureSearch`, which it reads and never changes. Its time limit starts now."""
 
-    def __init__(self, search: Any, progress: Progress | None, stated: Order | None) -> None:
-        """``stated`` names the time and the groups, as far as is known. None rules out lags."""
+    def __init__(self, search: Any, progress: Progress | None, named: Order | None) -> None:
+        """``named`` has any known names of the time and the groups. None rules out lags."""
         check_count("max_new_features", search.max_new_features, low=0)
         if search.max_time is not None:
             check_number("max_time", search.max_time)
         operations = OPERATIONS if search.operations is None else search.operations
         operations = checked_options("operations", operations, OPERATIONS)
-        self._operations = [each for each in operations if stated is not None or each != "history"]
-        self._stated = stated or Order()
+        self._operations = [each for each in operations if named is not None or each != "history"]
+        self._named = named or Order()
         objective = resolve_objective(search.objective)
         if not isinstance(objective, ModelObjective):
             raise InputError(
@@ -134,7 +134,7 @@ class SearchRun:
         search.cv = resolved_cv(self._cv, data)
         if search.random_state is not None:
             search.random_state = self._seed
-        return identify(data, (search, left_out, self._operations, tuple(self._stated)))
+        return identify(data, (search, left_out, self._operations, tuple(self._named)))
 
     def _report(self, stage: str, done: float) -> None:
         if self._progress is not None:
@@ -196,7 +196,7 @@ class SearchRun:
             offered=offered,
             allowed=allowed,
             operations=self._operations,
-            stated=self._stated,
+            named=self._named,
         )
         # A model takes no dates, unless a pipeline converts them. So they become new features.
         is_date = data.table.came_from(Origin.DATE) & ~self._search._units(data.table).is_included

@@ -163,7 +163,8 @@ class Learning(Evaluator):
     """For a table some of whose rows are training rows, from which it learns the lookups.
 
     No training row's value depends on its own target, or on that of its group or its copies. With
-    times, it depends on no later row. The other rows get the lookups of all the training rows.
+    times, it depends on earlier periods instead, whatever their groups. The other rows get the
+    lookups of all the training rows.
 
     ``places`` says where each row of ``data`` is in ``table``, and ``train`` indexes ``data``.
     """

@@ -54,6 +54,7 @@ def test_it_beats_the_fixed_subset_and_keeps_its_budget_on_new_rows(fitted):
     assert log_loss(y, fitted.predict_proba(X)) < 0.8 * log_loss(y, dearer)
     assert fitted.is_adaptive_
     assert codes(fitted) == []
+    assert "optimistic" in fitted.summary_
 
 
 def test_the_curve_and_the_stages_foretell_new_rows(fitted):
@@ -175,7 +176,7 @@ def test_time_order_and_weights_and_workers(fitted):
         y=[*y, *1 - y[:200]], w=np.repeat([1, 0], [1500, 200])
     )
     weighted = clone(fitted).set_params(n_jobs=2).fit(junk, "y", sample_weight="w")
-    np.testing.assert_allclose(weighted.predict_proba(X), fitted.predict_proba(X))
+    np.testing.assert_allclose(weighted.predict_proba(junk[:1500]), fitted.predict_proba(X))
 
     # The effect of x0 flips with the period, so the past misleads about the next one.
     period = np.arange(1500) // 250
@@ -183,6 +184,11 @@ def test_time_order_and_weights_and_workers(fitted):
     X["odd"] = period % 2
     timed = linear(budget=2).fit(X, flipped, time=period)
     assert timed.curve_["auc"].max() < 0.6
+
+
+def test_the_summary_says_when_the_folds_cannot_judge_stopping_early():
+    model = linear(budget=2).fit(*screening(150), time=np.arange(150) // 50)
+    assert "too few rows, groups or times" in model.summary_
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,11 @@
 
 import pickle
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,6 +20,7 @@ from sklearn.preprocessing import OneHotEncoder
 from featwalk import AcquisitionClassifier, InputError
 from featwalk._data.table import read_table
 from featwalk.acquisition._encoding import ColumnEncoder, read_cells
+from featwalk.acquisition._table_format import TableFormat
 from featwalk.objectives import Boosting
 
 pytestmark = pytest.mark.filterwarnings("ignore::featwalk._utils.checks.FeatwalkWarning")
@@ -79,12 +82,26 @@ def probabilities_in(answers):
 def test_a_cell_that_was_not_acquired_has_no_effect(model):
     acquired = model.acquired(NEW)
     assert 0.3 < acquired.mean() < 0.9
-    for junk in (np.nan, -1e30, np.inf):
+    for junk in (np.nan, -1e30, np.inf, "pending"):
         corrupt = NEW.copy()
         corrupt[LABS] = NEW[LABS].where(acquired[:, 1:3], junk)
         corrupt["ward"] = NEW.ward.cat.add_categories("junk").where(acquired[:, 3], "junk")
         assert (model.predict_proba(corrupt) == model.predict_proba(NEW)).all()
         assert (model.acquired(corrupt) == acquired).all()
+
+
+def test_a_frame_is_read_by_name_from_any_library(model):
+    expected = model.predict_proba(NEW)
+    other = NEW[["ward", *LABS, "screen"]].assign(id=1)
+    for X in (other, pl.from_pandas(other)):
+        np.testing.assert_allclose(model.predict_proba(X), expected)
+    acquired = pd.DataFrame(model.acquired(other), columns=other.columns)
+    assert (acquired[NEW.columns] == model.acquired(NEW)).all(axis=None)
+    assert not acquired["id"].any()
+    with pytest.raises(InputError, match="lacks the column 'ward'"):
+        model.predict(NEW.drop(columns="ward"))
+    with pytest.raises(InputError, match="pass it to ask"):
+        model.predict({"screen": 3.0})
 
 
 def test_the_callback_fetches_just_the_acquired_cells_and_gives_the_same_predictions(model):
@@ -167,6 +184,23 @@ def test_a_callback_that_fails_loses_no_other_work(models, name):
     assert "screen" not in asked
 
 
+def test_ctrl_c_stops_the_callback_and_keeps_what_was_fetched(models):
+    model, paid = models["linear"], []
+
+    def interrupted(known, columns):
+        if len(paid) == len(NEW) + 3:
+            raise KeyboardInterrupt
+        paid.append((known["id"], columns))
+        return fetch(known, columns)
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        model.acquire(ids(), interrupted)
+    known = [answer["known"] for answer in stop.value.answers]
+    assert all(name in known[row] for row, columns in paid for name in columns)
+    answers = model.acquire(known, fetch)
+    assert [each["prediction"] for each in answers] == model.predict(NEW).tolist()
+
+
 KINDS = pd.DataFrame(
     {
         "number": np.linspace(-3, 3, 30) * 1e-40,
@@ -192,3 +226,34 @@ def test_a_cell_is_encoded_as_in_fit_whatever_rows_come_with_it(name, rows):
     batch = KINDS[[name]].iloc[rows]
     for X in (batch, batch.astype(object).to_numpy()):
         np.testing.assert_array_equal(encoder.encode(*read_cells(X)), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("day", 1_577_836_800_000), ("iso", 5), ("number", pd.Timestamp(0))]
+)
+def test_a_number_is_not_taken_for_a_date_nor_a_date_for_a_number(name, cell):
+    encoder = ColumnEncoder.of(read_table(KINDS[[name]]), 0, *read_cells(KINDS[[name]]))
+    with pytest.raises(InputError, match=f"'{name}', which held"):
+        encoder.encode(*read_cells(np.array([[cell], [None]])))
+    assert np.isnan(encoder.encode(*read_cells(np.array([[None]])))).all()
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_the_users_model_gets_cells_as_fit_gave_them(convert):
+    X = KINDS[["number", "word", "flag", "nullable", "day"]].astype({"word": "category"})
+    X = convert(X.assign(whole=np.arange(30), yes=True))
+    table_format = TableFormat.of(read_table(X), np.arange(7))
+    cells = pa.table(X).to_pandas().astype({"whole": float}).astype(object).to_numpy()
+    again = table_format.convert(cells)
+    assert type(again) is type(X)
+    assert pa.table(again).to_pydict() == pa.table(X).to_pydict()
+    assert nw.from_native(again).schema == nw.from_native(X).schema
+    if isinstance(X, pd.DataFrame):
+        assert again.flag[1] is None
+
+    cells[0, 5:], cells[1, 5:] = (0.5, None), (None, False)
+    widened = pa.table(table_format.convert(cells[:2])).to_pydict()
+    assert (widened["whole"], widened["yes"]) == ([0.5, None], [None, 0])
+    cells[0, 0] = "pending"
+    with pytest.raises(InputError, match="Cannot convert a value in column 'number'"):
+        table_format.convert(cells)

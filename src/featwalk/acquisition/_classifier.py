@@ -1,5 +1,6 @@
 """``AcquisitionClassifier``: its parameters, fitted attributes and methods."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import narwhals.stable.v2 as nw
@@ -15,9 +16,10 @@ from featwalk._data.folds import reusable_cv
 from featwalk._data.prices import Prices
 from featwalk._data.roles import Rows, with_named_columns
 from featwalk._data.table import Table
+from featwalk._data.table.reading import is_lazy
 from featwalk._data.targets import Classes
 from featwalk._data.targets.base import CLASSIFICATION
-from featwalk._data.transformers import check_columns, recording_columns
+from featwalk._data.transformers import check_columns, kept_columns, recording_columns
 from featwalk._plan import Plan
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import (
@@ -29,7 +31,7 @@ from featwalk._utils.checks import (
     warn,
 )
 from featwalk._utils.estimators import needs_help_to_clone, unfitted_copy
-from featwalk.acquisition._policy import Answer, Fetch, read_rows, walk_rows, walk_table
+from featwalk.acquisition._policy import Answer, Fetch, start_answers, walk_rows, walk_table
 from featwalk.acquisition._stages import Ranking
 from featwalk.acquisition._training import Training
 from featwalk.objectives import Boosting, Linear
@@ -188,14 +190,16 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Parameters
         ----------
         X : array-like or data frame of shape (n_rows, n_columns)
-            A table with the columns that ``fit`` saw, in the same order.
+            A frame needs only the columns in ``stages_``, which are found by name. Where there are
+            no names, it needs all the columns that ``fit`` saw, in the same order.
 
         Returns
         -------
         probabilities : ndarray of shape (n_rows, n_classes)
             In the order of ``classes_``.
         """
-        return self._walk(X)[0]
+        X, places = self._located(X)
+        return walk_table(self._stages, X, places)[0]
 
     def predict(self, X: Any) -> Any:
         """Give each row's likeliest class.
@@ -203,7 +207,8 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Parameters
         ----------
         X : array-like or data frame of shape (n_rows, n_columns)
-            A table with the columns that ``fit`` saw, in the same order.
+            A frame needs only the columns in ``stages_``, which are found by name. Where there are
+            no names, it needs all the columns that ``fit`` saw, in the same order.
 
         Returns
         -------
@@ -219,16 +224,18 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         Parameters
         ----------
         X : array-like or data frame of shape (n_rows, n_columns)
-            A table with the columns that ``fit`` saw, in the same order.
+            A frame needs only the columns in ``stages_``, which are found by name. Where there are
+            no names, it needs all the columns that ``fit`` saw, in the same order.
 
         Returns
         -------
         acquired : ndarray of bool of shape (n_rows, n_columns)
-            True for each cell that `predict_proba` reads.
+            True for each cell of ``X`` that is fetched. `predict_proba` reads no other.
         """
-        _, stops = self._walk(X)
-        every = np.arange(self.n_features_in_)
-        return np.array([np.isin(every, stage.columns) for stage in self._stages])[stops]
+        X, places = self._located(X)
+        _, stops = walk_table(self._stages, X, places)
+        every = np.arange(X.shape[1])
+        return np.array([np.isin(every, places[stage.columns]) for stage in self._stages])[stops]
 
     def ask(self, rows: Any) -> Answer | list[Answer]:
         """Say what to fetch next for rows of which only some columns are known, or predict them.
@@ -248,7 +255,10 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             class; until then that is None. ``probabilities``, by class, and ``cost`` are those of
             the last complete stage. ``known`` is the row, and ``error`` is None.
         """
-        return self._answer(rows, None)
+        check_is_fitted(self)
+        answers, is_single = start_answers(rows)
+        self._walk_rows(answers, None)
+        return answers[0] if is_single else answers
 
     def acquire(self, rows: Any, fetch: Fetch) -> Answer | list[Answer]:
         """Predict rows, and call ``fetch`` for the columns that each of them needs.
@@ -267,19 +277,21 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             As from `ask`, with the fetched values in ``known``. If ``fetch`` raises, or returns a
             value that the model refuses, that row alone ends, with the exception in ``error`` and
             no ``prediction``, and a warning counts such rows. To go on, pass its ``known`` again,
-            less any value that was refused.
+            less any value that was refused. Ctrl-C stops the call, and the ``KeyboardInterrupt``
+            holds a list of the answers so far as ``answers``.
         """
+        check_is_fitted(self)
         if not callable(fetch):
             raise InputError(f"fetch must be a function of a row and its columns, not {fetch!r}.")
-        answer = self._answer(rows, fetch)
-        answers = answer if isinstance(answer, list) else [answer]
-        if errors := [each["error"] for each in answers if each["error"] is not None]:
-            warn(
-                "fetch_failed",
-                f"No prediction for {len(errors):,} of {counted(len(answers), 'row')}. Each has "
-                f"its exception in 'error', and the first is {errors[0]!r}.",
-            )
-        return answer
+        answers, is_single = start_answers(rows)
+        try:
+            self._walk_rows(answers, fetch)
+            _warn_of_errors(answers)
+        except BaseException as stop:  # Also a warning that is set to raise.
+            vars(stop)["answers"] = answers  # What was fetched has been paid for.
+            stop.add_note("The answers so far are in this exception's attribute 'answers'.")
+            raise
+        return answers[0] if is_single else answers
 
     def plot(self) -> "Figure":
         """Draw the log loss against the mean cost, and the share of the rows at each stage.
@@ -296,7 +308,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def _fit(self, X: Any, y: Any, **by_row: Any) -> Training:
         """``by_row`` holds the groups, the time and the weights."""
-        _refuse_sparse(X)
+        _refuse_other_tables(X)
         selector = self._selector()
         with recording_warnings() as warned:
             plan = _plan_for_classes(selector, with_named_columns(X, y, **by_row))
@@ -382,22 +394,27 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def _column_labels(self) -> Any:
         return self._labels or range(self.n_features_in_)
 
-    def _walk(self, X: Any) -> tuple[Floats, Indices]:
+    def _located(self, X: Any) -> tuple[Any, Indices]:
+        """The checked table, and where it has each of the fitted columns that a stage needs."""
         check_is_fitted(self)
-        _refuse_sparse(X)
+        _refuse_other_tables(X)
+        places = np.arange(self.n_features_in_)
+        if nw.dependencies.is_into_dataframe(X):
+            is_needed = np.isin(places, self._stages[-1].columns)
+            needed = kept_columns(self, X, is_needed)
+            given, found = (nw.from_native(each, eager_only=True).columns for each in (X, needed))
+            place_of = {name: place for place, name in enumerate(given)}
+            places[is_needed] = [place_of[name] for name in found]
+            return X, places
         if np.ma.is_masked(X):  # check_array drops the mask.
             X = np.ma.filled(X.astype(float), np.nan)
-        if not nw.dependencies.is_into_dataframe(X):
-            X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-        check_columns(self, X)
-        return walk_table(self._stages, X)
+        array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        check_columns(self, array)
+        # One text in a list would turn all its cells into text.
+        return np.array(X, object) if array.dtype.kind == "U" else array, places
 
-    def _answer(self, rows: Any, fetch: Fetch | None) -> Answer | list[Answer]:
-        check_is_fitted(self)
-        listed, is_single = read_rows(rows)
-        labels, classes = self._column_labels(), self.classes_.tolist()
-        answers = walk_rows(self._stages, listed, labels, classes, fetch)
-        return answers[0] if is_single else answers
+    def _walk_rows(self, answers: list[Answer], fetch: Fetch | None) -> None:
+        walk_rows(self._stages, answers, self._column_labels(), self.classes_.tolist(), fetch)
 
     def __sklearn_clone__(self) -> Any:
         """So that it can be cloned when it holds CatBoost."""
@@ -410,9 +427,22 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         return tags
 
 
-def _refuse_sparse(X: Any) -> None:
+def _refuse_other_tables(X: Any) -> None:
     if sparse.issparse(X):
         raise InputError("AcquisitionClassifier takes no sparse matrix. Pass X.toarray().")
+    if is_lazy(X):
+        raise InputError("AcquisitionClassifier takes no lazy table. Collect it into a data frame.")
+    if isinstance(X, Mapping):
+        raise InputError("X must be a table. To predict a row that is a dict, pass it to ask.")
+
+
+def _warn_of_errors(answers: list[Answer]) -> None:
+    if errors := [each["error"] for each in answers if each["error"] is not None]:
+        warn(
+            "fetch_failed",
+            f"No prediction for {len(errors):,} of {counted(len(answers), 'row')}. Each has "
+            f"its exception in 'error', and the first is {errors[0]!r}.",
+        )
 
 
 def _plan_for_classes(selector: SubsetSelector, rows: Rows) -> Plan:

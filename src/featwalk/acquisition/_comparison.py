@@ -24,6 +24,7 @@ N_CURVE_BUDGETS = 16
 MATCH_SHARE = 0.01
 MATCH_SCORE = 0.001
 MAX_COST_SHARE = 0.9  # Of a matching fixed subset's cost. A smaller saving is not worth the stages.
+TOO_FEW_FOLDS = "The folds test too few rows, groups or times to judge stopping early."
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,10 @@ class Comparison:
         best = min(affordable[selected:].tolist(), key=lambda stage: self.fixed[stage].log_loss)
         is_wider_better = self._is_clearly_better(self.fixed[best], self.fixed[selected])
         fixed = best if is_wider_better else selected
-        if not self._parts or len(affordable) == len(self.fixed):
+        if len(affordable) == len(self.fixed):
             return self._keep_fixed(fixed, "The budget covers every column that was found to help.")
+        if not self._parts:
+            return self._keep_fixed(fixed, TOO_FEW_FOLDS)
         adaptive = self.adaptive(budget)
         # The order of the columns was chosen on these rows, which flatters the later stages. So
         # the rule is credited with no more than those stages gain on rows that had no say in it.
@@ -122,7 +125,10 @@ class Comparison:
             return self._keep_fixed(fixed, objection)
         self._curve.append(adaptive)
         gain = 1 - adaptive.log_loss / self.fixed[fixed].log_loss
-        reason = f"That has {gain:.0%} less log loss than the best fixed subset within the budget."
+        reason = (
+            f"That has {gain:.0%} less log loss than the best fixed subset within the budget, "
+            "by an optimistic estimate."
+        )
         return Verdict(rule, True, reason)
 
     def cheapest_match(self, selected: int) -> Verdict:
@@ -134,6 +140,8 @@ class Comparison:
         # A stage below the selection was found wanting by the selector, on held-out rows.
         stages = range(selected, len(self.fixed))
         fixed = next(stage for stage in stages if self._matches(self.fixed[stage], goal))
+        if len(self.fixed) > 1 and not self._parts:
+            return self._keep_fixed(fixed, TOO_FEW_FOLDS)
         fixed_cost = self.fixed[fixed].cost
         curve = sorted(self._curve, key=lambda each: each.cost)
         for point, dearer in pairwise(curve):

@@ -20,6 +20,7 @@ from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError
 
 NAN = math.nan
+TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
 def read_cells(X: Any) -> list[Encoded]:
@@ -39,7 +40,7 @@ class ColumnEncoder:
     name: str  # For messages.
     is_categorical: bool
     levels: dict[str | float, float] | None = None  # Of a category, ordered or not.
-    are_dates: bool = False
+    kind: str = "numbers"  # See `_kind_of`.
     decimal_mark: str | None = None  # Set if ``fit`` read the column's numbers from text.
     missing_codes: tuple[float, ...] = ()
     exponent: int = 0  # Numbers are scaled by it, since LightGBM takes tiny ones for zero.
@@ -57,7 +58,7 @@ class ColumnEncoder:
             texts = _text_column(cells.codebook or [])
             mark = max(".,", key=lambda each: texts.fits(each).sum())
             encoder = replace(encoder, decimal_mark=mark)
-        encoder = replace(encoder, are_dates=Origin.DATE in origin)
+        encoder = replace(encoder, kind=_kind_of(origin))
         values = encoder.encode(cells)
         is_known = ~np.isnan(table.column(index))
         if encoder.is_categorical:
@@ -81,6 +82,9 @@ class ColumnEncoder:
         elif self.levels is not None:
             distinct, places = np.unique(values, return_inverse=True)
             values = np.array([self.levels.get(each, NAN) for each in distinct.tolist()])[places]
+        elif (kind := _kind_of(cells.origin)) != self.kind and not np.isnan(values).all():
+            # A number for a date could count seconds, milliseconds or days.
+            raise InputError(f"Found {kind} in {self.name}, which held {self.kind} in fit.")
         return np.ldexp(np.where(np.isin(values, self.missing_codes), NAN, values), -self.exponent)
 
     def _of_texts(self, texts: list[str]) -> Floats:
@@ -91,20 +95,30 @@ class ColumnEncoder:
         return np.array([levels.get(key, levels.get(_as_number(key), NAN)) for key in keys], float)
 
     def _parse(self, texts: list[str]) -> Floats:
-        column = _text_column(texts)
-        if self.are_dates:
+        are_dates = self.kind == "dates"
+        if are_dates:
+            column = _text_column(texts)
             numbers = column.by_row(_as_dates(column.texts))
+        elif self.decimal_mark:
+            column = _text_column(texts)
+            numbers = column.numbers(self.decimal_mark)
         else:
-            numbers = column.numbers(self.decimal_mark or ".")
+            column = _text_column([TRUTH_VALUES.get(text.lower(), text) for text in texts])
+            numbers = column.numbers(".")
         is_stray = ~np.isfinite(numbers) & ~column.is_missing
         # Where the numbers came as text, fit too read a stray word as a missing value.
-        if is_stray.any() and (self.are_dates or self.decimal_mark is None):
-            kind = "dates" if self.are_dates else "numbers"
+        if is_stray.any() and (are_dates or self.decimal_mark is None):
             raise InputError(
-                f"Found {texts[is_stray.argmax()]!r} in {self.name}, which held {kind} in fit. "
-                "For a missing value, give None or NaN."
+                f"Found {texts[is_stray.argmax()]!r} in {self.name}, which held {self.kind} in "
+                "fit. For a missing value, give None or NaN."
             )
         return np.where(is_stray, NAN, numbers)
+
+
+def _kind_of(origin: Origin) -> str:
+    if Origin.DATE in origin:
+        return "dates"
+    return "durations" if Origin.DURATION in origin else "numbers"
 
 
 def _text_column(texts: list[str]) -> TextColumn:

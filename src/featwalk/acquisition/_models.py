@@ -21,6 +21,7 @@ from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.estimators import is_estimator
 from featwalk._utils.threads import one_thread
 from featwalk.acquisition._encoding import ColumnEncoder, read_cells
+from featwalk.acquisition._table_format import TableFormat
 from featwalk.extend._model import NO_ROWS, FitRequest, Model
 from featwalk.objectives import _boosting
 from featwalk.objectives._estimator.model import EstimatorPredictions
@@ -77,11 +78,20 @@ class StageModel:
     target: Target  # Of no rows. It knows the classes.
     estimator: Any  # None where there was nothing to learn from. It then predicts a constant.
     encoders: list[ColumnEncoder] | None  # None for the user's model, which reads cells as given.
-    empty_table: Any = None  # For the user's model: its columns with their dtypes, and no rows.
+    table_format: TableFormat | None = None  # Only for the user's model.
     calibration: Calibration | None = None
 
     def predict(self, X: Any) -> Floats:
         """The probabilities. ``X`` holds just this model's columns."""
+        return self._predict(self.table_format.convert(X) if self.table_format else X)
+
+    def predict_cells(self, cells: list[list[Any]]) -> Floats:
+        """The same, from a list of cells for each column."""
+        if self.table_format:
+            return self._predict(self.table_format.table_of(cells))
+        return self._predict(np.column_stack([np.fromiter(column, object) for column in cells]))
+
+    def _predict(self, X: Any) -> Floats:
         if self.encoders is not None:
             X = _encoded(self.encoders, X)
         elif nw.dependencies.is_into_dataframe(X):
@@ -94,18 +104,6 @@ class StageModel:
         if self.estimator is None:
             return np.full((len(X), self.target.n_outputs), 1 / self.target.n_outputs)
         return self.target.predictions_of(self.estimator, X)
-
-    def table_of(self, cells: list[list[Any]]) -> Any:
-        """An ``X`` for `predict`, from a list of cells for each column."""
-        if nw.dependencies.is_pandas_dataframe(self.empty_table):
-            return _pandas_frame(cells, self.empty_table)
-        if nw.dependencies.is_into_dataframe(self.empty_table):
-            like = nw.from_native(self.empty_table, eager_only=True)
-            by_name = dict(zip(like.columns, cells, strict=True))
-            return nw.from_dict(by_name, like.schema, backend=like.implementation).to_native()
-        array = np.column_stack([np.fromiter(column, object) for column in cells])
-        is_numeric = self.empty_table is not None and self.empty_table.dtype.kind in "biuf"
-        return array.astype(np.result_type(self.empty_table, 1.0)) if is_numeric else array
 
 
 @dataclass(frozen=True)
@@ -150,10 +148,8 @@ class Trainer:
             fit = self.model.fit(FitRequest(subset, Fold(rows, NO_ROWS))).test
         estimator = _unwrapped(fit.estimator) if isinstance(fit, EstimatorPredictions) else None
         columns = np.flatnonzero(subset)
-        empty = _safe_indexing(_safe_indexing(self.data.table.source, NO_ROWS), columns, axis=1)
-        if nw.dependencies.is_pandas_dataframe(empty):
-            empty = empty.reset_index(drop=True)  # An index of several levels keeps all its labels.
-        return StageModel(columns, self.data.target.take(NO_ROWS), estimator, None, empty)
+        table_format = TableFormat.of(self.data.table, columns)
+        return StageModel(columns, self.data.target.take(NO_ROWS), estimator, None, table_format)
 
     def _matrix(self, columns: Indices, rows: Indices) -> Floats:
         return np.array([self.numbers[index][rows] for index in columns.tolist()]).T
@@ -274,18 +270,3 @@ def _with_names_of(estimator: Any, X: Any) -> Any:
         return X.set_axis(names, axis=1)
     frame = nw.from_native(X, eager_only=True)
     return frame.rename(dict(zip(frame.columns, map(str, names), strict=True))).to_native()
-
-
-def _pandas_frame(cells: list[list[Any]], like: Any) -> Any:
-    """With the dtypes of ``like``, widened where a cell is missing or a category is new."""
-    pd = nw.dependencies.get_pandas()
-    columns = {}
-    for (name, dtype), column in zip(like.dtypes.items(), cells, strict=True):
-        series = pd.Series(column, dtype=object)
-        series[series.isna()] = np.nan
-        if isinstance(dtype, pd.CategoricalDtype):
-            new = [cell for cell in series.dropna().unique() if cell not in dtype.categories]
-            dtype = pd.CategoricalDtype([*dtype.categories, *new], dtype.ordered) if new else dtype
-        is_whole = isinstance(dtype, np.dtype) and dtype.kind in "biu"
-        columns[name] = pd.to_numeric(series) if is_whole else series.astype(dtype)
-    return pd.DataFrame(columns)

@@ -25,29 +25,38 @@ class Stage:
     columns: Indices
     cost: float
     model: StageModel
-    tests: Floats  # See `goes_on`.
+    coefficients: Floats  # See `goes_on`.
 
-    def decide(self, X: Any) -> tuple[Floats, Mask]:
-        """The probabilities, and which rows go on. ``X`` holds just the model's columns."""
-        probabilities = self.model.predict(X)
-        return probabilities, goes_on(self.tests, state_terms(probabilities))
+    def goes_on(self, probabilities: Floats) -> Mask:
+        """Which of the rows that its model predicts so need the next stage."""
+        return goes_on(self.coefficients, state_terms(probabilities))
 
 
-def walk_table(stages: list[Stage], X: Any) -> tuple[Floats, Indices]:
-    """Each row's probabilities and last stage. No cell beyond that stage is read."""
+def walk_table(stages: list[Stage], X: Any, places: Indices) -> tuple[Floats, Indices]:
+    """Each row's probabilities and last stage. No cell beyond that stage is read.
+
+    ``places`` says where ``X`` has each column of the table that ``fit`` saw.
+    """
     rows = np.arange(X.shape[0])
     probabilities = np.empty((len(rows), stages[0].model.target.n_outputs))
     stops = np.zeros(len(rows), np.intp)
     for number, stage in enumerate(stages):
         if len(rows):
-            cells = _safe_indexing(_safe_indexing(X, stage.model.columns, axis=1), rows)
-            probabilities[rows], going = stage.decide(cells)
+            cells = _safe_indexing(_safe_indexing(X, places[stage.model.columns], axis=1), rows)
+            probabilities[rows] = stage.model.predict(cells)
             stops[rows] = number
-            rows = rows[going]
+            rows = rows[stage.goes_on(probabilities[rows])]
     return probabilities, stops
 
 
-def read_rows(rows: Any) -> tuple[list[dict[Any, Any]], bool]:
+def start_answers(rows: Any) -> tuple[list[Answer], bool]:
+    """An answer for each row before the first stage, and whether one row was given on its own."""
+    listed, is_single = _read_rows(rows)
+    blank = {"prediction": None, "probabilities": None, "cost": 0.0, "error": None}
+    return [{"known": row, "needs": [], **blank} for row in listed], is_single
+
+
+def _read_rows(rows: Any) -> tuple[list[dict[Any, Any]], bool]:
     """A copy of each row as a dict, and whether one row was given on its own."""
     if nw.dependencies.is_into_dataframe(rows):
         frame = nw.from_native(rows, eager_only=True)
@@ -65,17 +74,15 @@ def read_rows(rows: Any) -> tuple[list[dict[Any, Any]], bool]:
 
 def walk_rows(
     stages: list[Stage],
-    rows: list[dict[Any, Any]],
+    answers: list[Answer],
     labels: Sequence[Any],
     classes: Sequence[Any],
     fetch: Fetch | None,
-) -> list[Answer]:
-    """Take each row as far as its known columns and ``fetch`` allow.
+) -> None:
+    """Fill in each answer, as far as the row's known columns and ``fetch`` allow.
 
     With ``fetch``, an exception ends only its own row, since the others' columns are paid for.
     """
-    blank = {"prediction": None, "probabilities": None, "cost": 0.0, "error": None}
-    answers: list[Answer] = [{"known": row, "needs": [], **blank} for row in rows]
     going = answers
     for stage in stages:
         wanted = [labels[index] for index in stage.columns]
@@ -88,7 +95,6 @@ def walk_rows(
                 going.append(answer)
             else:
                 answer["prediction"] = classes[int(probabilities.argmax())]
-    return answers
 
 
 def _gather(answer: Answer, wanted: list[Any], fetch: Fetch | None) -> bool:
@@ -122,7 +128,8 @@ def _decisions(
         return []
     cells = [[each["known"][labels[index]] for each in answers] for index in stage.model.columns]
     try:
-        return list(zip(answers, *stage.decide(stage.model.table_of(cells)), strict=True))
+        probabilities = stage.model.predict_cells(cells)
+        return list(zip(answers, probabilities, stage.goes_on(probabilities), strict=True))
     except Exception as error:
         if not keeps_errors:
             raise

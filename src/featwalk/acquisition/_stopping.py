@@ -89,17 +89,17 @@ def state_terms(probabilities: Floats) -> Floats:
     return np.concatenate([np.ones_like(doubt), doubt**0.5, doubt, doubt**2, variances], axis=-1)
 
 
-def goes_on(tests: Floats, terms: Floats) -> Mask:
-    """``tests`` holds two linear functions of the terms, which must both be positive."""
-    first, second = tests @ terms.T
+def goes_on(coefficients: Floats, terms: Floats) -> Mask:
+    """A row goes on if two linear functions of its terms are both positive."""
+    first, second = coefficients @ terms.T
     return np.asarray((first > 0) & (second > 0))
 
 
 class Rule(NamedTuple):
-    """Every row is taken as far as stage ``first``, and from there on by ``tests``."""
+    """Every row is taken as far as stage ``first``, and from there on by `goes_on`."""
 
     first: int
-    tests: Floats  # (stage, 2, term). The last stage's are zero, which stops every row.
+    coefficients: Floats  # (stage, 2, term). The last stage's are zero, so every row stops.
 
     @classmethod
     def fixed(cls, stage: int, rows: OutOfFold) -> Self:
@@ -109,13 +109,13 @@ class Rule(NamedTuple):
 
     def stops(self, states: Floats) -> Indices:
         """The stage at which each row stops."""
-        later = zip(self.tests[self.first :], states[self.first :], strict=True)
-        going = [goes_on(tests, state_terms(each)) for tests, each in later]
+        later = zip(self.coefficients[self.first :], states[self.first :], strict=True)
+        going = [goes_on(coefficients, state_terms(each)) for coefficients, each in later]
         return np.asarray(self.first + np.argmin(going, axis=0))
 
 
 class _Induction(NamedTuple):
-    tests: Floats
+    coefficients: Floats
     losses: Floats  # The mean, if every row is first taken as far as each stage.
     costs: Floats
 
@@ -142,7 +142,7 @@ class RuleLearner:
             for first in np.flatnonzero(self._costs <= budget).tolist()
         ]
         best, first = min(tried, key=lambda each: each[0].losses[each[1]])
-        return Rule(first, best.tests)
+        return Rule(first, best.coefficients)
 
     def _spending(self, budget: float, first: int, n_halvings: int) -> _Induction:
         """At the lowest price that keeps within the budget."""
@@ -160,23 +160,23 @@ class RuleLearner:
         if price in self._by_price:
             return self._by_price[price]
         n_stages, n_rows, n_terms = self._terms.shape
-        tests = np.zeros((n_stages, 2, n_terms))
+        coefficients = np.zeros((n_stages, 2, n_terms))
         mean_losses, mean_costs = np.zeros((2, n_stages))
         # What each row ends with, if it reaches the stage at hand.
         losses, costs = self._losses[-1], np.full(n_rows, self._costs[-1])
         mean_losses[-1], mean_costs[-1] = self._shares @ losses, self._costs[-1]
         for stage in reversed(range(n_stages - 1)):
             paid = self._costs[stage]
-            tests[stage, :, 1:] = self._gain_solvers[stage] @ (self._losses[stage] - losses)
-            tests[stage, 0] -= price * (self._cost_solvers[stage] @ (costs - paid))
+            coefficients[stage, :, 1:] = self._gain_solvers[stage] @ (self._losses[stage] - losses)
+            coefficients[stage, 0] -= price * (self._cost_solvers[stage] @ (costs - paid))
             # The regression may fall below the next stage's cost, which is certain to be paid.
-            tests[stage, 1, 0] = -price * (self._costs[stage + 1] - paid)
-            going = goes_on(tests[stage], self._terms[stage])
+            coefficients[stage, 1, 0] = -price * (self._costs[stage + 1] - paid)
+            going = goes_on(coefficients[stage], self._terms[stage])
             losses = np.where(going, losses, self._losses[stage])
             costs = np.where(going, costs, paid)
             mean_losses[stage] = self._shares @ losses
             mean_costs[stage] = paid + self._shares @ (costs - paid)
-        self._by_price[price] = _Induction(tests, mean_losses, mean_costs)
+        self._by_price[price] = _Induction(coefficients, mean_losses, mean_costs)
         return self._by_price[price]
 
 

@@ -102,8 +102,8 @@ class Training:
             model = self.models[stage]
             # All that is wanted of a source comes at once, since it is paid for only once.
             columns = widest[self.prices.to_add(model.columns)[widest] == 0]
-            tests = self.verdict.rule.tests[stage] * (stage != used[-1])
-            stages.append(Stage(columns, float(self.rows.costs[stage]), model, tests))
+            coefficients = self.verdict.rule.coefficients[stage] * (stage != used[-1])
+            stages.append(Stage(columns, float(self.rows.costs[stage]), model, coefficients))
         return stages
 
 

@@ -50,16 +50,18 @@ def test_a_bad_file_is_named_with_its_column(engine, fault, tmp_path):
     assert not column or any(f"{quote}{column}{quote}" in str(raised.value) for quote in "'\"")
 
 
-def test_a_target_that_the_first_file_lacks_is_traced_to_it(tmp_path):
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_target_that_the_first_file_lacks_is_traced_to_it(engine, tmp_path):
     FAULTS["no target"][0](write_parts(FRAME, tmp_path) / "part-0.parquet")
     with pytest.raises(InputError, match=r"part-0\.parquet lacks the column 'y'"):
-        fit(ds.dataset(tmp_path))
+        fit(opened(engine, tmp_path))
 
 
-def test_fractions_where_the_first_file_has_whole_numbers_are_named(tmp_path):
+@pytest.mark.parametrize("engine", ["arrow", "polars"])
+def test_fractions_where_the_first_file_has_whole_numbers_are_named(engine, tmp_path):
     rewritten(lambda frame: frame.assign(x2=1))(write_parts(FRAME, tmp_path) / "part-0.parquet")
-    with pytest.raises(InputError, match=r"'x2' of .*part-1\.parquet"):
-        fit(ds.dataset(tmp_path))
+    with pytest.raises(InputError, match=r"'x2' .*part-1\.parquet"):
+        fit(opened(engine, tmp_path))
 
 
 def test_hive_partitions_a_file_without_rows_and_a_filter_are_no_fault(tmp_path):
@@ -69,7 +71,8 @@ def test_hive_partitions_a_file_without_rows_and_a_filter_are_no_fault(tmp_path)
     assert fit(X, time="part").data_summary_["n_table_rows"] == 4000
     selector = fit(X.filter(ds.field("part") > 0), groups="part")
     assert selector.data_summary_["n_table_rows"] == 3000
-    assert selector.get_feature_names_out().tolist() == ["x0"]
+    kept = selector.transform(X.filter(ds.field("part") > 0)).to_table()
+    assert kept.to_pydict() == {"x0": FRAME.x0[1000:].tolist()}
 
 
 def test_types_that_can_be_widened_unify():

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from lazy_tables import ENGINES, in_batches, noise, opened, write_parts
 from sklearn.compose import make_column_transformer
@@ -107,6 +108,20 @@ def test_a_models_settings_by_position_follow_their_columns(wide):
     selector = SubsetSelector(model, cv=2, random_state=0).fit(in_batches(wide), "y")
     assert names(selector) == ["x7", "x51"]
     assert len(selector.data_summary_["samples"]) == 2
+
+
+def test_a_stored_pandas_index_stays_a_column_for_the_users_model(tmp_path):
+    frame = noise(4000)[0].assign(y=lambda frame: frame.x1)
+    frame.set_index(pd.date_range("2020", periods=4000, name="day")).to_parquet(tmp_path / "a")
+    selector = SubsetSelector(Ridge(), search="forward", max_features=1, cv=2, random_state=0)
+    assert names(selector.fit(opened("arrow", tmp_path), "y", time="day")) == ["x1"]
+
+
+def test_a_stored_pandas_index_stays_a_column_in_the_output():
+    frame = noise(100)[0]
+    table = pa.Table.from_pandas(frame.set_index("x0"))
+    kept = top(2).set_output(transform="pandas").fit_transform(table, frame.x0 + frame.x1)
+    pd.testing.assert_frame_equal(kept, frame[["x1", "x0"]], check_column_type=False)
 
 
 def test_a_model_that_takes_no_weights_gets_a_plain_sample():

@@ -116,7 +116,10 @@ def output_frame(estimator: Any, frame: Any) -> Any:
     """
     if requested_output(estimator) != "pandas":
         return frame
-    return with_narrow_integers(nw.from_native(frame, eager_only=True)).to_pandas()
+    converted = with_narrow_integers(nw.from_native(frame, eager_only=True)).to_pandas()
+    if converted.shape != frame.shape:  # Arrow made an index of a column that pandas stored as one.
+        return frame.to_pandas(ignore_metadata=True)
+    return converted
 
 
 def with_narrow_integers(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:

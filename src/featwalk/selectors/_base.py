@@ -285,7 +285,7 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
         -------
         X_kept : ndarray, sparse matrix, data frame or lazy table of shape (n_rows, n_kept)
             The kept columns. It is a data frame, with its own dtypes, under ``set_output``. A lazy
-            table stays lazy, and of its own kind.
+            table stays lazy, and of its own kind, but a filtered Arrow dataset gives a scanner.
         """
         check_is_fitted(self, "support_")
         if is_lazy(X):

@@ -22,9 +22,8 @@ from featwalk.objectives._estimator.column_settings import BoundSettings
 from featwalk.objectives._estimator.parts import Given
 from featwalk.searches import Guided
 
-MIN_RUNNERS_UP = (
-    20  # Columns that get a second look besides those kept. There are at least as many.
-)
+# Columns that get a second look besides those kept. There are at least as many.
+MIN_RUNNERS_UP = 20
 # These give an account of every column or evaluation, which a fit to some of them could not.
 OF_ALL_COLUMNS = ("tolerance", "current", "costs", "sources", "max_evals", *REVIEW_LIMITS)
 # A rare class may have no more rows to give, and with the usual number of trees a weak column's

@@ -29,13 +29,13 @@ def as_lazy(X: Any, needed: Collection[str] = ()) -> LazyTable:
         if is_arrow_dataset(X):
             return ArrowTable(X, needed)
         if dependencies.is_polars_lazyframe(X):
-            return PolarsTable(X)
+            return PolarsTable(X, needed)
         if dependencies.is_duckdb_relation(X):
-            return DuckDBTable(X)
+            return DuckDBTable(X, needed)
         if dependencies.is_dask_dataframe(X):
-            return DaskTable(X)
+            return DaskTable(X, needed)
         if dependencies.is_pyspark_dataframe(X):
-            return SparkTable(X)
+            return SparkTable(X, needed)
     raise InputError(
         f"X is a lazy {type(X).__name__} of a kind that cannot be read. Give a Polars LazyFrame, "
         "a Dask or PySpark DataFrame, a DuckDB relation or an Arrow dataset."
@@ -50,15 +50,11 @@ def lazy_columns(X: Any) -> list[str]:
 
 
 def select_lazily(X: Any, names: Sequence[str]) -> Any:
-    """A table of the same kind with only these columns. No row is read."""
+    """A lazy table of the same engine with only these columns. No row is read."""
     if is_arrow_dataset(X):
-        schema = pa.schema([X.schema.field(name) for name in names])
-        if is_filtered(X):  # Its filter may need the other columns.
-            raise InputError(
-                "Arrow cannot drop columns from a filtered dataset. Use "
-                "X.scanner(columns=list(selector.get_feature_names_out())) instead."
-            )
-        return X.replace_schema(schema)
+        if is_filtered(X):  # Its filter may need the other columns, which only a scanner can hide.
+            return X.scanner(columns=list(names))
+        return X.replace_schema(pa.schema([X.schema.field(name) for name in names]))
     if dependencies.is_polars_lazyframe(X):  # By position, since it takes some names for patterns.
         place_of = {name: place for place, name in enumerate(lazy_columns(X))}
         return X.select(dependencies.get_polars().nth([place_of[name] for name in names]))
@@ -70,10 +66,13 @@ def select_lazily(X: Any, names: Sequence[str]) -> Any:
 
 
 class _Query(LazyTable):
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, needed: Collection[str]) -> None:
         self._frame = frame
         with self._reading([]):
             self.columns = lazy_columns(frame)
+        for name in needed:  # Engines go by the first file, and the others may have it.
+            if name not in self.columns and repr(name) in (fault := self._fault([name], "")):
+                raise InputError(fault)
 
     @abstractmethod
     def _parquet_sources(self) -> list[str]:
@@ -85,13 +84,15 @@ class _Query(LazyTable):
             with naming_the_cause():
                 yield
         except InputError as error:
-            fault = None
-            if error.__cause__:  # The engine's, and not a check of ours.
-                with suppress(Exception):
-                    fault = trace_fault(self._parquet_sources(), columns, str(error))
-            if fault is None:
-                raise
-            raise InputError(f"{error}\n{fault}") from error.__cause__
+            # With a cause it is the engine's, and not a check of ours.
+            if error.__cause__ and (fault := self._fault(columns, str(error))):
+                raise InputError(f"{error}\n{fault}") from error.__cause__
+            raise
+
+    def _fault(self, columns: Sequence[str], cause: str) -> str:
+        with suppress(Exception):
+            return trace_fault(self._parquet_sources(), columns, cause)
+        return ""
 
 
 class PolarsTable(_Query):

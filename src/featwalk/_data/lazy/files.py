@@ -16,7 +16,7 @@ from featwalk._utils.checks import InputError, listing
 _DAMAGE = re.compile(r"thrift|page|specification|compress|corrupt|know what type", re.IGNORECASE)
 
 
-def trace_fault(sources: Iterable[str], columns: Sequence[str], cause: str) -> str | None:
+def trace_fault(sources: Iterable[str], columns: Sequence[str], cause: str) -> str:
     """What is wrong with one of these local Parquet files, folders or patterns, if anything.
 
     Other engines seldom name the file that they failed on, so Arrow looks at them once they have.
@@ -29,7 +29,7 @@ def trace_fault(sources: Iterable[str], columns: Sequence[str], cause: str) -> s
     ]
     paths = [str(file) for file in files if file.is_file() and file.name[0] not in "._"]
     if not paths:
-        return None
+        return ""
     try:
         with naming_the_cause(paths[0]):
             table = ArrowTable(dataset(paths, format="parquet"), columns)
@@ -38,7 +38,25 @@ def trace_fault(sources: Iterable[str], columns: Sequence[str], cause: str) -> s
                 pass
     except InputError as error:
         return str(error)
-    return None
+    return _other_type(table.schemas, cause)
+
+
+def _other_type(schemas: Mapping[str, pa.Schema], cause: str) -> str:
+    """Polars refuses even types that could be widened, and names only the column."""
+    (first, expected), *others = schemas.items()
+    for file, schema in others:
+        for field in schema:
+            kind = expected.field(field.name).type
+            if field.type != kind and re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", cause):
+                return _type_conflict(field, file, kind, first)
+    return ""
+
+
+def _type_conflict(field: pa.Field, file: Any, kind: pa.DataType, other_file: Any) -> str:
+    return (
+        f"Column {field.name!r} holds {field.type} in {file}, but {kind} in {other_file}. "
+        "Give it one type in every file, or leave it out."
+    )
 
 
 class ArrowTable(LazyTable):
@@ -47,13 +65,13 @@ class ArrowTable(LazyTable):
     def __init__(self, dataset: Any, needed: Collection[str]) -> None:
         self._dataset = dataset
         self.columns = list(dataset.schema.names)
+        self.schemas: dict[str, pa.Schema] = {}  # Each distinct one, by the first file that has it.
         if hasattr(dataset, "files"):
             self._check_files({*self.columns, *needed})
 
     def _check_files(self, used: Collection[str]) -> None:
         """Arrow itself goes by the first file, and fills a column that another lacks with nulls."""
-        dataset = self._dataset
-        schemas: dict[str, pa.Schema] = {}
+        dataset, schemas = self._dataset, self.schemas
         for path in dataset.files:
             with naming_the_cause(path):
                 schema = dataset.format.inspect(path, dataset.filesystem)
@@ -146,10 +164,8 @@ def check_schemas(schemas: Mapping[Any, pa.Schema]) -> pa.Schema:
                 both = [pa.schema([each.with_type(_plain(each.type))]) for each in (known, field)]
                 fields[field.name] = pa.unify_schemas(both, promote_options="permissive").field(0)
             except pa.ArrowException:
-                raise InputError(
-                    f"Column {field.name!r} holds {field.type} in {file}, but {known.type} in "
-                    f"{source_of[field.name]}. Give it one type in every file, or leave it out."
-                ) from None
+                conflict = _type_conflict(field, file, known.type, source_of[field.name])
+                raise InputError(conflict) from None
             if pa.types.is_null(known.type):
                 source_of[field.name] = file
     return pa.schema(fields.values(), unified.metadata)

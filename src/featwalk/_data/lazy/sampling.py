@@ -251,7 +251,9 @@ class Sampler:
         self._check_order(samples[0])
         if self.as_pandas and samples[0].piece.frame.implementation.is_pyarrow():
             for place, sample in enumerate(samples):
-                frame = nw.from_native(sample.piece.frame.to_pandas(), eager_only=True)
+                # By the metadata, a column that pandas stored as its index would leave the frame.
+                native = sample.piece.frame.to_native().to_pandas(ignore_metadata=True)
+                frame = nw.from_native(native, eager_only=True)
                 samples[place] = replace(sample, piece=sample.piece._replace(frame=frame))
         return samples
 

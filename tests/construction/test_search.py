@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from featwalk import InputError
 from featwalk.construction import FeatureSearch
-from featwalk.construction._validation import Construction
+from featwalk.construction._validation import Construction, Verdict
 from featwalk.objectives import Boosting
 
 pytestmark = pytest.mark.filterwarnings("ignore::featwalk._utils.checks.FeatwalkWarning")
@@ -95,6 +95,29 @@ def test_noise_gains_nothing(objective, target):
     assert search.fit(table, target).features_ == []
     assert search.gain_ == 0
     assert "no_new_features" in codes(search)
+
+
+@pytest.mark.parametrize(
+    ("gain", "lead", "raw_loss", "is_linear", "passes"),
+    [
+        (0.05, 1.0, 0.5, True, True),
+        (0.05, 1.0, 0.5, False, False),
+        (0.05, 0.3, 0.5, True, False),
+        (0.01, 1.0, 0.5, True, False),
+        (0.01, 3.0, 0.5, True, True),
+        (0.05, 1.0, 1.2, True, False),  # Still worse than a constant.
+    ],
+)
+def test_a_large_gain_needs_less_of_a_lead_except_for_trees(
+    gain, lead, raw_loss, is_linear, passes
+):
+    # These 26 parts have a mean of 1 and a standard error of 1 / lead.
+    savings = 1 + np.tile([-5, 5], 13) / lead
+    constant, raw = np.ones(26), np.full(26, raw_loss)
+    better = raw * (1 - gain * savings)
+    verdict = Verdict.of([np.array([constant, constant, raw, better, better, better])], is_linear)
+    assert verdict.proposal == (0 if passes else None)
+    assert verdict.gain == pytest.approx(gain * passes)
 
 
 def encoding(columns, **settings):

@@ -247,7 +247,8 @@ class SearchRun:
                         journal.write(f"fold {number}", {"losses": to_text(found)})
                     done = BOUGHT + (TESTED - BOUGHT) * len(losses) / len(folds)
                     self._report("testing features", done)
-                verdict = Verdict.of([losses[each] for each in range(n_folds) if each in losses])
+                tested = [losses[each] for each in range(n_folds) if each in losses]
+                verdict = Verdict.of(tested, construction.is_linear)
                 is_sure = sum(len(fold.test) for fold in folds[:n_folds]) >= MIN_CERTAIN_ROWS
                 if verdict.is_settled and (is_sure or verdict.proposal is None):
                     break

@@ -26,6 +26,9 @@ from featwalk.objectives._scorer import ModelObjective
 # In standard errors, over the raw columns. Features are added only with this lead...
 MIN_LEAD = 2.0
 MIN_GAIN = 0.002  # ...and if they remove this share of the loss.
+# For any model but trees, a large gain needs less of a lead. Luck seldom gives such a gain, since
+# useless features raise the held-out loss, but a few heavy rows often hide the lead of a real one.
+LARGE_GAIN, MIN_LEAD_OF_LARGE_GAIN = 0.03, 0.5
 TIED_LEAD = 0.5  # A proposal needs this lead over a shorter one.
 # The test ends after the first folds if the best lead is outside these limits.
 N_FIRST_FOLDS = 2
@@ -132,12 +135,12 @@ def folds_to_test(folds: list[Fold]) -> list[Fold]:
 class Verdict(NamedTuple):
     """What the folds so far say of the proposals."""
 
-    proposal: int | None = None  # The best of those that are clearly better than the raw columns.
+    proposal: int | None = None  # The best of those that pass the test against the raw columns.
     gain: float = 0.0  # The share of the raw columns' loss that it removed.
     is_settled: bool = False  # Whether more folds would hardly change it.
 
     @classmethod
-    def of(cls, by_fold: list[Floats]) -> "Verdict":
+    def of(cls, by_fold: list[Floats], is_linear: bool) -> "Verdict":
         """From the results of `Construction.losses`."""
         losses = np.hstack([np.empty((N_SUBSETS, 0)), *by_fold])
         losses = losses[:, np.isfinite(losses).all(axis=0)]
@@ -148,7 +151,8 @@ class Verdict(NamedTuple):
         has_signal = _leads(np.vstack([losses[1], proposals]), constant).max() > MIN_LEAD
         leads = _leads(proposals, raw)
         gains = (raw - proposals).mean(axis=1) / (abs(raw.mean()) or 1.0)
-        passes = (leads > MIN_LEAD) & (gains > MIN_GAIN) & has_signal
+        min_leads = np.where(is_linear & (gains > LARGE_GAIN), MIN_LEAD_OF_LARGE_GAIN, MIN_LEAD)
+        passes = (leads > min_leads) & (gains > MIN_GAIN) & has_signal
         if not passes.any():
             return cls(is_settled=bool(leads.max() < HOPELESS_LEAD))
         best = proposals[np.where(passes, gains, 0).argmax()]

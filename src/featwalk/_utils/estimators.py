@@ -101,6 +101,18 @@ def unfitted_copy(estimator: Any) -> Any:
     return clone(estimator)
 
 
+class CloneMixin:
+    """Lets a pipeline or a search clone one of our estimators when it holds CatBoost.
+
+    It goes before ``BaseEstimator`` among the bases.
+    """
+
+    def __sklearn_clone__(self) -> Any:
+        if needs_help_to_clone(self):
+            return unfitted_copy(self)
+        return super().__sklearn_clone__()  # type: ignore[misc]
+
+
 def needs_help_to_clone(estimator: Any) -> bool:
     return any(_fails_to_clone(part) for part in estimators_in(estimator))
 

@@ -45,7 +45,7 @@ from featwalk._utils.checks import (
     recording_warnings,
     warn,
 )
-from featwalk._utils.estimators import estimators_in, is_search, needs_help_to_clone, unfitted_copy
+from featwalk._utils.estimators import CloneMixin, estimators_in, is_search
 from featwalk.extend._trial import Status
 from featwalk.relevance._censoring import predict_only_censoring
 from featwalk.selectors._interface import Selection, Selector, SelectorSettings
@@ -195,7 +195,7 @@ _INSTANCES = {
 
 
 @keeping_lazy
-class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc]
+class BaseSelector(Selector, CloneMixin, SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Reads and checks the input, and cuts a table down to the kept columns."""
 
     # The parameters that every selector has.
@@ -404,10 +404,6 @@ class BaseSelector(Selector, SelectorMixin, BaseEstimator):  # type: ignore[misc
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A selector that an earlier release fitted has no record of its warnings."""
         super().__setstate__({"warnings_": [], **state} if "support_" in state else state)
-
-    def __sklearn_clone__(self) -> Any:
-        """So that a pipeline or a search can clone a selector that holds CatBoost."""
-        return unfitted_copy(self) if needs_help_to_clone(self) else super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -325,6 +325,13 @@ def test_idle_columns_go_but_a_small_real_effect_stays():
     assert kept(selector.fit(X, 10 * X[:, 0] + X[:, 1])) == [0, 1]
 
 
+@pytest.mark.parametrize("size", [12, 13, 16])
+def test_idle_columns_go_from_a_list_of_over_twelve_too(size):
+    X, y = planted(500, 20, 4, classes=False)
+    search = Guided(size=FixedSize(size), improve=[Prune()])
+    assert kept(SubsetSelector(search=search, random_state=0).fit(X, y)) == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("objective", ["forest", "boosting", "linear", Ridge()], ids=repr)
 def test_a_budget_is_spent_while_columns_help(objective):
     X, y = planted(600, 20, 12, classes=False)

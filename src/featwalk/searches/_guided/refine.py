@@ -181,10 +181,13 @@ class Prune:
     def _drop_idle(self, run: Run, subset: Mask) -> Steps[Mask]:
         """Drop the columns to which the forest gives no importance, unless they are clearly missed.
 
-        A noise column can steady a small forest, and so never look harmful to `_drop_singly`.
+        A noise column can steady a small forest, and so never look harmful to `_drop_singly`. The
+        larger the subset, the likelier a column of little importance is to be weak and not idle.
+        So above ``MAX_SIZE`` the lead that keeps them falls, and at twice that size it is zero.
         """
         problem = run.problem
-        if not problem.min_features < subset.sum() <= self.MAX_SIZE:
+        min_lead = CONVINCING_LEAD * min(1, 2 - subset.sum() / self.MAX_SIZE)
+        if subset.sum() <= problem.min_features or min_lead <= 0:
             return subset
         yield Status("pruning", IMPROVED, subset)
         importance = yield from _forest_importance(problem, subset)
@@ -193,7 +196,7 @@ class Prune:
         if (used == subset).all() or not run.can_afford(2):
             return subset
         whole, smaller = yield from _compare_sizes(run, subset, used)
-        return subset if whole.lead_over(smaller) > CONVINCING_LEAD else used
+        return subset if whole.lead_over(smaller) > min_lead else used
 
     def _drop_singly(self, run: Run, subset: Mask) -> Steps[Mask]:
         """Drop the column that cheap scores miss least, for as long as the objective agrees."""

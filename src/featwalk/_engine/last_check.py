@@ -11,6 +11,7 @@ import numpy as np
 
 from featwalk._engine.history import History
 from featwalk._engine.trades import after_trades, distinct
+from featwalk._stats.association import relevances
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import counted, warn
 from featwalk.extend._problem import Problem
@@ -26,7 +27,7 @@ MIN_LARGE_SAVING = 0.02
 WIDER_FACTOR = 2  # On both, for a rival of more columns: chance should not undo a selection.
 UNMISTAKABLE_SIGNAL = 4.0  # A z-score, of the forest's held-out predictions with the target.
 ROUGH_EFFORT = 0.16  # Of the scores that show which rivals are worth a full one.
-N_SINGLES = 2  # From each of two advisors.
+N_SINGLES = 2  # From each ranking of the single columns.
 MAX_SIZE_FOR_DROPS = 30  # In a larger answer, trying each drop would take too long.
 
 
@@ -104,16 +105,23 @@ class LastCheck:
         return Choice(subset, reason if has_signal else "no_signal")
 
     def _single_columns(self) -> Steps[list[Mask]]:
-        """The smallest allowed subsets around the columns that two advisors rank first."""
+        """The smallest allowed subsets around the columns that seem to predict best alone."""
         problem = self._problem
         rules = problem.rules
         size = max(problem.min_features, int(rules.required.sum()) + 1)
         scores = self._history.single_scores()
         if not np.isnan(scores[problem.candidates]).any():  # Then no advisor need be set up.
             return [problem.top(scores, size)]
+        if problem.advising.ranker == "forest" or problem.advising.cost == "high":
+            priorities = [
+                (yield from self._priority("correlation")),
+                (yield from self._priority("forest")),
+            ]
+        else:  # The run may have had no other use for the forest, which is slow to compile.
+            information = problem.pooled(relevances(problem.data))
+            priorities = [np.where(problem.candidates, information, -np.inf)]
         subsets = []
-        for advisor in ("correlation", "forest"):
-            priority = yield from self._priority(advisor)
+        for priority in priorities:
             for _ in range(N_SINGLES):
                 subsets.append(problem.top(priority, size))
                 priority[np.where(rules.required, -np.inf, priority).argmax()] = -np.inf

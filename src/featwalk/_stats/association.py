@@ -29,7 +29,7 @@ def relevances(data: Dataset) -> Floats:
 
     This is the cheap ranking that a selector should beat.
     """
-    return _discretise(_sample_rows(data)).with_target().mutual_information
+    return _discretise(_sample_rows(data)).information_with_target()
 
 
 class Likeness:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import entr
 
 from featwalk._data.dataset import Dataset
 from featwalk._data.targets import Target
@@ -24,6 +25,8 @@ DEFAULT_BINS = 10
 NEGLIGIBLE_BITS = 1e-13
 # Up to this many cuts, comparing a value with each is several times as fast as a binary search.
 MAX_CUTS_TO_COMPARE = 32
+# NumPy counts the cells of so many columns at a time, which bounds its memory.
+COLUMNS_PER_CHUNK = 32
 
 
 class Variable(NamedTuple):
@@ -121,6 +124,19 @@ class Discrete:
             *np.mean([self._entropies(each, columns) for each in self.targets], axis=0)
         )
 
+    def information_with_target(self) -> Floats:
+        """Each column's mutual information, as `with_target` gives it unless missing is spread.
+
+        Every fit needs this once, so it is plain NumPy and waits for no compilation.
+        """
+        columns = np.arange(len(self.n_levels))
+        chunks = np.array_split(columns, -(-len(columns) // COLUMNS_PER_CHUNK))
+        by_target = [
+            np.hstack([self._entropies_by_counting(target, chunk) for chunk in chunks])
+            for target in self.targets
+        ]
+        return Entropies(*np.mean(by_target, axis=0)).mutual_information
+
     def with_column(self, index: int, columns: Indices | None = None) -> Entropies:
         """Measure ``columns``, or every column, against the column ``index``."""
         if columns is None:
@@ -148,6 +164,29 @@ class Discrete:
             out=out,
         )
         return Entropies(own=out[0], other=out[1], joint=out[2])
+
+    def _entropies_by_counting(self, other: Variable, columns: Indices) -> Floats:
+        """The three `Entropies` of some adjacent columns, from their stacked contingency tables."""
+        starts = self.start[columns[0] : columns[-1] + 2]
+        cells = slice(starts[0], starts[-1])
+        rows = self.rows[cells]
+        heights = self.n_levels[columns]
+        tops = np.cumsum(heights) - heights
+        levels = np.repeat(tops, np.diff(starts)) + self.levels[cells]
+        width = other.n_levels
+        joint = np.bincount(
+            levels * width + other.levels[rows], self.weights[rows], heights.sum() * width
+        ).reshape(-1, width)
+        totals = np.bincount(other.levels, self.weights, width)
+        in_background = np.maximum(totals - np.add.reduceat(joint, tops), 0)
+        joint = joint / totals.sum()
+        joint[tops + self.background[columns]] = in_background / totals.sum()
+        nats = [
+            np.add.reduceat(entr(joint.sum(axis=1)), tops),
+            np.full(len(columns), entr(totals / totals.sum()).sum()),
+            np.add.reduceat(entr(joint).sum(axis=1), tops),
+        ]
+        return np.asarray(np.array(nats) / np.log(2))
 
 
 def in_equal_bins(data: Dataset, n_bins: int = DEFAULT_BINS) -> Discrete:

@@ -1,11 +1,11 @@
 """Find columns that alone nearly determine the target, on all the rows or on a part of them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from featwalk._data.dataset import Dataset
-from featwalk._data.folds import Fold
 from featwalk._data.targets import Numbers
 from featwalk._plan.copies import with_few_copies_once
 from featwalk._stats.association import relevances
@@ -13,9 +13,8 @@ from featwalk._stats.discrete import in_equal_bins
 from featwalk._stats.ranks import normal_scores
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk._utils.checks import InputError, warn
-from featwalk.extend._model import NO_ROWS, FitRequest
 from featwalk.extend._protocols import ScoringConfig
-from featwalk.objectives._forest.model import ForestModel
+from featwalk.objectives._row_sample import MAX_ROWS, RowSample, RowSampler
 
 LEAK = "leak"
 DOMINANT = "dominant"
@@ -30,7 +29,8 @@ LEAK_MESSAGES = {
     ),
 }
 
-EFFORT = 0.2  # The share of a standard fit. A signal so strong needs no more.
+N_NEIGHBOURS = (1, 6, 24, 96)  # A column is judged by the number that predicts best.
+PRIOR_WEIGHT = 1e-6
 N_CLEARED = 5  # Once this many in a list are cleared, the weaker ones after them are not tried.
 N_SUSPECTED_TARGETS = 2
 # A fit tries only so many of the kept columns, on a sample of the rows, so that it stays quick.
@@ -112,7 +112,7 @@ def _flag(data: Dataset, column: int, config: ScoringConfig) -> str:
     is_column = np.arange(data.table.n_columns) == column
     alone = replace(data, table=data.table.take_columns(is_column))
     versions = [alone]
-    if not data.target.is_categorical:  # In a heavy tail a forest cannot follow even a copy.
+    if not data.target.is_categorical:  # In a heavy tail, neighbours miss even a copy.
         versions.append(replace(alone, target=Numbers(normal_scores(data.target.as_column()))))
     for version in versions:
         rows, losses, null_losses = _held_out_losses(version, config)
@@ -126,24 +126,45 @@ def _flag(data: Dataset, column: int, config: ScoringConfig) -> str:
 
 
 def _held_out_losses(alone: Dataset, config: ScoringConfig) -> tuple[Indices, Floats, Floats]:
-    """Rows, and their losses under a forest that did not see them and under the null model.
+    """The folds' test rows, and their losses by their nearest neighbours and by the null model."""
+    target = alone.target
+    sampler = RowSampler.of(alone, MAX_ROWS, config.seed)
+    rows, weights, losses = [], [], []
+    for fold in config.folds:
+        train, test = sampler.draw(fold, replicate=0)
+        predictions = _neighbours_means(alone, train, test.rows)
+        losses.append([target.row_losses(each, test.rows) * test.factors for each in predictions])
+        rows.append(test.rows)
+        weights.append(test.factors)
+    all_rows, all_weights = np.concatenate(rows), np.concatenate(weights)
+    null_losses = target.row_losses(target.null_prediction(all_rows, all_weights), all_rows)
+    return all_rows, min(np.hstack(losses), key=np.sum), null_losses * all_weights
 
-    Out of bag would do, but for copies and groups, which a fine column merely recognises.
+
+def _neighbours_means(alone: Dataset, train: RowSample, test: Indices) -> Iterator[Floats]:
+    """For each of `N_NEIGHBOURS`, predict a test row by the training rows nearest in the column.
+
+    All the rows of its own value count. A category or a missing value has no other neighbours.
     """
-    model = ForestModel.of(alone, replace(config, scoring=None))
-    is_tied = len(np.unique(alone.blocks)) < alone.n_rows
-    folds = config.folds if is_tied or config.folds_requested else []
-    requests = [
-        FitRequest(np.ones(1, bool), fold, EFFORT, choose_variant=True)
-        for fold in folds or [Fold(np.arange(alone.n_rows), NO_ROWS)]
-    ]
-    held_out = [fit.test if folds else fit.out_of_bag for fit in map(model.fit, requests)]
-    rows = np.concatenate([each.rows for each in held_out if each])
-    by_variant = np.hstack([each.losses() * each.weights for each in held_out if each])
-    weights = np.concatenate([each.weights for each in held_out if each])
-    null = alone.target.null_prediction(rows, weights) if len(rows) else np.zeros(1)
-    null_losses = alone.target.row_losses(null, rows) * weights if len(rows) else weights
-    return rows, by_variant[by_variant.sum(axis=1).argmin()], null_losses
+    values = alone.table.column(0)
+    order = np.argsort(values[train.rows], kind="stable")  # Missing values come last.
+    ordered = values[train.rows[order]]
+    # Running sums give the mean of any range of the ordered rows.
+    weights = np.append(0, np.cumsum(train.factors[order]))
+    weighted = alone.target.truth(train.rows[order]) * train.factors[order, None]
+    sums = np.vstack([np.zeros(weighted.shape[1]), np.cumsum(weighted, axis=0)])
+    # An unseen category gets the mean of all the rows, which weighs next to nothing elsewhere.
+    prior = PRIOR_WEIGHT * sums[-1] / weights[-1]
+    first_equal = np.searchsorted(ordered, values[test], "left")
+    end_equal = np.searchsorted(ordered, values[test], "right")
+    n_known = np.searchsorted(ordered, np.nan)
+    is_number = ~(np.isnan(values[test]) | alone.table.categorical[0])
+    for n_neighbours in N_NEIGHBOURS:
+        n_each_side = is_number * np.maximum(n_neighbours - (end_equal - first_equal) + 1, 0) // 2
+        start = np.maximum(first_equal - n_each_side, 0)
+        end = np.maximum(np.minimum(end_equal + n_each_side, n_known), end_equal)
+        weight = weights[end] - weights[start] + PRIOR_WEIGHT
+        yield (sums[end] - sums[start] + prior) / weight[:, None]
 
 
 def _parts(values: Floats, is_categorical: bool) -> Indices:

@@ -1,8 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# ppo.py needs PyTorch, and takes minutes.
+EXAMPLES := $(filter-out ppo,$(basename $(notdir $(wildcard examples/*.py))))
+SOURCES := $(shell find src -type f -not -path '*/__pycache__/*')
 
-.PHONY: demo test lint docs tables check-install check-lowest
+.DELETE_ON_ERROR:
+.PHONY: demo test lint examples docs outputs tables check-install check-lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/featwalk demo
@@ -17,8 +21,18 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.installed-dev
+# Each runs in a folder of its own, where the site's gallery finds what it printed and wrote.
+examples: $(EXAMPLES:%=build/examples/%/output.txt)
+
+build/examples/%/output.txt: examples/%.py $(SOURCES) $(VENV)/.installed-dev
+	rm -rf $(@D) && mkdir -p $(@D)
+	cd $(@D) && "$(abspath $(BIN))/python" "$(CURDIR)/$<" >output.txt
+
+docs: examples
 	$(BIN)/mkdocs build --strict
+
+outputs: $(VENV)/.installed-dev
+	$(BIN)/python tests/manual.py
 
 tables:
 	$(PYTHON) benchmarks/publish.py

@@ -8,7 +8,7 @@ hooks: [docs/hooks.py]
 exclude_docs: |
   hooks.py
   __pycache__/
-watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, src]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, examples, src]
 
 validation:
   omitted_files: warn
@@ -28,6 +28,8 @@ theme:
       scheme: slate
 
 markdown_extensions:
+  - attr_list
+  - md_in_html
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
@@ -54,7 +56,7 @@ plugins:
             show_root_heading: true
             show_source: false
 
-# docs/hooks.py adds the example scripts to Guide, and a page for each public module to API.
+# docs/hooks.py adds a page for each script to Examples, and a page for each public module to API.
 nav:
   - Home: index.md
   - Guide:
@@ -76,6 +78,8 @@ nav:
       - cluster.md
       - extending.md
       - research.md
+  - Examples:
+      - examples.md
   - Command line:
       - command-line.md
       - files.md

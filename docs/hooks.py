@@ -1,7 +1,9 @@
 """MkDocs hooks, which let the site share its pages with GitHub and its reference with ``help``."""
 
+import ast
 import os
 import re
+import textwrap
 from importlib import import_module
 from pathlib import Path
 
@@ -36,25 +38,30 @@ RELATIVE_LINK = re.compile(r"\[([^\[\]]*)\]\(([^)#:\s]+)(#[^)]*)?\)")
 def on_config(config):
     sections = {title: pages for entry in config.nav for title, pages in entry.items()}
     sections["API"] += [{module.__name__: f"{module.__name__}.md"} for module in MODULES]
-    sections["Guide"].append({"Examples": [{each.name: OUTSIDE_PAGES[each]} for each in EXAMPLES]})
+    sections["Examples"] += [OUTSIDE_PAGES[script] for script in EXAMPLES]
 
 
 def on_files(files, config):
     for source, page in OUTSIDE_PAGES.items():
-        text = source.read_text("utf-8")
-        if source in EXAMPLES:
-            text = f"# examples/{source.name}\n\n```python\n{text}```\n"
+        text = example_page(source) if source in EXAMPLES else source.read_text("utf-8")
         files.append(File.generated(config, page, content=text))
+    for script in EXAMPLES:
+        for address, path in written_by(script).items():
+            files.append(File.generated(config, address, content=path.read_bytes()))
     for module in MODULES:
         text = f"# {module.__name__}\n\n{module.__doc__}\n\n{reference(module)}"
         files.append(File.generated(config, f"{module.__name__}.md", content=text))
 
 
 def on_page_markdown(markdown, page, **_):
+    if page.file.src_uri in map(OUTSIDE_PAGES.get, EXAMPLES):  # Its links are the site's already.
+        return markdown
     folder = ROOT if page.file.generated_by else DOCS
     markdown = RELATIVE_LINK.sub(lambda link: site_link(folder, *link.groups("")), markdown)
     if page.file.src_uri == "api.md":
         return f"{markdown}\n{reference(featwalk)}"
+    if page.file.src_uri == "examples.md":
+        return f"{markdown}\n{gallery()}"
     return markdown.replace('<img src="docs/', '<img src="')
 
 
@@ -64,6 +71,48 @@ def site_link(folder, text, path, anchor):
     if target.exists() and target not in OUTSIDE_PAGES and not target.is_relative_to(DOCS):
         return f"{text} (`{target.relative_to(ROOT)}`)"  # The site has no page for it.
     return f"[{text}]({OUTSIDE_PAGES.get(target, os.path.relpath(target, DOCS))}{anchor})"
+
+
+def written_by(script):
+    """The files that ``make examples`` left for this script, by their address on the site."""
+    paths = sorted((ROOT / "build" / "examples" / script.stem).glob("*.*"))
+    return {f"examples/{script.stem}/{path.name}": path for path in paths}
+
+
+def parts_of(script):
+    """The title, the command and the paragraphs of an example's docstring, and then its code."""
+    source = script.read_text("utf-8")
+    docstring = ast.parse(source).body[0]
+    title, command, *paragraphs = docstring.value.value.strip().split("\n\n")
+    code = "\n".join(source.splitlines()[docstring.end_lineno :]).strip()
+    return title.rstrip("."), textwrap.dedent(command), paragraphs, code
+
+
+def example_page(script):
+    title, command, paragraphs, code = parts_of(script)
+    printed, pictures, links = [], [], []
+    for address, path in written_by(script).items():
+        if path.name == "output.txt":
+            printed = ["## Output", f"```{{.text .output}}\n{path.read_text('utf-8').strip()}\n```"]
+        elif path.suffix == ".png":
+            pictures.append(f"![{path.name}]({address}){{.output title='{path.name}'}}")
+        else:
+            links.append(f"[`{path.name}`]({address})")
+    files = [f"It also wrote {' and '.join(links)}."] if links else []
+    blocks = [f"# {title}", *paragraphs, f"```sh\n{command}\n```", *printed, *files, *pictures]
+    return "\n\n".join([*blocks, "## Code", f"```python\n{code}\n```"])
+
+
+def gallery():
+    """A card for each example, with its first paragraph and its first picture."""
+    cards = []
+    for script in EXAMPLES:
+        title, _, paragraphs, _ = parts_of(script)
+        page = OUTSIDE_PAGES[script]
+        pictures = [f"[![]({each})]({page})" for each in written_by(script) if each.endswith("png")]
+        body = "\n\n".join([*pictures[:1], paragraphs[0]])
+        cards.append(f"-   **[{title}]({page})**\n\n{textwrap.indent(body, '    ')}")
+    return "\n\n".join(['<div class="grid cards" markdown>', *cards, "</div>"])
 
 
 def reference(module):

@@ -1,10 +1,13 @@
-"""The Critterbot experiment of Pilarski's 2010 slides: which sensors tell of a paranoid reward?
+"""Which of a robot's sensors matter, and when
 
-    python examples/critterbot.py critterbot.csv.gz picture.png
+    python examples/critterbot.py [critterbot.csv.gz [picture.png]]
 
-The table is a log of the University of Alberta's Critterbot, a row every 10 ms, with the behaviour
-being run in a column called ``target``. A second experiment chooses one set of sensors from which
+The experiment of Pilarski's 2010 slides selects sensors in each slice of a robot's log, to predict
+a reward for keeping clear of obstacles. A second experiment chooses one set of sensors from which
 to predict several.
+
+With no arguments the log is simulated. You can pass a real one from the University of Alberta's
+Critterbot, with a row every 10 ms and the behaviour being run in a column called ``target``.
 """
 
 import sys
@@ -21,6 +24,21 @@ N_LEVELS = 5
 ROWS_AHEAD = 20
 ROW_STEP = 4  # Neighbouring rows are near copies, so one in four says as much.
 PREDICTED = ["IRDistance0", "IRDistance8", "Light0", "Light2"]
+
+
+def simulated_log(n_rows=10_000):
+    """A robot spins in a pen with a lamp. Its heat and motor sensors are noise."""
+    rng = np.random.default_rng(0)
+    behaviour = np.repeat(rng.integers(3, size=n_rows // ROWS_PER_SECOND), ROWS_PER_SECOND)
+    heading = np.cumsum(np.array([0.01, 0.02, 0.04])[behaviour])
+    log = {"target": behaviour}
+    for kind, count, direction in [("IRDistance", 10, 0), ("Light", 4, 1), ("Mag", 2, 2)]:
+        for number in range(count):
+            facing = np.cos(heading + direction + 2 * np.pi * number / max(count, 4))
+            log[f"{kind}{number}"] = 100 + 50 * facing + rng.normal(0, 12, n_rows)
+    for name in [*(f"Thermal{n}" for n in range(8)), *(f"MotorCurrent{n}" for n in range(3))]:
+        log[name] = rng.normal(size=n_rows)
+    return pd.DataFrame(log)
 
 
 def paranoid_reward(log):
@@ -51,16 +69,16 @@ def predict_several(log):
     return assessment
 
 
-def main(table, picture):
-    log = pd.read_csv(table).rename(columns={"target": "optionIndex"})
+def main(path=None, picture="slices.png"):
+    log = (pd.read_csv(path) if path else simulated_log()).rename(columns={"target": "optionIndex"})
     sensors = log.drop(columns=log.filter(like="IRDistance").columns)
     selector = SubsetSelector("cfs", search="best-first", categorical_features=["optionIndex"])
     slices = select_by_slice(
         selector, sensors, paranoid_reward(log), n_slices=N_SLICES, random_state=0
     )
     print(
-        f"This log is only {len(log) / ROWS_PER_SECOND:.0f} seconds long. The slides had a day: "
-        "35 slices, each ten times this whole log."
+        f"This {'real' if path else 'simulated'} log is only {len(log) / ROWS_PER_SECOND:.0f} "
+        "seconds long. The slides had a whole day."
     )
     often = pd.Series(slices.frequency, slices.feature_names).nlargest(5)
     print("Chosen most:", ", ".join(f"{name} {share:.0%}" for name, share in often.items()))
@@ -70,10 +88,9 @@ def main(table, picture):
     kept, everything, nothing = np.nanmean(scores, axis=1)
     print(f"Accuracy on the next slice: kept {kept:.2f}, all {everything:.2f}, none {nothing:.2f}.")
     slices.plot().savefig(picture, dpi=100)
+    assert kept > nothing
     return slices, predict_several(log)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
     main(*sys.argv[1:])

@@ -1,9 +1,12 @@
-"""Train Stable-Baselines3's PPO on TraverseEnv, and set it beside ES-MCRFS and random search.
+"""PPO beside the paper's agent
 
     pip install 'featwalk[gym]' stable-baselines3
     python examples/ppo.py
 
-All three get the same rows, objective and number of evaluations. scikit-learn's forest judges their
+Stable-Baselines3's PPO learns to select columns in `TraverseEnv`, and is compared with ES-MCRFS and
+random search. It needs PyTorch and takes minutes, so ``make examples`` leaves it out.
+
+All three get the same rows, objective and number of evaluations. scikit-learn's forest scores their
 columns on rows that none of them saw. The table is the breast cancer table with noise added.
 """
 

@@ -10,30 +10,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from command_line import featwalk as run
+from manual import PAGES, ROOT, with_outputs
 from sklearn.datasets import load_wine
 
-ROOT = Path(__file__).parents[1]
 SOURCES = sorted((ROOT / "src").rglob("*.py"))
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 
 def with_text(paths, text):
     having = [path for path in paths if text in path.read_text("utf-8")]
     return pytest.mark.parametrize("path", having, ids=lambda path: path.name)
-
-
-def run_examples(page):
-    """Run a page's examples in order, as a reader would, and return the names that they define."""
-    examples = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    assert examples
-    names = {"__name__": "__main__"}
-    exec("\n".join(examples), names)
-    return names
-
-
-def figures_in(text):
-    return re.findall(r"\d+(?:\.\d+)?", text)
 
 
 @with_text(SOURCES, ">>> ")
@@ -44,29 +29,12 @@ def test_docstring_examples(path):
     assert not failed
 
 
-@with_text([page for page in PAGES if page != TUTORIAL], "```python")
+@with_text(PAGES, "```python")
 def test_the_manuals_examples_run(path, tmp_path, monkeypatch):
     """An example fails by raising, and many hold assertions of their own."""
     monkeypatch.chdir(tmp_path)
-    run_examples(path)
-
-
-def test_the_tutorial_shows_the_figures_that_its_code_gives(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = run_examples(TUTORIAL)
-    assessment = names["assessment"]
-    page = TUTORIAL.read_text("utf-8")
-
-    quoted = " ".join(re.findall(r"^> (.*)", page, re.MULTILINE))
-    assert figures_in(quoted) == figures_in(assessment.summary)
-    assert f'| `verdict` | `"{assessment.verdict}"` |' in page
-    assert f"| `warnings` | {len(assessment.warnings) or 'none'} |" in page
-    assert f"| `stability` | {assessment.stability:.2f} |" in page
-
-    shown = re.findall(r"^\| \d+ \|.*", page, re.MULTILINE)
-    rows = names["budgets"][["size", "score", "low", "high"]].itertuples(index=False)
-    assert shown
-    assert set(shown) <= {"| {} | {:.3f} | {:.3f} | {:.3f} |".format(*row) for row in rows}
+    text = path.read_text("utf-8")
+    assert with_outputs(text) == text, "If the change is meant, run `make outputs`."
 
 
 def test_the_commands_in_the_manual_write_what_it_says(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from command_line import featwalk
 from tables import SHARED, frame, planted
 
 from featwalk import SubsetSelector
+from featwalk._cli.demo import CAUSES
 from featwalk._engine.engine import Engine
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -142,11 +143,18 @@ def test_ctrl_c_prints_and_saves_the_best_so_far(path, monkeypatch):
     assert json.loads(out.read_text())["stop_reason"] == "interrupted"
 
 
-def test_the_demo_drops_its_noise():
+def test_the_demo_finds_its_causes_and_says_what_it_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     result = featwalk("demo")
     assert result.exit_code == 0
-    assert "held-out" in result.stdout
-    assert result.stdout.count("  noise") <= 1
+    (report,) = tmp_path.glob("*/report.html")
+    saved = json.loads(report.with_name("result.json").read_text())
+    others = set(saved["selected"]) - set(CAUSES)
+    assert len(saved["selected"]) == len(CAUSES) + len(others)
+    assert len(others) <= 2
+    assert saved["assessment"]["verdict"] in ("better", "as_good")
+    assert f"kept 5 of these 5, and {len(others) or 'none'} of the other" in result.stdout
+    assert result.stdout.endswith(f"{report.as_uri()}\n")
 
 
 @pytest.mark.parametrize(

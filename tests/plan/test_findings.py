@@ -368,3 +368,15 @@ def test_a_price_of_999_is_a_price():
     rng = np.random.default_rng(0)
     X = normal(rng, 300).assign(price=rng.choice([199, 299, 499, 699, 999], 300))
     assert not Look(X, X.x0).codes
+
+
+@pytest.mark.parametrize("cv", [2, 5])
+@pytest.mark.parametrize("is_classes", [False, True])
+def test_a_number_of_folds_keeps_copies_together_and_tests_every_row(cv, is_classes):
+    X = normal(np.random.default_rng(0), 100)
+    y = X.x0 > 0 if is_classes else X.x0
+    rows = np.r_[:100, :100]
+    folds = Look(X.iloc[rows], y.iloc[rows], cv=cv).folds
+    assert [len(test) for _, test in folds] == [200 // cv] * cv
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(200))
+    assert not any({*rows[train]} & {*rows[test]} for train, test in folds)

@@ -212,6 +212,13 @@ def _requested_folds(data: Dataset, cv: Any, seed: int) -> list[Fold]:
     y, is_stratified = data.target.for_splitter()
     splitter = deepcopy(check_cv(cv, y, classifier=is_stratified))
     seed_splitter(splitter, seed)
+    if isinstance(cv, Integral) and data.copies is not None:
+        first_copy = _first_copies(data)
+        originals = np.unique(first_copy)
+        fold_of_row = np.empty(data.n_rows, int)
+        for number, (_, test) in enumerate(splitter.split(originals, y[originals])):
+            fold_of_row[originals[test]] = number
+        return _folds_of(fold_of_row[first_copy])
     splits = splitter.split(data.table.source, y, data.groups)
     return [Fold(np.asarray(train), np.asarray(test)) for train, test in splits]
 

@@ -8,6 +8,8 @@ chances. A larger sample holds all the rows of a smaller one.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import takewhile
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
@@ -39,6 +41,7 @@ PILOT_CELLS = 4_000_000
 MIN_GROUPS = 500  # Groups that are too large for a sample to hold so many are thinned.
 N_STRETCHES = 10
 MAX_PIECES = 32  # So many are joined, since each costs some memory for every column.
+LARGE_PIECE_CELLS = 4_000_000  # Such a piece is not copied again until the sample is complete.
 ROW_STREAM, GROUP_STREAM = 10, 11
 
 Report = Callable[[str, float], None]  # Is told the stage, and the share of it that is done.
@@ -100,6 +103,15 @@ def _joined(pieces: Sequence[Piece]) -> Piece:
         native = nw.concat(frames).to_native().astype(categories)
     frame = nw.from_native(native, eager_only=True)
     return Piece(frame, np.concatenate(positions), np.concatenate(factors))
+
+
+def _add(piece: Piece, pieces: list[Piece]) -> None:
+    """Join only the small pieces at the end, or the sample would be held twice beside a batch."""
+    pieces.append(piece)
+    cells = (prod(each.frame.shape) for each in reversed(pieces))
+    small = list(takewhile(lambda n_cells: n_cells < LARGE_PIECE_CELLS, cells))
+    if len(small) > MAX_PIECES or sum(small) >= LARGE_PIECE_CELLS:
+        pieces[-len(small) :] = [_joined(pieces[-len(small) :])]
 
 
 # From a batch's key columns and its rows' positions, to the rows that are drawn and their factors.
@@ -239,9 +251,8 @@ class Sampler:
         gathered: list[list[Piece]] = [[] for _ in choosers]
         for picked in self.table.scan(read, pick, report):
             for pieces, piece in zip(gathered, picked, strict=True):
-                pieces += [piece] if piece else []
-                if len(pieces) > MAX_PIECES:
-                    pieces[:] = [_joined(pieces)]
+                if piece:
+                    _add(piece, pieces)
         if not all(gathered):
             raise InputError(
                 "No row could be drawn from X. Its weights may all be zero, or it may have changed "

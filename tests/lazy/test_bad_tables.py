@@ -1,14 +1,22 @@
 """What is refused of a lazy table, and how."""
 
+from contextlib import nullcontext
+from functools import partial
+
+import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
 from lazy_tables import ENGINES, in_batches, noise, opened, write_parts
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 
-from featwalk import InputError, RankSelector, SubsetSelector, score_subsets
-from featwalk._data.lazy import check_schemas
+from featwalk import InputError, RankSelector, SubsetSelector, assess, score_subsets
+from featwalk._data.lazy import as_lazy, check_schemas
 
 FRAME = noise(4000)[0].assign(y=lambda frame: frame.x0, w=1.0)
 
@@ -41,8 +49,6 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_bad_file_is_named_with_its_column(engine, fault, tmp_path):
-    if (engine, fault) == ("polars", "empty"):
-        pytest.skip("Polars leaves a file of no bytes out of a pattern.")
     spoil, column = FAULTS[fault]
     spoil(write_parts(FRAME, tmp_path) / "part-2.parquet")
     with pytest.raises(InputError, match=r"part-2\.parquet") as raised:
@@ -50,18 +56,126 @@ def test_a_bad_file_is_named_with_its_column(engine, fault, tmp_path):
     assert not column or any(f"{quote}{column}{quote}" in str(raised.value) for quote in "'\"")
 
 
+@pytest.mark.parametrize("column", ["y", "x2"])
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_target_that_the_first_file_lacks_is_traced_to_it(engine, tmp_path):
-    FAULTS["no target"][0](write_parts(FRAME, tmp_path) / "part-0.parquet")
-    with pytest.raises(InputError, match=r"part-0\.parquet lacks the column 'y'"):
+def test_a_column_that_the_first_file_lacks_is_traced_to_it(engine, column, tmp_path):
+    drop = rewritten(lambda frame: frame.drop(columns=column))
+    drop(write_parts(FRAME, tmp_path) / "part-0.parquet")
+    with pytest.raises(InputError, match=rf"part-0\.parquet lacks the column '{column}'"):
         fit(opened(engine, tmp_path))
 
 
-@pytest.mark.parametrize("engine", ["arrow", "polars"])
+@pytest.mark.parametrize("engine", ["arrow", "polars", "duckdb"])
 def test_fractions_where_the_first_file_has_whole_numbers_are_named(engine, tmp_path):
     rewritten(lambda frame: frame.assign(x2=1))(write_parts(FRAME, tmp_path) / "part-0.parquet")
     with pytest.raises(InputError, match=r"'x2' .*part-1\.parquet"):
         fit(opened(engine, tmp_path))
+
+
+def test_dask_keeps_those_fractions_in_a_folder_without_partitions(tmp_path):
+    frame = FRAME.assign(x0=FRAME.x0.mask(FRAME.index < 1000, FRAME.x0.round()))
+    rewritten(lambda part: part.astype({"x0": int}))(
+        write_parts(frame, tmp_path) / "part-0.parquet"
+    )
+    assert fit(opened("dask", tmp_path)).scores_ == pytest.approx(fit(in_batches(frame)).scores_)
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    """In its last year, ``new`` appears and ``n`` gets fractions. The others differ harmlessly."""
+    folder = tmp_path_factory.mktemp("it's a lake")
+    first = pd.DataFrame({"n": [1, 2, 3], "x": [0.1, 0.2, 0.3], "y": [0, 1, 0]})
+    years = [first, first.assign(n=[1, None, 3]).set_axis([7, 2, 9]), first.assign(n=1.5, new=1)]
+    for year, frame in enumerate(years):
+        (folder / f"year={year}").mkdir()
+        frame.to_parquet(folder / f"year={year}" / "part.parquet")
+    return folder
+
+
+def by_duckdb(query):
+    def open_lake(lake):
+        files = "'" + f"{lake}/*/*.parquet".replace("'", "''") + "'"
+        connection = duckdb.connect()
+        connection.sql(f"create view Lake as from {files}")
+        return connection.sql(query.format(files))
+
+    return open_lake
+
+
+def by_arrow(change=lambda schema: None):
+    def open_lake(lake):
+        schema = change(ds.dataset(lake, partitioning="hive").schema)
+        return ds.dataset(lake, partitioning="hive", schema=schema)
+
+    return open_lake
+
+
+UNIFIED = pa.schema({"n": pa.float64(), "x": pa.float64(), "y": pa.int64(), "new": pa.int64()})
+UNIFIED = UNIFIED.append(pa.field("year", pa.int32()))
+HIVE = {"flavor": "hive", "schema": pa.schema({"year": pa.int32()})}
+LACKS = r"year=0/part\.parquet lacks the column 'new', which .*year=2"
+ROUNDS = r"column 'n' of .*year=2/part\.parquet as int64"
+QUERIES = [
+    (by_duckdb("select * exclude (n) from lake"), LACKS),
+    (by_duckdb("with a as (from {}) select a.* from a join range(2) on y = range"), LACKS),
+    (by_duckdb("from read_parquet([{}], union_by_name = false) where year > 0"), LACKS),
+    (by_duckdb("select n + 1 as m, y from lake"), ROUNDS),
+    (by_duckdb("from (select x, y from lake) where y in (select y from lake)"), None),
+    (by_duckdb("from lake where year < 2 and year % 5 != 4"), None),
+    (by_duckdb("from read_parquet({}, union_by_name = true)"), None),
+    (lambda lake: duckdb.read_parquet(f"{lake}/*/*.parquet", union_by_name=True), None),
+    (lambda lake: dd.read_parquet(lake).drop(columns="n").dropna(), LACKS),
+    (lambda lake: dd.read_parquet(lake)[["n", "x", "y", "year"]], ROUNDS),
+    (lambda lake: dd.read_parquet(lake)[["x", "y"]], None),
+    (lambda lake: dd.read_parquet(lake, columns=["x", "y"], filesystem="arrow"), None),
+    (lambda lake: dd.read_parquet(lake, filters=[("year", "<", 2)]), None),
+    (lambda lake: dd.read_parquet(lake, dataset={"schema": UNIFIED, "partitioning": HIVE}), None),
+    (by_arrow(), LACKS),
+    (by_arrow(lambda schema: schema.remove(1)), ROUNDS),
+    (by_arrow(lambda schema: schema.remove(0)), None),
+    (by_arrow(lambda schema: UNIFIED), None),
+    (lambda lake: by_arrow()(lake).filter(ds.field("year") < 2), None),
+    (
+        lambda lake: pl.scan_parquet(lake, schema={"x": pl.Float64}, extra_columns="ignore"),
+        None,
+    ),
+]
+
+
+@pytest.mark.parametrize(("query", "fault"), QUERIES)
+def test_files_must_agree_only_in_what_is_read_and_not_unified(lake, query, fault):
+    with pytest.raises(InputError, match=fault) if fault else nullcontext():
+        table = as_lazy(query(lake))
+        assert getattr(table, "scans", True)  # The engine did tell its files.
+        assert sum(map(len, table.batches(table.columns))) in (6, 9)
+
+
+@pytest.mark.parametrize("name", ["p", "p" * 250])
+def test_an_empty_csv_file_is_named_unless_it_is_left_out(name, tmp_path):
+    (folder := tmp_path / name).mkdir()
+    (folder / "a.csv").write_text("x,y\n1,2\n")
+    (folder / "_SUCCESS").touch()
+    as_lazy(pl.scan_csv(folder))
+    (folder / "b.csv").touch()
+    as_lazy(pl.scan_csv(folder / "a*.csv"))
+    for X in (
+        pl.scan_csv(folder).join(pl.LazyFrame({"x": [1]}), "x"),
+        duckdb.sql(f"from read_csv('{folder}/*', files_to_sniff = 1)"),
+    ):
+        with pytest.raises(InputError, match=r"b\.csv is empty"):
+            as_lazy(X)
+
+
+def test_a_path_a_scanner_and_a_pipeline_are_told_what_to_do(tmp_path):
+    X = in_batches(FRAME)
+    fitted = fit(FRAME)
+    for given, message in ((tmp_path, "X is the path"), ("a.csv", "path"), (X.scanner(), "itself")):
+        for call in (fit, fitted.transform, partial(assess, fitted, y="y")):
+            with pytest.raises(InputError, match=message):
+                call(given)
+    with pytest.raises(InputError, match="the model at the end of this Pipeline"):
+        make_pipeline(fitted, Ridge()).fit(X, "y")
+    assert make_pipeline(fitted).fit_transform(X, "y").schema.names == ["x0"]
 
 
 def test_hive_partitions_a_file_without_rows_and_a_filter_are_no_fault(tmp_path):

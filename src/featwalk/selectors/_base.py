@@ -22,6 +22,7 @@ from featwalk._data.folds import make_folds
 from featwalk._data.lazy import is_lazy
 from featwalk._data.roles import Rows, Structure, with_named_columns
 from featwalk._data.table import Table, read_table
+from featwalk._data.table.reading import check_is_table
 from featwalk._data.targets.base import SURVIVAL
 from featwalk._data.transformers import (
     keeping_lazy,
@@ -288,6 +289,7 @@ class BaseSelector(Selector, CloneMixin, SelectorMixin, BaseEstimator):  # type:
             table stays lazy, and of its own kind, but a filtered Arrow dataset gives a scanner.
         """
         check_is_fitted(self, "support_")
+        check_is_table(X)
         if is_lazy(X):
             return kept_columns(self, X, self.support_)
         if not nw.dependencies.is_into_dataframe(X):

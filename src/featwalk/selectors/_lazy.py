@@ -6,11 +6,13 @@ from copy import copy
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib.util import find_spec
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import PredefinedSplit
+from sklearn.pipeline import Pipeline
 
 from featwalk._data.dataset import make_dataset
 from featwalk._data.folds import is_count
@@ -161,6 +163,7 @@ def fit_lazy_table(
     selector: Any, X: Any, y: Any, fit_params: dict[str, Any], **by_row: Any
 ) -> None:
     """The ``fit`` of a `BaseSelector`."""
+    _refuse_model_in_pipeline()
     seed = resolve_seed(selector.random_state)
     folder = getattr(selector, "checkpoint", None)
     if folder is not None and selector.random_state is None:
@@ -178,6 +181,18 @@ def fit_lazy_table(
             found = Survey(train, train.draw())
     fit_lazy(selector, found, progress, fit_params)
     selector.warnings_ = as_records(warned) + selector.warnings_
+
+
+def _refuse_model_in_pipeline() -> None:
+    """It would fail once the selection is done. Only the stack tells a step who is fitting it."""
+    for frame, _ in walk_stack(None):
+        caller = frame.f_locals.get("self") if frame.f_code.co_name == "_fit" else None
+        if isinstance(caller, Pipeline) and hasattr(caller, "predict"):
+            raise InputError(
+                "X is a lazy table, which the model at the end of this Pipeline cannot take. Fit "
+                "the selector by itself. Then collect the kept columns and the target, and fit "
+                "the model on those."
+            )
 
 
 def fit_lazy(

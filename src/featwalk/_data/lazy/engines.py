@@ -1,9 +1,7 @@
 """The queries of Polars, DuckDB, Dask and Spark as lazy tables. None is imported unless in use."""
 
 import pickle
-import re
-from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import accumulate
@@ -13,7 +11,14 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 from narwhals import dependencies
 
-from featwalk._data.lazy.files import ArrowTable, as_table, is_filtered, trace_fault
+from featwalk._data.lazy.files import ArrowTable, Scan, as_table, is_filtered
+from featwalk._data.lazy.scans import (
+    arrow_scans,
+    dask_scans,
+    duckdb_scans,
+    polars_scans,
+    spark_scans,
+)
 from featwalk._data.lazy.table import LazyTable, Pick, T, batch_rows, naming_the_cause
 from featwalk._data.table.reading import is_arrow_dataset
 from featwalk._utils.checks import InputError, listing
@@ -22,20 +27,29 @@ N_FETCHES = 20  # In which the results of Dask's partitions are fetched.
 
 
 def as_lazy(X: Any, needed: Collection[str] = ()) -> LazyTable:
-    """``needed`` are names that the user gave. An error then says which file lacks one."""
+    """Check its files. ``needed`` are names that the user gave: an error says who lacks one."""
     if isinstance(X, LazyTable):
         return X
-    with naming_the_cause():
-        if is_arrow_dataset(X):
-            return ArrowTable(X, needed)
-        if dependencies.is_polars_lazyframe(X):
-            return PolarsTable(X, needed)
-        if dependencies.is_duckdb_relation(X):
-            return DuckDBTable(X, needed)
-        if dependencies.is_dask_dataframe(X):
-            return DaskTable(X, needed)
-        if dependencies.is_pyspark_dataframe(X):
-            return SparkTable(X, needed)
+    table: LazyTable
+    if is_arrow_dataset(X):
+        table, scans = ArrowTable(X), list(arrow_scans(X))
+    else:
+        table = query = _as_query(X)
+        scans = query.scans
+    for scan in scans:
+        scan.check([name for name in needed if name not in table.columns])
+    return table
+
+
+def _as_query(X: Any) -> "_Query":
+    if dependencies.is_polars_lazyframe(X):
+        return PolarsTable(X, polars_scans(X))
+    if dependencies.is_duckdb_relation(X):
+        return DuckDBTable(X, duckdb_scans(X))
+    if dependencies.is_dask_dataframe(X):
+        return DaskTable(X, dask_scans(X))
+    if dependencies.is_pyspark_dataframe(X):
+        return SparkTable(X, spark_scans(X))
     raise InputError(
         f"X is a lazy {type(X).__name__} of a kind that cannot be read. Give a Polars LazyFrame, "
         "a Dask or PySpark DataFrame, a DuckDB relation or an Arrow dataset."
@@ -66,17 +80,14 @@ def select_lazily(X: Any, names: Sequence[str]) -> Any:
 
 
 class _Query(LazyTable):
-    def __init__(self, frame: Any, needed: Collection[str]) -> None:
+    def __init__(self, frame: Any, scans: Iterable[Scan]) -> None:
         self._frame = frame
+        self.scans: list[Scan] = []
+        # A query that its engine cannot describe may still run. If not, the engine says why.
+        with suppress(Exception):
+            self.scans = [scan for scan in scans if scan.files]
         with self._reading([]):
             self.columns = lazy_columns(frame)
-        for name in needed:  # Engines go by the first file, and the others may have it.
-            if name not in self.columns and repr(name) in (fault := self._fault([name], "")):
-                raise InputError(fault)
-
-    @abstractmethod
-    def _parquet_sources(self) -> list[str]:
-        """The paths or patterns that it reads. It is only a best effort, to help with an error."""
 
     @contextmanager
     def _reading(self, columns: Sequence[str]) -> Iterator[None]:
@@ -90,8 +101,12 @@ class _Query(LazyTable):
             raise
 
     def _fault(self, columns: Sequence[str], cause: str) -> str:
-        with suppress(Exception):
-            return trace_fault(self._parquet_sources(), columns, cause)
+        with suppress(Exception):  # The engine's own error must not be lost.
+            try:
+                for scan in self.scans:
+                    scan.trace(columns, cause)
+            except InputError as fault:
+                return str(fault)
         return ""
 
 
@@ -99,16 +114,6 @@ class PolarsTable(_Query):
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
         with self._reading(columns):
             yield from select_lazily(self._frame, columns).collect_batches()
-
-    def _parquet_sources(self) -> list[str]:
-        plan = self._frame._ldf.visit()  # Its public `explain` lists only the first file.
-        paths: list[Any] = []
-        nodes = [plan.get_node()]
-        while nodes:
-            plan.set_node(nodes.pop())
-            nodes += plan.get_inputs()
-            paths += getattr(plan.view_current_node(), "paths", [])
-        return [str(path) for path in paths if ".parquet" in str(path)]
 
 
 class DuckDBTable(_Query):
@@ -118,9 +123,6 @@ class DuckDBTable(_Query):
             with relation.to_arrow_reader(batch_rows(columns)) as reader:
                 yield from map(as_table, reader)
 
-    def _parquet_sources(self) -> list[str]:
-        return re.findall(r"'([^']*\.parquet)'", self._frame.sql_query())
-
 
 class DaskTable(_Query):
     """Rows are picked where their partition is, so only the picked ones travel."""
@@ -128,7 +130,8 @@ class DaskTable(_Query):
     _lengths: Sequence[int] = ()  # Of the partitions.
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
-        return (partition.compute() for partition in self._partitions(columns))
+        with self._reading(columns):
+            yield from (partition.compute() for partition in self._partitions(columns))
 
     def scan(
         self, columns: Sequence[str], pick: Pick[T], report: Callable[[float], None]
@@ -157,14 +160,10 @@ class DaskTable(_Query):
         with config.set({"optimization.tune.active": False}):
             return list(select_lazily(self._frame, columns).to_delayed())
 
-    def _parquet_sources(self) -> list[str]:
-        reads = [each for each in self._frame.expr.walk() if "ReadParquet" in type(each).__name__]
-        paths = [each.path if isinstance(each.path, list) else [each.path] for each in reads]
-        return [str(path) for each in paths for path in each]
-
 
 def _pick_partition(pick: Pick[T], numeric: set[str], partition: Any, start: int) -> T:
     """Dask declares the first partition's types, and does not hold the others to them."""
+    pa.default_memory_pool().release_unused()  # It would keep what the Parquet reader has freed.
     others = partition.select_dtypes(exclude=["number", "bool"])
     if changed := [name for name in others if name in numeric and others[name].notna().any()]:
         raise TypeError(f"Column {listing(changed)} holds numbers only in some partitions.")
@@ -188,11 +187,12 @@ def _computed(tasks: list[Any], report: Callable[[float], None]) -> Iterator[Any
         advance(len(state["finished"]) / (len(state["finished"]) + n_left))
 
     with Callback(posttask=after_task):  # type: ignore[no-untyped-call]
-        started = persist(*tasks)  # type: ignore[no-untyped-call]
-    step = len(started) // N_FETCHES + 1
-    for first in range(0, len(started), step):
-        yield from compute(*started[first : first + step])  # type: ignore[no-untyped-call]
-        advance(min(1.0, (first + step) / len(started)))
+        started = list(persist(*tasks))  # type: ignore[no-untyped-call]
+    step = len(tasks) // N_FETCHES + 1
+    while started:
+        yield from compute(*started[:step])  # type: ignore[no-untyped-call]
+        del started[:step]  # Or the sample would be held once more.
+        advance(1 - len(started) / len(tasks))
 
 
 class SparkTable(_Query):
@@ -223,9 +223,6 @@ class SparkTable(_Query):
             for row in picked.toLocalIterator(prefetchPartitions=True):
                 yield pickle.loads(row.picked)
                 report(row.end / sum(lengths.values()))
-
-    def _parquet_sources(self) -> list[str]:
-        return []  # Its own errors name the file.
 
 
 def _pick_in_spark(

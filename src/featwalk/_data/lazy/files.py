@@ -1,9 +1,10 @@
-"""Arrow datasets as lazy tables, and the search for the file that is at fault in any engine's."""
+"""Check the files that a lazy table reads, in any engine, and read those of an Arrow dataset."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
-from glob import glob
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,42 +15,127 @@ from featwalk._utils.checks import InputError, listing
 
 # What Parquet readers say of a damaged page. Only then is it worth reading every file to find it.
 _DAMAGE = re.compile(r"thrift|page|specification|compress|corrupt|know what type", re.IGNORECASE)
+# pandas stores an index without a name only in some files, as in those that were filtered.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+FilesBySchema = list[tuple[pa.Schema, list[str]]]
 
 
-def trace_fault(sources: Iterable[str], columns: Sequence[str], cause: str) -> str:
-    """What is wrong with one of these local Parquet files, folders or patterns, if anything.
+@dataclass(frozen=True)
+class Scan:
+    """Files that a query reads as one table.
 
-    Other engines seldom name the file that they failed on, so Arrow looks at them once they have.
+    Engines go by the first file. Without a word, some leave out a column that only the others have,
+    fill one that they lack with nulls, round fractions, or skip a file of no bytes.
     """
-    from pyarrow.dataset import dataset
 
-    found = [Path(path) for each in sources for path in sorted(glob(each, recursive=True))]  # noqa: PTH207
-    files = [
-        file for path in found for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
-    ]
-    paths = [str(file) for file in files if file.is_file() and file.name[0] not in "._"]
-    if not paths:
-        return ""
-    try:
-        with naming_the_cause(paths[0]):
-            table = ArrowTable(dataset(paths, format="parquet"), columns)
+    files: Sequence[str]
+    format: Any = None  # Arrow's, if Arrow can read the files as the engine does.
+    filesystem: Any = None  # Arrow's. None is the local one.
+    # The columns in which the files must agree. None need to if the engine was asked to unify them.
+    compared: Collection[str] = ()
+    compares_all: bool = False  # Whether the query asks for whatever columns there are.
+    rounds: bool = False  # Whether the engine silently forces a column into the first file's type.
+    how_to_unify: str = ""
+    # Asks the engine which files its filter leaves. That may take a pass, so only after a fault.
+    unfiltered: Callable[[], Collection[str]] | None = None
+
+    def check(self, needed: Collection[str] = ()) -> None:
+        """``needed`` are names that the user gave and the table lacks. Some file may have them."""
+        try:
+            self._check({*self.compared, *needed})
+        except InputError:
+            if self.unfiltered is None:
+                raise
+            left: Collection[str] = self.files
+            with suppress(Exception):  # Then the engine fails on a file too.
+                left = {self.files[0], *self.unfiltered()}
+            files = [file for file in self.files if file in left]
+            replace(self, files=files, unfiltered=None).check(needed)
+
+    def trace(self, columns: Sequence[str], cause: str) -> None:
+        """Raise what made the engine fail, if it is in these files. Engines seldom name one."""
+        from pyarrow.dataset import dataset
+
+        if self.format is None:
+            return
+        named = re.findall(r"\w+", cause)  # It may name a column that the table lacks.
+        replace(self, rounds=True).check([*columns, *named])
         if _DAMAGE.search(cause):
+            table = ArrowTable(dataset(self.files, format=self.format, filesystem=self.filesystem))
             for _ in table.batches([name for name in columns if name in table.columns]):
                 pass
-    except InputError as error:
-        return str(error)
-    return _other_type(table.schemas, cause)
+        # Polars refuses even types that could be widened, and names only the column.
+        (expected, (first, *_)), *others = self._files_by_schema()
+        for schema, (file, *_) in others:
+            for field in schema:
+                is_named = re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", cause)
+                if is_named and field.type != (kind := expected.field(field.name).type):
+                    raise InputError(_type_conflict(field, file, kind, first))
+
+    def _check(self, names: set[str]) -> None:
+        for file in self.files if self.filesystem is None else ():
+            if not Path(file).stat().st_size:
+                raise InputError(f"{file} is empty: it has no bytes. Write it again, or remove it.")
+        if self.format is None or not (names or self.compares_all):
+            return
+        groups = self._files_by_schema()
+        if self.compares_all:
+            found = {name for schema, _ in groups for name in schema.names}
+            names |= {name for name in found if not _UNNAMED_INDEX.fullmatch(name)}
+        schemas = {
+            files[0]: pa.schema([field for field in schema if field.name in names])
+            for schema, files in groups
+        }
+        try:
+            widened = check_schemas(schemas)
+            for field in schemas[self.files[0]] if self.rounds else ():
+                if field.type != widened.field(field.name).type and _can_lose_values(field.type):
+                    self._check_conversions(field, groups)
+        except InputError as error:
+            remedy = self.how_to_unify and f"\nTo read the files as they are, {self.how_to_unify}."
+            raise InputError(f"{error}{remedy}") from None
+
+    def _check_conversions(self, wanted: pa.Field, groups: FilesBySchema) -> None:
+        for schema, files in groups:
+            if schema.field(wanted.name).type != wanted.type:
+                for file in files:
+                    _check_conversion(self._fragment(file), wanted)
+
+    def _files_by_schema(self) -> FilesBySchema:
+        # A text file's types are only a guess from its first lines.
+        has_types = self.format.default_extname not in ("csv", "json")
+        groups: FilesBySchema = []
+        for file in self.files:
+            with naming_the_cause(file):
+                schema = self._fragment(file).physical_schema
+            if not has_types:
+                schema = pa.schema([field.with_type(pa.null()) for field in schema])
+            if not (alike := [files for known, files in groups if known.equals(schema)]):
+                groups.append((schema, [file]))
+            else:
+                alike[0].append(file)
+        return groups
+
+    def _fragment(self, file: str) -> Any:
+        from pyarrow.fs import LocalFileSystem
+
+        return self.format.make_fragment(file, self.filesystem or LocalFileSystem())
 
 
-def _other_type(schemas: Mapping[str, pa.Schema], cause: str) -> str:
-    """Polars refuses even types that could be widened, and names only the column."""
-    (first, expected), *others = schemas.items()
-    for file, schema in others:
-        for field in schema:
-            kind = expected.field(field.name).type
-            if field.type != kind and re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", cause):
-                return _type_conflict(field, file, kind, first)
-    return ""
+def _can_lose_values(kind: pa.DataType) -> bool:
+    """Whether a column of a wider type may fail to fit this one."""
+    kind = _plain(kind)
+    return not (pa.types.is_floating(kind) or kind in (pa.string(), pa.large_string()))
+
+
+def _check_conversion(fragment: Any, wanted: pa.Field) -> None:
+    """Read the column, since pandas stores whole numbers as floats where one is missing."""
+    stored = fragment.physical_schema.field(wanted.name).type
+    about = f"column {wanted.name!r} of {fragment.path} as {wanted.type} (it is {stored})"
+    with naming_the_cause(about):
+        for _ in fragment.to_batches(pa.schema([wanted])):
+            pass
 
 
 def _type_conflict(field: pa.Field, file: Any, kind: pa.DataType, other_file: Any) -> str:
@@ -62,27 +148,9 @@ def _type_conflict(field: pa.Field, file: Any, kind: pa.DataType, other_file: An
 class ArrowTable(LazyTable):
     """Files are read one by one, which bounds the memory, and tells which of them is at fault."""
 
-    def __init__(self, dataset: Any, needed: Collection[str]) -> None:
+    def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
         self.columns = list(dataset.schema.names)
-        self.schemas: dict[str, pa.Schema] = {}  # Each distinct one, by the first file that has it.
-        if hasattr(dataset, "files"):
-            self._check_files({*self.columns, *needed})
-
-    def _check_files(self, used: Collection[str]) -> None:
-        """Arrow itself goes by the first file, and fills a column that another lacks with nulls."""
-        dataset, schemas = self._dataset, self.schemas
-        for path in dataset.files:
-            with naming_the_cause(path):
-                schema = dataset.format.inspect(path, dataset.filesystem)
-            # A text file's types are only a guess from its first lines.
-            has_types = dataset.format.default_extname not in ("csv", "json")
-            fields = [each if has_types else each.with_type(pa.null()) for each in schema]
-            schema = pa.schema([each for each in fields if each.name in used])
-            if not any(map(schema.equals, schemas.values())):
-                schemas[path] = schema
-        if schemas:
-            check_schemas(schemas)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Any]:
         from pyarrow.dataset import ParquetFileFormat, ParquetFragmentScanOptions
@@ -114,11 +182,8 @@ class ArrowTable(LazyTable):
         with naming_the_cause(fragment.path):
             stored = fragment.physical_schema
         for field in stored:
-            if field.name in columns and field.type != (kind := wanted.field(field.name).type):
-                about = f"column {field.name!r} of {fragment.path} as {kind} (it is {field.type})"
-                with naming_the_cause(about):
-                    for _ in fragment.to_batches(wanted, columns=[field.name]):
-                        pass
+            if field.name in columns and field.type != wanted.field(field.name).type:
+                _check_conversion(fragment, wanted.field(field.name))
 
 
 def is_filtered(dataset: Any) -> bool:

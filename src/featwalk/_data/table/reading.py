@@ -1,5 +1,6 @@
 """Make a table of the user's X, and refuse one that cannot be used."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -45,6 +46,7 @@ def read_table(
     if isinstance(X, Table):  # From the command line, as a sparse matrix cannot hold names.
         declared = _declared_categorical(categorical_features, X.names, X.n_columns)
         return replace(X, categorical=X.categorical | declared)
+    check_is_table(X)
     if is_lazy(X):
         raise InputError(
             f"X is a lazy {type(X).__name__}, which only the selectors' fit and transform, and "
@@ -59,6 +61,25 @@ def read_table(
         table = _from_array(X, categorical_features)
     _refuse_infinities(table)
     return replace(table, lineage=noted_lineage(X, table.n_columns))
+
+
+def check_is_table(X: Any) -> None:
+    """Refuse what stands for a table but is none, which scikit-learn would take for one cell."""
+    if isinstance(X, str | os.PathLike):
+        raise InputError(
+            f"X is the path {str(X)!r:.200}, and not a table. Open it first, as with "
+            "pandas.read_csv, or with polars.scan_parquet or pyarrow.dataset.dataset if it is "
+            "large. Or give the path to the featwalk command."
+        )
+    arrow, datasets = sys.modules.get("pyarrow"), sys.modules.get("pyarrow.dataset")
+    if isinstance(
+        X, (arrow.RecordBatchReader if arrow else (), datasets.Scanner if datasets else ())
+    ):
+        raise InputError(
+            f"X is an Arrow {type(X).__name__}, which cannot be read again for other columns. Give "
+            "the dataset itself, with dataset.filter(...) to leave out rows, or collect it into a "
+            "table."
+        )
 
 
 def is_lazy(X: Any) -> bool:

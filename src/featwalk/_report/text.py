@@ -11,7 +11,6 @@ from featwalk._report.reasons import change_of, evidence_metric
 from featwalk._utils.checks import counted, printable
 from featwalk._utils.formats import shown_as
 from featwalk.assessment._result import TEST_SET, Assessment, Subset
-from featwalk.assessment._summary import lead_text
 from featwalk.selectors._leakage import DOMINANT, LEAK
 
 MAX_NAME_LENGTH = 28  # In characters. A longer name would squeeze a chart or a table.
@@ -114,7 +113,7 @@ def difference_text(assessment: Assessment, place: int | None = None) -> str:
     if math.isnan(difference):
         return ""
     shown = shown_as(assessment.metric)
-    return lead_text(shown, baseline(assessment), baseline_score(assessment), difference, *ends)
+    return shown.difference_text(baseline_score(assessment), difference, *ends)
 
 
 def new_feature_rows(assessment: Assessment) -> list[list[str]]:

@@ -71,8 +71,15 @@ class Shown(NamedTuple):
         return f"{self.text(mean)} {self.range_text(low, high)}".rstrip()
 
     def difference_text(self, base: float, difference: float, low: float, high: float) -> str:
-        """How the shown value changes from the ``base`` score, as in "+244 (-300 to +800)"."""
-        changes = self.value(base + np.array([difference, low, high])) - self.value(base)
+        """How the shown value changes from the ``base`` score, as in "+244 (-300 to +800)".
+
+        A difference of two roots is that of their squares over their sum, and the ends are scaled
+        alike. A large gain's margin is mostly the noise of the base, so taken off a fixed MSE it
+        would reach down to an RMSE of zero.
+        """
+        changes = self.sign * np.array([difference, low, high], float)
+        if self.takes_root:
+            changes = changes / (float(self.value(base) + self.value(base + difference)) or 1.0)
         mean, *ends = changes.tolist()
         if math.isnan(low):
             return signed_text(mean, abs(mean))

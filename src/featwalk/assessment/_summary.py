@@ -150,19 +150,9 @@ def _may_be_far_behind(results: FoldResults) -> bool:
     return not results.difference(SELECTION, results.baseline).low >= -LARGE_LOSS * abs(gain)
 
 
-def lead_text(shown: Shown, over: str, base: float, lead: float, low: float, high: float) -> str:
-    """The lead over the baseline ``over``, whose score is ``base``, in the shown units."""
-    if not (shown.takes_root and over in (RAW, LAST_VALUE)):
-        return shown.difference_text(base, lead, low, high)
-    # A lead over these may be most of their loss. Its margin is then mostly their own noise, and
-    # taken off a fixed MSE it would reach down to an RMSE of zero.
-    both = float(shown.value(base) + shown.value(base + lead)) or 1.0
-    return shown._replace(takes_root=False).difference_text(0, lead / both, low / both, high / both)
-
-
 def _difference_text(results: FoldResults, over: str, shown: Shown | None = None) -> str:
     shown = shown or shown_as(results.nested.model.metric_name)
-    text = lead_text(shown, over, results.score(over).mean, *results.difference(SELECTION, over))
+    text = shown.difference_text(results.score(over).mean, *results.difference(SELECTION, over))
     return f"difference {text.removesuffix(')').replace(' (', ', 95% confidence interval ')}"
 
 

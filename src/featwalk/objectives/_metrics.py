@@ -141,9 +141,6 @@ class Metric:
         if self.queries is not None:
             row_weights = np.ones(len(rows)) if weights is None else weights
             return mean_ndcg(y, estimator.predict(X), self.queries[rows], row_weights)
-        is_brier = self.name == self.target.default_metric and hasattr(estimator, "predict_proba")
-        if is_brier and (direct := self.target.direct_metric(self.name)):
-            return direct(self.target.predictions_of(estimator, X), rows, weights)
         try:
             score = self._call_scorer(estimator, X, rows, weights)
         except ValueError:
@@ -172,7 +169,8 @@ class Metric:
     @cached_property
     def _heeds_weights(self) -> bool:
         """Whether weights are known to count. A function may take them, and then ignore them."""
-        if self.sample_weight is not None or self.name == self.target.default_scoring:
+        own_names = (self.target.default_scoring, self.target.default_metric)
+        if self.sample_weight is not None or self.name in own_names:
             return True
         if isinstance(self.scorer, LossScorer | QueryNdcg):
             return True

@@ -40,10 +40,6 @@ _NEED_POSITIVE_LABEL: dict[str, tuple[Any, dict[str, Any]]] = {
         metrics.average_precision_score,
         {"response_method": ("decision_function", "predict_proba")},
     ),
-    "neg_brier_score": (
-        metrics.brier_score_loss,
-        {"response_method": "predict_proba", "greater_is_better": False},
-    ),
 }
 # Scoring names for two classes, and their counterparts for more.
 _MULTICLASS_COUNTERPART = {
@@ -138,6 +134,8 @@ class Classes(Target):
         """Among two classes without a 1, the later one is positive."""
         if name == CALIBRATED_LOG_LOSS:
             return CalibratedScorer(self)
+        if name == self.default_metric:
+            return BrierScorer(self)
         labels = self.classes.tolist()
         if len(labels) == 2 and name in _NEED_POSITIVE_LABEL:
             function, options = _NEED_POSITIVE_LABEL[name]
@@ -196,6 +194,18 @@ class Classes(Target):
 
     def passthrough_estimator(self) -> Any:
         return PassthroughClassifier(self.classes)
+
+
+@dataclass(frozen=True)
+class BrierScorer:
+    """scikit-learn's takes its classes from the test rows, which may lack one of ``target``'s."""
+
+    target: Classes
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        target = self.target.with_labels(np.asarray(y))
+        losses = target.row_losses(target.predictions_of(estimator, X))
+        return -float(np.average(losses, weights=sample_weight))
 
 
 class PassthroughClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

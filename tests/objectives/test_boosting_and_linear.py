@@ -86,6 +86,15 @@ def test_linear_scores_as_scikit_learn_does(kind):
     assert -score == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize("n_columns", [3, 20, 160], ids=["Newton", "both", "L-BFGS"])
+def test_nearly_separable_classes_score_as_in_scikit_learn(n_columns):
+    X, score = planted(400, n_columns, 3, classes=False, noise=0.05)
+    y = np.digitize(score, [-1, 0, 1])
+    expected = squared_loss(LogisticRegression(C=10, tol=1e-6, max_iter=5000), scale(X), y)
+    score = score_of_all(Linear(0.1), X, y, scoring="neg_brier_score")
+    assert -score == pytest.approx(expected, rel=1e-2)
+
+
 def test_linear_encodes_categories_and_gaps_as_documented():
     X, y = mixed(classes=False)
     numbers = X[["noise", "gappy", "count"]]

@@ -11,14 +11,8 @@ from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk.extend._model import ArrayPredictions, Fit, FitRequest, Model
 from featwalk.extend._protocols import ScoringConfig
 from featwalk.objectives._linear.importance import column_importances
-from featwalk.objectives._linear.solvers import (
-    Design,
-    FoldSumsCache,
-    Solution,
-    class_probabilities,
-    fit_logistic,
-    fit_ridge,
-)
+from featwalk.objectives._linear.logistic import class_probabilities, fit_logistic
+from featwalk.objectives._linear.solvers import Design, FoldSumsCache, Solution, fit_ridge
 from featwalk.objectives._linear.terms import Terms
 from featwalk.objectives._row_sample import MAX_ROWS, RowSample, RowSampler, is_uneven
 

@@ -22,7 +22,6 @@ from lazy import tables
 ENGINES = ("Polars", "DuckDB", "Dask", "Arrow")
 WHOLE, TENTH = tables.N_FILES, tables.N_FILES // 10
 N_TEST_ROWS = 300_000
-N_SEEDS = 1
 
 
 def one_run(flags, job, engine, n_columns, n_files):
@@ -34,9 +33,9 @@ def one_run(flags, job, engine, n_columns, n_files):
 def report_fits(flags):
     """Every engine draws the same rows, so that the searches are run with one of them."""
     rows = []
-    for width, n_files in ((100, WHOLE), (100, TENTH), (2000, WHOLE)):
-        run = remembered(flags, one_run, "select", "Polars", width, n_files)
-        scan = remembered(flags, one_run, "scan", "Polars", width, n_files)["seconds"]
+    for width in (100, 2000):
+        run = remembered(flags, one_run, "select", "Polars", width, WHOLE)
+        scan = remembered(flags, one_run, "scan", "Polars", width, WHOLE)["seconds"]
         in_memory = remembered(flags, one_run, "select_in_memory", "Arrow", width, TENTH)["seconds"]
         planted = {f"x{place}" for place in tables.planted_places(width)}
         kept = set(run["kept"])
@@ -98,8 +97,9 @@ def held_out_loss(train, test, columns, is_regression):
 
 def report_losses(flags):
     rows = []
-    for number, (name, (_, n_rows, _)) in enumerate(tables.FITTING.items()):
-        runs = [remembered(flags, both_ways, number, seed) for seed in range(N_SEEDS)]
+    for number, (name, (make, n_rows, _)) in enumerate(tables.FITTING.items()):
+        n_seeds = flags.seeds if make is tables.weak_columns else 1
+        runs = [remembered(flags, both_ways, number, seed) for seed in range(n_seeds)]
         sizes = [", ".join(str(run[way]["size"]) for run in runs) for way in ("in_memory", "lazy")]
         changes = [f"{run['lazy']['loss'] / run['in_memory']['loss'] - 1:+.2%}" for run in runs]
         rows.append([name, f"{n_rows:,}", runs[0]["n_columns"], *sizes, ", ".join(changes)])
@@ -120,6 +120,9 @@ PARTS = {"fits": report_fits, "losses": report_losses, "engines": report_engines
 def main():
     parser = flag_parser(__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
+    parser.add_argument(
+        "--seeds", type=int, default=3, help="for the fading effects, where the seed matters most"
+    )
     flags = parser.parse_args()
     # It takes 17 GB, and stays for the next run. TMPDIR moves it.
     flags.scratch = Path(tempfile.gettempdir()) / "featwalk-lazy-benchmark"

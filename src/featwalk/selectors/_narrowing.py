@@ -20,6 +20,8 @@ from featwalk._utils.estimators import unfitted_copy
 from featwalk.objectives import Forest
 from featwalk.objectives._estimator.column_settings import BoundSettings
 from featwalk.objectives._estimator.parts import Given
+from featwalk.objectives._forest.model import STANDARD_TREES
+from featwalk.objectives._row_sample import MAX_ROWS
 from featwalk.searches import Guided
 
 # Columns that get a second look besides those kept. There are at least as many.
@@ -29,6 +31,10 @@ OF_ALL_COLUMNS = ("tolerance", "current", "costs", "sources", "max_evals", *REVI
 # A rare class may have no more rows to give, and with the usual number of trees a weak column's
 # gain on so few is lost in the forest's own noise. On few columns, more trees are affordable.
 TREES_FOR_RARE_CLASSES = 300
+# Otherwise a weak column shows only if each tree learns from more rows. It gets up to so many
+# cells, and so many times its usual rows, and a full score has that many times fewer trees.
+FOREST_CELLS = 6_000_000
+MAX_FOREST_GROWTH = 3
 
 
 def _shortlist_size(n_kept: int) -> int:
@@ -81,8 +87,8 @@ class SubsetNarrowing:
         ]
         if narrow._estimator() is narrow.objective:
             narrow.objective = _model_for(narrow.objective, first, columns)
-        elif narrow.objective == "forest" and _has_rare_classes(first):
-            narrow.objective = Forest(n_trees=TREES_FOR_RARE_CLASSES)
+        elif narrow.objective == "forest":
+            narrow.objective = _stronger_forest(first, int(offered.sum()))
         if narrow.max_time is not None:
             narrow.max_time = self.deadline.seconds_left
         return narrow
@@ -142,9 +148,12 @@ class RankNarrowing:
         return True
 
 
-def _has_rare_classes(plan: Plan) -> bool:
-    target = plan.data.target
-    return target.is_categorical and rows_per_rare_class(target.strata) is not None
+def _stronger_forest(first: Plan, n_columns: int) -> Forest:
+    target = first.data.target
+    if target.is_categorical and rows_per_rare_class(target.strata) is not None:
+        return Forest(n_trees=TREES_FOR_RARE_CLASSES)
+    growth = float(np.clip(FOREST_CELLS / (n_columns * MAX_ROWS), 1, MAX_FOREST_GROWTH))
+    return Forest(round(STANDARD_TREES / growth), max_rows=round(growth * MAX_ROWS))
 
 
 def _with_columns(selector: Any, first: Plan, columns: Mask) -> Any:

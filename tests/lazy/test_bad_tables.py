@@ -56,6 +56,12 @@ def test_a_bad_file_is_named_with_its_column(engine, fault, tmp_path):
     assert not column or any(f"{quote}{column}{quote}" in str(raised.value) for quote in "'\"")
 
 
+def test_a_bad_first_file_is_named_though_polars_then_has_no_schema(tmp_path):
+    FAULTS["cut short"][0](write_parts(FRAME, tmp_path) / "part-0.parquet")
+    with pytest.raises(InputError, match=r"part-0\.parquet"):
+        fit(opened("polars", tmp_path))
+
+
 @pytest.mark.parametrize("column", ["y", "x2"])
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_column_that_the_first_file_lacks_is_traced_to_it(engine, column, tmp_path):
@@ -120,6 +126,7 @@ QUERIES = [
     (by_duckdb("with a as (from {}) select a.* from a join range(2) on y = range"), LACKS),
     (by_duckdb("from read_parquet([{}], union_by_name = false) where year > 0"), LACKS),
     (by_duckdb("select n + 1 as m, y from lake"), ROUNDS),
+    (by_duckdb("select x, y from lake where n > 1"), ROUNDS),
     (by_duckdb("from (select x, y from lake) where y in (select y from lake)"), None),
     (by_duckdb("from lake where year < 2 and year % 5 != 4"), None),
     (by_duckdb("from read_parquet({}, union_by_name = true)"), None),

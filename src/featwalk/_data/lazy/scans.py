@@ -6,9 +6,10 @@ No engine promises the form of its answer. The tests show when one changes.
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from glob import glob
+from glob import escape, glob
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -31,7 +32,7 @@ def _local_scan(sources: Iterable[str], is_parquet: bool = False) -> Scan:
         if path.is_file():
             files.append(path)
             continue
-        pattern = str(path / "**" / "*" if path.is_dir() else path)
+        pattern = f"{escape(str(path))}/**/*" if path.is_dir() else str(path)
         found = map(Path, sorted(glob(pattern, recursive=True)))  # noqa: PTH207
         listed = [each for each in found if each.is_file() and not each.name.startswith("_")]
         # Writers leave empty markers beside the data, under names of another kind.
@@ -50,11 +51,9 @@ def arrow_scans(dataset: Any) -> Iterator[Scan]:
     files, schema = dataset.files, dataset.schema
     with naming_the_cause(files[0]):
         first = dataset.format.inspect(files[0], dataset.filesystem)
-    keys = {
-        *_hive_keys(files[0]),
-        *(dataset.partitioning.schema.names if dataset.partitioning else ()),
-    }
-    stored = [field for field in schema if field.name not in keys.difference(first.names)]
+    keys = dataset.partitioning.schema.names if dataset.partitioning else []
+    only_in_paths = {*keys, *_hive_keys(files[0])}.difference(first.names)
+    stored = [field for field in schema if field.name not in only_in_paths]
     is_inferred = stored == list(first) and schema.metadata == first.metadata
     only_drops_columns = {*stored} < {*first}
 
@@ -83,8 +82,9 @@ def polars_scans(frame: Any) -> Iterator[Scan]:
 
     So the sources are needed as the user gave them, which only the serialized query holds.
     """
-    if " SCAN [" not in frame.explain(optimized=False):  # Tables in memory would be copied.
-        return
+    with suppress(Exception):  # It fails on a bad first file, which is then to be named.
+        if " SCAN [" not in frame.explain(optimized=False):  # Tables in memory would be copied.
+            return
     for query in frame.serialize().split(b"\xa7sources\x81\xa5Paths")[1:]:
         listed = query.partition(b"\xb1unified_scan_args")[0]
         sources = []
@@ -104,6 +104,7 @@ def duckdb_scans(relation: Any) -> Iterator[Scan]:
     for each in reads:
         projected = each.get("Projections", [])
         read |= {projected} if isinstance(projected, str) else set(projected)
+        read.update(re.findall(r"\w+", str(each.get("Filters", ""))))
     condition = len(reads) == 1 and reads[0].get("File Filters")
     for scan, is_unified, takes_all in found:
         yield replace(
@@ -233,7 +234,7 @@ def _taken_whole(query: Any) -> set[str]:
             steps += [
                 source
                 for source in step.dependencies()
-                if kind in ("Drop", "RenameFrame")
+                if kind in ("Drop", "RenameFrame", "SetIndex")
                 or (kind != "Projection" and {*source.columns} <= {*step.columns})
             ]
     return names
@@ -247,13 +248,14 @@ def _passing(dataset: Any, filters: Any) -> list[str]:
 
 def spark_scans(frame: Any) -> Iterator[Scan]:
     """As for Arrow. Spark lists the files of all its scans as one, so they must share a folder."""
+    from pyarrow.parquet import read_schema
+
     files = sorted(unquote(file.removeprefix("file:")) for file in frame.inputFiles())
     if len({re.split(r"/[^/]*=|/[^/]*$", file)[0] for file in files}) != 1:
         return
     scan = _local_scan(files)
-    if scan.files and scan.format:
-        with naming_the_cause(scan.files[0]):
-            first = scan.format.inspect(scan.files[0]).names
+    if scan.files and scan.format and Path(scan.files[0]).stat().st_size:
+        first = read_schema(scan.files[0]).names
         partitions = _hive_keys(scan.files[0])
         if [name for name in frame.columns if name not in partitions] == first:
             how = "select the columns in another order"

@@ -19,7 +19,7 @@ validation:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer, navigation.tabs, toc.follow]
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, toc.follow]
   palette:
     - media: "(prefers-color-scheme: light)"
       primary: teal
@@ -60,24 +60,29 @@ plugins:
 nav:
   - Home: index.md
   - Guide:
-      - tutorial.md
-      - which-method.md
-      - python.md
-      - data.md
-      - constraints.md
-      - review.md
-      - own-model.md
-      - assessment.md
-      - relevance.md
-      - targets.md
-      - construction.md
-      - acquisition.md
-      - slices.md
-      - long-runs.md
-      - large-tables.md
-      - cluster.md
-      - extending.md
-      - research.md
+      - First steps:
+          - tutorial.md
+          - which-method.md
+          - python.md
+          - assessment.md
+          - data.md
+      - Your problem:
+          - own-model.md
+          - constraints.md
+          - review.md
+          - targets.md
+      - Other jobs:
+          - relevance.md
+          - construction.md
+          - acquisition.md
+          - slices.md
+      - At scale:
+          - long-runs.md
+          - large-tables.md
+          - cluster.md
+      - Research:
+          - extending.md
+          - research.md
   - Examples:
       - examples.md
   - Command line:

@@ -12,8 +12,10 @@ demo: $(VENV)/.installed
 	$(BIN)/featwalk demo
 
 # Two workers fill the cores, so the libraries' own threads would only wait for each other.
+# Work stealing gives each a stretch of whole files, so a module's fixtures are made only once. The
+# tests start many processes, which share one compilation of the source even if the shell forbids it.
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

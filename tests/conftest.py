@@ -1,3 +1,4 @@
+import gc
 from random import Random
 from types import SimpleNamespace
 
@@ -6,6 +7,17 @@ from hypothesis import settings
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spare the garbage collector the modules and tests, which it would sweep again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from command_line import featwalk as run
 from manual import PAGES, ROOT, with_outputs
+from release.samples import STORED
 from sklearn.datasets import load_wine
 
 SOURCES = sorted((ROOT / "src").rglob("*.py"))
@@ -38,11 +39,14 @@ def test_the_manuals_examples_run(path, tmp_path, monkeypatch):
 
 
 def test_the_commands_in_the_manual_write_what_it_says(tmp_path, monkeypatch):
+    """The released manual's lines run too. Most are the same, so they are run once."""
     monkeypatch.chdir(tmp_path)
     wine = load_wine(as_frame=True).frame.sample(frac=1, random_state=0)
     wine.to_csv("wine.csv", index=False)
     page = (ROOT / "docs" / "command-line.md").read_text("utf-8")
-    for arguments in re.findall(r"^featwalk (\w+ .*)", page, re.MULTILINE):
+    lines = re.findall(r"^featwalk (\w+ .*)", page, re.MULTILINE)
+    released = (STORED / "command-lines.txt").read_text().splitlines()
+    for arguments in dict.fromkeys([*lines, *released]):
         assert run(*shlex.split(arguments)).exit_code == 0, arguments
 
     result = json.loads(Path("result.json").read_text("utf-8"))

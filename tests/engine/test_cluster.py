@@ -32,7 +32,6 @@ from featwalk.searches import Guided, Random
 
 distributed = pytest.importorskip("distributed")
 ClusterExecutor = pytest.importorskip("featwalk._engine.dask_executor").ClusterExecutor
-pytestmark = pytest.mark.xdist_group("cluster")
 X, y = planted(200, 6)
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_port": 0}
 

@@ -1,13 +1,14 @@
 """Every call and command line that the release took is still taken, with the same defaults."""
 
+import ast
 import json
 import pkgutil
-import shlex
 
 import pytest
-from command_line import featwalk as run
+from manual import EXAMPLE, PAGES
 from release.interface import describe_commands, describe_signature
-from release.samples import STORED, write_wine
+from release.samples import STORED
+from sklearn.datasets import load_breast_cancer
 
 SIGNATURES = json.loads((STORED / "signatures.json").read_text())
 COMMANDS = json.loads((STORED / "commands.json").read_text())
@@ -59,20 +60,26 @@ def test_commands_keep_their_arguments_flags_and_defaults(name):
             assert released["flags"][spelling]["required"], spelling
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+def statements(code):
+    return [ast.dump(statement) for statement in ast.parse(code).body]
+
+
+def is_still_in_the_manual(page):
+    """If so, test_manual.py runs it, as it does the released command lines."""
+    texts = [path.read_text("utf-8") for path in PAGES if path.stem == page]
+    code = "\n".join(example[2] for text in texts for example in EXAMPLE.finditer(text))
+    today = iter(statements(code))
+    return all(statement in today for statement in statements(EXAMPLES[page]))
+
+
+@pytest.mark.parametrize("page", [page for page in EXAMPLES if not is_still_in_the_manual(page)])
 def test_the_released_manuals_examples_run(page, tmp_path, monkeypatch):
     """They assert their own results."""
     monkeypatch.chdir(tmp_path)
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    corner = X.iloc[::3, :8], y[::3]  # The README's calls are the same on less of its table.
+    monkeypatch.setattr("sklearn.datasets.load_breast_cancer", lambda **_: corner)
     # Under this name the example that starts a cluster is passed over; test_cluster.py has one.
     names = {"__name__": "example"}
     exec(EXAMPLES[page], names)
     assert names.keys() & {"SubsetSelector", "RankSelector"}
-
-
-def test_the_released_manuals_commands_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_wine()
-    for line in (STORED / "command-lines.txt").read_text().splitlines():
-        assert run(*shlex.split(line)).exit_code == 0, line
-    written = {path.name for path in tmp_path.iterdir()}
-    assert written >= {"result.json", "report.html", "smaller.csv", "slices.png"}

@@ -21,7 +21,6 @@ from featwalk import Assessment, RankSelector, SubsetSelector, assess
 from featwalk.objectives import Linear
 
 NAMES = ["<script>document.title=1</script>", "=1+1", "$x$", "[red]", "$\\frac{$", "日本\x00語"]
-pytestmark = pytest.mark.xdist_group("browser")
 page_of = cache(Assessment.to_html)  # Drawing the charts takes most of these tests' time.
 
 

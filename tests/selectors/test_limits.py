@@ -125,7 +125,7 @@ def test_the_better_of_two_correlated_columns_is_kept(search):
     assert list(fitted.limits_["vif"].values()) == pytest.approx(vifs_by_statsmodels(kept))
 
 
-@pytest.mark.parametrize("search", ["guided", Random(10), Genetic(), ESMCRFS()])
+@pytest.mark.parametrize("search", ["guided", Random(10), Genetic(), ESMCRFS(300)])
 def test_no_scored_subset_breaks_a_limit(search):
     X, y = twins(100)
     settings = {"max_correlation": 0.8, "max_vif": 2, "include": ["poor_a"], "min_features": 3}

@@ -44,6 +44,11 @@ def test_rows_of_weight_zero_have_no_effect(objective):
     np.testing.assert_equal(with_them.history_, without.history_)
 
 
+@pytest.fixture(scope="module")
+def fitted_on_an_array():
+    return SubsetSelector(random_state=0).fit(*planted())
+
+
 @pytest.mark.parametrize(
     "convert",
     [
@@ -55,11 +60,10 @@ def test_rows_of_weight_zero_have_no_effect(objective):
         pl.DataFrame,
     ],
 )
-def test_every_container_gives_the_same_result(convert):
+def test_every_container_gives_the_same_result(convert, fitted_on_an_array):
     X, y = planted()
-    expected = SubsetSelector(random_state=0).fit(X, y)
     selector = SubsetSelector(random_state=0).fit(convert(X), y)
-    assert (kept(selector), selector.score_) == ([0, 1], expected.score_)
+    assert (kept(selector), selector.score_) == ([0, 1], fitted_on_an_array.score_)
     cut = selector.transform(convert(X))
     assert (X[:, :2] == (cut.toarray() if sparse.issparse(cut) else cut)).all()
 

@@ -181,7 +181,8 @@ def test_a_repeated_target_flag(tmp_path):
     path, out, report = (tmp_path / name for name in ("t.csv", "r.json", "r.html"))
     table.to_csv(path, index=False)
     targets = ["--target", "a", "--target", "Grade", "--target", "c"]
-    ran = featwalk("select", path, *targets, "--model", "linear", "--out", out, "--report", report)
+    flags = ["--model", "linear", "--folds", 2]
+    ran = featwalk("select", path, *targets, *flags, "--out", out, "--report", report)
     assert "scores for each target" in ran.stdout
     result = json.loads(out.read_text())
     assert result["target"] == result["assessment"]["targets"]["name"] == ["a", "grade", "c"]

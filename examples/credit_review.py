@@ -53,9 +53,8 @@ def review(selector, rows, report):
     selector.fit(X, y)
     assessment = assess(selector, X, y, refit=False, random_state=0)
     assessment.to_html(report)
-    assessment.plot_sizes().figure.savefig(report.with_suffix(".png"))
     print(f"{report.name}: {assessment.summary}\n  Kept: {', '.join(assessment.selected)}\n")
-    return assessment.selected
+    return assessment
 
 
 def main(path=None, folder="."):
@@ -76,9 +75,11 @@ def main(path=None, folder="."):
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     approved = review(requirements, this_year, folder / "review.html")
-    rerun = clone(requirements).set_params(current=approved)
-    kept = review(rerun, next_year, folder / "rerun.html")
-    assert set(kept) == set(approved), "Nothing changed between the years, so the list should stay."
+    approved.plot_sizes().figure.savefig(folder / "budgets.png")
+    with_current = clone(requirements).set_params(current=approved.selected)
+    rerun = review(with_current, next_year, folder / "rerun.html")
+    if not path:
+        assert {"DELAY1", "LIMIT_BAL", "PAY_AMT1"} <= set(approved.selected) == set(rerun.selected)
 
 
 if __name__ == "__main__":

@@ -88,7 +88,8 @@ def main(path=None, picture="slices.png"):
     kept, everything, nothing = np.nanmean(scores, axis=1)
     print(f"Accuracy on the next slice: kept {kept:.2f}, all {everything:.2f}, none {nothing:.2f}.")
     slices.plot().savefig(picture, dpi=100)
-    assert kept > nothing
+    if not path:
+        assert kept > 1.5 * nothing
     return slices, predict_several(log)
 
 

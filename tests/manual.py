@@ -1,11 +1,14 @@
 """Run the manual's examples. As a script (``make outputs``), write what they print into the pages.
 
 A page shows what a Python block prints in a ``text`` block that follows it, after the line
-``<!-- output -->``.
+``<!-- output -->``. The script also retakes the README's picture of the report, with Chromium.
 """
 
 import io
 import re
+import shutil
+import subprocess
+import sys
 import tempfile
 import textwrap
 from contextlib import chdir, redirect_stdout
@@ -15,7 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MARKER = "<!-- output -->"
 EXAMPLE = re.compile(rf"(```python\n(.*?)```\n)(\n{MARKER}\n```text\n.*?```\n)?", re.DOTALL)
-WIDTH = 100
+WIDTH = 88  # What the site shows without scrolling.
 
 
 def with_outputs(text):
@@ -35,8 +38,20 @@ def with_outputs(text):
     return EXAMPLE.sub(run, text)
 
 
+def photograph_the_demo():
+    from playwright.sync_api import sync_playwright
+
+    printed = subprocess.check_output([sys.executable, "-m", "featwalk", "demo"], text=True)
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1000, "height": 885})
+        page.goto(printed.split()[-1])
+        page.screenshot(path=ROOT / "docs" / "figures" / "report.png")
+
+
 if __name__ == "__main__":
     for page in PAGES:
         if MARKER in (text := page.read_text("utf-8")):
             with tempfile.TemporaryDirectory() as folder, chdir(folder):
                 page.write_text(with_outputs(text), "utf-8")
+    photograph_the_demo()

@@ -1,1 +1,1 @@
-"""`AcquisitionClassifier` against a fixed subset and a cascade: ``python -m acquisition``."""
+"""`AcquisitionClassifier` against a fixed subset and a learned rule: ``python -m acquisition``."""

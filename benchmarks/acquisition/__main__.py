@@ -1,4 +1,4 @@
-"""Measure the tables of docs/acquisition.md, in about half an hour. A stopped run resumes."""
+"""Measure the tables of docs/acquisition.md, in about 20 minutes. A stopped run resumes."""
 
 import sys
 import warnings
@@ -10,7 +10,7 @@ from publish import store_table
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
-from acquisition.runs import measure
+from acquisition.runs import measure, measure_prices, measure_spending
 from featwalk import AcquisitionClassifier
 
 BUDGETS = (5, 10)
@@ -18,6 +18,14 @@ TABLES = {
     half: [table for table in HALVES[half] if table not in REGRESSIONS]
     for half in ("held-out", "tuning")
 }
+PRICED = [(question, budget) for question in ("disease", "death") for budget in (15, 30, 60, None)]
+# The model, the rows, and whether they are in time order.
+SIMULATED = [
+    (objective, *rows)
+    for objective in ("linear", "boosting")
+    for rows in ((3000, False), (600, False), (600, True))
+]
+N_SIMULATIONS = 8
 
 
 def ratio(runs, method, peer, score="loss"):
@@ -26,7 +34,7 @@ def ratio(runs, method, peer, score="loss"):
 
 
 def change(runs, score):
-    return np.mean([run["ours"][score] - run["fixed"][score] for run in runs])
+    return np.mean([run["ours"][score] - run["calibrated"][score] for run in runs])
 
 
 def spent(runs, budget):
@@ -43,24 +51,28 @@ def summary(by_table, budget):
     every = [run for runs in by_table for run in runs]
     shares = spent(every, budget)
     times = [gmean([run["selections"] for run in runs]) for runs in by_table]
+    n_learned = sum(run["learned_is_adaptive"] for run in every)
     return {
         "fits that stop early": f"{len(shares)} of {len(every)}",
-        "loss, over the fixed subset's": mean_ratio("ours", "fixed"),
+        "loss, over the plain fixed subset's": mean_ratio("ours", "plain"),
+        "loss, over the calibrated fixed subset's": mean_ratio("ours", "calibrated"),
         "the same, on the worst data set": (
-            f"{max(ratio(runs, 'ours', 'fixed') for runs in by_table):.3f}"
+            f"{max(ratio(runs, 'ours', 'calibrated') for runs in by_table):.3f}"
         ),
-        "log loss, over the fixed subset's": mean_ratio("ours", "fixed", "log_loss"),
-        "loss, over the fixed subset's without recalibration": mean_ratio("ours", "plain"),
-        "loss, over the cascade's": mean_ratio("ours", "cascade"),
-        "the rule alone: loss, over the fixed subset's": mean_ratio("rule", "fixed"),
-        "the rule alone: loss, over the cascade's": mean_ratio("rule", "rule_cascade"),
-        "the rule alone: loss, over the tuned cascade's": mean_ratio("rule", "tuned_cascade"),
-        "mean cost of a test row, over the budget": (
-            f"{min(shares):.2f} to {max(shares):.2f}" if shares else ""
+        "log loss, over the calibrated fixed subset's": (
+            mean_ratio("ours", "calibrated", "log_loss")
         ),
+        "loss, over the averaged fixed subset's": mean_ratio("ours", "averaged"),
+        "the learned rule: fits that stop early": f"{n_learned} of {len(every)}",
+        "the learned rule: loss, over the cascade's": mean_ratio("learned", "ours"),
+        "mean cost of a test row, over the budget": span(shares),
         "CPU time, in selections": f"{gmean(times):.1f}",
         "the same, on the slowest data set": f"{max(times):.1f}",
     }
+
+
+def span(values):
+    return f"{min(values):.2f} to {max(values):.2f}" if values else ""
 
 
 def table_row(half, table, budget, runs):
@@ -70,8 +82,8 @@ def table_row(half, table, budget, runs):
         table,
         budget,
         f"{len(shares)} of {len(runs)}",
-        f"{ratio(runs, 'ours', 'fixed'):.2f}",
-        f"{ratio(runs, 'ours', 'cascade'):.2f}",
+        f"{ratio(runs, 'ours', 'calibrated'):.2f}",
+        f"{ratio(runs, 'ours', 'averaged'):.2f}",
         f"{change(runs, 'auc'):+.3f}",
         f"{change(runs, 'recall'):+.3f}",
         f"{np.mean([run['as_fitted']['cost'] for run in runs]):.1f}",
@@ -102,16 +114,37 @@ def report(flags, runs):
     store_table(flags, "acquisition", ["", *columns], rows, is_complete=not flags.tables)
 
     header = [
-        *("half", "data set", "budget", "splits that stop early", "loss over fixed"),
-        *("loss over cascade", "change in AUC", "change in recall", "mean cost"),
+        *("half", "data set", "budget", "splits that stop early", "loss over calibrated"),
+        *("loss over averaged", "change in AUC", "change in recall", "mean cost"),
     ]
-    # On every other data set, each fit chose the selector's subset.
-    rows = [
-        table_row(*key, each)
-        for key, each in runs.items()
-        if any(run["ours"] != run["fixed"] for run in each)
-    ]
+    rows = [table_row(*key, each) for key, each in runs.items() if spent(each, key[2])]
     store_table(flags, "acquisition-data-sets", header, rows, is_complete=not flags.tables)
+
+
+def report_prices(flags):
+    header = ["question", "budget", "stages", "mean cost", "cost of the fixed subset"]
+    header += ["loss over the fixed subset's", "loss over all columns'"]
+    rows = []
+    for question, budget in PRICED:
+        run = remembered(flags, measure_prices, question, budget)
+        costs = [f"{run[method]['cost']:.1f}" for method in ("ours", "fixed")]
+        ratios = [f"{ratio([run], 'ours', peer):.3f}" for peer in ("fixed", "all")]
+        rows.append([question, budget or "none", run["n_stages"], *costs, *ratios])
+    store_table(flags, "acquisition-prices", header, rows)
+
+
+def report_spending(flags):
+    header = ["model", "rows", "time order", "fits that stop early", "mean cost over the budget"]
+    rows = []
+    for objective, n_rows, is_timed in SIMULATED:
+        shares = [
+            remembered(flags, measure_spending, objective, n_rows, is_timed, seed)
+            for seed in range(N_SIMULATIONS)
+        ]
+        shares = [share for share in shares if share is not None]
+        counts = f"{len(shares)} of {N_SIMULATIONS}"
+        rows.append([objective, n_rows, "yes" if is_timed else "no", counts, span(shares)])
+    store_table(flags, "acquisition-spending", header, rows)
 
 
 def main():
@@ -123,6 +156,9 @@ def main():
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         AcquisitionClassifier(budget=2, random_state=0).fit(X, X.sum(axis=1) > 0)  # Loads the code.
         report(flags, measure_all(flags))
+        if not flags.tables:
+            report_prices(flags)
+            report_spending(flags)
 
 
 if __name__ == "__main__":

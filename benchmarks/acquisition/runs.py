@@ -1,20 +1,24 @@
-"""One fit on one split, and its peers. All of them are read from that fit's stages and models."""
+"""One fit and its peers, which are read from that fit's stages and share its models."""
 
-from dataclasses import replace
-from itertools import product
+import runpy
 from unittest.mock import patch
 
 import numpy as np
-from common import Stopwatch
+import pandas as pd
+from common import HERE, Stopwatch, table_path
 from contest.tables import load_split
 from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
+from sklearn.model_selection import train_test_split
 
+from acquisition.learned import learned_stages
 from featwalk import AcquisitionClassifier
-from featwalk.acquisition._stopping import RuleLearner
+from featwalk._data.folds import Fold
+from featwalk.acquisition._cascade import Tested, stops_of, thresholds_for, uncertainty
+from featwalk.acquisition._models import Trainer
 from featwalk.acquisition._training import Training
+from featwalk.extend._model import NO_ROWS
 
-# Shares of the budget that the rule is asked for, to find the one that spends it on the test rows.
-ASKED_SHARES = np.linspace(0.7, 1.3, 121)
+N_NEW_ROWS = 20_000
 
 
 def measure(flags, table, number, budget):
@@ -22,90 +26,105 @@ def measure(flags, table, number, budget):
     split = load_split(flags.data, table, number)
     model = AcquisitionClassifier(budget=budget, random_state=number)
     training, selections = timed_fit(model, split)
-    X, y, costs = split.X_test, split.y_test, training.rows.costs
-    by_stage = np.array([each.predict(X.iloc[:, each.columns]) for each in training.models])
+    X, y = split.X_test, split.y_test
+    everyone = np.ones(len(y))
 
-    def scored(stops):
+    def scored(fitted, stops_for):
+        by_stage, costs = predictions(fitted, X), fitted.rows.costs
+        stops = stops_for(by_stage, costs)
         return scores(by_stage[stops, np.arange(len(y))], y, costs[stops])
 
-    fixed = training.models[training.selected]
-    plain = replace(fixed, calibration=None).predict(X.iloc[:, fixed.columns])
-    alone = rule_at(budget, training.rows, by_stage)
-    ours = alone if model.is_adaptive_ else np.full(len(y), training.result.stops[0])
+    def cascade(by_stage, costs):
+        """Its thresholds are set on the test rows, without their labels, to spend the budget."""
+        levels = uncertainty(by_stage)
+        return stops_of(levels, thresholds_for(levels, costs, everyone, budget))
+
+    fixed = training.fit_stages(training.selected, training.selected)
+    plain = single_model(training).predict(X.iloc[:, fixed.models[0].columns])
+    if learned := learned_stages(training, budget):
+        stages, rule = learned
+        by_rule = scored(stages, lambda by_stage, _: rule.stops(by_stage, everyone))
+    else:
+        fallback = training.verdict.fixed
+        by_rule = scored(training.fit_stages(fallback, fallback), cascade)
+    spent = model.acquired(X).sum(axis=1)
     return {
         "is_adaptive": model.is_adaptive_,
+        "learned_is_adaptive": bool(learned),
         "summary": model.summary_,
         "selections": selections,
-        "as_fitted": scores(model.predict_proba(X), y, model.acquired(X).sum(axis=1)),
-        "cost_error": float(model.acquired(X).sum(axis=1).std() / np.sqrt(len(y))),
-        "ours": scored(ours),
-        "fixed": scored(np.full(len(y), training.selected)),
-        "plain": scores(plain, y, len(fixed.columns)),
-        "cascade": scored(cascade(by_stage, costs, costs[ours].mean())),
-        "rule": scored(alone),
-        "rule_cascade": scored(cascade(by_stage, costs, costs[alone].mean())),
-        "tuned_cascade": scored(tuned_cascade(by_stage, training.rows, costs[alone].mean())),
+        "as_fitted": scores(model.predict_proba(X), y, spent),
+        "cost_error": float(spent.std() / np.sqrt(len(y))),
+        "held_out_log_loss": float(np.nansum(model.stages_["share"] * model.stages_["log_loss"])),
+        "ours": scored(training.fitted, cascade),
+        "learned": by_rule,
+        "averaged": scored(fixed, cascade),
+        "calibrated": scores(fixed.calibrations[0].apply(plain, None), y, fixed.rows.costs),
+        "plain": scores(plain, y, fixed.rows.costs),
     }
 
 
 def timed_fit(model, split):
-    """All of a fit but `Training.run` is what a selector's fit does at the same budget."""
+    """All of a fit but `Training` is what a selector's fit does at the same budget."""
     own = Stopwatch()
-    run = Training.run
+    train = Training.__init__
 
-    def timed_run(*arguments):
+    def timed(*arguments):
         with own:
-            return run(*arguments)
+            train(*arguments)
 
-    with patch.object(Training, "run", timed_run), Stopwatch() as whole:
+    with patch.object(Training, "__init__", timed), Stopwatch() as whole:
         training = model._fit(split.X_train, split.y_train)
     return training, whole.seconds / (whole.seconds - own.seconds)
 
 
-def rule_at(budget, rows, by_stage):
-    """The learned rule's stops, at the price that comes closest to the budget from below.
+def predictions(fitted, X):
+    """Every stage's probabilities for every row, as (stage, row, class)."""
+    own = np.array([model.predict(X.iloc[:, model.columns]) for model in fitted.models])
+    return Tested(None, None, None, None, own).calibrated(fitted.calibrations).probabilities
 
-    That reads the test rows' predictions, as the cascade's threshold does, but not their labels.
+
+def single_model(training):
+    """The selector's subset as a user would deploy it: one model, fitted to all the rows."""
+    subset = training.subsets[training.selected]
+    trainer = Trainer.of(training.data, training.model, subset)
+    estimator, _ = trainer.fit((subset, Fold(np.arange(training.data.n_rows), NO_ROWS)))
+    return trainer.stage_model(subset, [estimator])
+
+
+def measure_prices(flags, question, budget):
+    """On the patients and the prices of the worked example, with logistic regression."""
+    example = runpy.run_path(HERE.parent / "examples" / "priced_tests.py")
+    X, targets = example["support2"](table_path(flags.data, "support2"))
+    y = np.unique(targets[question], return_inverse=True)[1]
+    X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
+    model = example["classifier"](budget)
+    training = model._fit(X_train, y_train)
+
+    def of_stage(stage):
+        fitted = training.fit_stages(stage, stage)
+        return scores(predictions(fitted, X_test)[0], y_test, fitted.rows.costs)
+
+    spent = [answer["cost"] for answer in model.ask(X_test)]
+    return {
+        "n_stages": len(model.stages_["cost"]),
+        "ours": scores(model.predict_proba(X_test), y_test, spent),
+        "fixed": of_stage(training.selected),
+        "all": of_stage(len(training.subsets) - 1),
+    }
+
+
+def measure_spending(flags, objective, n_rows, is_timed, seed):
+    """The mean cost of many new rows over the budget, or None if every row gets one subset.
+
+    The first of six columns settles most rows, the next four the others, and the last is noise.
     """
-    learner = RuleLearner(rows)
-    asked = np.maximum(budget * ASKED_SHARES, rows.costs[0])
-    tried = [learner.within(each).stops(by_stage) for each in [rows.costs[0], *asked]]
-    within = [stops for stops in tried if rows.costs[stops].mean() <= budget]
-    return max(within, key=lambda stops: rows.costs[stops].mean())
-
-
-def cascade(by_stage, costs, mean_cost):
-    """Stop once the likeliest class passes a threshold, which is set to spend ``mean_cost``.
-
-    Ties are broken at random, or many equal rows could keep it from spending all of that.
-    """
-    jitter = 1e-12 * np.random.default_rng(0).random(by_stage.shape[1])
-    confidence = by_stage.max(axis=2) + jitter
-    confidence[-1] = np.inf
-    low, high = 0.0, 2.0
-    for _ in range(60):
-        middle = (low + high) / 2
-        if costs[(confidence >= middle).argmax(axis=0)].mean() <= mean_cost + 1e-9:
-            low = middle
-        else:
-            high = middle
-    return (confidence >= low).argmax(axis=0)
-
-
-def tuned_cascade(by_stage, rows, mean_cost):
-    """A cascade whose first and last stages are those of least out-of-fold log loss."""
-
-    def stops_of(predictions, first, last):
-        used = slice(first, last + 1)
-        return first + cascade(predictions[used], rows.costs[used], mean_cost)
-
-    def loss_of(ends):
-        stops = stops_of(rows.probabilities, *ends)
-        return rows.mean(rows.losses(rows.probabilities[stops, np.arange(len(stops))]))
-
-    firsts = np.flatnonzero(rows.costs <= mean_cost)
-    lasts = np.flatnonzero(rows.costs >= mean_cost)
-    return stops_of(by_stage, *min(product(firsts, lasts), key=loss_of))
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n_rows + N_NEW_ROWS, 6)))
+    y = rng.logistic(size=len(X)) < X @ [8, 2, 2, 2, 2, 0]
+    model = AcquisitionClassifier(objective, budget=2, random_state=seed)
+    model.fit(X[:n_rows], y[:n_rows], time=np.arange(n_rows) if is_timed else None)
+    return model.acquired(X[n_rows:]).sum(axis=1).mean() / 2 if model.is_adaptive_ else None
 
 
 def scores(probabilities, y, costs):

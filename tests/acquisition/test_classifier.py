@@ -1,15 +1,20 @@
 """What a fit decides, against planted truths and scikit-learn's metrics."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 from sklearn.model_selection import KFold
+from sklearn.naive_bayes import GaussianNB
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from tables import frame
+from tables import SHARED, frame
 
 from featwalk import AcquisitionClassifier, InputError, SubsetSelector
 from featwalk.objectives import Boosting
@@ -54,7 +59,6 @@ def test_it_beats_the_fixed_subset_and_keeps_its_budget_on_new_rows(fitted):
     assert log_loss(y, fitted.predict_proba(X)) < 0.8 * log_loss(y, dearer)
     assert fitted.is_adaptive_
     assert codes(fitted) == []
-    assert "optimistic" in fitted.summary_
 
 
 def test_the_curve_and_the_stages_foretell_new_rows(fitted):
@@ -79,7 +83,7 @@ def test_the_plot_shows_the_curve_and_the_shares(fitted):
     left, right = figure.axes
     drawn = np.concatenate([line.get_ydata() for line in left.lines[:2]])
     assert drawn.tolist() == fitted.curve_["log_loss"].tolist()
-    assert "optimistic" in left.get_ylabel()
+    assert "held-out" in left.get_ylabel()
     assert [bar.get_width() for bar in right.patches] == fitted.stages_["share"].tolist()
     pyplot.close(figure)
 
@@ -100,7 +104,18 @@ def test_noise_columns_that_were_chosen_on_the_same_rows_do_not_win():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(150, 300))
     y = 2 * X[:, 0] > rng.logistic(size=150)
-    assert not linear(budget=3).fit(X, y).is_adaptive_
+    model = linear(budget=3).fit(X, y)
+    assert not model.is_adaptive_
+    curve = pd.DataFrame(model.curve_)
+    assert curve[curve.cost > 5].log_loss.min() > log_loss(y, expit(2 * X[:, 0]))
+
+
+def test_the_curve_of_pure_noise_is_no_better_than_chance():
+    """Five columns that all the rows chose from 500 would have an AUC near 0.8."""
+    X = np.random.default_rng(0).normal(size=(100, 500))
+    curve = linear(budget=5).fit(X, np.arange(100) % 2).curve_
+    assert curve["auc"].max() < 0.63
+    assert curve["log_loss"].min() > 0.66
 
 
 def test_a_rare_class_is_not_stopped_on_too_early(monkeypatch):
@@ -186,6 +201,25 @@ def test_time_order_and_weights_and_workers(fitted):
     assert timed.curve_["auc"].max() < 0.6
 
 
+def test_a_model_without_importances_is_ranked_for_and_averaged_over_the_folds():
+    model = AcquisitionClassifier(GaussianNB(), budget=2.5, random_state=0).fit(*screening(600))
+    assert model.is_adaptive_
+    assert model.stages_["columns"][0][0] == "x0"
+    assert len(model._stages[0].model.estimators) == 5
+
+
+def test_the_worked_example_keeps_its_budget_on_support2(tmp_path):
+    path = SHARED / "support2.csv.gz"
+    if not path.exists():
+        pytest.skip("needs the public table support2")
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "priced_tests.py"))
+    X, targets = example["support2"](path)
+    model = example["study"](X[::8], targets["death"][::8], tmp_path / "death.png")
+    pyplot.close("all")
+    assert 0 < model.mean_cost_ <= example["BUDGET"]
+    assert (tmp_path / "death.png").exists()
+
+
 def test_the_summary_says_when_the_folds_cannot_judge_stopping_early():
     model = linear(budget=2).fit(*screening(150), time=np.arange(150) // 50)
     assert "too few rows, groups or times" in model.summary_
@@ -196,6 +230,7 @@ def test_the_summary_says_when_the_folds_cannot_judge_stopping_early():
     [
         ({"budget": 0.5}, "budget is 0.5, but the cheapest column costs 1"),
         ({"budget": 2, "include": [0], "costs": {0: 3}}, "columns in include cost 3"),
+        ({"exclude": range(6)}, "exclude leaves no column"),
         ({"budget": -1}, "budget"),
         ({"objective": "cfs"}, "objective must be 'boosting', 'linear' or"),
         ({"objective": LinearRegression()}, "a model for regression"),

@@ -11,7 +11,6 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from featwalk._data.constraints import COST_TOLERANCE
-from featwalk._data.dataset import Dataset
 from featwalk._data.folds import reusable_cv
 from featwalk._data.prices import Prices
 from featwalk._data.roles import Rows, with_named_columns
@@ -30,9 +29,9 @@ from featwalk._utils.checks import (
     recording_warnings,
     warn,
 )
-from featwalk._utils.estimators import needs_help_to_clone, unfitted_copy
+from featwalk._utils.estimators import CloneMixin
+from featwalk._utils.threads import one_thread
 from featwalk.acquisition._policy import Answer, Fetch, start_answers, walk_rows, walk_table
-from featwalk.acquisition._stages import Ranking
 from featwalk.acquisition._training import Training
 from featwalk.objectives import Boosting, Linear
 from featwalk.objectives._estimator import EstimatorObjective
@@ -44,13 +43,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class AcquisitionClassifier(CloneMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A classifier that decides for each row how many columns to fetch.
 
-    The columns are fetched in stages, each with a model of its own. After each stage a learned
-    rule decides whether the row is clear enough to stop. This is known as active feature
-    acquisition. Where it does not clearly beat the best fixed subset, the classifier uses that
-    subset for every row, and says so in a warning.
+    The columns are fetched in stages, each with a model of its own, and a row stops once its
+    prediction is certain enough. This is known as a cascade, or as active feature acquisition.
+    Where it does not clearly beat the best fixed subset, the classifier uses that subset for every
+    row, and says so in a warning.
 
     Parameters
     ----------
@@ -91,12 +90,11 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         What was decided and why, in words.
     stages_ : dict of arrays
         A row for each stage: the ``columns`` that it adds, the ``cost`` up to it, the ``share`` of
-        the rows that stop there, and those rows' out-of-fold ``log_loss`` and ``accuracy``.
+        the rows that stop there, and the held-out ``log_loss`` and ``accuracy`` of such rows.
     curve_ : dict of arrays
-        The cross-validated ``log_loss``, ``auc`` and ``recall`` (means over the classes) against
-        the mean ``cost``, for the ``kind`` "adaptive" and for "fixed" subsets. The models and the
-        stopping rule did not see the rows that score them, but the order of the columns was chosen
-        on all the rows. So both kinds are optimistic, as are the scores in ``stages_``.
+        The held-out ``log_loss``, ``auc`` and ``recall`` (means over the classes) against the mean
+        ``cost``, for the ``kind`` "adaptive" and for "fixed" subsets. Each fold orders the columns
+        anew, so no row had a say in the columns or the models that it scores.
     classes_ : ndarray
         The class labels.
     seed_ : int
@@ -111,11 +109,6 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     See Also
     --------
     SubsetSelector : Chooses one subset for all the rows.
-
-    References
-    ----------
-    Longstaff and Schwartz (2001). Valuing American options by simulation: a simple least-squares
-    approach. The Review of Financial Studies 14.
 
     Examples
     --------
@@ -158,7 +151,7 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def fit(
         self, X: Any, y: Any, *, groups: Any = None, time: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Order the columns, fit the stages' models, and learn when to stop.
+        """Order the columns, fit the stages' models, and set when a row stops.
 
         Parameters
         ----------
@@ -317,11 +310,14 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             assert prices is not None
             self._limit_to_budget(selector, table, prices, plan.left_out)
             with recording_columns(self, table):
-                ranking = Ranking.search(selector, data, plan.left_out, prices)
-                training = Training.run(data, ranking, prices, self.budget, selector)
-            self._store(training, data)
+                selector._fit_dataset(data, plan.left_out, None)
+                if selector.stop_reason_ == "interrupted":
+                    raise KeyboardInterrupt
+                with one_thread():
+                    training = Training(data, selector, plan.left_out, prices, self.budget)
+            self._store(training)
             self.seed_ = selector.seed_
-            if ranking.has_signal:
+            if self.is_adaptive_ or selector.stop_reason_ != "no_signal":
                 warn_of_leaks(data, np.isin(range(table.n_columns), self._stages[-1].columns))
             else:
                 warn("no_signal", "No subset predicted clearly better than a constant.")
@@ -346,15 +342,20 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
     def _limit_to_budget(
         self, selector: SubsetSelector, table: Table, prices: Prices, left_out: Mask
     ) -> None:
+        _, included, excluded = selector._units(table)
+        offered = included | ~(excluded | left_out)
+        if excluded.any() and not offered.any():
+            raise InputError("exclude leaves no column that could be fetched. Name fewer in it.")
         if self.budget is None:
             return
         check_number("budget (if not None)", self.budget)
-        _, included, excluded = selector._units(table)
         if included.any():
             least, what = prices.of(included), "the columns in include cost"
         else:
-            offered = prices.to_add(included)[~(excluded | left_out)]
-            least, what = float(offered.min()) if len(offered) else 0, "the cheapest column costs"
+            least, what = (
+                min(prices.to_add(included)[offered], default=0),
+                "the cheapest column costs",
+            )
         if least > self.budget * (1 + COST_TOLERANCE):
             raise InputError(f"budget is {self.budget:g}, but {what} {least:g}. Raise the budget.")
         if self.costs is None and self.sources is None:
@@ -362,30 +363,36 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         else:
             selector.max_cost = self.budget
 
-    def _store(self, training: Training, data: Dataset) -> None:
+    def _store(self, training: Training) -> None:
         self._stages = training.stages()
         result = training.result
-        stage_of_row = np.unique(result.stops, return_inverse=True)[1]
-        weights = training.rows.weights
-        totals = np.bincount(stage_of_row, weights)
+        used, place = np.unique(result.stops, return_inverse=True)
+        stages, n_stages = [self._stages[stage] for stage in used], len(used)
+        shares = np.bincount(place, result.rows.weights)
+        first, last, budget, *_ = training.verdict
+        comparison = training.comparison
+        held_out = comparison.cascade([(first, last)] * len(comparison.folds), budget)
+        stops, weights = np.searchsorted(used[:-1], held_out.stops - first), held_out.rows.weights
+        totals = np.bincount(stops, weights, n_stages)
+        totals[totals == 0] = np.nan
         labels = self._column_labels()
-        added = np.empty(len(totals), object)
-        for number, stage in enumerate(self._stages):
-            earlier = set(self._stages[number - 1].columns) if number else set()
+        added = np.empty(n_stages, object)
+        for number, stage in enumerate(stages):
+            earlier = set(stages[number - 1].columns) if number else set()
             added[number] = tuple(labels[index] for index in stage.columns if index not in earlier)
         self.stages_ = {
             "columns": added,
-            "cost": np.array([stage.cost for stage in self._stages]),
-            "share": totals / totals.sum(),
-            "log_loss": np.bincount(stage_of_row, weights * result.losses) / totals,
-            "accuracy": np.bincount(stage_of_row, weights * result.hits) / totals,
+            "cost": np.array([stage.cost for stage in stages]),
+            "share": shares / shares.sum(),
+            "log_loss": np.bincount(stops, weights * held_out.losses, n_stages) / totals,
+            "accuracy": np.bincount(stops, weights * held_out.hits, n_stages) / totals,
         }
-        self.curve_ = training.comparison.curve()
-        self.classes_ = np.unique(data.y)
+        self.curve_ = comparison.curve()
+        self.classes_ = np.unique(training.data.y)
         self.mean_cost_ = result.cost
-        self.is_adaptive_ = training.verdict.is_adaptive
+        self.is_adaptive_ = n_stages > 1
         if self.is_adaptive_:
-            what = f"Rows stop at one of {len(totals)} stages, at a mean cost of {result.cost:.4g}."
+            what = f"Rows stop at one of {n_stages} stages, at a mean cost of {result.cost:.4g}."
         else:
             columns = counted(len(added[0]), "column")
             what = f"Every row gets a fixed subset of {columns}, at a cost of {result.cost:g}."
@@ -415,10 +422,6 @@ class AcquisitionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
 
     def _walk_rows(self, answers: list[Answer], fetch: Fetch | None) -> None:
         walk_rows(self._stages, answers, self._column_labels(), self.classes_.tolist(), fetch)
-
-    def __sklearn_clone__(self) -> Any:
-        """So that it can be cloned when it holds CatBoost."""
-        return unfitted_copy(self) if needs_help_to_clone(self) else super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

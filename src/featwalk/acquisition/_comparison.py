@@ -1,166 +1,195 @@
-"""Score the stopping rule beside the fixed subsets, and keep it only if it is clearly better."""
+"""Score the cascade beside the fixed subsets, and keep it only if it is clearly better."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import combinations_with_replacement, pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import stats
 
+from featwalk._data.constraints import COST_TOLERANCE
 from featwalk._utils.arrays import Floats, Indices
-from featwalk.acquisition._stopping import (
-    FINE_HALVINGS,
-    ROUGH_HALVINGS,
-    OutOfFold,
-    Rule,
-    RuleLearner,
+from featwalk.acquisition._cascade import (
+    Calibration,
+    Tested,
+    losses_by_budget,
+    stops_of,
+    thresholds_for,
 )
 
-CLEAR_LEAD = 2.0  # Standard errors.
-MAX_LAG = 1.0  # Standard errors, by which the AUC or the recall may fall behind.
-N_CURVE_BUDGETS = 16
+GAIN_CONFIDENCE = 0.95  # One-sided, that the Brier score is lower.
+LAG_CONFIDENCE = 0.9  # That the AUC or the recall is.
+MAX_LAG = 0.005  # Of either. On a tall table even a much smaller one is clear.
+MIN_GAIN = 0.01  # A share of the Brier score. Any less is not worth the stages.
+MAX_STAGES_OVER_BUDGET = 3
+CURVE_GROWTH = 1.2  # From one budget on the curve to the next.
+FINE_CURVE_GROWTH = 1.07  # Where the budget is to be read from it.
 # Without a budget, a policy matches all columns if it is within a standard error of them. On a tall
-# table that is next to nothing, so it may also lose a share of their log loss, and a little score.
+# table that is next to nothing, so it may also lose a share of their loss, and a little score.
 MATCH_SHARE = 0.01
 MATCH_SCORE = 0.001
 MAX_COST_SHARE = 0.9  # Of a matching fixed subset's cost. A smaller saving is not worth the stages.
-TOO_FEW_FOLDS = "The folds test too few rows, groups or times to judge stopping early."
+NOT_BETTER = "Stopping early was not clearly better at the same mean cost."
 
 
-@dataclass(frozen=True)
+class Estimate(NamedTuple):
+    """A weighted mean, with its cluster-robust standard error."""
+
+    mean: float
+    error: float
+    n_blocks: int
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats, blocks: Indices) -> Self:
+        shares = weights / weights.sum()
+        mean = float(shares @ values)
+        sums = np.bincount(np.unique(blocks, return_inverse=True)[1], shares * (values - mean))
+        variance = sums @ sums * len(sums) / (len(sums) - 1) if len(sums) > 1 else np.inf
+        return cls(mean, float(np.sqrt(variance)), len(sums))
+
+    def margin(self, confidence: float) -> float:
+        """By Student's t, which is wider where there are few rows, groups or times."""
+        return float(stats.t.ppf(confidence, max(self.n_blocks - 1, 1))) * self.error
+
+
 class Result:
-    """The out-of-fold predictions, if each row stops at its stage in ``stops``."""
+    """The predictions and scores of the rows, if each stops at its stage in ``stops``."""
 
-    rows: OutOfFold
-    stops: Indices
-
-    @property
-    def probabilities(self) -> Floats:
-        return np.asarray(self.rows.probabilities[self.stops, np.arange(len(self.stops))])
-
-    @cached_property
-    def losses(self) -> Floats:
-        return self.rows.losses(self.probabilities)
-
-    @cached_property
-    def hits(self) -> Floats:
-        return np.asarray(self.probabilities.argmax(axis=1) == self.rows.codes, float)
-
-    @property
-    def cost(self) -> float:
-        least = self.rows.costs[self.stops.min()]  # So that a fixed subset's cost is exact.
-        return float(least + self.rows.mean(self.rows.costs[self.stops] - least))
-
-    @property
-    def log_loss(self) -> float:
-        return self.rows.mean(self.losses)
-
-    @property
-    def recall(self) -> float:
-        """The mean over the classes."""
-        return float(np.average(self.hits, weights=_balanced(self.rows)))
-
-    @cached_property
-    def misrankings(self) -> Floats:
-        return self.rows.misrankings(self.probabilities, self.probabilities)
+    def __init__(self, rows: Tested, stops: Indices, cost: float) -> None:
+        self.rows, self.stops, self.cost = rows, stops, cost
+        at = stops, np.arange(len(stops))
+        self.losses, self.brier_scores = rows.losses[at], rows.brier_scores[at]
+        self.hits = rows.probabilities[at].argmax(axis=1) == rows.codes
+        self.log_loss = float(np.average(self.losses, weights=rows.weights))
+        self.brier_score = float(np.average(self.brier_scores, weights=rows.weights))
+        self._balanced_weights = rows.weights / np.bincount(rows.codes, rows.weights)[rows.codes]
+        self.recall = float(np.average(self.hits, weights=self._balanced_weights))
 
     @property
     def auc(self) -> float:
         """Each class against the rest, and the mean over the classes."""
-        return 1 - self.rows.mean(self.misrankings) / 2
+        return 1 - float(np.average(self._misrankings, weights=self.rows.weights)) / 2
+
+    def is_clearly_better(self, other: Self) -> bool:
+        """The test is of the Brier score, since a few confident errors decide the log loss."""
+        gains = other.brier_scores - self.brier_scores
+        gain = Estimate.of(gains, self.rows.weights, self.rows.blocks)
+        return gain.mean > gain.margin(GAIN_CONFIDENCE) and self.log_loss < other.log_loss
+
+    def lagging_score(self, other: Self, allowed: float) -> str:
+        """The name of a score in which it falls behind, if any. They show a rare class."""
+        # Twice the lag, with DeLong's standard error of the lag itself.
+        rows = self.rows
+        twice = Estimate.of(self._misrankings - other._misrankings, rows.weights, rows.blocks)
+        if twice.mean / 2 > max(twice.margin(LAG_CONFIDENCE), allowed):
+            return "AUC"
+        lag = Estimate.of(1.0 * other.hits - self.hits, self._balanced_weights, rows.blocks)
+        return "recall" if lag.mean > max(lag.margin(LAG_CONFIDENCE), allowed) else ""
+
+    def objection(self, fixed: Self) -> str:
+        """Why the fixed subset should stay, or nothing."""
+        is_enough = self.brier_score <= (1 - MIN_GAIN) * fixed.brier_score
+        if not (is_enough and self.is_clearly_better(fixed)):
+            return NOT_BETTER
+        score = self.lagging_score(fixed, MAX_LAG)
+        return score and f"Stopping early lowered the log loss, but also the {score}."
+
+    def matches(self, goal: Self) -> bool:
+        weights = self.rows.weights
+        lag = Estimate.of(self.brier_scores - goal.brier_scores, weights, self.rows.blocks)
+        is_close = lag.mean <= max(MATCH_SHARE * goal.brier_score, lag.error)
+        return is_close and not self.lagging_score(goal, MATCH_SCORE)
+
+    @cached_property
+    def _misrankings(self) -> Floats:
+        """Their mean is twice one minus the AUC, since a pair counts for both of its rows."""
+        codes, weights = self.rows.codes, self.rows.weights
+        probabilities = self.rows.probabilities[self.stops, np.arange(len(codes))]
+        present = np.unique(codes).tolist()
+        ranked = present[1:] if len(present) <= 2 else present  # Two classes have one AUC.
+        parts = np.zeros(len(codes))
+        for code in ranked:
+            level = np.unique(probabilities[:, code], return_inverse=True)[1]
+            is_own = codes == code
+            others, own = (np.bincount(level, weights * side) for side in (~is_own, is_own))
+            others_above = np.cumsum(others[::-1])[::-1] - others / 2  # A tie counts half.
+            own_below = np.cumsum(own) - own / 2
+            wrong = np.where(is_own, others_above[level], own_below[level])
+            parts += wrong * weights.sum() / (own.sum() * others.sum())
+        return parts / max(len(ranked), 1)
 
 
 class Verdict(NamedTuple):
-    """The rule to keep, which may be a fixed stage's, and why."""
+    """A cascade from stage ``first`` to ``last``, or a fixed subset if they are equal, and why."""
 
-    rule: Rule
-    is_adaptive: bool
+    first: int
+    last: int
+    budget: float
+    rival: int  # The best fixed stage within the budget.
+    fixed: int  # The stage to fall back on. Without a budget, it is a dearer one.
     reason: str
 
 
 class Comparison:
-    """The rule is cross-fitted: a fold's rows are stopped by a rule learned from the other folds.
+    """Each fold is scored with a calibration, and first and last stages, from the other folds.
 
-    ``blocks`` numbers the rows that are not independent, for the standard errors.
+    Its threshold needs no labels, so that is set on its own rows, to compare at equal cost.
     """
 
-    def __init__(self, rows: OutOfFold, fold_of_row: Indices, blocks: Indices) -> None:
-        self._rows = rows
-        self._blocks = np.unique(blocks, return_inverse=True)[1]
-        n_stages, n_rows, _ = rows.probabilities.shape
-        self.fixed = [Result(rows, np.full(n_rows, stage)) for stage in range(n_stages)]
-        if not fold_of_row.any():  # One split: its test rows are halved.
-            fold_of_row = self._blocks % 2
-        parts = [fold_of_row == fold for fold in np.unique(fold_of_row)]
-        can_learn = n_stages > 1 and len(parts) > 1
-        self._parts = [(part, RuleLearner(rows.take(~part))) for part in parts if can_learn]
-        self._curve = []
-        if can_learn:
-            least = rows.costs[0] or rows.costs[1] / 4
-            budgets = np.geomspace(least, rows.costs[-1], N_CURVE_BUDGETS + 1)[1:]
-            self._curve = [self.adaptive(budget, ROUGH_HALVINGS) for budget in budgets]
-
-    def adaptive(self, budget: float, n_halvings: int = FINE_HALVINGS) -> Result:
-        stops = np.empty(len(self._blocks), np.intp)
-        for part, learner in self._parts:
-            stops[part] = learner.within(budget, n_halvings).stops(self._rows.states[:, part])
-        return Result(self._rows, stops)
-
-    def at_budget(self, budget: float, selected: int, room_to_gain: float) -> Verdict:
-        """``selected`` is the stage of the selector's subset. See `Ranking.room_to_gain`."""
-        affordable = np.flatnonzero(self._rows.costs <= budget)
-        best = min(affordable[selected:].tolist(), key=lambda stage: self.fixed[stage].log_loss)
-        is_wider_better = self._is_clearly_better(self.fixed[best], self.fixed[selected])
-        fixed = best if is_wider_better else selected
-        if len(affordable) == len(self.fixed):
-            return self._keep_fixed(fixed, "The budget covers every column that was found to help.")
-        if not self._parts:
-            return self._keep_fixed(fixed, TOO_FEW_FOLDS)
-        adaptive = self.adaptive(budget)
-        # The order of the columns was chosen on these rows, which flatters the later stages. So
-        # the rule is credited with no more than those stages gain on rows that had no say in it.
-        most = room_to_gain * self.fixed[fixed].log_loss
-        rule = self._learner.within(budget)
-        if objection := self._objection(adaptive, rule, self.fixed[fixed], most):
-            return self._keep_fixed(fixed, objection)
-        self._curve.append(adaptive)
-        gain = 1 - adaptive.log_loss / self.fixed[fixed].log_loss
-        reason = (
-            f"That has {gain:.0%} less log loss than the best fixed subset within the budget, "
-            "by an optimistic estimate."
+    def __init__(self, folds: list[Tested], costs: Floats, budget: float | None) -> None:
+        """``costs`` are those of the stages to deploy."""
+        others = [folds[:i] + folds[i + 1 :] or folds for i in range(len(folds))]
+        calibrations = [Calibration.of_stages(Tested.joined(each)) for each in others]
+        self.folds = [fold.calibrated(each) for fold, each in zip(folds, calibrations, strict=True)]
+        self.rows = Tested.joined(self.folds)
+        self.fixed = [
+            self.result([np.full(len(fold.codes), stage) for fold in folds])
+            for stage in range(len(costs))
+        ]
+        self._costs, self._budget = costs, budget
+        dearest = np.maximum(costs, self.rows.costs)
+        self._budgets = np.empty(0)
+        if len(costs) > 1 and len(folds) > 1:
+            low = dearest[0] or costs[1] / 4
+            growth = FINE_CURVE_GROWTH if budget is None else CURVE_GROWTH
+            n_budgets = round(np.log(dearest[-1] / low) / np.log(growth))
+            spread = np.geomspace(low, dearest[-1], n_budgets + 2)[1:-1]
+            self._budgets = np.union1d(spread, [] if budget is None else [budget])
+        self._ends = list(combinations_with_replacement(range(len(costs)), 2))
+        self._losses = np.array(  # As (first and last stage, fold, budget).
+            [
+                [losses_by_budget(fold, *ends, self._budgets) for fold in self.folds]
+                for ends in self._ends
+            ]
         )
-        return Verdict(rule, True, reason)
+        firsts, lasts = np.transpose(self._ends)
+        to_start = np.maximum(dearest[firsts], costs[np.maximum(lasts - MAX_STAGES_OVER_BUDGET, 0)])
+        self._is_too_dear = to_start[:, None] > self._budgets * (1 + COST_TOLERANCE)
+        self.adaptive = {each: self._held_out(each) for each in self._budgets.tolist()}
 
-    def cheapest_match(self, selected: int) -> Verdict:
-        """The cheapest policy that does as well as the last stage, which holds all columns."""
-        goal = self.fixed[-1]
-        # Then all columns overfit, or the early stages are flattered. Either way they are no goal.
-        if self._is_clearly_better(self.fixed[selected], goal):
-            goal = self.fixed[selected]
-        # A stage below the selection was found wanting by the selector, on held-out rows.
-        stages = range(selected, len(self.fixed))
-        fixed = next(stage for stage in stages if self._matches(self.fixed[stage], goal))
-        if len(self.fixed) > 1 and not self._parts:
-            return self._keep_fixed(fixed, TOO_FEW_FOLDS)
-        fixed_cost = self.fixed[fixed].cost
-        curve = sorted(self._curve, key=lambda each: each.cost)
-        for point, dearer in pairwise(curve):
-            if point.cost > MAX_COST_SHARE * fixed_cost:
-                break
-            affordable = [each for each in self.fixed if each.cost <= point.cost]
-            rival = min(affordable, key=lambda each: each.log_loss)
-            # The next point must match too, or one lucky point of many would be taken.
-            if not (self._matches(point, goal) and self._matches(dearer, goal)):
-                continue
-            rule = self._learner.within(point.cost)
-            if not self._objection(point, rule, rival):
-                reason = f"That matches all columns. The fixed subset would cost {fixed_cost:g}."
-                return Verdict(rule, True, reason)
-        return self._keep_fixed(fixed, "Stopping early did not match all columns at a lower cost.")
+    def verdict(self, selected: int) -> Verdict:
+        """``selected`` is the stage of the selector's subset."""
+        if self._budget is None:
+            return self._cheapest_match(selected)
+        affordable = np.flatnonzero(self._costs <= self._budget * (1 + COST_TOLERANCE))
+        best = min(affordable[selected:].tolist(), key=lambda stage: self.fixed[stage].log_loss)
+        fixed = best if self.fixed[best].is_clearly_better(self.fixed[selected]) else selected
+        if len(affordable) == len(self.fixed):
+            return self.keep(fixed, "The budget covers every column.")
+        if not self.adaptive:
+            return self.keep(fixed, NOT_BETTER)
+        first, last = self._best_ends(self._budget)
+        adaptive = self.adaptive[self._budget]
+        objection = NOT_BETTER if last in affordable else adaptive.objection(self.fixed[fixed])
+        if objection:
+            return self.keep(fixed, objection)
+        gain = 1 - adaptive.brier_score / self.fixed[fixed].brier_score
+        reason = f"On held-out rows its Brier score was {gain:.0%} below a fixed subset's."
+        return Verdict(first, last, self._budget, fixed, fixed, reason)
 
     def curve(self) -> dict[str, Any]:
         """The classifier's ``curve_``."""
-        by_cost = {each.cost: each for each in self._curve}
+        by_cost = {each.cost: each for each in self.adaptive.values()}
         results = [*self.fixed, *(by_cost[cost] for cost in sorted(by_cost))]
         fields = ("cost", "log_loss", "auc", "recall")
         return {
@@ -168,55 +197,56 @@ class Comparison:
             **{field: np.array([getattr(each, field) for each in results]) for field in fields},
         }
 
-    @cached_property
-    def _learner(self) -> RuleLearner:
-        return RuleLearner(self._rows)
+    def cascade(self, ends: list[tuple[int, int]], budget: float) -> Result:
+        """With a first and a last stage for each fold."""
+        stops = []
+        for fold, (first, last) in zip(self.folds, ends, strict=True):
+            uncertainties, costs = (
+                fold.uncertainties[first : last + 1],
+                fold.costs[first : last + 1],
+            )
+            thresholds = thresholds_for(uncertainties, costs, fold.weights, budget)
+            stops.append(first + stops_of(uncertainties, thresholds))
+        return self.result(stops)
 
-    def _keep_fixed(self, stage: int, reason: str) -> Verdict:
-        return Verdict(Rule.fixed(stage, self._rows), False, reason)
+    def result(self, stops: list[Indices]) -> Result:
+        """From the stages at which each fold's rows stop."""
+        costs = np.concatenate([fold.costs[at] for fold, at in zip(self.folds, stops, strict=True)])
+        extra = np.average(
+            costs - costs.min(), weights=self.rows.weights
+        )  # Exact if all are equal.
+        return Result(self.rows, np.concatenate(stops), float(costs.min() + extra))
 
-    def _objection(self, adaptive: Result, rule: Rule, fixed: Result, most: float = np.inf) -> str:
-        """Why the fixed subset should stay, or nothing. ``most`` limits the gain that counts.
+    def _held_out(self, budget: float) -> Result:
+        return self.cascade([self._best_ends(budget, i) for i in range(len(self.folds))], budget)
 
-        ``rule``, which is learned from all the rows, must be better too. Where many rows tie, it
-        may not be able to spend the budget as the folds' rules did.
-        """
-        final = Result(self._rows, rule.stops(self._rows.states))
-        is_better = self._is_clearly_better(adaptive, fixed, most)
-        if not (is_better and np.ptp(final.stops) and self._is_clearly_better(final, fixed)):
-            return "Stopping early was not clearly better at the same mean cost."
-        if score := self._lagging_score(adaptive, fixed):
-            return f"Stopping early lowered the log loss, but also the {score}."
-        return ""
+    def _best_ends(self, budget: float, left_out: int | None = None) -> tuple[int, int]:
+        place = np.searchsorted(self._budgets, budget)
+        losses = self._losses[:, np.arange(len(self.folds)) != left_out, place].sum(axis=1)
+        return self._ends[np.where(self._is_too_dear[:, place], np.inf, losses).argmin()]
 
-    def _is_clearly_better(self, new: Result, old: Result, most_gain: float = np.inf) -> bool:
-        gain, error = self._mean_and_error(old.losses - new.losses, self._rows.weights)
-        return min(gain, most_gain) > CLEAR_LEAD * error
+    def _cheapest_match(self, selected: int) -> Verdict:
+        """The cheapest policy that does as well as the last stage, which holds all columns."""
+        goal = self.fixed[-1]
+        if self.fixed[selected].is_clearly_better(goal):  # Then all columns overfit.
+            goal = self.fixed[selected]
+        # A stage below the selection was found wanting by the selector.
+        fixed = next(i for i in range(selected, len(self.fixed)) if self.fixed[i].matches(goal))
+        for (budget, point), (_, dearer) in pairwise(self.adaptive.items()):
+            if budget > MAX_COST_SHARE * self._costs[fixed]:
+                break
+            first, last = self._best_ends(budget)
+            # The next point must match too, or one lucky point of many would be taken.
+            if self._costs[last] > budget and point.matches(goal) and dearer.matches(goal):
+                affordable = np.flatnonzero(self._costs <= max(budget, self._costs[0])).tolist()
+                rival = min(affordable, key=lambda stage: self.fixed[stage].log_loss)
+                if not point.objection(self.fixed[rival]):
+                    cost = self._costs[fixed]
+                    reason = f"That matches all columns. The fixed subset would cost {cost:g}."
+                    return Verdict(first, last, budget, rival, fixed, reason)
+        return self.keep(fixed, "Stopping early did not match all columns at a lower cost.")
 
-    def _matches(self, result: Result, goal: Result) -> bool:
-        lag, error = self._mean_and_error(result.losses - goal.losses, self._rows.weights)
-        is_close = lag <= max(MATCH_SHARE * goal.log_loss, MAX_LAG * error)
-        return is_close and not self._lagging_score(result, goal, MATCH_SCORE)
-
-    def _lagging_score(self, new: Result, old: Result, allowed: float = 0) -> str:
-        """The name of a score in which ``new`` falls behind, if any. They show a rare class."""
-        # Twice the lag, with DeLong's standard error of the lag itself.
-        twice, error = self._mean_and_error(new.misrankings - old.misrankings, self._rows.weights)
-        if twice / 2 > max(MAX_LAG * error, allowed):
-            return "AUC"
-        lag, error = self._mean_and_error(old.hits - new.hits, _balanced(self._rows))
-        return "recall" if lag > max(MAX_LAG * error, allowed) else ""
-
-    def _mean_and_error(self, differences: Floats, weights: Floats) -> tuple[float, float]:
-        """With the cluster-robust standard error."""
-        shares = weights / weights.sum()
-        mean = float(shares @ differences)
-        sums = np.bincount(self._blocks, shares * (differences - mean))
-        if len(sums) < 2:
-            return mean, np.inf
-        return mean, float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)))
-
-
-def _balanced(rows: OutOfFold) -> Floats:
-    """Weights under which every class counts the same."""
-    return np.asarray(rows.weights / np.bincount(rows.codes, rows.weights)[rows.codes])
+    def keep(self, stage: int, reason: str) -> Verdict:
+        if len(self.folds) == 1 < len(self.fixed):
+            reason = "The folds test too few rows, groups or times to judge stopping early."
+        return Verdict(stage, stage, float(self._costs[stage]), stage, stage, reason)

@@ -22,7 +22,7 @@ def plot_trade_off(curve: dict[str, Any], stages: dict[str, Any]) -> Figure:
             left.plot(curve["cost"][is_kind], curve["log_loss"][is_kind], label=label, **style)
     mean_cost = stages["share"] @ stages["cost"]
     left.axvline(mean_cost, color="black", linestyle=":", linewidth=1, label="this classifier")
-    left.set(xlabel="mean cost of a row", ylabel="cross-validated log loss (optimistic)")
+    left.set(xlabel="mean cost of a row", ylabel="held-out log loss")
     left.set_xlim(left=0)
     left.legend(loc="upper right", framealpha=1, edgecolor="none")
 

@@ -8,10 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.checks import InputError, listing
+from featwalk.acquisition._cascade import Calibration, uncertainty
 from featwalk.acquisition._models import StageModel
-from featwalk.acquisition._stopping import goes_on, state_terms
 
 # What `AcquisitionClassifier.ask` gives for a row.
 Answer = dict[str, Any]
@@ -25,11 +25,8 @@ class Stage:
     columns: Indices
     cost: float
     model: StageModel
-    coefficients: Floats  # See `goes_on`.
-
-    def goes_on(self, probabilities: Floats) -> Mask:
-        """Which of the rows that its model predicts so need the next stage."""
-        return goes_on(self.coefficients, state_terms(probabilities))
+    calibration: Calibration
+    threshold: float  # A row that is more uncertain goes on to the next stage.
 
 
 def walk_table(stages: list[Stage], X: Any, places: Indices) -> tuple[Floats, Indices]:
@@ -43,9 +40,10 @@ def walk_table(stages: list[Stage], X: Any, places: Indices) -> tuple[Floats, In
     for number, stage in enumerate(stages):
         if len(rows):
             cells = _safe_indexing(_safe_indexing(X, places[stage.model.columns], axis=1), rows)
-            probabilities[rows] = stage.model.predict(cells)
+            earlier = probabilities[rows] if number else None
+            probabilities[rows] = stage.calibration.apply(stage.model.predict(cells), earlier)
             stops[rows] = number
-            rows = rows[stage.goes_on(probabilities[rows])]
+            rows = rows[uncertainty(probabilities[rows]) > stage.threshold]
     return probabilities, stops
 
 
@@ -88,10 +86,10 @@ def walk_rows(
         wanted = [labels[index] for index in stage.columns]
         ready = [answer for answer in going if _gather(answer, wanted, fetch)]
         going = []
-        for answer, probabilities, is_going in _decisions(stage, ready, labels, fetch is not None):
+        for answer, probabilities in _predictions(stage, ready, labels, fetch is not None):
             answer["probabilities"] = dict(zip(classes, probabilities.tolist(), strict=True))
             answer["cost"] = stage.cost
-            if is_going:
+            if uncertainty(probabilities) > stage.threshold:
                 going.append(answer)
             else:
                 answer["prediction"] = classes[int(probabilities.argmax())]
@@ -120,21 +118,23 @@ def _gather(answer: Answer, wanted: list[Any], fetch: Fetch | None) -> bool:
     return not needs
 
 
-def _decisions(
+def _predictions(
     stage: Stage, answers: list[Answer], labels: Sequence[Any], keeps_errors: bool
-) -> list[tuple[Answer, Floats, bool]]:
+) -> list[tuple[Answer, Floats]]:
     """A batch that fails is halved, until the rows at fault are found."""
     if not answers:
         return []
     cells = [[each["known"][labels[index]] for each in answers] for index in stage.model.columns]
     try:
-        probabilities = stage.model.predict_cells(cells)
-        return list(zip(answers, probabilities, stage.goes_on(probabilities), strict=True))
+        own = stage.model.predict_cells(cells)
     except Exception as error:
         if not keeps_errors:
             raise
         if len(answers) == 1:
             answers[0]["error"] = error
             return []
-    halves = answers[: len(answers) // 2], answers[len(answers) // 2 :]
-    return [each for half in halves for each in _decisions(stage, half, labels, keeps_errors)]
+        halves = answers[: len(answers) // 2], answers[len(answers) // 2 :]
+        return [each for half in halves for each in _predictions(stage, half, labels, keeps_errors)]
+    earlier = [list(each["probabilities"].values()) for each in answers if each["probabilities"]]
+    probabilities = stage.calibration.apply(own, np.array(earlier) if earlier else None)
+    return list(zip(answers, probabilities, strict=True))

@@ -104,7 +104,8 @@ def measure_all(flags):
     return runs
 
 
-def report(flags, runs):
+def report_contest(flags):
+    runs = measure_all(flags)
     columns = {}
     for half, budget in dict.fromkeys((half, budget) for half, _, budget in runs):
         by_table = [each for key, each in runs.items() if (key[0], key[2]) == (half, budget)]
@@ -147,18 +148,20 @@ def report_spending(flags):
     store_table(flags, "acquisition-spending", header, rows)
 
 
+PARTS = {"contest": report_contest, "prices": report_prices, "spending": report_spending}
+
+
 def main():
     parser = flag_parser(__doc__)
     parser.add_argument("--tables", nargs="+", help="only these of the contest's tables")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     flags = parser.parse_args()
     compile_kernels()
     X = np.random.default_rng(0).normal(size=(100, 3))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         AcquisitionClassifier(budget=2, random_state=0).fit(X, X.sum(axis=1) > 0)  # Loads the code.
-        report(flags, measure_all(flags))
-        if not flags.tables:
-            report_prices(flags)
-            report_spending(flags)
+        for part in flags.parts:
+            PARTS[part](flags)
 
 
 if __name__ == "__main__":

@@ -86,18 +86,20 @@ class Result:
         lag = Estimate.of(1.0 * other.hits - self.hits, self._balanced_weights, rows.blocks)
         return "recall" if lag.mean > max(lag.margin(LAG_CONFIDENCE), allowed) else ""
 
-    def objection(self, fixed: Self) -> str:
+    def objection(self, fixed: Self, min_gain: float = MIN_GAIN) -> str:
         """Why the fixed subset should stay, or nothing."""
-        is_enough = self.brier_score <= (1 - MIN_GAIN) * fixed.brier_score
+        is_enough = self.brier_score <= (1 - min_gain) * fixed.brier_score
         if not (is_enough and self.is_clearly_better(fixed)):
             return NOT_BETTER
         score = self.lagging_score(fixed, MAX_LAG)
         return score and f"Stopping early lowered the log loss, but also the {score}."
 
-    def matches(self, goal: Self) -> bool:
+    def matches(self, goal: Self, is_strict: bool = False) -> bool:
+        """A standard error counts in its favour, or with ``is_strict`` against it."""
         weights = self.rows.weights
         lag = Estimate.of(self.brier_scores - goal.brier_scores, weights, self.rows.blocks)
-        is_close = lag.mean <= max(MATCH_SHARE * goal.brier_score, lag.error)
+        allowed = MATCH_SHARE * goal.brier_score
+        is_close = lag.mean <= (allowed - lag.error if is_strict else max(allowed, lag.error))
         return is_close and not self.lagging_score(goal, MATCH_SCORE)
 
     @cached_property
@@ -230,8 +232,8 @@ class Comparison:
         goal = self.fixed[-1]
         if self.fixed[selected].is_clearly_better(goal):  # Then all columns overfit.
             goal = self.fixed[selected]
-        # A stage below the selection was found wanting by the selector.
-        fixed = next(i for i in range(selected, len(self.fixed)) if self.fixed[i].matches(goal))
+        # A stage below the selection was found wanting by the selector, so it must prove itself.
+        fixed = next(i for i, each in enumerate(self.fixed) if each.matches(goal, i < selected))
         for (budget, point), (_, dearer) in pairwise(self.adaptive.items()):
             if budget > MAX_COST_SHARE * self._costs[fixed]:
                 break
@@ -240,7 +242,7 @@ class Comparison:
             if self._costs[last] > budget and point.matches(goal) and dearer.matches(goal):
                 affordable = np.flatnonzero(self._costs <= max(budget, self._costs[0])).tolist()
                 rival = min(affordable, key=lambda stage: self.fixed[stage].log_loss)
-                if not point.objection(self.fixed[rival]):
+                if not point.objection(self.fixed[rival], min_gain=0):
                     cost = self._costs[fixed]
                     reason = f"That matches all columns. The fixed subset would cost {cost:g}."
                     return Verdict(first, last, budget, rival, fixed, reason)

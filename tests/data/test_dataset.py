@@ -38,6 +38,24 @@ def test_the_task_is_inferred(y, options, task):
 
 
 @pytest.mark.parametrize(
+    ("counts", "task"),
+    [
+        # The grades of student_grades (Cortez and Silva 2008), with a bump at zero.
+        ([15, 1, 1, 3, 10, 35, 35, 97, 104, 72, 82, 63, 49, 36, 29, 15, 2], "regression"),
+        ([2, 9, 20, 31, 40, 52, 38, 33, 18, 7, 3], "regression"),
+        ([2, 9, 20, 31, 52, 38, 33, 18, 7, 3], "classification"),  # Too few to tell.
+        ([245, 44, 15, 15, 13, 25, 3, 2, 9, 50, 4, 5, 22], "classification"),  # arrhythmia's.
+        ([90, 70, 55, 41, 33, 28, 20, 14, 9, 7, 5], "classification"),  # Numbered by size.
+        ([45, 46, 47, 48, 49, 50, 49, 48, 47, 46, 45], "classification"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*rare classes")
+def test_a_few_whole_numbers_are_grades_if_their_frequencies_are_bell_shaped(counts, task):
+    y = np.repeat(np.arange(len(counts)), counts)
+    assert make_dataset(read_table(y[:, None]), y).task == task
+
+
+@pytest.mark.parametrize(
     ("column", "is_categorical"),
     [
         (pd.Series([7, None, 2], dtype="Int64"), False),

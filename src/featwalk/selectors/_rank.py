@@ -136,7 +136,7 @@ class RankSelector(BaseSelector):
         keeps the scores above zero. At least one column is kept.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" asks the ranking's estimator, if it has one. Otherwise text, booleans, categories or
-        at most 20 distinct whole numbers mean classification.
+        at most 20 distinct whole numbers mean classification, unless those look like grades.
     cv : int, splitter, list of splits or None, default=None
         The folds, as in scikit-learn. None follows the rows' groups and time order, given or found.
         Without those ``k="auto"`` uses five shuffled folds.

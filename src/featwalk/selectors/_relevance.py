@@ -148,7 +148,7 @@ class RelevanceSelector(BaseSelector):
         Ask what a column tells beyond these, such as a batch or an age. They are not kept.
     task : {"auto", "classification", "regression"}, default="auto"
         With "auto", text, booleans, categories or at most 20 distinct whole numbers mean
-        classification.
+        classification, unless those look like grades.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns to treat as categories, besides those of text or category dtype.
     keep_identifiers : bool, or list of indices or names, default=False

@@ -53,7 +53,7 @@ def score_subsets(
         The folds, as in `SubsetSelector`.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" asks the estimator, then ``scoring``. Failing those, text, booleans, categories or
-        at most 20 distinct whole numbers mean classification.
+        at most 20 distinct whole numbers mean classification, unless those look like grades.
     groups : array-like of shape (n_rows,) or None, default=None
         Rows that share a value are never on both sides of a fold.
     time : array-like of shape (n_rows,) or None, default=None

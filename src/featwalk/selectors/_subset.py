@@ -66,7 +66,7 @@ class SubsetSelector(BaseSelector):
         Without those the forest is scored out of bag, and an estimator on five shuffled folds.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" asks the estimator, then ``scoring``. Failing those, text, booleans, categories or
-        at most 20 distinct whole numbers mean classification.
+        at most 20 distinct whole numbers mean classification, unless those look like grades.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns for the forest to treat as categories, besides those of text or category dtype.
     keep_identifiers : bool, or list of indices or names, default=False

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import spearmanr
 from sklearn import metrics
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import get_scorer
@@ -165,6 +166,8 @@ CALIBRATED_LOG_LOSS = "neg_calibrated_log_loss"
 
 # Whole numbers with more distinct values than this are more likely counts than class labels.
 MAX_WHOLE_NUMBER_CLASSES = 20
+# From so many distinct values on, class labels hardly ever have bell-shaped frequencies by chance.
+MIN_GRADES = 11
 
 # It matches the function names of scikit-learn's regression metrics, and of no others.
 _REGRESSION_METRIC = re.compile(r"r2_|explained_variance|pinball|tweedie|_error|_deviance")
@@ -204,10 +207,22 @@ def _task_of_scoring(scoring: Any) -> str | None:
 def _task_of_target(y: NDArray[Any], has_category_dtype: bool) -> str:
     if has_category_dtype or y.dtype.kind not in "iuf":
         return CLASSIFICATION
-    distinct = np.unique(y)
-    if len(distinct) <= MAX_WHOLE_NUMBER_CLASSES and (distinct % 1 == 0).all():
-        return CLASSIFICATION
-    return REGRESSION
+    distinct, counts = np.unique(y, return_counts=True)
+    if len(distinct) > MAX_WHOLE_NUMBER_CLASSES or (distinct % 1).any():
+        return REGRESSION
+    return REGRESSION if len(counts) >= MIN_GRADES and _is_bell_shaped(counts) else CLASSIFICATION
+
+
+def _is_bell_shaped(counts: Indices) -> bool:
+    """Whether the frequencies fall away on both sides of a peak, as those of grades or scores do.
+
+    A peak at one end proves nothing, since classes are often numbered by their size.
+    """
+    peak = int(counts.argmax())
+    if min(peak, len(counts) - 1 - peak) < 2 or counts[peak] < 2 * max(counts[0], counts[-1]):
+        return False
+    distances = np.abs(np.arange(len(counts)) - peak)
+    return bool(spearmanr(counts, distances, alternative="less").pvalue < 1e-4)
 
 
 def _task_of_estimator(estimator: Any) -> str | None:

@@ -1,6 +1,6 @@
-"""Build features for a linear model, check the gain, and ship them as SQL.
+"""Build features for a linear model, and ship them as SQL.
 
-    python examples/build_features.py folder
+    python examples/build_features.py [folder]
 
 The table is simulated, so the truth is known. A delivery's duration depends on distance over speed,
 on weight above 20 kg, on the hour of the order, and on which of 60 depots sends it. A linear model
@@ -21,6 +21,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from featwalk import assess
 from featwalk.construction import FeatureSearch
+
+N_ROWS = 3000
 
 
 def deliveries(n_rows, seed):
@@ -57,27 +59,28 @@ def linear_model():
     return make_pipeline(columns, RidgeCV())
 
 
-def main(folder, n_rows=3000, n_folds=5):
-    X, y = deliveries(n_rows, seed=0)
+def main(folder):
+    X, y = deliveries(N_ROWS, seed=0)
     search = FeatureSearch("linear", max_new_features=8, random_state=0)
     # fit_transform, and not fit and then transform, so that no row's encoding has seen its target.
     model = linear_model().fit(search.fit_transform(X, y), y)
+    print("New features for the simulated deliveries, and the share of the loss that each removes:")
     for feature in search.features_:
         print(f"{feature['gain']:6.1%}  {feature['name']}")
 
-    X_new, y_new = deliveries(n_rows, seed=1)
+    X_new, y_new = deliveries(N_ROWS, seed=1)
     raw = root_mean_squared_error(y_new, linear_model().fit(X, y).predict(X_new))
     built = root_mean_squared_error(y_new, model.predict(search.transform(X_new)))
     print(f"RMSE on new rows: {raw:.2f} raw, {built:.2f} with the features. The noise is 0.50.")
+    assert built < raw / 1.5
 
     # Without new rows to test on, nested cross-validation estimates the same gain.
-    assessment = assess(search, X, y, refit=False, cv=n_folds, random_state=0)
+    assessment = assess(search, X, y, refit=False, random_state=0)
     print(assessment.summary)
     folder.mkdir(parents=True, exist_ok=True)
     assessment.to_html(folder / "report.html")
     (folder / "features.sql").write_text(search.to_sql("deliveries"), encoding="utf-8")
-    return raw, built
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(*sys.argv[1:]))

@@ -2,7 +2,6 @@
 
 import io
 import json
-import runpy
 import shlex
 from dataclasses import asdict
 from html import unescape
@@ -238,9 +237,3 @@ def test_lags_follow_the_time_and_the_groups_and_the_report_repeats_the_run(tmp_
     assert "Cannot read" in featwalk("build", "absent.csv", *QUICK, *outputs).stderr
     again = featwalk(*shlex.split(line)[1:-2], "--no-assess", "--json", "--jobs", 1)
     assert json.loads(again.stdout)["built"] == result["built"]
-
-
-def test_the_example_gains_on_new_rows(tmp_path):
-    raw, built = runpy.run_path(ROOT / "examples" / "build_features.py")["main"](tmp_path, 500, 2)
-    assert built < raw / 1.5
-    assert "distance/speed" in (tmp_path / "features.sql").read_text()

@@ -1,6 +1,7 @@
 """`FeatureSearch` finds planted features, adds none to noise, and keeps scikit-learn's contract."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from featwalk import InputError
 from featwalk.construction import FeatureSearch
-from featwalk.construction._validation import Construction, Verdict
+from featwalk.construction._validation import Construction, LossFirst, Verdict
 from featwalk.objectives import Boosting
 
 pytestmark = pytest.mark.filterwarnings("ignore::featwalk._utils.checks.FeatwalkWarning")
@@ -98,26 +99,48 @@ def test_noise_gains_nothing(objective, target):
 
 
 @pytest.mark.parametrize(
-    ("gain", "lead", "raw_loss", "is_linear", "passes"),
+    ("gain", "lead", "raw_loss", "passes", "is_tested_further"),
     [
-        (0.05, 1.0, 0.5, True, True),
-        (0.05, 1.0, 0.5, False, False),
-        (0.05, 0.3, 0.5, True, False),
-        (0.01, 1.0, 0.5, True, False),
-        (0.01, 3.0, 0.5, True, True),
-        (0.05, 1.0, 1.2, True, False),  # Still worse than a constant.
+        (0.05, 1.2, 0.5, True, True),
+        (0.05, 0.5, 0.5, False, True),
+        (0.005, 0.5, 0.5, False, False),
+        (0.02, 1.2, 0.5, False, True),
+        (0.02, 3.0, 0.5, True, True),
+        (0.02, 5.0, 0.5, True, False),
+        (0.05, 1.2, 1.2, False, True),  # Still worse than a constant.
     ],
 )
-def test_a_large_gain_needs_less_of_a_lead_except_for_trees(
-    gain, lead, raw_loss, is_linear, passes
-):
+def test_a_large_gain_needs_less_of_a_lead(gain, lead, raw_loss, passes, is_tested_further):
     # These 26 parts have a mean of 1 and a standard error of 1 / lead.
     savings = 1 + np.tile([-5, 5], 13) / lead
     constant, raw = np.ones(26), np.full(26, raw_loss)
     better = raw * (1 - gain * savings)
-    verdict = Verdict.of([np.array([constant, constant, raw, better, better, better])], is_linear)
-    assert verdict.proposal == (0 if passes else None)
+    verdict = Verdict.of([np.array([constant, constant, raw, raw, better, raw, better])], 500)
+    assert verdict.proposal == (1 if passes else None)
     assert verdict.gain == pytest.approx(gain * passes)
+    assert verdict.rivals == ((1, 3) if is_tested_further else ())
+
+
+def test_a_linear_model_gains_where_it_nearly_separates_the_classes():
+    """Breiman's ringnorm: the classes differ in spread, so each column's square helps."""
+    rng = np.random.default_rng(0)
+    label = np.arange(600) % 2
+    table = rng.normal(size=(600, 16)) * (1 + label[:, None])
+    search = FeatureSearch("linear", random_state=0).fit(table, label)
+    assert len({column for each in search.features_ for column in each["inputs"]}) >= 12
+    assert search.gain_ > 0.6
+
+
+@pytest.mark.parametrize(("losses", "size"), [([1.03, 1.02, 1.01], 9), ([0.93, 0.92, 0.91], 1)])
+def test_columns_are_dropped_only_for_a_list_that_beats_a_constant(losses, size):
+    fold_losses = np.array(losses)[:, None] + [0.0, 0.001]
+    curve = SimpleNamespace(sizes=np.array([9, 3, 1]), losses=np.array(losses))
+    curve.fold_losses = fold_losses
+    problem = SimpleNamespace(data=SimpleNamespace(n_rows=5000))
+    run = SimpleNamespace(ranking=SimpleNamespace(curve=curve), problem=problem)
+    with pytest.raises(StopIteration) as end:
+        next(LossFirst(gain=0).choose_size(run))
+    assert end.value.value == size
 
 
 def encoding(columns, **settings):

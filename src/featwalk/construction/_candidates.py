@@ -23,7 +23,9 @@ OPERATIONS = ("arithmetic", "functions", "categories", "dates", "history")
 
 # How many of the most important columns each kind of candidate is built on.
 N_PAIRED = 14  # With each other.
-N_MULTIPLIED = 22  # The same for a linear model, which needs fewer operations.
+# For trees, the first round pairs more columns, up to so many, where the rows are few enough.
+MAX_PAIRED, PAIRED_ROWS = 40, 1000
+N_MULTIPLIED = 22  # For a linear model, which needs fewer operations.
 N_LEADING = 3  # With each of the `N_SINGLE`.
 N_SINGLE = 50
 N_NESTED = 6  # In a function of a pair, such as log(a+b).
@@ -188,6 +190,14 @@ class Candidates:
         if self.ingredients.order is not None:
             yield from self._history()
 
+    @property
+    def n_paired(self) -> int:
+        """How many of the most important numbers are combined with each other."""
+        if self.is_linear:
+            return N_MULTIPLIED
+        affordable = round(MAX_PAIRED * math.sqrt(PAIRED_ROWS / len(self.sample.rows)))
+        return max(N_PAIRED, min(MAX_PAIRED, affordable)) if self.is_first_round else N_PAIRED
+
     def _known(self, expression: Expression) -> Floats:
         values = self.sample.remember(expression)
         return values[~np.isnan(values)]
@@ -202,7 +212,7 @@ class Candidates:
         # A linear model adds columns up by itself, and has no use for a ratio that changes sign.
         ops = ["product", "ratio"] if self.is_linear else list(PAIRS)
         is_positive = np.nanmin(variables, axis=1) > 0
-        n_paired = N_MULTIPLIED if self.is_linear else N_PAIRED
+        n_paired = self.n_paired
         for pair in combinations(range(len(numbers)), 2):
             if (pair[1] >= n_paired and pair[0] >= N_LEADING) or _overlap(numbers, pair):
                 continue

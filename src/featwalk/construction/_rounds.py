@@ -5,7 +5,7 @@ A quick built-in model, the *guide*, says which columns matter and what is left 
 
 import math
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, compress, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ from featwalk.construction._screens import (
     TreeScreen,
     interacting,
     shortlists,
+    spread_out,
     standardised,
     values_of,
     without_near_copies,
@@ -50,17 +51,19 @@ MAX_INTERACTING = 600  # The columns among which every pair is tried for a pure 
 GUIDE_EFFORT = 0.25
 GUIDE_LEAVES = 12  # Larger trees would fit the noise, and leave no residuals to go by.
 
-# For each kind of model: the rounds, the raw columns that its guide keeps after the first fit, and
-# the length of a shortlist.
-TREE_ROUNDS, TREE_COLUMNS, TREE_SHORTLIST = 2, 60, 40
-LINEAR_ROUNDS, LINEAR_COLUMNS, LINEAR_SHORTLIST = 3, 200, 250
+N_ROUNDS = 2
+# For each kind of model: the raw columns that its guide keeps after the first fit, and the length
+# of a shortlist.
+TREE_COLUMNS, TREE_SHORTLIST = 60, 40
+LINEAR_COLUMNS, LINEAR_SHORTLIST = 200, 250
+LONG_LIST = 1500  # Long enough to hold some candidates on the weaker columns too.
 N_RESIDUAL_FOLDS = 3
 COPY_CORRELATION = 0.985  # Of ranks. To a tree, features that agree more closely are the same.
 LINEAR_TERMS = 120  # The most important ones, which a candidate must add something to.
 
 # Shares of the most features that may be added: the sizes of the proposals.
 FEW, SOME = 0.1, 1 / 3
-N_PROPOSALS = 3
+N_PROPOSALS = 4
 # A linear model's products are clipped to their training range, widened by this share of it.
 CLIP_MARGIN = 0.1
 TIGHT_SHARE = 0.005  # Of the training rows at each end, which a tight clip leaves out of the range.
@@ -115,11 +118,11 @@ class Rounds:
         few, some = math.ceil(FEW * most), math.ceil(SOME * most)
         with np.errstate(all="ignore"):
             if self._is_linear:
-                best = self._for_linear(most, deadline)
-                proposals = [best[:few], best[:some], best]
+                clear, all_found = self._for_linear(most, deadline)
+                proposals = [clear[:few], clear[:some], clear, all_found]
             else:
-                best, corrections = self._for_trees(most, deadline)
-                proposals = [best[:few], corrections[:some], best]
+                best, corrections, varied = self._for_trees(most, deadline)
+                proposals = [best[:few], corrections[:some], varied, best]
             return [[*map(self._filled, each)] if fills else each for each in proposals]
 
     def importances(self, columns: list[str], features: list[Expression]) -> Floats:
@@ -128,13 +131,11 @@ class Rounds:
         with np.errstate(all="ignore"):
             return self._fit(places, features).features
 
-    def _for_trees(
-        self, most: int, deadline: Deadline
-    ) -> tuple[list[Expression], list[Expression]]:
-        """The features that a booster uses most, and those that best correct its errors.
+    def _for_trees(self, most: int, deadline: Deadline) -> tuple[list[Expression], ...]:
+        """The features that a booster uses most, those that correct its errors, and varied ones.
 
         The first sum up the strongest columns. That can halve the loss, but it can also crowd out
-        the weaker columns, and then only the second help.
+        the weaker columns. The varied ones share the columns evenly, so they overfit less.
         """
         guidance = self._fit(self._offered, [])
         interacting = self._interacting(guidance)
@@ -142,14 +143,18 @@ class Rounds:
         residuals = self._truth - self._held_out_predictions(columns)
         kept: list[Expression] = []
         corrections: list[Expression] = []
-        for number in range(TREE_ROUNDS):
+        varied: list[Expression] = []
+        for number in range(N_ROUNDS):
             screen = TreeScreen(self._sample, [self._truth, residuals], self._data.weights)
             candidates = self._candidates(guidance, kept, interacting, number)
-            lists = shortlists(candidates, self._sample, screen.gains, 3 * TREE_SHORTLIST, deadline)
-            if not any(lists) or deadline.passed:
+            long_lists = shortlists(candidates, self._sample, screen.gains, LONG_LIST, deadline)
+            if not any(long_lists) or deadline.passed:
                 break
+            lists = [each[: 3 * TREE_SHORTLIST] for each in long_lists]
             settled = list(dict.fromkeys([*kept, *candidates.numbers[:N_PAIRED]]))
             if number == 0:
+                most_uses = max(2, math.ceil(2 * most / min(len(columns), candidates.n_paired)))
+                varied = spread_out(long_lists[0], most, most_uses)
                 pool = self._distinct(lists[1], settled)
                 gains = self._fit(columns, pool, Numbers(residuals[:, 0])).features
                 corrections = [pool[place] for place in _best_first(gains)]
@@ -160,7 +165,7 @@ class Rounds:
             guidance = guidance._replace(features=guidance.features[best])
             residuals = self._truth - guidance.predictions
             interacting = []
-        return kept, corrections
+        return kept, corrections, varied
 
     def _distinct(self, listed: list[Expression], settled: list[Expression]) -> list[Expression]:
         values = values_of(self._sample, [*settled, *listed])
@@ -177,34 +182,31 @@ class Rounds:
             predictions[fold.test] = fit.test.values()[:, self._outputs]
         return predictions
 
-    def _for_linear(self, most: int, deadline: Deadline) -> list[Expression]:
-        """Forward selection, with a fresh fit after each share of the features."""
+    def _for_linear(self, most: int, deadline: Deadline) -> tuple[list[Expression], ...]:
+        """Forward selection: the features whose gain was clear, and all that it found."""
         guidance = self._fit(self._offered, [])
         interacting = self._interacting(guidance)
         columns = self._top_columns(guidance, interacting, LINEAR_COLUMNS)
         raw_loss = self._loss(guidance)
-        kept: list[Expression] = []
-        for number in range(LINEAR_ROUNDS):
-            if number:
-                guidance = self._fit(columns, kept)
-            predictions = guidance.predictions
-            residuals = self._truth - predictions
-            variances = np.broadcast_to(np.mean(residuals**2, axis=0), residuals.shape)
-            if self._data.target.is_categorical:
-                variances = predictions * (1 - predictions)
-            screen = LinearScreen(guidance.terms, residuals, variances, self._data.weights)
-            candidates = self._candidates(guidance, kept, interacting, number)
+        is_clear: dict[Expression, bool] = {}
+        for number in range(N_ROUNDS):
+            screen = LinearScreen(guidance.terms, self._truth, self._data.weights)
+            candidates = self._candidates(guidance, [*is_clear], interacting, number)
             lists = shortlists(candidates, self._sample, screen.gains, LINEAR_SHORTLIST, deadline)
-            listed = [e for e in chain(*lists) if e not in kept and self._is_genuine(e, residuals)]
-            quota = math.ceil((most - len(kept)) / (LINEAR_ROUNDS - number))
+            new = [each for each in chain(*lists) if each not in is_clear]
+            listed = [each for each in new if self._is_genuine(each, screen.residuals)]
+            quota = math.ceil((most - len(is_clear)) / (N_ROUNDS - number))
             chosen = screen.choose(values_of(self._sample, listed), quota)
-            kept += [listed[place] for place in chosen]
-            # A second round is worth while after any find, and a later one only after many.
-            if len(chosen) <= number * quota / 2 or len(kept) == most or deadline.passed:
+            if not chosen:
+                break
+            is_clear |= {listed[place]: chosen[place] for place in chosen}
+            guidance = self._fit(columns, [*is_clear])
+            if len(is_clear) == most or deadline.passed:
                 break
         # Features that remove most of the loss have found a law, which holds in the tails too.
-        is_law = bool(kept) and self._loss(self._fit(columns, kept)) < LAW_SHARE * raw_loss
-        return [self._clipped(each, is_tight=not is_law) for each in kept]
+        is_law = self._loss(guidance) < LAW_SHARE * raw_loss
+        found = [self._clipped(each, is_tight=not is_law) for each in is_clear]
+        return list(compress(found, is_clear.values())), found
 
     def _loss(self, guidance: Guidance) -> float:
         return float(np.sum(self._data.weights @ (self._truth - guidance.predictions) ** 2))

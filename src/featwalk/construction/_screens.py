@@ -1,8 +1,11 @@
 """Estimate cheaply what each candidate would add to a model, from that model's residuals."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import islice
+from operator import itemgetter
 
 import numpy as np
 from scipy.stats import chi2
@@ -38,6 +41,7 @@ def shortlists(
     ``gains_of`` takes a block and its values, and returns (candidate, measure). Only one block is
     held at a time, so memory does not grow with the number of candidates.
     """
+    top = partial(heapq.nlargest, length, key=itemgetter(0))
     stream = iter(candidates)
     best: dict[int, list[tuple[float, Expression]]] = {}
     while not deadline.passed:
@@ -46,9 +50,11 @@ def shortlists(
             break
         for measure, gains in enumerate(gains_of(block, values_of(sample, block)).T):
             found = [(gains[place], block[place]) for place in np.flatnonzero(gains > 0)]
-            merged = [*best.get(measure, []), *found]
-            best[measure] = heapq.nlargest(length, merged, key=lambda entry: entry[0])
-    return [[expression for _, expression in entries] for entries in best.values()]
+            entries = best.setdefault(measure, [])
+            entries += found
+            if len(entries) > 2 * length:
+                entries[:] = top(entries)
+    return [[expression for _, expression in top(entries)] for entries in best.values()]
 
 
 def standardised(values: Floats) -> Floats:
@@ -67,61 +73,66 @@ def standardised(values: Floats) -> Floats:
 
 
 class LinearScreen:
-    """Forward selection by the score test: a candidate's partial correlation with the residuals.
+    """Forward selection by least squares: a candidate's partial correlation with the residuals.
 
-    Rows are weighted by the loss's curvature, as in a Newton step of logistic regression.
+    Classes count as numbers too. A logistic model that nearly separates its training rows leaves
+    no residuals to go by, though a better feature would still help it on new rows.
     """
 
     # Of the variance of a candidate. One that the terms already explain could gain only by a huge
     # coefficient, which the model's penalty forbids.
     PENALTY = 0.002
-    P_VALUE = 1e-3
+    P_VALUE = 0.01
+    CLEAR_P_VALUE = 0.001
 
-    def __init__(self, terms: Floats, residuals: Floats, variances: Floats, weights: Floats):
-        """``terms`` is the model's design as (term, row). The next two are (row, output)."""
-        variances = variances + 1e-3 * variances.mean(axis=0) + 1e-30
-        curvatures = weights * (variances / variances.mean(axis=0)).mean(axis=1)
-        self._roots = np.sqrt(curvatures / curvatures.mean()).astype(np.float32)
-        factors = (weights / self._roots)[:, None] / np.sqrt(variances.mean(axis=0))
-        self._residuals = (residuals * factors).astype(np.float32)
-        self._variances = (variances * factors**2).astype(np.float32)
+    def __init__(self, terms: Floats, truth: Floats, weights: Floats) -> None:
+        """``terms`` is the model's design as (term, row), and ``truth`` is (row, output)."""
+        self._roots = np.sqrt(weights / weights.mean()).astype(np.float32)
         design = np.vstack([terms, np.ones(len(weights))]) * self._roots
         strengths, directions = np.linalg.eigh(design @ design.T)
         is_strong = strengths > 1e-6 * len(weights)
         basis = (directions[:, is_strong] / np.sqrt(strengths[is_strong])).T @ design
+        truth = (truth - truth.mean(axis=0)) * self._roots[:, None]
+        residuals = truth - basis.T @ (basis @ truth)
+        variances = np.sum(residuals**2, axis=0) / max(len(weights) - len(basis), 1)
+        # The floor keeps rounding errors from counting as something left to explain.
+        deviations = np.sqrt(variances + 1e-9 * truth.var(axis=0).max() + 1e-300)
+        self.residuals = (residuals / deviations).astype(np.float32)
         self._basis = basis.astype(np.float32)
-        self._residuals -= self._basis.T @ (self._basis @ self._residuals)
         self._penalty = self.PENALTY * len(weights)
-        self._min_gain = chi2.isf(self.P_VALUE, residuals.shape[1])
+        self._min_gain, self._clear_gain = chi2.isf(
+            [self.P_VALUE, self.CLEAR_P_VALUE], truth.shape[1]
+        )
 
     def gains(self, _: list[Expression], values: Floats) -> Floats:
         values = standardised(values) * self._roots
         explained = values @ self._basis.T
         left = np.einsum("ij,ij->i", values, values) - np.einsum("ij,ij->i", explained, explained)
-        squares = (values @ self._residuals) ** 2 / self._variances.mean(axis=0)
-        gains = squares.sum(axis=1) / (np.maximum(left, 0) + self._penalty)
+        gains = ((values @ self.residuals) ** 2).sum(axis=1) / (np.maximum(left, 0) + self._penalty)
         return np.asarray(gains[:, None] - self._min_gain / 2)
 
-    def choose(self, values: Floats, most: int) -> list[int]:
+    def choose(self, values: Floats, most: int) -> dict[int, bool]:
         """Add the best candidate to the terms, again and again, while one gains significantly.
 
-        The test also uses robust standard errors, or a feature that fits one odd row would pass.
+        Returns their places, each with whether its gain was clear. The test also uses robust
+        standard errors, or a feature that fits one odd row would pass.
         """
         values = standardised(values) * self._roots
         values -= (values @ self._basis.T) @ self._basis
-        residuals = self._residuals.copy()
-        chosen: list[int] = []
+        residuals = self.residuals.copy()
+        chosen: dict[int, bool] = {}
         while len(chosen) < min(most, len(values)):
             squares = values**2
             scores = (values @ residuals) ** 2
-            floor = self._penalty * self._variances.mean(axis=0)
-            gains = (scores / (squares @ self._variances + floor)).sum(axis=1)
-            robust = (scores / (squares @ residuals**2 + 1e-6 * floor)).sum(axis=1)
-            gains[np.minimum(gains, robust) < self._min_gain] = 0
+            gains = scores.sum(axis=1) / (squares.sum(axis=1) + self._penalty)
+            robust = (scores / (squares @ residuals**2 + 1e-6 * self._penalty)).sum(axis=1)
+            tested = np.minimum(gains, robust)
+            is_clear = bool(tested.max() >= self._clear_gain)
+            gains[tested < (self._clear_gain if is_clear else self._min_gain)] = 0
             best = int(gains.argmax())
             if not gains[best] > 0:
                 break
-            chosen.append(best)
+            chosen[best] = is_clear
             direction = values[best] / np.linalg.norm(values[best])
             residuals -= np.outer(direction, direction @ residuals)
             values -= np.outer(values @ direction, direction)
@@ -203,6 +214,18 @@ def without_near_copies(values: Floats, n_settled: int, most: int, limit: float)
         if len(kept) < n_settled + most and not (correlations[place, kept] > limit).any():
             kept.append(place)
     return np.array(kept[n_settled:], np.intp) - n_settled
+
+
+def spread_out(listed: list[Expression], most: int, most_uses: int) -> list[Expression]:
+    """The first few, passing over any with a column that so many earlier ones have used."""
+    uses: Counter[str] = Counter()
+    kept: list[Expression] = []
+    for each in listed:
+        columns = set(each.columns())
+        if len(kept) < most and all(uses[column] < most_uses for column in columns):
+            kept.append(each)
+            uses.update(columns)
+    return kept
 
 
 def interacting(values: Floats, residuals: Floats) -> list[int]:

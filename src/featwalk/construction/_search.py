@@ -28,7 +28,7 @@ from featwalk._utils.checks import (
     collecting_warnings,
     recording_warnings,
 )
-from featwalk._utils.estimators import needs_help_to_clone, unfitted_copy
+from featwalk._utils.estimators import CloneMixin
 from featwalk.construction._expressions import as_text
 from featwalk.construction._features import feature_names
 from featwalk.construction._search_run import SearchResult, SearchRun
@@ -41,7 +41,7 @@ from featwalk.selectors._interface import Selection, Selector, SelectorSettings
 from featwalk.selectors._leakage import warn_of_leaks
 
 
-class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class FeatureSearch(Selector, CloneMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Build new features that lower a model's loss, and keep the raw columns that it still needs.
 
     Candidates are screened against the model's residuals. The whole search is then repeated inside
@@ -64,7 +64,7 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
         The folds, as in scikit-learn. None follows the rows' groups and time order, given or found.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" asks the estimator, then ``scoring``. Failing those, text, booleans, categories or
-        at most 20 distinct whole numbers mean classification.
+        at most 20 distinct whole numbers mean classification, unless those look like grades.
     categorical_features : "from_dtype", mask, or list of indices or names, default="from_dtype"
         Columns to treat as categories, besides those of text or category dtype.
     keep_identifiers : bool, or list of indices or names, default=False
@@ -403,10 +403,6 @@ class FeatureSearch(Selector, TransformerMixin, BaseEstimator):  # type: ignore[
 
     def _named_columns(self, table: Table) -> Mask:
         return self._selector()._named_columns(table)
-
-    def __sklearn_clone__(self) -> Any:
-        """So that a pipeline can clone a search that holds CatBoost."""
-        return unfitted_copy(self) if needs_help_to_clone(self) else super().__sklearn_clone__()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -20,7 +20,7 @@ from featwalk._engine.identity import identify
 from featwalk._engine.journal import Journal, from_text, to_text
 from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Floats, Indices, Mask
-from featwalk._utils.checks import InputError, check_count, check_number, warn
+from featwalk._utils.checks import InputError, check_count, check_number, counted, warn
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.seeding import resolve_seed
 from featwalk._utils.threads import one_thread
@@ -30,7 +30,6 @@ from featwalk.construction._own_model import check_takes_new_columns
 from featwalk.construction._rounds import plain_scoring
 from featwalk.construction._transformer import checked_options
 from featwalk.construction._validation import (
-    MIN_CERTAIN_ROWS,
     N_FIRST_FOLDS,
     N_SUBSETS,
     Construction,
@@ -247,11 +246,12 @@ class SearchRun:
                         journal.write(f"fold {number}", {"losses": to_text(found)})
                     done = BOUGHT + (TESTED - BOUGHT) * len(losses) / len(folds)
                     self._report("testing features", done)
-                tested = [losses[each] for each in range(n_folds) if each in losses]
-                verdict = Verdict.of(tested, construction.is_linear)
-                is_sure = sum(len(fold.test) for fold in folds[:n_folds]) >= MIN_CERTAIN_ROWS
-                if verdict.is_settled and (is_sure or verdict.proposal is None):
+                tested = [each for each in range(n_folds) if each in losses]
+                n_test_rows = sum(len(folds[each].test) for each in tested)
+                verdict = Verdict.of([losses[each] for each in tested], n_test_rows)
+                if not verdict.rivals:
                     break
+                construction = replace(construction, rivals=verdict.rivals)
         return verdict
 
     def _finished(
@@ -329,5 +329,5 @@ class SearchRun:
             warn(
                 "no_new_features",
                 "No new feature clearly lowered the model's loss on held-out rows, so none was "
-                "added.",
+                f"added. The output is {counted(len(features.columns), 'raw column')}.",
             )

@@ -26,13 +26,14 @@ from featwalk.objectives._scorer import ModelObjective
 # In standard errors, over the raw columns. Features are added only with this lead...
 MIN_LEAD = 2.0
 MIN_GAIN = 0.002  # ...and if they remove this share of the loss.
-# For any model but trees, a large gain needs less of a lead. Luck seldom gives such a gain, since
-# useless features raise the held-out loss, but a few heavy rows often hide the lead of a real one.
-LARGE_GAIN, MIN_LEAD_OF_LARGE_GAIN = 0.03, 0.5
+# A large gain needs less of a lead. Luck seldom gives such a gain, since useless features raise
+# the held-out loss, but a few heavy rows often hide the lead of a real one.
+LARGE_GAIN, MIN_LEAD_OF_LARGE_GAIN = 0.03, 1.0
 TIED_LEAD = 0.5  # A proposal needs this lead over a shorter one.
-# The test ends after the first folds if the best lead is outside these limits.
 N_FIRST_FOLDS = 2
-HOPELESS_LEAD, CERTAIN_LEAD = 0.75, 4.0
+# After those, a proposal is tested further only with this lead or this gain...
+PROMISING_LEAD, PROMISING_GAIN = 0.75, 0.01
+CERTAIN_LEAD = 4.0  # ...and none is, if the best has this lead.
 MIN_CERTAIN_ROWS = 200  # A lead on fewer test rows may be luck, however large it is.
 ENOUGH_TEST_ROWS = 10_000
 N_SUBSETS = 3 + N_PROPOSALS  # That each fold scores.
@@ -55,6 +56,7 @@ class Construction:
     max_new_features: int
     seed: int
     deadline: Deadline
+    rivals: tuple[int, ...] = tuple(range(N_PROPOSALS))  # The proposals that are still tested.
 
     def source(self, train: Indices) -> Learning:
         order = self.ingredients.order or Order()
@@ -90,8 +92,8 @@ class Construction:
         """Propose from the fold's training rows, and test the model on its other rows.
 
         Returns (subset, part of the test rows). The subsets are no columns, the first proposal
-        alone, the raw columns, and then those with each proposal.
-        None means that the time ran out.
+        alone, the raw columns, and then those with each proposal. One that is no longer a rival
+        has the raw columns' losses. None means that the time ran out.
         """
         if self.deadline.passed:
             return None
@@ -104,7 +106,8 @@ class Construction:
             raw = self.offered[self.shown].tolist()
             subsets = [(*raw, *(each in proposal for each in features)) for proposal in proposals]
             alone = (*(False for _ in raw), *subsets[1][len(raw) :])
-            subsets = [(False,) * len(alone), alone, *subsets]
+            rivals = [subsets[1 + n if n in self.rivals else 0] for n in range(N_PROPOSALS)]
+            subsets = [(False,) * len(alone), alone, subsets[0], *rivals]
             losses = {}
             for subset in dict.fromkeys(subsets):
                 trial = Trial(np.array(subset), fold=0, with_parts=True)
@@ -137,27 +140,30 @@ class Verdict(NamedTuple):
 
     proposal: int | None = None  # The best of those that pass the test against the raw columns.
     gain: float = 0.0  # The share of the raw columns' loss that it removed.
-    is_settled: bool = False  # Whether more folds would hardly change it.
+    rivals: tuple[int, ...] = ()  # The proposals that more folds could still show to be the best.
 
     @classmethod
-    def of(cls, by_fold: list[Floats], is_linear: bool) -> "Verdict":
+    def of(cls, by_fold: list[Floats], n_test_rows: int) -> "Verdict":
         """From the results of `Construction.losses`."""
         losses = np.hstack([np.empty((N_SUBSETS, 0)), *by_fold])
         losses = losses[:, np.isfinite(losses).all(axis=0)]
         if losses.shape[1] < 2:
-            return cls()
+            return cls(rivals=tuple(range(N_PROPOSALS)))
         constant, raw, proposals = losses[0], losses[2], losses[3:]
         # On noise a feature may curb a model's overfitting, but nothing beats a constant.
         has_signal = _leads(np.vstack([losses[1], proposals]), constant).max() > MIN_LEAD
         leads = _leads(proposals, raw)
         gains = (raw - proposals).mean(axis=1) / (abs(raw.mean()) or 1.0)
-        min_leads = np.where(is_linear & (gains > LARGE_GAIN), MIN_LEAD_OF_LARGE_GAIN, MIN_LEAD)
+        min_leads = np.where(gains > LARGE_GAIN, MIN_LEAD_OF_LARGE_GAIN, MIN_LEAD)
         passes = (leads > min_leads) & (gains > MIN_GAIN) & has_signal
+        is_promising = (leads > PROMISING_LEAD) | (gains > PROMISING_GAIN)
+        rivals = tuple(np.flatnonzero(is_promising).tolist())
         if not passes.any():
-            return cls(is_settled=bool(leads.max() < HOPELESS_LEAD))
+            return cls(rivals=rivals)
         best = proposals[np.where(passes, gains, 0).argmax()]
         shortest = int((passes & (_leads(proposals, best) > -TIED_LEAD)).argmax())
-        return cls(shortest, float(gains[shortest]), bool(leads[shortest] > CERTAIN_LEAD))
+        is_certain = leads[shortest] > CERTAIN_LEAD and n_test_rows >= MIN_CERTAIN_ROWS
+        return cls(shortest, float(gains[shortest]), () if is_certain else rivals)
 
 
 def _leads(losses: Floats, rival: Floats) -> Floats:
@@ -198,6 +204,8 @@ class LossFirst:
             doubt *= self.SHORT_FACTOR
         penalty = (self.PENALTY + self.PENALTY_PER_GAIN * self.gain) * abs(curve.losses[0])
         bounds = excess.mean(axis=1) + doubt * errors + penalty * np.log(curve.sizes)
+        # Fewer columns that do no better than a constant only overfit less. That shows nothing.
+        bounds[1:][curve.losses[1:] >= 1] = np.inf
         return int(curve.sizes[bounds.argmin()])
 
     def choose_start(self, run: Any) -> Steps[list[Floats]]:

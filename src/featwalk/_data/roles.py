@@ -68,9 +68,9 @@ class Roles:
         others = {self.sample_weight: "sample_weight", self.time: "time", self.groups: "groups"}
         return "y" if name in self.targets else others[name]
 
-    def split(self, frame: nw.DataFrame[Any]) -> Rows:
+    def split(self, frame: nw.DataFrame[Any], staying: Collection[str] = ()) -> Rows:
         """Take the named columns out of the frame. A role without a name is None."""
-        named = self.names
+        named = set(self.names).difference(staying)
         X = with_columns(frame, [name for name in frame.columns if name not in named])
         others = (self.groups, self.time, self.sample_weight)
         vectors = [None if name is None else frame.get_column(name).to_native() for name in others]
@@ -110,8 +110,18 @@ def with_columns(frame: nw.DataFrame[Any], names: Sequence[Any]) -> nw.DataFrame
     return frame[:, [place_of[name] for name in names]]
 
 
-def with_named_columns(X: Any, y: Any, *, task: str = "auto", **by_row: Any) -> Rows:
-    """Replace each argument that names a column of a frame by that column, which then leaves X."""
+def order_names(by_row: dict[str, Any]) -> list[str]:
+    """The columns that were named as the groups or the time."""
+    return [name for role in ("groups", "time") if isinstance(name := by_row[role], str)]
+
+
+def with_named_columns(
+    X: Any, y: Any, *, task: str = "auto", staying: Collection[str] = (), **by_row: Any
+) -> Rows:
+    """Replace each argument that names a column of a frame by that column.
+
+    The column then leaves X, unless it is among the ``staying``.
+    """
     given = Rows(X, y, **by_row)
     names = {key: value for key, value in by_row.items() if isinstance(value, str)}
     if not nw.dependencies.is_into_dataframe(X):
@@ -128,5 +138,5 @@ def with_named_columns(X: Any, y: Any, *, task: str = "auto", **by_row: Any) -> 
     if not (targets or names):
         return given
     roles = Roles(targets, **names, is_survival=task == SURVIVAL).checked(frame.columns)
-    named = roles.split(frame)
+    named = roles.split(frame, staying)
     return Rows(*(old if new is None else new for old, new in zip(given, named, strict=True)))

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from featwalk._data.folds import reusable_cv
-from featwalk._data.roles import Rows, with_named_columns
-from featwalk._data.transformers import pick_columns
+from featwalk._data.roles import Rows, order_names, with_named_columns
 from featwalk._engine.engine import Progress
 from featwalk._utils.checks import InputError, check_flag
 from featwalk._utils.estimators import unfitted_copy
@@ -103,16 +101,11 @@ class Arguments:
 
     def rows(self, X: Any, y: Any, **by_row: Any) -> Rows:
         """With names replaced by their columns, which leave X unless a construction needs them."""
-        rows = with_named_columns(X, y, task=self.task, **by_row)
         first = steps_of(self.selector)[0]
-        needed = role_names(by_row) if is_feature_search(first) else []
+        needed = order_names(by_row) if is_feature_search(first) else []
         if isinstance(first, CandidateFeatures):
-            needed = [name for name in role_names(by_row) if name in (first.unit, first.time)]
-        if not needed:
-            return rows
-        given, features = (nw.from_native(each, eager_only=True).columns for each in (X, rows.X))
-        stay = {*needed, *features}
-        return rows._replace(X=pick_columns(X, [name for name in given if name in stay]))
+            needed = [name for name in order_names(by_row) if name in (first.unit, first.time)]
+        return with_named_columns(X, y, task=self.task, staying=needed, **by_row)
 
     def progress(self) -> Progress | None:
         step = _deciding_step(self.selector)
@@ -126,11 +119,6 @@ class Arguments:
             if getattr(selector, name) is None:
                 setattr(selector, name, getattr(self, name))
         return selector
-
-
-def role_names(by_row: dict[str, Any]) -> list[str]:
-    """The columns that were named as the groups or the time."""
-    return [name for role in ("groups", "time") if isinstance(name := by_row[role], str)]
 
 
 def steps_of(selector: Any) -> list[Any]:

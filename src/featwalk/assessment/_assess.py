@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from featwalk._data.lazy import is_lazy
+from featwalk._data.roles import order_names
 from featwalk._engine.engine import Progress
 from featwalk._engine.journal import Journal
 from featwalk._migrations import journal_name
 from featwalk._utils.checks import FeatwalkWarning, check_flag
 from featwalk._utils.seeding import resolve_seed
-from featwalk.assessment._arguments import Arguments, last_step, role_names
+from featwalk.assessment._arguments import Arguments, last_step
 from featwalk.assessment._budgets import Barriers
 from featwalk.assessment._checkpoint import Checkpoint
 from featwalk.assessment._conclusion import conclude
@@ -172,7 +173,7 @@ def assess(
             arguments, rows, split = read_lazy(arguments, X, y, **by_row)
         else:
             rows, split = arguments.rows(X, y, **by_row), None
-        setup = Setup.of(arguments, rows, split, role_names(by_row))
+        setup = Setup.of(arguments, rows, split, order_names(by_row))
     # The weights that undo a sample's oversampling matter to the scores, and not to a selector.
     idle_codes = ("weights_unused",) if split and sample_weight is None else ()
     assessment = _run(setup, caught, evidence, idle_codes)

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from featwalk._data.constraints import Units
 from featwalk._data.dataset import Dataset
-from featwalk._data.roles import with_named_columns
+from featwalk._data.roles import order_names, with_named_columns
 from featwalk._data.table import Origin, Table, read_table
 from featwalk._data.table.reading import is_lazy
-from featwalk._data.transformers import check_columns, kept_columns, pick_columns, recording_columns
+from featwalk._data.transformers import check_columns, kept_columns, recording_columns
 from featwalk._engine.engine import Progress
 from featwalk._plan import Plan, Stated, make_plan
 from featwalk._utils.arrays import Floats, Mask
@@ -326,13 +326,9 @@ class FeatureSearch(Selector, CloneMixin, TransformerMixin, BaseEstimator):  # t
     def _planned(self, X: Any, y: Any, **by_row: Any) -> tuple[Table, Plan]:
         """The table as it was given, and the plan of its rows and columns."""
         _check_is_dense(X)
-        rows = with_named_columns(X, y, task=self.task, **by_row)
         # The columns of the time and the groups stay, since they order the rows of a lag.
-        roles = [name for key in ("groups", "time") if isinstance(name := by_row[key], str)]
-        if roles:
-            frame = nw.from_native(X, eager_only=True)
-            stays = {*roles, *nw.from_native(rows.X, eager_only=True).columns}
-            rows = rows._replace(X=pick_columns(X, [n for n in frame.columns if n in stays]))
+        roles = order_names(by_row)
+        rows = with_named_columns(X, y, task=self.task, staying=roles, **by_row)
         selector = self._selector()
         table = read_table(rows.X, self.categorical_features)
         stated = selector._stated(table)

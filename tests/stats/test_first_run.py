@@ -11,7 +11,6 @@ from featwalk import SubsetSelector, assess
 from featwalk._data.dataset import make_dataset
 from featwalk._data.table import read_table
 from featwalk._stats.association import relevances
-from featwalk.searches import BestRanking, Guided
 
 FOREST_KERNELS = ["binning", "forest", "forest_losses"]
 
@@ -35,16 +34,14 @@ def mixed_table(has_classes):
 @pytest.mark.parametrize("model", ["boosting", "linear"])
 def test_a_selection_needs_no_kernel(monkeypatch, model, has_classes):
     forbid(monkeypatch, [*FOREST_KERNELS, "information"])
-    search = Guided(start=BestRanking(rivals=False), improve=[])
-    selector = SubsetSelector(model, search=search, random_state=0).fit(*mixed_table(has_classes))
+    selector = SubsetSelector(model, random_state=0).fit(*mixed_table(has_classes))
     assert {"a", "b"} <= set(selector.get_feature_names_out())
 
 
 @pytest.mark.parametrize("model", ["boosting", "linear"])
 def test_an_assessment_needs_no_forest(monkeypatch, model):
     forbid(monkeypatch, FOREST_KERNELS)
-    search = Guided(start=BestRanking(rivals=False), improve=[])
-    found = assess(SubsetSelector(model, search=search), *mixed_table(True), cv=2, random_state=0)
+    found = assess(SubsetSelector(model), *mixed_table(True), cv=2, random_state=0)
     assert {"a", "b"} <= set(found.selected)
 
 

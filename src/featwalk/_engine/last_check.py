@@ -20,6 +20,7 @@ from featwalk.extend._trial import Choice, Outcome, Scored, Status, Steps, Trial
 STAGE = "check"
 PROGRESS = 0.97
 CLEAR_LEAD = 2.0  # In paired standard errors.
+PROMISING_LEAD = 1.0  # By a rough score.
 # One outlier can ruin a loss, and its standard error with it. So a rival is also clearly ahead if
 # it saves this share of its own loss, and at least this share of the null model's.
 LARGE_SHARE = 0.05
@@ -46,6 +47,8 @@ class LastCheck:
         self._problem = problem
         self._history = history
         self._score_constant = score_constant
+        # Whether a full score costs so much more than a rough one that it must be earned.
+        self._is_sparing = problem.advising.cost == "medium"
 
     def run(self, choice: Choice) -> Steps[Choice]:
         """Return the choice, or a better one in its place."""
@@ -138,11 +141,10 @@ class LastCheck:
         # A model with no low effort is abandoned after its first folds, if it trails there.
         cutoff = None if math.isnan(answer.outcome.early_score) else answer.outcome.early_score
         scored = yield from self._score(others, ROUGH_EFFORT, cutoff)
-        return promising + [
-            rival.subset
-            for rival in scored
-            if not rival.outcome.abandoned and rival.penalised_loss < answer.penalised_loss
-        ]
+        ahead = [each for each in scored if not each.outcome.abandoned and each < answer]
+        if self._is_sparing:
+            ahead = [each for each in ahead if _is_clearly_ahead(each, answer, PROMISING_LEAD)]
+        return promising + [rival.subset for rival in ahead]
 
     def _mend(self, answer: Scored, winners: list[Scored]) -> Steps[Scored]:
         """Of the winners and the subsets around them, the smallest that is about the best."""
@@ -184,7 +186,7 @@ class LastCheck:
         self, subsets: list[Mask], effort: float, cutoff: float | None
     ) -> Steps[list[Scored]]:
         return self._problem.evaluate(
-            subsets, STAGE, effort=effort, cutoff=cutoff, with_parts=effort == 1
+            subsets, STAGE, effort=effort, cutoff=cutoff, with_parts=effort == 1 or self._is_sparing
         )
 
     def _compare(self, subsets: list[Mask]) -> Steps[list[Scored]]:
@@ -217,9 +219,9 @@ class LastCheck:
         )
 
 
-def _is_clearly_ahead(rival: Scored, answer: Scored) -> bool:
+def _is_clearly_ahead(rival: Scored, answer: Scored, min_lead: float = CLEAR_LEAD) -> bool:
     saving = answer.penalised_loss - rival.penalised_loss
-    if rival.paired_error(answer) and rival.lead_over(answer) > CLEAR_LEAD:
+    if rival.paired_error(answer) and rival.lead_over(answer) > min_lead:
         return True
     factor = WIDER_FACTOR if rival.subset.sum() > answer.subset.sum() else 1
     return saving > factor * max(LARGE_SHARE * rival.loss, MIN_LARGE_SAVING)

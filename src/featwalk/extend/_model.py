@@ -213,7 +213,7 @@ class Model(ABC):
         True fits it in threads, where it should heed the request's ``deadline``. False fits a
         pickled copy in processes.
     proxy : {"forest", "linear"} or None, default=None
-        A built-in model that prefers the same columns, and gives rough scores in its place.
+        A built-in model that prefers the same columns, and can give rough scores in its place.
     cost : {"low", "medium", "high"}, default="medium"
         Of a fit; the built-in forest's is low, LightGBM's medium and an estimator's high. Where it
         is high, the fits that rank columns count against ``max_evals``.

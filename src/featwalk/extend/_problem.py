@@ -200,6 +200,11 @@ class Problem:
         """
         return self.rules.size_weights
 
+    @property
+    def has_costs(self) -> bool:
+        """Whether the user has given the columns prices, by ``costs`` or ``sources``."""
+        return self.rules.has_costs
+
     def size(self, subset: Mask) -> float:
         """The size that is penalised: the number of units, or under ``costs`` their scaled cost."""
         return self.rules.size(subset)

@@ -107,17 +107,23 @@ STANDARD_LEVEL_ROWS = 10  # A level with fewer rows is not split off.
 MIN_ROWS_FOR_STANDARD_LEAVES = 100
 MIN_ROWS_FOR_STANDARD_CATEGORIES = 400
 
-# Below full effort, fewer trees take longer steps on coarser bins.
+# Below full effort, fewer and smaller trees take longer steps on coarser bins.
 MIN_TREES = 10
-MAX_QUICK_LEARNING_RATE = 0.3  # Longer steps overshoot.
+MAX_QUICK_LEARNING_RATE = 0.4  # Longer steps overshoot.
+LEAST_LEAF_SHARE = 0.4  # Of the usual leaves. The effort is added to it.
+MIN_QUICK_LEAVES = 7
 QUICK_BINS = 63
 QUICK_L2 = 1.0  # Keeps a long step finite in a leaf of one class.
-# Where classes are rare, a leaf has so little curvature that long steps diverge even so. The trees
-# are then held back further, and have a leaf for so many rows of a rare class.
+# Where classes are rare, a leaf has so little curvature that long steps diverge even so. There are
+# then more trees, which are held back further, and have a leaf for so many rows of a rare class.
+RARE_TREE_FACTOR = 1.5
+MAX_RARE_LEARNING_RATE = 0.3
 RARE_L2 = 10.0
 RARE_ROWS_PER_LEAF = 10
-MIN_RARE_LEAVES = 7
 ADVISOR_COLUMN_SHARE = 0.5  # Drawn at each node, so that a column cannot hide a correlated one.
+# Among more columns they are drawn for each tree, which is quicker. Among fewer, too many trees
+# would then lack one of two columns that act together.
+MAX_COLUMNS_DRAWN_BY_NODE = 32
 
 
 @dataclass(frozen=True)
@@ -204,7 +210,7 @@ class BoostingModel(Model):
         """Return the booster, and whether it got all its trees before the deadline."""
         lightgbm = _import_lightgbm()
         columns = np.flatnonzero(request.subset)
-        n_trees = min(self.n_trees, max(MIN_TREES, round(request.effort * self.n_trees)))
+        n_trees = self._n_trees(request.effort, labels)
         parameters = self._parameters(request, n_trees, labels) | labels.parameters
         dataset = lightgbm.Dataset(
             self.columns.matrix(rows, columns),
@@ -222,6 +228,10 @@ class BoostingModel(Model):
                 return booster, False
         return booster, True
 
+    def _n_trees(self, effort: float, labels: "_Labels") -> int:
+        share = effort * (RARE_TREE_FACTOR if labels.rows_per_rare_class else 1)
+        return min(self.n_trees, max(MIN_TREES, round(share * self.n_trees)))
+
     def _parameters(self, request: FitRequest, n_trees: int, labels: "_Labels") -> dict[str, Any]:
         n_train = len(request.fold.train)
         leaf_share = min(1, n_train / MIN_ROWS_FOR_STANDARD_LEAVES)
@@ -235,21 +245,33 @@ class BoostingModel(Model):
             "cat_smooth": STANDARD_LEVEL_ROWS * category_share,
             "seed": int(seeds.generate_state(1)[0] >> 1),
             "num_threads": 1,
-            "force_col_wise": True,  # Or LightGBM chooses by the clock, and sums in another order.
+            "force_row_wise": True,  # Or LightGBM chooses by the clock, and sums in another order.
             "metric": "none",
             "verbose": -1,
         }
         if n_trees < self.n_trees:
-            longer_step = min(self.learning_rate * self.n_trees / n_trees, MAX_QUICK_LEARNING_RATE)
-            parameters["learning_rate"] = max(self.learning_rate, longer_step)
-            parameters["max_bin"] = QUICK_BINS
-            parameters["lambda_l2"] = QUICK_L2
-            if n_rare := labels.rows_per_rare_class:
-                n_leaves = max(MIN_RARE_LEAVES, round(n_rare / RARE_ROWS_PER_LEAF))
-                parameters["num_leaves"] = min(self.n_leaves, n_leaves)
-                parameters["lambda_l2"] = RARE_L2
-            if request.with_importances:
-                parameters["feature_fraction_bynode"] = ADVISOR_COLUMN_SHARE
+            parameters |= self._quick_parameters(request, n_trees, labels)
+        return parameters
+
+    def _quick_parameters(
+        self, request: FitRequest, n_trees: int, labels: "_Labels"
+    ) -> dict[str, Any]:
+        longest_step, l2 = MAX_QUICK_LEARNING_RATE, QUICK_L2
+        n_leaves = max(MIN_QUICK_LEAVES, round((LEAST_LEAF_SHARE + request.effort) * self.n_leaves))
+        if n_rare := labels.rows_per_rare_class:
+            longest_step, l2 = MAX_RARE_LEARNING_RATE, RARE_L2
+            n_leaves = max(MIN_QUICK_LEAVES, round(n_rare / RARE_ROWS_PER_LEAF))
+        step = min(self.learning_rate * self.n_trees / n_trees, longest_step)
+        parameters = {
+            "learning_rate": max(self.learning_rate, step),
+            "num_leaves": min(self.n_leaves, n_leaves),
+            "max_bin": QUICK_BINS,
+            "lambda_l2": l2,
+        }
+        if request.with_importances:
+            is_narrow = request.subset.sum() <= MAX_COLUMNS_DRAWN_BY_NODE
+            name = "feature_fraction_bynode" if is_narrow else "feature_fraction"
+            parameters[name] = ADVISOR_COLUMN_SHARE
         return parameters
 
 

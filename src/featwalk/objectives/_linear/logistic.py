@@ -11,6 +11,7 @@ from featwalk.objectives._linear.solvers import MAX_ITERATIONS, Design, Solution
 LOGISTIC_PENALTY = 1.0  # scikit-learn's default, C=1.
 # In standard errors of a coefficient, at full effort. Lower effort stops sooner.
 GRADIENT_TOLERANCE = 0.01
+MIN_EFFORT = 0.3  # With less, it ranks the columns clearly worse.
 
 # Newton's method needs under ten steps where L-BFGS may need hundreds, as for classes that are
 # nearly separable. But the cost of its step grows with the square of the number of parameters.
@@ -27,7 +28,7 @@ HESSIAN_ROUNDING = 1e-5  # A share of its diagonal, which covers the error of si
 def fit_logistic(design: Design, codes: Indices, penalty: float | None, effort: float) -> Solution:
     """``codes`` number the rows' classes from 0, with none left out. Two have one output."""
     loss = _LogLoss(design, codes, LOGISTIC_PENALTY if penalty is None else penalty)
-    tolerance = GRADIENT_TOLERANCE / max(effort, 0.1) ** 1.5
+    tolerance = GRADIENT_TOLERANCE / max(effort, MIN_EFFORT) ** 1.5
     parameters = loss.null_parameters
     if sparse.issparse(design.matrix) or parameters.size > MAX_NEWTON_PARAMETERS:
         parameters, _ = _by_lbfgs(loss, tolerance, MAX_ITERATIONS)

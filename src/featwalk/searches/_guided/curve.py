@@ -16,6 +16,10 @@ SHORT_CURVE_NOISE = 1e-3  # Assumed where there are too few sizes to measure it.
 ERROR_WINDOW = 1.5  # In ln(size): the sizes around the best that give the curve's standard error.
 MIN_SIGNAL_AGREEMENT = 2.3  # A z-score. Pure noise passes it at some size in under a tenth of runs.
 MIN_SIGNAL_LEAD = 2.0  # Over the null model.
+# A list that all folds chose may replace a longer one only if it has so many columns, and this
+# share of the other's. On a weak signal they agree on the strongest one or two, though others help.
+MIN_UNANIMOUS_SIZE = 3
+MIN_UNANIMOUS_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -46,13 +50,15 @@ class HeldOutCurve:
         smoothed = smooth(self.sizes, self.optimism)
         return np.asarray(np.interp(sizes, self.sizes[::-1], smoothed[::-1]))
 
-    def is_no_worse(self, problem: Problem, size: int, other_size: int) -> bool:
-        """In penalised loss. It is not known of a size below those that were tried."""
+    def is_no_worse(self, size: int, other_size: int, problem: Problem | None = None) -> bool:
+        """In loss, or in the problem's penalised loss. False for a size that was not reached."""
         if min(size, other_size) < self.sizes[-1]:
             return False
         # The first is not smoothed, since it may lie at the very edge of a cliff.
         own = np.interp(size, self.sizes[::-1], self.losses[::-1])
         other = np.interp(other_size, self.sizes[::-1], smooth(self.sizes, self.losses)[::-1])
+        if problem is None:
+            return bool(own <= other)
         return bool(problem.penalised_loss(own, size) <= problem.penalised_loss(other, other_size))
 
     def sees_signal(self) -> bool:
@@ -67,6 +73,10 @@ class HeldOutCurve:
             return False
         least_loss = smooth(self.sizes, self.losses).min()
         return bool(least_loss + MIN_SIGNAL_LEAD * _typical_error(self.fold_losses) < 1)
+
+
+def is_worth_shortening(size: int, unanimous_size: int) -> bool:
+    return bool(unanimous_size >= max(MIN_UNANIMOUS_SIZE, MIN_UNANIMOUS_SHARE * size))
 
 
 def _typical_error(fold_losses: Floats) -> float:

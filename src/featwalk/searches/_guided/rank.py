@@ -57,7 +57,7 @@ class Eliminate:
     # a share of the best loss plus two standard errors. Smaller subsets would only be worse.
     HOPELESS_LOSS: ClassVar = 0.1
     HOPELESS_SHARE: ClassVar = 0.12
-    OWN_EFFORT: ClassVar = 0.3  # With less, a built-in booster or linear model ranks clearly worse.
+    OWN_EFFORT: ClassVar = 0.2  # With more, the built-in booster ranks no better.
     MIN_FOREST_EFFORT: ClassVar = 0.12
     # With this many rows or fewer, the forest ranks at full effort: its trees are noisy but cheap.
     # A regression's trees each try more columns, so it needs fewer of them.
@@ -169,15 +169,17 @@ class Eliminate:
         """None if the model fails, or has no importances."""
         paths = Paths(problem, rounds)
         yield Status("ranking", 0.0)
-        for n_done, size in enumerate(rounds.sizes, 1):
+        for n_done, size in enumerate(paths.sizes, 1):
             if not (yield from paths.next_round("rank")):
                 return None
+            if n_done == 1 and rounds.model == "objective":
+                paths.skip_unused()
             curve = paths.curve()
             priority = consensus(paths.priorities)
             penalised = problem.penalised_loss(curve.losses, curve.sizes)
             yield Status(
                 "ranking",
-                RANKED * n_done / len(rounds.sizes),
+                RANKED * n_done / len(paths.sizes),
                 best=problem.top(priority, curve.sizes[penalised.argmin()]),
                 curve={
                     "sizes": curve.sizes,
@@ -222,9 +224,12 @@ class Paths:
         shape = (len(rounds.folds), len(problem.candidates))
         self.importances = np.zeros(shape)  # A running mean, in which the latest round weighs half.
         self.first_importance = np.zeros(shape[1])
+        self.sizes = list(rounds.sizes)  # The paths read it as they go, so rounds can be skipped.
+        self._efforts = dict(zip(rounds.sizes, rounds.efforts, strict=True))
+        self._n_used = rounds.sizes[0]
         self._problem = problem
         self._rounds = rounds
-        self._paths = [Elimination(problem.candidates, rounds.sizes) for _ in rounds.folds]
+        self._paths = [Elimination(problem.candidates, self.sizes) for _ in rounds.folds]
         self._subsets = zip(*self._paths, strict=True)
         self._worst_ranks = np.full(shape, np.inf)
         self._outcomes: list[list[Outcome]] = []  # (round, path)
@@ -245,7 +250,7 @@ class Paths:
             Trial(
                 subset,
                 stage,
-                effort=rounds.efforts[n_done],
+                effort=self._efforts[self.sizes[n_done]],
                 replicate=n_done * len(subsets) + place,
                 fold=rounds.folds[place],
                 with_importances=True,
@@ -266,6 +271,17 @@ class Paths:
         self._outcomes.append(outcomes)
         return True
 
+    def skip_unused(self) -> None:
+        """After the first round, skip those that would drop only columns which no fit has used.
+
+        One stays, so that the curve shows where its flat part ends. So does the greatest allowed
+        size.
+        """
+        self._n_used = int(np.count_nonzero(self.importances.any(axis=0)))
+        idle = [size for size in self.sizes[1:] if size >= self._n_used][:-1]
+        for size in set(idle) - {self._problem.max_features}:
+            self.sizes.remove(size)
+
     def curve(self) -> HeldOutCurve:
         """Of the rounds so far. A fit that has no score counts as the null model."""
         scores = [[outcome.score for outcome in outcomes] for outcomes in self._outcomes]
@@ -275,7 +291,7 @@ class Paths:
         agreements = [sum(each.agreement for each in outcomes) for outcomes in self._outcomes]
         optimism = fold_losses.mean(axis=1) - losses[:, 0]
         return HeldOutCurve(
-            sizes=np.array(self._rounds.sizes[: len(losses)]),
+            sizes=np.array(self.sizes[: len(losses)]),
             fold_losses=fold_losses,
             agreements=np.array(agreements) / np.sqrt(is_in_fold.sum()),
             unanimous_sizes=self._unanimous_sizes(),
@@ -295,13 +311,14 @@ class Paths:
             worst_ranks[candidates] = np.where(outcome.importances > 0, ranks, np.inf)
 
     def _unanimous_sizes(self) -> Indices:
-        """The sizes s at which every path has the same first s columns."""
+        """The sizes s at which every path has the same first s columns, and not by mere ties."""
         if len(self._paths) < 2:
             return np.empty(0, np.intp)
         order = self._paths[0].order
         worst_ranks = -np.min(self.priorities, axis=0)[order]
         sizes = np.arange(1, len(order) + 1)
-        return sizes[np.maximum.accumulate(worst_ranks) <= sizes][:-1]
+        unanimous = sizes[np.maximum.accumulate(worst_ranks) <= sizes][:-1]
+        return unanimous[unanimous <= self._n_used]
 
 
 def consensus(priorities: Sequence[Floats]) -> Floats:

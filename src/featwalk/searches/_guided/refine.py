@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 from featwalk.extend import Problem, Scored, Status
 from featwalk.extend.typing import Floats, Indices, Mask, Steps
 
-from .curve import smooth
+from .curve import is_worth_shortening
 from .rank import Eliminate
 from .run import (
     CONVINCING_LEAD,
@@ -38,9 +38,12 @@ class Swap:
     Prune : The stage that acts where no limit binds.
     """
 
-    MAX_SIZE: ClassVar = 30  # A round takes about three cheap scores for each column.
+    MAX_SIZE: ClassVar = 30  # The first round takes a cheap score for each column.
     N_CANDIDATES: ClassVar = 15  # The columns outside the subset that any ranking puts highest.
     N_ADDED: ClassVar = 2  # In a round.
+    # Once the columns have an order, a step tries only so many of the likeliest to be added, or to
+    # be dropped. A column's worth changes little when a few others come and go.
+    N_TRIED: ClassVar = 5
     MAX_ROUNDS: ClassVar = 4
     MAX_FAILED_ROUNDS: ClassVar = 2
     MAX_EFFORT: ClassVar = 0.5
@@ -57,13 +60,13 @@ class Swap:
         pool = subset.copy()
         pool[outside[np.argsort(best_ranks[outside], kind="stable")[: self.N_CANDIDATES]]] = True
         effort = float(np.clip(Eliminate().forest_effort(problem), ROUGH_EFFORT, self.MAX_EFFORT))
+        worth = np.full(len(subset), np.nan)  # The loss that each unit saves, as last measured.
 
         current = subset
         n_failed = 0
         for _ in range(self.MAX_ROUNDS):
             yield Status("swapping", IMPROVED, subset)
-            others = np.flatnonzero(pool & ~current)
-            proposed = yield from self._add_and_drop(run, current, others, effort)
+            proposed = yield from self._add_and_drop(run, current, pool, worth, effort)
             if (proposed == current).all() or not problem.allows(proposed):
                 break
             before, after = yield from run.score_by_proxy([current, proposed], "swap", 2 * effort)
@@ -78,26 +81,51 @@ class Swap:
         before, after = yield from run.compare([subset, current], "swap")
         return current if after.lead_over(before) > self.MIN_LEAD else subset
 
-    def _add_and_drop(self, run: Run, subset: Mask, others: Indices, effort: float) -> Steps[Mask]:
-        """Add the most helpful of ``others``, and then drop units until the subset is allowed."""
-        scored = yield from run.score_by_proxy(_each_flipped(subset, others), "swap", effort)
-        by_help = others[np.argsort([each.penalised_loss for each in scored], kind="stable")]
+    def _add_and_drop(
+        self, run: Run, subset: Mask, pool: Mask, worth: Floats, effort: float
+    ) -> Steps[Mask]:
+        """Add the most helpful of the pool, and then drop units until the subset is allowed."""
+        by_help = yield from self._try(run, subset, np.flatnonzero(pool & ~subset), worth, effort)
         proposed = subset.copy()
         proposed[by_help[: self.N_ADDED]] = True
         while not run.problem.allows(proposed):
             units = np.flatnonzero(proposed & ~run.problem.required)
             if len(units) < 2:
                 break
-            drops = yield from run.score_by_proxy(_each_flipped(proposed, units), "swap", effort)
-            proposed = min(drops).subset
+            least_missed, *_ = yield from self._try(run, proposed, units, worth, effort)
+            proposed[least_missed] = False
         return proposed
+
+    def _try(
+        self, run: Run, subset: Mask, units: Indices, worth: Floats, effort: float
+    ) -> Steps[Indices]:
+        """Add or drop each of the likeliest units. Return them best first, and update ``worth``.
+
+        A linear model's importance is the loss of dropping a column, so one fit gives their order.
+        """
+        problem = run.problem
+        sign = np.where(subset[units], 1, -1)
+        expected = worth[units]
+        if problem.advising.proxy == "linear" and len(units) > self.N_TRIED:
+            together = subset | np.isin(np.arange(len(subset)), units)
+            importance = yield from _importance(problem, together, "swap", "linear", effort)
+            expected = importance[units] / problem.unit_sizes[units]
+        is_tried = np.isnan(expected)
+        is_tried[np.argsort(sign * expected, kind="stable")[: self.N_TRIED]] = True
+        tried = units[is_tried]
+        unchanged, *scored = yield from run.score_by_proxy(
+            [subset, *_each_flipped(subset, tried)], "swap", effort
+        )
+        changes = np.array([each.penalised_loss - unchanged.penalised_loss for each in scored])
+        worth[tried] = sign[is_tried] * changes
+        return tried[np.argsort([each.penalised_loss for each in scored], kind="stable")]
 
 
 @dataclass(frozen=True)
 class Prune:
     """An ``improve`` stage of `Guided`: drop the columns that do not help.
 
-    First go those that the model never uses, and those that a forest cannot tell from noise. With
+    First go those that the model never uses, and those that trees cannot tell from noise. With
     twelve or fewer left, one goes at a time while a fresh score is no worse. Where
     ``max_features`` or ``max_cost`` binds, it does nothing.
 
@@ -110,13 +138,12 @@ class Prune:
 
     MAX_SIZE: ClassVar = 12  # In a larger subset one spare column does not matter, or show.
     IDLE_SHARE: ClassVar = 0.02  # A column with at most this share of the importance is *idle*.
+    # So is a booster's column with under twice the importance of noise, and under this share of
+    # what the subset has beyond that.
+    IDLE_EXCESS_SHARE: ClassVar = 0.03
     # Of a subset over its columns that stand out from the noise. These rows chose the others, and
     # so flatter them.
     MIN_LEAD_OF_FAINT_COLUMNS: ClassVar = 1.5
-    # A list that all folds chose is tried only if it has so many columns, and this share of the
-    # subset. On a weak signal they agree on the strongest one or two, though others help.
-    MIN_UNANIMOUS_SIZE: ClassVar = 3
-    MIN_UNANIMOUS_SHARE: ClassVar = 0.4
     MAX_UNRESOLVED_LOSS: ClassVar = 0.02  # A larger loss is never taken for zero.
 
     def improve(self, run: Run, subset: Mask) -> Steps[Mask]:
@@ -125,10 +152,11 @@ class Prune:
             return subset
         if run.ranking.is_own:
             subset = yield from self._drop_unused(run, subset)
-        # Only a forest that advises this objective is asked. It would call a linear model's weak
+        # Only trees that advise this objective are asked. They would call a linear model's weak
         # columns idle.
         if "forest" in (run.ranking.model, run.problem.advising.proxy):
-            subset = yield from self._drop_noise(run, subset)
+            if not run.is_self_reliant:
+                subset = yield from self._drop_noise(run, subset)
             subset = yield from self._drop_idle(run, subset)
         return (yield from self._drop_singly(run, subset))
 
@@ -137,7 +165,8 @@ class Prune:
 
         It would be the same model without them, so no score is needed.
         """
-        if not run.can_afford_fits():
+        are_all_used = run.is_self_reliant and run.ranking.first_importance[subset].all()
+        if are_all_used or not run.can_afford_fits():
             return subset
         (fit,) = yield from run.problem.evaluate([subset], "prune", with_importances=True)
         n_used = int(np.count_nonzero(fit.outcome.importances))
@@ -156,7 +185,7 @@ class Prune:
         if problem.data.task != "classification" or is_wide or subset.sum() <= problem.min_features:
             return subset
         yield Status("pruning", IMPROVED, subset)
-        importance = yield from _forest_importance(problem, problem.candidates)
+        importance = yield from _importance(problem, problem.candidates, "prune", "forest")
         # A useless column's importance is as likely to be below zero as above it.
         noise_level = -importance[problem.candidates].min()
         stands_out = subset & ((importance > noise_level) | problem.required)
@@ -167,19 +196,19 @@ class Prune:
 
         curve = run.ranking.curve
         size = curve.unanimous_sizes.max(initial=0)
-        if size < max(self.MIN_UNANIMOUS_SIZE, self.MIN_UNANIMOUS_SHARE * subset.sum()):
+        if not is_worth_shortening(subset.sum(), size):
             return subset
         unanimous = subset & problem.top(run.ranking.priority, size)
         if not (_is_shorter(problem, unanimous, subset) and run.can_afford(2)):
             return subset
         # These rows flatter the columns that they chose, so the held-out curve is asked first.
-        if run.ranking.agrees and curve.is_no_worse(problem, size, subset.sum()):
+        if run.ranking.agrees and curve.is_no_worse(size, subset.sum(), problem):
             return unanimous
         whole, smaller = yield from _compare_sizes(run, subset, unanimous)
         return unanimous if smaller.lead_over(whole) > 0 else subset
 
     def _drop_idle(self, run: Run, subset: Mask) -> Steps[Mask]:
-        """Drop the columns to which the forest gives no importance, unless they are clearly missed.
+        """Drop the columns to which the trees give no importance, unless they are clearly missed.
 
         A noise column can steady a small forest, and so never look harmful to `_drop_singly`. The
         larger the subset, the likelier a column of little importance is to be weak and not idle.
@@ -190,30 +219,61 @@ class Prune:
         if subset.sum() <= problem.min_features or min_lead <= 0:
             return subset
         yield Status("pruning", IMPROVED, subset)
-        importance = yield from _forest_importance(problem, subset)
-        n_used = int(np.sum(importance > self.IDLE_SHARE * importance[subset].sum()))
-        used = problem.top(importance, n_used)
+        if run.is_self_reliant:
+            used = self._above_noise(run, subset)
+        else:
+            importance = yield from _importance(problem, subset, "prune", "forest")
+            n_used = int(np.sum(importance > self.IDLE_SHARE * importance[subset].sum()))
+            used = problem.top(importance, n_used)
         if (used == subset).all() or not run.can_afford(2):
             return subset
         whole, smaller = yield from _compare_sizes(run, subset, used)
         return subset if whole.lead_over(smaller) > min_lead else used
 
+    def _above_noise(self, run: Run, subset: Mask) -> Mask:
+        """A booster gains something even from noise, and the dropped columns show how much."""
+        problem = run.problem
+        importance = run.ranking.first_importance
+        dropped = problem.candidates & ~subset
+        if not dropped.any():
+            return subset
+        noise_level = np.median(importance[dropped])
+        excess = np.maximum(importance - noise_level, 0)
+        needed = min(noise_level, self.IDLE_EXCESS_SHARE * excess[subset].sum())
+        is_used = subset & ((excess >= needed) | problem.required)
+        return problem.top(np.where(subset, excess, -np.inf), int(is_used.sum()))
+
     def _drop_singly(self, run: Run, subset: Mask) -> Steps[Mask]:
-        """Drop the column that cheap scores miss least, for as long as the objective agrees."""
+        """Drop the column that seems to be missed least, for as long as the objective agrees."""
         problem = run.problem
         while problem.min_features < subset.sum() <= self.MAX_SIZE:
             yield Status("pruning", IMPROVED, subset)
-            drops = _each_flipped(subset, problem.movable(subset, adding=False))
-            if not drops or run.afford_cheaply(len(drops), reserve=2) < len(drops):
+            likeliest = yield from self._without_least_missed(run, subset)
+            if likeliest is None:
                 break
-            effort = rough_effort(problem, SCREENING_EFFORT)
-            screened = yield from run.score_cheaply(drops, "prune", effort)
-            likeliest = min(reversed(screened)).subset  # Of two equal columns, the later one goes.
             whole, smaller = yield from _compare_sizes(run, subset, likeliest)
-            if not justifies_dropping(smaller, whole):
+            # A column that its importance has picked owes nothing to these scores' luck.
+            is_fairly_ahead = run.is_self_reliant and smaller < whole
+            if not (is_fairly_ahead or justifies_dropping(smaller, whole)):
                 break
             subset = likeliest
         return subset
+
+    def _without_least_missed(self, run: Run, subset: Mask) -> Steps[Mask | None]:
+        """None if no unit may go, or the budget is spent."""
+        problem = run.problem
+        units = problem.movable(subset, adding=False)
+        effort = rough_effort(problem, SCREENING_EFFORT)
+        if run.is_self_reliant:
+            if not (len(units) and run.can_afford(2)):
+                return None
+            importance = yield from _importance(problem, subset, "prune", "objective", effort)
+            merits = importance[units] / problem.unit_sizes[units]
+            return _each_flipped(subset, units[::-1])[int(merits[::-1].argmin())]
+        if not len(units) or run.afford_cheaply(len(units), reserve=2) < len(units):
+            return None
+        screened = yield from run.score_cheaply(_each_flipped(subset, units), "prune", effort)
+        return min(reversed(screened)).subset  # Of two equal columns, the later one goes.
 
 
 @dataclass(frozen=True)
@@ -231,9 +291,6 @@ class Restore:
     Prune : The stage that drops columns.
     """
 
-    # The curve's standard error, as a share of the loss that the best size removes. Two of these
-    # are worth about 0.01 of AUC.
-    PRECISE_SHARE: ClassVar = 0.04
     # A borderline column has this share of the subset's importance, and this share of the mean of
     # its columns. The second keeps noise from joining one or two strong columns.
     MIN_SHARE_OF_TOTAL: ClassVar = 0.025
@@ -247,7 +304,7 @@ class Restore:
 
     def improve(self, run: Run, subset: Mask) -> Steps[Mask]:
         """Return the subset with its borderline columns, unless it clearly scores worse so."""
-        if run.is_limited or not self._is_thin(run):
+        if run.is_limited or not (run.ranking.agrees and run.is_thin):
             return subset
         borderline = self._borderline(run, subset)
         restored = self._with_some(run, subset, borderline) if borderline else subset
@@ -275,12 +332,6 @@ class Restore:
             if restored.sum() == min(subset.sum() + self.MAX_RESTORED, problem.max_features):
                 break
         return restored
-
-    def _is_thin(self, run: Run) -> bool:
-        """Whether the objective's own curve is too imprecise to show that a drop is harmless."""
-        curve = run.ranking.curve
-        removed = 1 - smooth(curve.sizes, curve.losses).min()
-        return bool(run.ranking.agrees and curve.error > self.PRECISE_SHARE * removed)
 
     def _borderline(self, run: Run, subset: Mask) -> list[int]:
         """The dropped units that stand out, the most important first.
@@ -340,8 +391,13 @@ def _compare_sizes(
     ]
 
 
-def _forest_importance(problem: Problem, subset: Mask) -> Steps[Floats]:
-    (fit,) = yield from problem.evaluate([subset], "prune", with_importances=True, model="forest")
+def _importance(
+    problem: Problem, subset: Mask, stage: str, model: str, effort: float = 1.0
+) -> Steps[Floats]:
+    """From one fit to all the rows."""
+    (fit,) = yield from problem.evaluate(
+        [subset], stage, effort=effort, with_importances=True, model=model
+    )
     return fit.importances
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from featwalk.extend import Problem, Scored
 from featwalk.extend.typing import Floats, Indices, Mask, Steps
 
-from .curve import HeldOutCurve
+from .curve import HeldOutCurve, smooth
 
 # The progress bar's share that is done after ranking, and before refining.
 RANKED = 0.5
@@ -26,6 +26,9 @@ SHORT_ROWS_PER_COLUMN = 10
 # it, and by nothing on new ones.
 CONVINCING_LEAD = 2.0
 PRECISE_ERROR = 0.006  # A loss. With a larger paired error, a drop's harm could hide in the noise.
+# The evidence is *thin* where the curve's standard error is over this share of the loss that the
+# best size removes. Two such errors are worth about 0.01 of AUC.
+THIN_SHARE = 0.04
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,25 @@ class Run:
         problem = self.problem
         is_cut = problem.top(self.ranking.priority, self.size).sum() < self.size
         return bool(is_cut or self.size == problem.max_features < problem.candidates.sum())
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether the curve is too imprecise to tell a weak column from noise."""
+        curve = self.ranking.curve
+        return bool(curve.error > THIN_SHARE * (1 - smooth(curve.sizes, curve.losses).min()))
+
+    @property
+    def ranks_quickly(self) -> bool:
+        """Whether the objective's own model ranked, and is quick at low effort, as ours are."""
+        return self.ranking.is_own and self.problem.advising.cost == "medium"
+
+    @property
+    def is_self_reliant(self) -> bool:
+        """Whether the objective does without the forest, which spares a first run its compilation.
+
+        Under a limit that binds, there is more to gain from other models, and they are asked.
+        """
+        return self.ranks_quickly and not self.is_limited
 
     def is_short(self, subset: Mask) -> bool:
         """Whether the rows are too few to choose among subsets of this size."""
@@ -124,8 +146,9 @@ class Run:
         """With standard errors. This uses none of the budget, and takes subsets of any size."""
         self._replicate += 1
         proxy = self.problem.advising.proxy
+        replicate = 0 if proxy == "linear" else self._replicate  # It draws nothing at random.
         return self.problem.evaluate(
-            subsets, stage, effort=effort, replicate=self._replicate, with_parts=True, model=proxy
+            subsets, stage, effort=effort, replicate=replicate, with_parts=True, model=proxy
         )
 
     def score_cheaply(

@@ -9,7 +9,7 @@ import numpy as np
 from featwalk.extend import Problem, Status, Trial
 from featwalk.extend.typing import Floats, Indices, Steps
 
-from .curve import noise_of, smooth
+from .curve import is_worth_shortening, noise_of, smooth
 from .rank import Eliminate
 from .run import RANKED, Run, spaced_sizes
 
@@ -27,9 +27,10 @@ class HeldOutSize:
     """
 
     DOUBT: ClassVar = 1.0  # In standard errors. A size this much worse than the best weighs 1/e.
-    # On the curve of the objective's own model, a further penalty of so many standard errors for
-    # each unit of ln(size). It chooses fewer columns where the curve is flat, at little loss.
-    OWN_ERRORS_PER_LOG_SIZE: ClassVar = 0.5
+    # For the objective's own model. The more sizes are averaged, the less the answer jumps with
+    # the rows. A linear model adds no noise of its own, so its standard errors are the smallest.
+    OWN_DOUBT: ClassVar = 1.5
+    LINEAR_DOUBT: ClassVar = 3.0
     UNANIMITY_WINDOW: ClassVar = 0.25  # In ln(size): how far to move to where all folds agree.
     N_SCANNED_SIZES: ClassVar = 12  # By an objective that must choose the size itself.
     MIN_SCANNED_SIZES: ClassVar = 4  # With fewer, the advisor's curve decides.
@@ -75,27 +76,29 @@ class HeldOutSize:
     def _size_on_curve(self, run: Run) -> int:
         problem = run.problem
         curve = run.ranking.curve
+        doubt = self.DOUBT
+        if run.ranking.is_own:
+            doubt = self.LINEAR_DOUBT if problem.advising.proxy == "linear" else self.OWN_DOUBT
+        size = self._middle_size(problem, curve.sizes, curve.losses, doubt * curve.error)
         # Allowing for the standard error suits a ranking that changes with the rows. Where every
         # fold finds the same columns, it would only add noise.
+        unanimous = curve.unanimous_sizes
+        if run.ranks_quickly:  # The least loss jumps along its flat curve, and so is no guide.
+            shorter = int(unanimous[unanimous <= size].max(initial=0))
+            is_better = is_worth_shortening(size, shorter) and curve.is_no_worse(shorter, size)
+            return shorter if is_better else size
         size_ignoring_error = self._middle_size(problem, curve.sizes, curve.losses)
-        distances = np.abs(np.log(curve.unanimous_sizes / size_ignoring_error))
+        distances = np.abs(np.log(unanimous / size_ignoring_error))
         if len(distances) and distances.min() < self.UNANIMITY_WINDOW:
-            return int(curve.unanimous_sizes[distances.argmin()])
-        added_penalty = self.OWN_ERRORS_PER_LOG_SIZE * curve.error if run.ranking.is_own else 0.0
-        return self._middle_size(problem, curve.sizes, curve.losses, curve.error, added_penalty)
+            return int(unanimous[distances.argmin()])
+        return size
 
     def _middle_size(
-        self,
-        problem: Problem,
-        sizes: Indices,
-        losses: Floats,
-        error: float = 0.0,
-        added_penalty: float = 0.0,
+        self, problem: Problem, sizes: Indices, losses: Floats, doubt: float = 0.0
     ) -> int:
         """The middle of the sizes whose penalised loss cannot be told from the least.
 
-        ``error`` is the standard error of a loss, if it is known to be more than the curve's noise.
-        ``added_penalty`` is a loss for each unit of ln(size), on top of the problem's.
+        ``doubt`` is a difference in loss that may be chance. It is at least the curve's noise.
         """
         is_scored = np.isfinite(losses)
         if not is_scored.any():
@@ -103,8 +106,7 @@ class HeldOutSize:
         sizes = sizes[is_scored]
         losses = losses[is_scored]
         penalised = problem.penalised_loss(smooth(sizes, losses), sizes)
-        penalised += added_penalty * np.log(sizes)
-        tolerance = max(noise_of(losses) / 2, self.DOUBT * error)
+        tolerance = max(noise_of(losses) / 2, doubt)
         weights = np.exp((penalised.min() - penalised) / tolerance)
         log_sizes = np.log(sizes)
         if len(sizes) > 1:  # Each size stands for those around it that were not tried.

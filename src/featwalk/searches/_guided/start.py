@@ -25,13 +25,14 @@ class BestRanking:
     """The ``start`` stage of `Guided`: take the top columns of the ranking that scores best.
 
     The top of the first stage's ranking stands unless a rival's, at the same size, is better by
-    half a standard error. The winner is also scored at a few other sizes, for ``front_``.
+    half a standard error. Where scores are cheap or columns have costs, the winner is also scored
+    at other sizes, for ``front_``.
 
     Parameters
     ----------
     rivals : bool, default=True
         Whether to try the lasso's path, the forest, the first fit's importances and the consensus
-        of the rankings.
+        of the rankings, where the first ranking is in doubt.
 
     See Also
     --------
@@ -55,16 +56,22 @@ class BestRanking:
         validate_parameter("rivals", self.rivals, bool)
         problem = run.problem
         priorities = [run.ranking.priority]
-        # Where one model ranks, scores cheaply and agrees with the objective, rivals beat its
-        # ranking only under a limit.
-        if self.rivals and (run.is_limited or not problem.advising.proxy_agrees):
+        if self.rivals and self._is_in_doubt(run):
             first = problem.top(run.ranking.priority, run.size)
             yield Status("comparing rankings", RANKED, first)
             priorities += yield from self._rivals(run, int(first.sum()))
         best = yield from self._best(run, priorities)
-        if run.ranking.agrees:  # Otherwise the objective has scored a dozen sizes already.
+        wants_front = problem.advising.cost != "medium" or problem.has_costs
+        # Unless the ranking agrees, the objective has scored a dozen sizes already.
+        if wants_front and run.ranking.agrees:
             yield from self._fill_front(run, best)
         return [best, *(each for each in priorities if each is not best)]
+
+    def _is_in_doubt(self, run: Run) -> bool:
+        """Whether a rival may beat the ranking. One by the objective's own model seldom loses."""
+        if run.is_self_reliant:
+            return run.is_thin or run.is_short(run.problem.top(run.ranking.priority, run.size))
+        return run.is_limited or not run.problem.advising.proxy_agrees
 
     def _rivals(self, run: Run, size: int) -> Steps[list[Floats]]:
         """The consensus first, and then each of the rankings not yet made."""
@@ -76,7 +83,7 @@ class BestRanking:
         # Columns that never enter the lasso all tie, and are left in the first ranking's order.
         tie_break = 1e-9 * ranking.priority / len(ranking.priority)
         others = [_for_its_size(problem, lasso.importances) + tie_break]
-        if ranking.is_own:
+        if ranking.is_own and not run.is_self_reliant:
             others.append((yield from self._by_forest(problem, size)))
         pooled = consensus([ranking.priority, *others])
         return [pooled, *others, _for_its_size(problem, ranking.first_importance) + tie_break]
@@ -106,7 +113,8 @@ class BestRanking:
         for priority in priorities:
             priority_of.setdefault(problem.top(priority, run.size).tobytes(), priority)
         subsets = [problem.top(priority, run.size) for priority in priority_of.values()]
-        if problem.advising.proxy_stands_in and not run.is_limited and len(subsets) > 1:
+        asks_proxy = problem.advising.proxy_stands_in and not run.is_self_reliant
+        if asks_proxy and not run.is_limited and len(subsets) > 1:
             # The objective is costly and the gain small, so the proxy picks one rival at most.
             by_proxy = yield from run.score_by_proxy(subsets, "advisor", SCREENING_EFFORT)
             rival = min(by_proxy)
@@ -114,7 +122,9 @@ class BestRanking:
         subsets = subsets[: run.afford(len(subsets), reserve=1)]
         if len(subsets) < 2:
             return priorities[0]
-        scored = yield from run.compare(subsets, "advisor")
+        # A booster prefers the same subsets at the effort with which it ranks.
+        effort = run.ranking.effort if run.ranks_quickly else 1.0
+        scored = yield from run.score(subsets, "advisor", effort=effort, with_parts=True)
         best = min(scored)
         if best.lead_over(scored[0]) > min_lead:
             return priority_of[best.subset.tobytes()]

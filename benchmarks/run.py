@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 PARTS = {
     "speed": "speed.forest",
     "corners": "speed.corners",
+    "first": "speed.first_run",
     "stages": "contest.ablation",
     "improving": "contest.improving",
     "trust": "calibration.trust",

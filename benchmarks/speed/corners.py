@@ -1,14 +1,6 @@
-"""Tables and moments at which a selector is often slow or blind. Each figure is from one run."""
-
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
+"""Tables on which a selector is often slow or blind. Each figure is from one run."""
 
 import numpy as np
-import pandas as pd
 from common import Stopwatch, remembered
 from lightgbm import LGBMClassifier
 from publish import store_table
@@ -18,7 +10,6 @@ from featwalk import SubsetSelector, score_subsets
 from speed.scale import planted_table
 
 N_SEEDS = 3
-N_INSTALLS = 4  # One pair of wall-clock times is too noisy.
 TAIL_SHARE = 0.001
 
 
@@ -47,22 +38,6 @@ def many_classes(flags):
     return seconds[0] / seconds[1]
 
 
-def first_select(flags, repeat):
-    """The wall-clock seconds of the command with nothing compiled, and of the next one."""
-    with tempfile.TemporaryDirectory() as folder:
-        table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 5)), columns=list("abcde"))
-        path = Path(folder) / "table.csv"
-        table.assign(y=table["a"] + table["b"] > 0).to_csv(path, index=False)
-        command = [sys.executable, "-m", "featwalk", "select", path, "--target", "y", "--seed", "0"]
-        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-        seconds = []
-        for _ in range(2):
-            with Stopwatch(time.perf_counter) as clock:
-                subprocess.run(command, env=environment, capture_output=True, check=True)
-            seconds.append(clock.seconds)
-    return seconds
-
-
 def tail(flags):
     """The out-of-bag average precision, where the top of one of five columns is the rare class."""
     scores = []
@@ -75,17 +50,12 @@ def tail(flags):
 
 def report(flags):
     fits, n_wrong = remembered(flags, tall)
-    pairs = [remembered(flags, first_select, repeat) for repeat in range(N_INSTALLS)]
-    first, later = np.mean(pairs, axis=0)
     class_ratio = remembered(flags, many_classes)
     precision = remembered(flags, tail)
     rows = [
         ["a selection on 100,000 x 100, in LightGBM fits", f"{fits:.2f}"],
         ["columns that it missed or added, with ten planted", n_wrong],
         ["time with 300 classes over time with 3, on 6000 x 10", f"{class_ratio:.1f}"],
-        ["the first `select` after installing, seconds", f"{first:.0f}"],
-        ["a later `select`, seconds", f"{later:.0f}"],
-        ["the first over a later one", f"{first / later:.1f}"],
         ["average precision for a signal in the top 0.1% of a column", f"{precision:.2f}"],
     ]
     store_table(flags, "corners", ["case", "measured"], rows)

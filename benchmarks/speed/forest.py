@@ -10,12 +10,28 @@ from contest.tables import REGRESSIONS
 from publish import store_table
 from scipy.stats import gmean
 
-from featwalk import score_subsets
+from featwalk._data.dataset import make_dataset
+from featwalk._data.table import read_table
+from featwalk._utils.deadline import Deadline
+from featwalk.extend import Trial
+from featwalk.extend._protocols import ScoringConfig
+from featwalk.objectives import Forest
 from featwalk.objectives._forest.trees import n_candidates
 
 TABLES = ["forest_cover", "spambase", "insurance", "arrhythmia", "madelon", "communities_crime"]
 BINARY_TABLES = ["basehock", "permeability"]  # Their columns are mostly or wholly 0 and 1.
 N_HALVES = 12
+
+
+def _ours(X, y, halves, scoring):
+    """Read and bin the table, and score the halves out of bag, as scikit-learn does.
+
+    `score_subsets` would find time order or copies in some tables, and grow a forest for each fold.
+    """
+    data = make_dataset(read_table(X), y, scoring=scoring)
+    scorer = Forest().prepare(data, ScoringConfig.of(data, scoring, cv=None, seed=0))
+    trials = [Trial(np.isin(np.arange(X.shape[1]), half)) for half in halves]
+    return np.array([scorer.score(trial, Deadline()).score for trial in trials])
 
 
 def _like_scikit_learn(package, X, y, is_regression, n_tries, seed):
@@ -53,7 +69,7 @@ def race(flags, name, *packages):
     halves = [np.sort(rng.permutation(X.shape[1])[: X.shape[1] // 2]) for _ in range(N_HALVES)]
     scoring = "r2" if is_regression else "accuracy"
     with Stopwatch() as clock:
-        scores = score_subsets(X, y, halves, scoring=scoring, random_state=0)
+        scores = _ours(X, y, halves, scoring)
     results = [[clock.seconds, scores.mean()]]
 
     n_tries = round(n_candidates(X.shape[1] // 2, not is_regression))

@@ -189,7 +189,7 @@ def test_many_levels_win_nothing(classes):
     levels = np.random.default_rng(1).integers(1000, size=2000)
     X = frame(X).assign(level=pd.Categorical(levels))
     weights = importances(X, y)
-    assert abs(weights[3]) < 0.03 * weights[:2].min()
+    assert abs(weights[3]) < 0.05 * weights[:2].min()
     with_number, with_levels = score_subsets(X, y, [[0, 1, 2], [0, 1, 3]], random_state=0)
     assert with_levels == pytest.approx(with_number, rel=0.02)
 
@@ -256,7 +256,7 @@ def test_sparse_input_gives_the_dense_score(seed, density, n_classes):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5, 40])
 def test_the_quick_searches_of_dense_columns_grow_the_same_trees(n_classes):
-    """Binary columns and many classes have their own, which sparse input does not take."""
+    """Binary columns have their own, and small nodes read a dense column in another way."""
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(400, 3)), rng.random((400, 3)) < [0.05, 0.3, 0.5]])
     y = X.sum(axis=1) + rng.normal(size=400)

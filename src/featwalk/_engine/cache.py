@@ -187,10 +187,11 @@ def source_of(trial: Trial) -> str | None:
 
 
 def _kind_of(trial: Trial) -> Hashable:
-    """Trials of one kind run the same code."""
+    """Trials of one kind run the same code. A model of one column has no column to choose."""
+    is_single = np.count_nonzero(trial.subset) == 1
     if trial.is_evaluation:
-        return trial.with_parts, trial.cutoff is None, trial.effort == 1
-    return trial.model, trial.with_importances, trial.fold is None
+        return trial.with_parts, trial.cutoff is None, trial.effort == 1, is_single
+    return trial.model, trial.with_importances, trial.fold is None, is_single
 
 
 def _score_in(entry: Entry) -> float:

@@ -29,6 +29,7 @@ class _CellList(NamedTuple):
     common_bin: int = layout.NO_BIN
     rows: NDArray[Any] = np.empty(0, np.uint32)
     bins: Bins = np.empty(0, np.uint8)
+    is_spread: bool = False  # See ``layout.SPREAD``.
 
 
 def bin_values(values: Floats, n_more_zeros: int = 0) -> Bins:
@@ -70,17 +71,19 @@ def bin_table(table: Table) -> layout.BinnedColumns:
             dense[slot[column]] = bin_values(table.column(column))
             lists[column] = _list_dense_column(dense[slot[column]])
 
-    common_bin = np.array([each.common_bin for each in lists], np.int16)
     highest_bin = np.full(table.n_columns, layout.MISSING)
     highest_bin[kind == layout.DENSE] = dense.max(axis=1)
-    is_spread = (highest_bin < layout.MISSING) & (common_bin == layout.NO_BIN)
-    shape = np.select([highest_bin == 1, is_spread], [layout.BINARY, layout.SPREAD], layout.GENERAL)
+    is_binary = highest_bin == 1
+    highest_bin[kind == layout.FEW_LEVELS] = n_levels[n_levels <= max_few_levels] - 1
+    is_spread = np.array([each.is_spread for each in lists], bool)
+    shape = np.select([is_binary, is_spread], [layout.BINARY, layout.SPREAD], layout.GENERAL)
     return layout.BinnedColumns(
         kind=kind,
         slot=slot,
         dense=dense,
-        common_bin=common_bin,
+        common_bin=np.array([each.common_bin for each in lists], np.int16),
         shape=shape.astype(np.uint8),
+        n_bins=(highest_bin + 1).astype(np.int16),
         list_start=np.cumsum([0, *(len(each.rows) for each in lists)], dtype=np.int64),
         list_rows=np.concatenate([each.rows for each in lists], dtype=np.uint32, casting="unsafe"),
         list_bins=np.concatenate([each.bins for each in lists]),
@@ -96,7 +99,9 @@ def _list_sparse_column(table: Table, column: int) -> _CellList:
     # One zero stands for them all. With none, every row is listed and any common bin will do.
     with_zero = np.append(values, [0.0] if n_zeros else [])
     bins = bin_values(with_zero, n_more_zeros=n_zeros - 1)
-    return _CellList(common_bin=int(bins[-1]), rows=rows, bins=bins[: len(values)])
+    counts = np.bincount(bins)
+    counts[bins[-1]] += max(n_zeros - 1, 0)
+    return _CellList(int(bins[-1]), rows, bins[: len(values)], _is_spread(counts))
 
 
 def _list_dense_column(bins: Bins) -> _CellList:
@@ -105,8 +110,13 @@ def _list_dense_column(bins: Bins) -> _CellList:
     commonest = int(counts.argmax())
     share = counts[commonest] / len(bins)
     if share < COMMON_SHARE:
-        return _CellList()
+        return _CellList(is_spread=_is_spread(counts))
     if share < LISTED_SHARE:
         return _CellList(common_bin=commonest)
     rows = np.flatnonzero(bins != commonest).astype(np.uint32)
     return _CellList(common_bin=commonest, rows=rows, bins=bins[rows])
+
+
+def _is_spread(counts: NDArray[np.intp]) -> bool:
+    """From the bins' counts, so that a sparse column is searched just as its dense form is."""
+    return bool(2 < len(counts) <= layout.MISSING and counts.max() < COMMON_SHARE * counts.sum())

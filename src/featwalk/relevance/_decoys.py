@@ -158,6 +158,7 @@ def _with_copies(columns: BinnedColumns, donors: list[Indices]) -> BinnedColumns
         dense=np.vstack([columns.dense.take(rows, axis=1) for rows in orders]),
         common_bin=np.tile(columns.common_bin, len(orders)),
         shape=np.tile(columns.shape, len(orders)),
+        n_bins=np.tile(columns.n_bins, len(orders)),
         list_start=lists.indptr.astype(np.int64),
         list_rows=lists.indices.astype(np.uint32),
         list_bins=(lists.data - 1).astype(np.uint8),

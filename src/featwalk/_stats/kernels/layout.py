@@ -9,9 +9,6 @@ A field's comment gives its axes in brackets, then its meaning. The axes are:
 - *index*: an output's place among those that one node has.
 - *level*: one of a categorical column's categories.
 - *output*: a class, the one number of a regression, or one of several numbers.
-
-Compiled code bakes in these constants and the order of these fields, and numba's cache does not
-see this file change. After changing either, delete this folder's ``__pycache__``.
 """
 
 from typing import NamedTuple
@@ -30,14 +27,20 @@ SPARSE = 1  # Numbers, with a bin stored only for the listed rows.
 FEW_LEVELS = 2  # Categories, each of which gets a bin of its own.
 MANY_LEVELS = 3  # Categories, coded by ordered target statistics.
 
-# The shapes of column. The last two are DENSE with no missing values: quicker to search.
+# The shapes of column. The last two are numbers with no missing values: quicker to search.
 GENERAL = 0
-SPREAD = 1  # It has no common bin.
-BINARY = 2  # Its bins are 0 and 1.
+SPREAD = 1  # No bin holds most of its rows.
+BINARY = 2  # It is DENSE, and its bins are 0 and 1.
 
 # Entries from the start of one histogram to the next. At 256, the same bin of every histogram
 # would compete for one set of the processor's cache.
 HISTOGRAM_STRIDE = 264
+# Numbers that one instruction works on. See ``lanes.py``.
+N_LANES = 8
+# Entries from the start of one list of cuts to the next: a cut for each bin, and spare lanes.
+CUT_STRIDE = 256 + N_LANES
+# Rows times histograms, up to which comparing every pair of rows is quicker than a histogram.
+MAX_FEW_ROWS = 24
 # 64-bit words that hold one bit for each of the 256 bins.
 N_BIN_WORDS = 4
 # Nodes that can wait to be grown. The smaller child is grown first, so log2(rows) suffice.
@@ -61,6 +64,7 @@ class BinnedColumns(NamedTuple):
     dense: NDArray[np.uint8]  # (slot, row) The bin.
     common_bin: NDArray[np.int16]  # (column,) Or NO_BIN.
     shape: NDArray[np.uint8]  # (column,) GENERAL, SPREAD or BINARY.
+    n_bins: NDArray[np.int16]  # (column,) No row is in a bin from this one on.
     list_start: NDArray[np.int64]  # (column + 1,) Its first cell in the next two, as in CSC.
     list_rows: NDArray[np.uint32]  # (cell,) The row. Rows ascend within a column.
     list_bins: NDArray[np.uint8]  # (cell,) The bin.
@@ -107,12 +111,12 @@ class VoteSums(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Scratch space for growing trees on one thread. ``forest.py`` explains the terms."""
+    """Scratch space for growing trees on one thread. ``forest_terms.py`` explains the terms."""
 
     # The tree that is being grown.
     random_state: NDArray[np.uint64]  # (1,)
-    n_draws: NDArray[np.int64]  # (row,) Times drawn; -1 for a row that importance must not see.
-    row_weight: NDArray[np.int64]  # (row,) Times drawn by sample weight, in fixed point.
+    n_draws: NDArray[np.int32]  # (row,) Times drawn; -1 for a row that importance must not see.
+    row_weight: NDArray[np.int32]  # (row,) Times drawn by sample weight, in fixed point.
     # (buffer, index) Each node is a range of one of two buffers. A split copies its rows to the
     # same range of the other buffer.
     drawn_rows: NDArray[np.uint32]
@@ -136,7 +140,7 @@ class Workspace(NamedTuple):
     direction: NDArray[np.float64]  # (output,) For vectors, that on which they are projected.
     projected: NDArray[np.float64]  # (row,) Those projections.
     node_class_weight: NDArray[np.int64]  # (index,)
-    output_of_class: NDArray[np.uint32]  # (class,) Its index, which is also its histogram's.
+    output_of_class: NDArray[np.uint32]  # (class,) Its index, which is also its half's.
 
     @classmethod
     def allocate(cls, columns: BinnedColumns, target: EncodedTarget) -> "Workspace":
@@ -145,8 +149,8 @@ class Workspace(NamedTuple):
         max_levels = int(columns.n_levels.max(initial=0))
         return cls(
             random_state=np.zeros(1, np.uint64),
-            n_draws=np.empty(n_rows, np.int64),
-            row_weight=np.empty(n_rows, np.int64),
+            n_draws=np.empty(n_rows, np.int32),
+            row_weight=np.empty(n_rows, np.int32),
             drawn_rows=np.empty((2, n_rows + N_SPARE_ROWS), np.uint32),
             eval_rows=np.empty((2, n_rows + N_SPARE_ROWS), np.uint32),
             class_encoding=np.empty(n_outputs),
@@ -179,18 +183,21 @@ class SplitSearch(NamedTuple):
     # The node that is being split.
     paired_draws: NDArray[np.uint32]  # For each untried entry of ``column_order``.
     node_total: NDArray[np.int64]  # (histogram,) The sum over all the bins.
-    row_offset: NDArray[np.uint32]  # (place,) Where the histogram of the row's class starts.
-    row_increment: NDArray[np.int64]  # (place,) What the row adds to its bin.
-    row_stamp: NDArray[np.int64]  # (row,) The node's first stamp plus the place; lower outside it.
-    first_stamps: NDArray[np.int64]  # (2,) This node's, or -1 if it has none yet; the next node's.
+    row_offset: NDArray[np.uint32]  # (row,) Where the histogram of the row's class starts.
+    row_increment: NDArray[np.int64]  # (row,) What the row adds to its bin.
+    node_stamp: NDArray[np.int64]  # (1,) A number that no earlier node had.
+    row_stamp: NDArray[np.int64]  # (row,) That of the last node that stamped the row.
+    few_rows: NDArray[np.uint32]  # (place,) The rows of a node that has few, and spare lanes.
+    few_increments: NDArray[np.int32]  # (histogram, place, half) Theirs, flattened.
 
     # The column that is being tried. The first two are all zero between columns.
     histograms: NDArray[np.int64]  # (histogram * HISTOGRAM_STRIDE + bin,) Summed increments.
     occupied_bins: NDArray[np.uint64]  # (N_BIN_WORDS,) A bit for each bin that holds a row.
-    left_weight: NDArray[np.int64]  # (histogram,) The sum over the bins that are scanned so far.
-    next_link: NDArray[np.int64]  # (place,) In the chain of a bin's rows.
-    uncommon_cells: NDArray[np.int64]  # ``256 * place + bin``, for rows outside the common bin.
-    sparse_bins: NDArray[np.uint8]  # (row,) A sparse column's bins, valid at the rows asked for.
+    cut_bins: NDArray[np.int32]  # (cut,) The last bin on its left.
+    left_sums: NDArray[np.int32]  # (half * CUT_STRIDE + cut,) The sum over its left side.
+    next_link: NDArray[np.int64]  # (row,) In the chain of a bin's rows.
+    uncommon_rows: NDArray[np.uint32]  # The node's rows that are outside the common bin.
+    sparse_bins: NDArray[np.uint8]  # (row,) A listed column's bins, valid at the rows asked for.
 
     @classmethod
     def allocate(
@@ -198,20 +205,23 @@ class SplitSearch(NamedTuple):
     ) -> "SplitSearch":
         """For forests on ``n_selected`` of these columns."""
         n_rows = len(target.weight)
-        n_outputs = count_outputs(target)
+        n_histograms = max(1, (target.n_classes + 1) // 2)
         return cls(
             column_order=np.empty(n_selected, np.uint32),
             category_bins=np.empty(columns.levels.shape, np.uint8),
             paired_draws=np.empty(n_selected, np.uint32),
-            node_total=np.empty(n_outputs, np.int64),
+            node_total=np.empty(n_histograms, np.int64),
             row_offset=np.empty(n_rows, np.uint32),
             row_increment=np.empty(n_rows, np.int64),
-            row_stamp=np.full(n_rows, -1, np.int64),
-            first_stamps=np.zeros(2, np.int64),
-            histograms=np.zeros(HISTOGRAM_STRIDE * n_outputs, np.int64),
+            node_stamp=np.zeros(1, np.int64),
+            row_stamp=np.zeros(n_rows, np.int64),
+            few_rows=np.empty(MAX_FEW_ROWS + N_LANES, np.uint32),
+            few_increments=np.empty(2 * MAX_FEW_ROWS, np.int32),
+            histograms=np.zeros(HISTOGRAM_STRIDE * n_histograms, np.int64),
             occupied_bins=np.zeros(N_BIN_WORDS, np.uint64),
-            left_weight=np.empty(n_outputs, np.int64),
+            cut_bins=np.zeros(CUT_STRIDE, np.int32),
+            left_sums=np.empty(CUT_STRIDE * 2 * n_histograms, np.int32),
             next_link=np.empty(n_rows, np.int64),
-            uncommon_cells=np.empty(n_rows + N_SPARE_ROWS, np.int64),
+            uncommon_rows=np.empty(n_rows + N_SPARE_ROWS, np.uint32),
             sparse_bins=np.empty(n_rows, np.uint8),
         )

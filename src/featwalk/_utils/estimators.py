@@ -92,7 +92,7 @@ def unfitted_copy(estimator: Any) -> Any:
     CatBoost copies its parameters when asked for them. If one is a list, ``clone`` mistakes that
     for a constructor that changes it.
     """
-    if not needs_help_to_clone(estimator):
+    if not _needs_help_to_clone(estimator):
         return clone(estimator)
     estimator = deepcopy(estimator)
     for part in estimators_in(estimator):
@@ -108,12 +108,12 @@ class CloneMixin:
     """
 
     def __sklearn_clone__(self) -> Any:
-        if needs_help_to_clone(self):
+        if _needs_help_to_clone(self):
             return unfitted_copy(self)
         return super().__sklearn_clone__()  # type: ignore[misc]
 
 
-def needs_help_to_clone(estimator: Any) -> bool:
+def _needs_help_to_clone(estimator: Any) -> bool:
     return any(_fails_to_clone(part) for part in estimators_in(estimator))
 
 

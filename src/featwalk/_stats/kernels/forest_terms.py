@@ -51,7 +51,7 @@ MISSING_UNSEEN = 2  # None of the node's drawn rows lacks the value.
 N_SIDE_CODES = 4
 # The low bits of a cut, which say where it is.
 CUT_BITS = 10
-CUT_MASK = 2**CUT_BITS - 1
+CUT_MASK = (1 << CUT_BITS) - 1
 NO_CUT = -1  # Below any real cut. It is what a constant column has.
 NO_POSITION = -1  # In place of the column of a node that is not split.
 

@@ -1,5 +1,7 @@
 """Fit logistic regression: by L-BFGS, and by Newton's method where that is the quicker."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
@@ -110,7 +112,7 @@ def _by_lbfgs(loss: _LogLoss, tolerance: float, n_iterations: int) -> tuple[Floa
         moves = point.reshape(steps.shape) * steps
         if spectrum is not None:
             moves = np.concatenate([spectrum.vectors @ moves[:-1], moves[-1:]])
-        return loss.null_parameters + moves
+        return np.asarray(loss.null_parameters + moves)
 
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
         value, gradient, _ = loss.at(parameters_at(point))
@@ -128,13 +130,14 @@ def _by_newton(loss: _LogLoss, tolerance: float, parameters: Floats) -> Floats:
     """Each step is halved until it lowers the loss."""
     design = loss.design
     n_terms, n_outputs = parameters.shape
-    terms = np.ones((n_terms, len(design.rows)), np.float32)
+    terms: Any = np.ones((n_terms, len(design.rows)), np.float32)
     np.subtract(design.matrix, design.means[:, None], out=terms[:-1], casting="same_kind")
     terms *= np.sqrt(design.weights).astype(np.float32)
     penalties = np.tile(np.append(np.full(n_terms - 1, loss.penalty), 1e-12), n_outputs)
 
     def solve(hessian: Floats, gradient: Floats) -> Floats:
-        return np.linalg.solve(hessian, gradient.T.ravel()).reshape(n_outputs, n_terms).T
+        step = np.linalg.solve(hessian, gradient.T.ravel())
+        return np.asarray(step).reshape(n_outputs, n_terms).T
 
     value, gradient, probabilities = loss.at(parameters)
     for _ in range(MAX_NEWTON_STEPS):

@@ -15,7 +15,7 @@ from featwalk._stats.association import Likeness
 from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk.assessment._budgets import Barriers, Budget, Ladder, Shortlister
 from featwalk.assessment._fold_results import UNCHANGED, Change, FoldResults
-from featwalk.assessment._intervals import Estimate
+from featwalk.assessment._intervals import LEAD_WIDENING, Estimate
 from featwalk.assessment._nested_cv import NestedCV
 from featwalk.assessment._result import no_findings
 from featwalk.selectors._leakage import DOMINANT, LEAK, by_relevance, find_leaks
@@ -181,6 +181,8 @@ class EvidencePlan:
         is_in_time = results.nested.outer.look_ahead
         false_rate = FALSE_HARM_RATE_IN_TIME if is_in_time else FALSE_HARM_RATE
         confidence = 1 - false_rate / max(len(tried), 1)
+        # The folds share most of their training rows, and so a column's chance patterns too.
+        widening = 1 if is_in_time else LEAD_WIDENING
         unchanged = results.refit_values(UNCHANGED)
         loss = abs(results.nested.model.scale.perfect - results.estimate(unchanged).mean)
 
@@ -190,7 +192,7 @@ class EvidencePlan:
             if is_in_time:
                 savings.append(Estimate.of([without[-1] - unchanged[-1]]))
             return any(
-                saving.mean > max(MIN_HARMFUL_SHARE * loss, saving.margin(confidence, widening=1))
+                saving.mean > max(MIN_HARMFUL_SHARE * loss, saving.margin(confidence, widening))
                 for saving in savings
             )
 

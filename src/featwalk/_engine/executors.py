@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack
 from contextvars import copy_context
+from functools import partial
 from pickle import PicklingError
 from threading import Thread
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from featwalk._engine.watchdog import start_watchdog
 from featwalk._utils.deadline import Deadline
+from featwalk._utils.spare_threads import call_in_pool
 
 # Called as ``function(shared, item)``.
 TaskFunction = Callable[[Any, Any], Any]
@@ -56,12 +58,11 @@ class ThreadExecutor(Executor):
         self._pool = ThreadPoolExecutor(n_jobs)  # It starts threads only when it is given work.
 
     def map(self, function: TaskFunction, shared: Any, items: Sequence[Any]) -> Results:
-        if self._n_jobs == 1 or len(items) == 1:
+        if self._n_jobs == 1:
             yield from map_serially(function, shared, items)
             return
-        indices = {
-            self._pool.submit(function, shared, item): index for index, item in enumerate(items)
-        }
+        task = partial(call_in_pool, self._pool, function, shared)
+        indices = {self._pool.submit(task, item): index for index, item in enumerate(items)}
         for future in as_completed(indices):
             yield indices.pop(future), future.result()
 

@@ -16,6 +16,7 @@ from featwalk._stats.ranks import normal_scores, permutation_z, without_extremes
 from featwalk._utils.arrays import Floats
 from featwalk._utils.checks import InputError
 from featwalk._utils.deadline import Deadline
+from featwalk._utils.spare_threads import map_with_spare_threads
 from featwalk._utils.threads import one_thread
 from featwalk.extend._model import (
     NO_ROWS,
@@ -210,8 +211,11 @@ class ModelScorer:
         # A trial without noise is cached, and may be asked for again with a cutoff.
         needs_early_score = trial.cutoff is not None or not self.is_noisy
         early_score = np.nan
-        for n_done, fold in enumerate(folds, 1):
-            fit = self.model.fit(self._request(trial, fold, effort, deadline))
+        requests = [self._request(trial, fold, effort, deadline) for fold in folds]
+        # The later folds are not begun while the trial may still be abandoned.
+        batches = [requests] if trial.cutoff is None else [requests[:n_early], requests[n_early:]]
+        fits = (fit for some in batches for fit in map_with_spare_threads(self.model.fit, some))
+        for n_done, fit in enumerate(fits, 1):
             scores.add(fit.test)
             if n_done == n_early and needs_early_score:
                 early_score = scores.score().mean

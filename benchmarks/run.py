@@ -17,6 +17,7 @@ PARTS = {
     "grid": "calibration.grid",
     "paired": "calibration.paired",
     "scale": "speed.scale",
+    "cores": "speed.cores",
     "cluster": "speed.cluster",
     "planted": "calibration.planted",
     "defaults": "planted.grid",

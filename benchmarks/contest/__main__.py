@@ -10,13 +10,16 @@ import sys
 from pathlib import Path
 
 from common import code_digest, flag_parser
+from publish import store_table
 
-from contest.comparison import Case, baselines, selection_of
+from contest.comparison import Case, baselines, mean_fits, selection_of, size_factor
 from contest.entries import ENTRIES, n_entry_splits, run_and_store, stored_run
 from contest.judges import Judge
 from contest.peers import STORED
 from contest.report import print_report, store_summary
 from contest.tables import BUDGETS, FIT_SECONDS, FREE, HALVES, MAX_SPLITS
+
+STEADINESS_PEERS = {"boosting": "RFECV", "linear": "lasso"}
 
 
 def parse_flags():
@@ -100,8 +103,8 @@ def report(flags, entry, half, cases):
         print_report(entry, Judge(name, flags.data, flags.results), ours, others)
 
 
-def store_if_complete(flags, entry, judge, budgets, name):
-    """Store the entry's summary over these budgets, if its tag has every run that this needs."""
+def complete_selections(flags, entry, budgets):
+    """``{half: {case: selection}}``, or None unless the tag has every run at these budgets."""
     by_half = {}
     for half in ("held-out", "tuning"):
         cases = [
@@ -112,7 +115,30 @@ def store_if_complete(flags, entry, judge, budgets, name):
         ]
         by_half[half] = stored_selections(flags, flags.tag, entry, cases)
         if len(by_half[half]) < len(cases):
+            return None
+    return by_half
+
+
+def store_steadiness(flags):
+    """Store the time and the steadiness of the size, for two entries and their usual peers."""
+    rows = []
+    for entry, peer in STEADINESS_PEERS.items():
+        if not (by_half := complete_selections(flags, entry, [FREE])):
             return
+        for half, ours in by_half.items():
+            theirs = baselines(flags, ENTRIES[entry].judges[0], ours)[peer]
+            rows += [
+                [half, name, f"{mean_fits(each):.1f}", f"{size_factor(each):.2f}"]
+                for name, each in ((f'`"{entry}"`', ours), (peer, theirs))
+            ]
+    header = ["half", "method", "CPU time, in LightGBM fits", "factor by which the size varies"]
+    store_table(flags, "contest-steadiness", header, sorted(rows, key=lambda row: row[0]))
+
+
+def store_if_complete(flags, entry, judge, budgets, name):
+    """Store the entry's summary over these budgets, if its tag has every run that this needs."""
+    if not (by_half := complete_selections(flags, entry, budgets)):
+        return
     with_baselines = {half: (ours, baselines(flags, judge, ours)) for half, ours in by_half.items()}
     store_summary(flags, name, Judge(judge, flags.data, flags.results), with_baselines)
 
@@ -135,6 +161,7 @@ def main():
         for judge in judges:
             store_if_complete(flags, entry, judge, [FREE], f"contest-{entry}-{judge}")
         store_if_complete(flags, entry, judges[0], BUDGETS, f"contest-{entry}-budgets")
+    store_steadiness(flags)
 
 
 if __name__ == "__main__":

@@ -119,3 +119,24 @@ def compare(judge, ours, theirs):
         n_tables=len(by_table),
         n_tables_won=int(np.sum(table_means[:, 0] < 1)),
     )
+
+
+def mean_fits(selections):
+    """The CPU time of ``{case: selection}`` in LightGBM fits. Every table weighs the same."""
+    return gmean([gmean([each.fits for each in own]) for own in _by_table(selections)])
+
+
+def size_factor(selections):
+    """By what factor the size varies between a table's splits, over the tables with several.
+
+    It is the exponential of the mean standard deviation of the size's logarithm.
+    """
+    by_table = [np.log([max(each.size, 1) for each in own]) for own in _by_table(selections)]
+    return np.exp(np.mean([sizes.std(ddof=1) for sizes in by_table if len(sizes) > 1]))
+
+
+def _by_table(selections):
+    by_table = defaultdict(list)
+    for case, selection in selections.items():
+        by_table[case.table].append(selection)
+    return by_table.values()

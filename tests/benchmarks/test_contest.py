@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from contest import judges, linear_peers, models, tree_peers
-from contest.comparison import Case, Selection, compare
+from contest.comparison import Case, Selection, compare, mean_fits, size_factor
 from contest.tables import BUDGETS, FREE, Split
 from sklearn.feature_selection import RFE, RFECV
 from sklearn.metrics import roc_auc_score
@@ -91,3 +91,14 @@ def test_ratios_use_shared_cases_only_and_weigh_tables_alike():
     assert (ratios.loss, ratios.columns, ratios.cpu) == pytest.approx((0.5, 0.25, 0.2))
     assert ratios.auc_gain == pytest.approx((1 / 2 + 1 / 8) / 2 - 1)
     assert (ratios.n_cases, ratios.n_tables, ratios.n_tables_won) == (3, 2, 1)
+
+
+def test_the_size_factor_and_the_mean_time_weigh_tables_alike():
+    sizes = {"a": [5, 10, 20], "b": [7, 7, 7], "c": [100]}
+    selections = {
+        Case(table, split, FREE): Selection(None, size, fits=8 if table == "c" else 1)
+        for table, own in sizes.items()
+        for split, size in enumerate(own)
+    }
+    assert size_factor(selections) == pytest.approx(2**0.5)  # Of a factor of 2 and one of 1.
+    assert mean_fits(selections) == pytest.approx(2)

@@ -214,6 +214,10 @@ KINDS = pd.DataFrame(
         "comma": ["1,234", "0,5", *(f"{whole},25" for whole in range(28))],
         "price": [f"${1000 + 7 * whole:,}" for whole in range(29)] + ["unknown"],
         "long": pd.Categorical(2**62 + np.arange(30) % 4),
+        "month": pd.Categorical(np.resize(pd.to_datetime(["2020-02-01", None, "2020-01-01"]), 30)),
+        "wait": pd.Categorical(pd.to_timedelta(np.arange(30) % 3, "D"), ordered=True),
+        "dose": pd.Categorical(np.resize(np.float32([0.1, 0.3, np.nan]), 30)),
+        "band": pd.cut(np.arange(30), 3),
     }
 )
 
@@ -226,6 +230,21 @@ def test_a_cell_is_encoded_as_in_fit_whatever_rows_come_with_it(name, rows):
     batch = KINDS[[name]].iloc[rows]
     for X in (batch, batch.astype(object).to_numpy()):
         np.testing.assert_array_equal(encoder.encode(*read_cells(X)), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "cells"),
+    [
+        ("month", 2, ["2020-01-01", pd.Timestamp("2020-01-01"), np.datetime64("2020-01-01")]),
+        ("wait", 2, [pd.Timedelta(days=2), pd.Timedelta(days=2).to_pytimedelta()]),
+        ("dose", 1, [0.3, "0.3", np.float32(0.3), float(np.float32(0.3))]),
+    ],
+)
+def test_a_category_is_known_by_its_value_however_it_is_spelled(name, row, cells):
+    table = read_table(KINDS[[name]])
+    encoder = ColumnEncoder.of(table, 0, *read_cells(KINDS[[name]]))
+    for cell in cells:
+        assert encoder.encode(*read_cells(np.array([[cell]], object))) == table.column(0)[row]
 
 
 @pytest.mark.parametrize(

@@ -27,10 +27,20 @@ def read_cells(X: Any) -> list[Encoded]:
     """Each column of a frame or an array, with its text left unparsed in a codebook."""
     if nw.dependencies.is_into_dataframe(X):
         series = nw.from_native(X, eager_only=True).iter_columns()
-        columns = [encode_series(each, TextAs.CATEGORIES) for each in series]
+        columns = [_read_series(each) for each in series]
     else:
         columns = [encode_cells(cells, index, TextAs.CATEGORIES) for index, cells in enumerate(X.T)]
     return [column.as_categories() for column in columns]
+
+
+def _read_series(series: nw.Series[Any]) -> Encoded:
+    """Categories that are no text are read by value, since a date or a float has many spellings."""
+    if series.dtype in (nw.Categorical, nw.Enum):
+        first = series.drop_nulls().head(1).to_list()
+        if first and not isinstance(first[0], str):
+            cells = np.fromiter(series.to_list(), object)
+            return encode_cells(cells, series.name, TextAs.CATEGORIES)
+    return encode_series(series, TextAs.CATEGORIES)
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,6 @@ class ColumnEncoder:
     """A category that ``fit`` did not see becomes a missing value."""
 
     name: str  # For messages.
-    is_categorical: bool
     levels: dict[str | float, float] | None = None  # Of a category, ordered or not.
     kind: str = "numbers"  # See `_kind_of`.
     decimal_mark: str | None = None  # Set if ``fit`` read the column's numbers from text.
@@ -49,21 +58,25 @@ class ColumnEncoder:
     def of(cls, table: Table, index: int, cells: Encoded) -> Self:
         """Follow the plan's ``table``. ``cells`` is the same column from `read_cells`."""
         origin = table.origins[index]
-        encoder = cls(table.name(index), bool(table.categorical[index]))
+        encoder = cls(table.name(index))
+        is_known = ~np.isnan(table.column(index))
         if (codebook := table.codebook(index)) is not None:
             by_text: dict[Any, float] = {text: float(code) for code, text in enumerate(codebook)}
             by_number = {_as_number(text): code for text, code in by_text.items()}
-            return replace(encoder, levels={**by_number, **by_text})
+            if cells.codebook is None:
+                distinct, rows = np.unique(cells.numbers[is_known], return_index=True)
+                of_rows = table.column(index)[is_known][rows]
+                by_number.update(zip(distinct.tolist(), of_rows.tolist(), strict=True))
+            return replace(encoder, levels={**by_number, **by_text}, kind=_kind_of(cells.origin))
         if Origin.TEXT in origin:
             texts = _text_column(cells.codebook or [])
             mark = max(".,", key=lambda each: texts.fits(each).sum())
             encoder = replace(encoder, decimal_mark=mark)
         encoder = replace(encoder, kind=_kind_of(origin))
         values = encoder.encode(cells)
-        is_known = ~np.isnan(table.column(index))
-        if encoder.is_categorical:
-            distinct = np.unique(values[is_known]).tolist()
-            return replace(encoder, levels={each: code for code, each in enumerate(distinct)})
+        if table.categorical[index]:
+            levels = np.unique(values[is_known]).tolist()
+            return replace(encoder, levels={each: code for code, each in enumerate(levels)})
         codes = np.unique(values[~is_known & ~np.isnan(values)])
         magnitudes = np.abs(values[is_known & (values != 0)])
         exponent = math.frexp(np.median(magnitudes))[1] if len(magnitudes) else 0
@@ -91,7 +104,7 @@ class ColumnEncoder:
         if self.levels is None:
             return self._parse(texts)
         levels = self.levels
-        keys = self._parse(texts).tolist() if self.decimal_mark else texts
+        keys = self._parse(texts).tolist() if self.decimal_mark or self.kind == "dates" else texts
         return np.array([levels.get(key, levels.get(_as_number(key), NAN)) for key in keys], float)
 
     def _parse(self, texts: list[str]) -> Floats:

@@ -153,6 +153,26 @@ def test_ask_takes_a_frame_of_some_columns_from_any_library(models):
     assert model.ask([]) == []
     with pytest.raises(InputError, match="rows must be a dict"):
         model.ask(NEW.to_numpy())
+    with pytest.raises(InputError, match="Collect it"):
+        model.ask(pl.LazyFrame({"screen": [0.0]}))
+
+
+def test_a_fetched_series_of_one_value_is_not_taken_for_a_missing_value(model):
+    def careless(known, columns):
+        row = known["id"]
+        return fetch(known, columns) if row else {name: NEW[name][:1] for name in columns}
+
+    first, *others = model.acquire(ids(), careless)
+    assert first["prediction"] is None
+    assert "single value in column 'screen', not this Series" in str(first["error"])
+    assert [each["prediction"] for each in others] == model.predict(NEW)[1:].tolist()
+
+
+@pytest.mark.parametrize("cell", [["west"], {0: "west"}, np.array(["west"]), pl.Series(["west"])])
+def test_a_category_in_a_collection_is_not_taken_for_an_unseen_one(models, cell):
+    hard = NEW[models["linear"].acquired(NEW)[:, 3]].iloc[0].to_dict()
+    with pytest.raises(InputError, match="single value in column 'ward'"):
+        models["linear"].ask(hard | {"ward": cell})
 
 
 @pytest.mark.parametrize("name", ["boosting", "pipeline"])

@@ -19,6 +19,7 @@ from featwalk._data.dataset import Dataset
 from featwalk._data.folds import Fold
 from featwalk._data.targets import Target
 from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import InputError
 from featwalk._utils.estimators import is_estimator
 from featwalk._utils.threads import one_thread
 from featwalk.acquisition._encoding import ColumnEncoder, read_cells
@@ -53,7 +54,9 @@ class StageModel:
     def predict_cells(self, cells: list[list[Any]]) -> Floats:
         """The same, from a list of cells for each column."""
         if isinstance(self.reader, TableFormat):
+            _refuse_collections(cells, self.reader.names, ())  # The user's model may read lists.
             return self._predict(self.reader.table_of(cells))
+        _refuse_collections(cells, [encoder.name for encoder in self.reader], (list, dict))
         return self.predict(np.column_stack([np.fromiter(column, object) for column in cells]))
 
     def _predict(self, X: Any) -> Floats:
@@ -141,6 +144,17 @@ class BoosterClassifier:
     def predict_proba(self, X: Floats) -> Floats:
         predicted = np.asarray(self.booster.predict(X, num_threads=1))
         return np.column_stack([1 - predicted, predicted]) if predicted.ndim == 1 else predicted
+
+
+def _refuse_collections(cells: list[list[Any]], names: list[str], kinds: tuple[type, ...]) -> None:
+    """An array, a series or one of ``kinds`` would pass for a missing value or a new category."""
+    for name, column in zip(names, cells, strict=True):
+        for cell in column:
+            if isinstance(cell, kinds) or getattr(cell, "shape", ()) != ():
+                raise InputError(
+                    f"A row must hold a single value in {name}, not this {type(cell).__name__}. "
+                    "Take the value out of it."
+                )
 
 
 def _probabilities(estimator: Any, X: Any, target: Target) -> Floats:

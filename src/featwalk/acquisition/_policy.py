@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import _safe_indexing
 
+from featwalk._data.table.reading import is_lazy
 from featwalk._utils.arrays import Floats, Indices
 from featwalk._utils.checks import InputError, listing
 from featwalk.acquisition._cascade import Calibration, uncertainty
@@ -56,6 +57,8 @@ def start_answers(rows: Any) -> tuple[list[Answer], bool]:
 
 def _read_rows(rows: Any) -> tuple[list[dict[Any, Any]], bool]:
     """A copy of each row as a dict, and whether one row was given on its own."""
+    if is_lazy(rows):
+        raise InputError("rows cannot be a lazy table. Collect it into a data frame.")
     if nw.dependencies.is_into_dataframe(rows):
         frame = nw.from_native(rows, eager_only=True)
         return frame.rows(named=True) if frame.columns else [{} for _ in range(len(rows))], False

@@ -90,6 +90,15 @@ def test_a_cell_that_was_not_acquired_has_no_effect(model):
         assert (model.acquired(corrupt) == acquired).all()
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("junk", ["pending", None, 1j, [1, 2]])
+def test_nor_has_it_in_a_list_of_rows(model, junk):
+    rows = NEW.to_numpy().tolist()
+    for row, column in np.argwhere(~model.acquired(NEW)):
+        rows[row][column] = junk
+    np.testing.assert_allclose(model.predict_proba(rows), model.predict_proba(NEW))
+
+
 def test_a_frame_is_read_by_name_from_any_library(model):
     expected = model.predict_proba(NEW)
     other = NEW[["ward", *LABS, "screen"]].assign(id=1)

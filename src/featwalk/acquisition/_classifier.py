@@ -415,10 +415,11 @@ class AcquisitionClassifier(CloneMixin, ClassifierMixin, BaseEstimator):  # type
             return X, places
         if np.ma.is_masked(X):  # check_array drops the mask.
             X = np.ma.filled(X.astype(float), np.nan)
+        elif isinstance(X, list | tuple):  # Or one cell would decide the type of all the others.
+            X = np.array(X, object)
         array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
         check_columns(self, array)
-        # One text in a list would turn all its cells into text.
-        return np.array(X, object) if array.dtype.kind == "U" else array, places
+        return array, places
 
     def _walk_rows(self, answers: list[Answer], fetch: Fetch | None) -> None:
         walk_rows(self._stages, answers, self._column_labels(), self.classes_.tolist(), fetch)

@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import SHARED, frame
 
 from featwalk import AcquisitionClassifier, InputError, SubsetSelector
+from featwalk.acquisition._plot import plot_trade_off
 from featwalk.objectives import Boosting
 
 pytestmark = pytest.mark.filterwarnings("ignore::featwalk._utils.checks.FeatwalkWarning")
@@ -85,6 +86,13 @@ def test_the_plot_shows_the_curve_and_the_shares(fitted):
     assert drawn.tolist() == fitted.curve_["log_loss"].tolist()
     assert "held-out" in left.get_ylabel()
     assert [bar.get_width() for bar in right.patches] == fitted.stages_["share"].tolist()
+    pyplot.close(figure)
+
+
+def test_the_plot_gives_no_accuracy_where_no_held_out_row_stopped(fitted):
+    stages = {"cost": np.array([1, 2]), "share": np.array([0.99, 0.01]), "accuracy": [0.9, np.nan]}
+    figure = plot_trade_off(fitted.curve_, stages)
+    assert [text.get_text() for text in figure.axes[1].texts] == ["accuracy 90%", ""]
     pyplot.close(figure)
 
 

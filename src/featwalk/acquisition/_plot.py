@@ -28,7 +28,8 @@ def plot_trade_off(curve: dict[str, Any], stages: dict[str, Any]) -> Figure:
 
     places = np.arange(len(stages["cost"]))
     bars = right.barh(places, stages["share"], color=BLUE, height=0.6)
-    right.bar_label(bars, [f"accuracy {each:.0%}" for each in stages["accuracy"]], padding=4)
+    labels = ["" if np.isnan(each) else f"accuracy {each:.0%}" for each in stages["accuracy"]]
+    right.bar_label(bars, labels, padding=4)
     costs = enumerate(stages["cost"], 1)
     right.set_yticks(places, [f"stage {number}, cost {cost:g}" for number, cost in costs])
     right.set(xlabel="share of the rows that stop there", xlim=(0, 1.3 * stages["share"].max()))

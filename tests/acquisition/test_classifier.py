@@ -9,10 +9,12 @@ import pytest
 from matplotlib import pyplot
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tables import SHARED, frame
 
@@ -214,6 +216,25 @@ def test_a_model_without_importances_is_ranked_for_and_averaged_over_the_folds()
     assert model.is_adaptive_
     assert model.stages_["columns"][0][0] == "x0"
     assert len(model._stages[0].model.estimators) == 5
+
+
+def test_early_stages_on_which_the_model_fails_are_passed_over():
+    pipeline = make_pipeline(PCA(2), LogisticRegression())
+    model = AcquisitionClassifier(pipeline, budget=3.5, cv=2, random_state=0).fit(*screening(600))
+    assert model.curve_["cost"].min() == 2
+    assert "x0" in model.stages_["columns"][0]
+    assert any("1 early stage" in each["message"] for each in model.warnings_)
+
+
+def test_a_model_that_fails_on_a_later_stage_is_refused_with_the_cause():
+    class Narrow(LogisticRegression):
+        def fit(self, X, y):
+            if X.shape[1] > 5:
+                raise ValueError("too wide")
+            return super().fit(X, y)
+
+    with pytest.raises(InputError, match=r"stage that costs 6, with ValueError\('too wide'\)"):
+        AcquisitionClassifier(Narrow(), budget=2, cv=2, random_state=0).fit(*screening(300))
 
 
 def test_the_worked_example_keeps_its_budget_on_support2(tmp_path):

@@ -18,6 +18,7 @@ from featwalk._data.folds import Fold
 from featwalk._data.prices import Prices
 from featwalk._engine.workers import Workers
 from featwalk._utils.arrays import Floats, Indices, Mask
+from featwalk._utils.checks import InputError, counted, warn
 from featwalk._utils.threads import one_thread
 from featwalk.acquisition._cascade import Tested
 from featwalk.extend._elimination import Elimination
@@ -32,8 +33,10 @@ FAR_GROWTH = 2.5  # From there on, up to all the columns.
 EFFORT = 0.3  # Of a built-in model in the elimination, as in a selector's.
 MIN_IMPORTANCE = 1e-12
 
-# From a subset's bytes to one fold's predictions, and the importances of the subset's columns.
-Fitter = Callable[[bytes], tuple[Predictions, Floats]]
+# One fold's predictions, or the error of the user's model as text, which any worker can send.
+Attempt = Predictions | str
+# From a subset's bytes to that, and the importances of the subset's columns.
+Fitter = Callable[[bytes], tuple[Attempt, Floats]]
 
 
 class Stages(NamedTuple):
@@ -62,20 +65,52 @@ class StageFinder:
         by_fold = dict(workers.map(StageFinder._in_fold, self, self.config.folds, local))
         found = [by_fold[number] for number in sorted(by_fold)]
         ranks = np.mean([np.log(-priority) for priority, _, _ in found], axis=0)
-        every_row = Fold(np.arange(self.data.n_rows), NO_ROWS)
-        path = self._eliminate(self.selected, self._fitter(every_row))
+        fit = self._fitter(Fold(np.arange(self.data.n_rows), NO_ROWS))
+        path = self._eliminate(self.selected, fit)
         order = np.lexsort((ranks, -path.priority))[: self.offered.sum()]
         subsets = self._nested(order, self.selected)
 
         costs = np.array([self.prices.of(each) if each.any() else -1 for each in subsets])
         kept = np.flatnonzero(np.diff(costs, prepend=-1) > 0)  # Several caps may buy the same.
+        kept = self._working(kept, subsets, [attempts for _, _, attempts in found], fit)
         selected = int(np.searchsorted(costs[kept], self.prices.of(self.selected)))
         held_out = []
-        for _, own_costs, tests in found:
+        for _, own_costs, attempts in found:
+            tests = [attempts[stage] for stage in kept]
             rows, weights = tests[0].rows, tests[0].weights * factors[tests[0].rows]
-            probabilities = np.array([tests[stage].values() for stage in kept])
+            probabilities = np.array([test.values() for test in tests])
             held_out.append(Tested.of(self.data, rows, weights, own_costs[kept], probabilities))
         return Stages([subsets[stage] for stage in kept], selected, held_out)
+
+    def _working(
+        self, stages: Indices, subsets: list[Mask], by_fold: list[list[Attempt]], fit: Fitter
+    ) -> Indices:
+        """Pass over the early stages on which the model fails, as PCA does on too few columns."""
+        errors = {
+            stage: attempts[stage]
+            for stage in stages.tolist()
+            for attempts in by_fold
+            if isinstance(attempts[stage], str)
+        }
+        if not errors:
+            return stages
+        for stage in stages.tolist():
+            cost = self.prices.of(subsets[stage])
+            if cost < self.prices.of(self.selected):
+                # The stage to deploy may hold fewer columns than any fold's.
+                if isinstance(attempt := fit(subsets[stage].tobytes())[0], str):
+                    errors[stage] = attempt
+            elif stage in errors:
+                raise InputError(
+                    f"The model failed on the stage that costs {cost:g}, with {errors[stage]}. "
+                    "Pass the columns that it needs as include, and any that it refuses as exclude."
+                )
+        warn(
+            "failures",
+            f"The model failed on {counted(len(errors), 'early stage')}, where no row will stop. "
+            f"The first gave {errors[min(errors)]}",
+        )
+        return np.setdiff1d(stages, list(errors))
 
     @cached_property
     def _caps(self) -> list[float]:
@@ -87,7 +122,7 @@ class StageFinder:
             caps.append(caps[-1] * FAR_GROWTH)
         return sorted({least, chosen, most, *(cap for cap in caps if least < cap < most)})
 
-    def _in_fold(self, fold: Fold) -> tuple[Floats, Floats, list[Predictions]]:
+    def _in_fold(self, fold: Fold) -> tuple[Floats, Floats, list[Attempt]]:
         """The priority of each column, and the cost and the predictions of each stage."""
         fit = self._fitter(fold)
         path = self._eliminate(self.offered, fit)
@@ -97,16 +132,25 @@ class StageFinder:
 
     def _fitter(self, fold: Fold) -> Fitter:
         @cache
-        def fit(key: bytes) -> tuple[Predictions, Floats]:
+        def fit(key: bytes) -> tuple[Attempt, Floats]:
             request = FitRequest(np.frombuffer(key, bool), fold, EFFORT, with_importances=True)
             with one_thread():
-                fitted = self.model.fit(request)
-                test = ArrayPredictions.of(fitted.test) if len(fold.test) else fitted.test
-                if fitted.importances is None:
-                    fitted = self._forest.fit(request)
-            return test, np.maximum(np.asarray(fitted.importances), MIN_IMPORTANCE)
+                attempt, importances = self._attempt(request)
+                if importances is None:
+                    importances = self._forest.fit(request).importances
+            return attempt, np.maximum(np.asarray(importances), MIN_IMPORTANCE)
 
         return fit
+
+    def _attempt(self, request: FitRequest) -> tuple[Attempt, Floats | None]:
+        try:
+            fitted = self.model.fit(request)
+            test = ArrayPredictions.of(fitted.test) if len(request.fold.test) else fitted.test
+        except Exception as error:
+            if not self.model.wraps_estimator:
+                raise
+            return repr(error), None
+        return test, fitted.importances
 
     @cached_property
     def _forest(self) -> ForestModel:

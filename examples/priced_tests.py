@@ -9,6 +9,9 @@ The table is from the SUPPORT study of seriously ill patients (Knaus, Harrell et
 Vanderbilt University Department of Biostatistics), with the days of follow-up in `time` and a death
 in `event`. The example asks it for the class of disease, and for death within 30 days. Without the
 table it simulates patients. Each question gets a plot, and a score on held-out patients.
+
+The simulated patients stop at several stages. For the real ones the dear tests add little, so both
+questions get a fixed subset that spends less than the budget, and a warning says so.
 """
 
 import sys

@@ -246,6 +246,8 @@ KINDS = pd.DataFrame(
         "month": pd.Categorical(np.resize(pd.to_datetime(["2020-02-01", None, "2020-01-01"]), 30)),
         "wait": pd.Categorical(pd.to_timedelta(np.arange(30) % 3, "D"), ordered=True),
         "dose": pd.Categorical(np.resize(np.float32([0.1, 0.3, np.nan]), 30)),
+        "gappy": pd.Categorical.from_codes(np.arange(30) % 3 - 1, [2**62, 2**62 + 1]),
+        "truth": pd.Categorical.from_codes(np.arange(30) % 3 - 1, [True, False], ordered=True),
         "band": pd.cut(np.arange(30), 3),
     }
 )

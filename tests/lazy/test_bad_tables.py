@@ -157,6 +157,67 @@ def test_files_must_agree_only_in_what_is_read_and_not_unified(lake, query, faul
         assert sum(map(len, table.batches(table.columns))) in (6, 9)
 
 
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    """Its folders' files differ in the type of ``note``, and in whether they have ``x``."""
+    monkeypatch.chdir(tmp_path)
+    sales = pd.DataFrame({"key": [1, 2], "x": [0.5, 1.5]})
+    files = {
+        "sales/0": sales.assign(note=1),
+        "sales/1": sales.assign(note="a"),
+        "keys/0": pd.DataFrame({"key": [1], "note": [1]}),
+        "keys/1": pd.DataFrame({"key": [2], "note": [1], "x": ["a"]}),
+        "other": pd.DataFrame({"z": [1]}),
+    }
+    for name, frame in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        frame.to_parquet(f"{name}.parquet")
+    with duckdb.connect() as connection:
+        connection.sql("create view sales as select * exclude (note) from 'sales/*.parquet'")
+        connection.sql("create view keys as from 'keys/*.parquet'")
+        connection.sql("create schema own; create table own.keys as from sales")
+        yield connection
+
+
+def read_x(X):
+    table = as_lazy(X)
+    return sorted(x for batch in table.batches(["x"]) for x in np.asarray(batch["x"]))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "from sales",
+        "from own.keys",
+        "select sales.* from sales join keys using (key)",
+        "from sales semi join keys using (key)",
+        "from sales where key in (select key from keys)",
+        "select x from read_parquet('sales/' || '*.parquet')",
+    ],
+)
+def test_duckdb_is_not_refused_for_files_or_columns_that_it_leaves_unread(shop, query):
+    assert read_x(shop.sql(query)) == [0.5, 0.5, 1.5, 1.5]
+
+
+@pytest.mark.parametrize("query", ["from main.keys", "select K.* from range(1), (from keys) k"])
+def test_a_star_still_asks_for_the_columns_of_later_files(shop, query):
+    with pytest.raises(InputError, match=r"keys/0\.parquet lacks the column 'x'"):
+        as_lazy(shop.sql(query))
+
+
+def test_duckdb_takes_only_the_parquet_files_of_a_folder(shop, tmp_path):
+    (tmp_path / "sales" / "README.md").write_text("Sales by day.")
+    assert read_x(shop.read_parquet("sales").select("x")) == [0.5, 0.5, 1.5, 1.5]
+
+
+@pytest.mark.usefixtures("shop")
+def test_dask_is_not_refused_for_a_column_that_is_dropped_or_is_another_tables():
+    sales = dd.read_parquet("sales").drop(columns="note")
+    assert read_x(sales) == [0.5, 0.5, 1.5, 1.5]
+    joined = sales.merge(dd.read_parquet("keys")[["key", "note"]], on="key")
+    assert read_x(joined) == [0.5, 0.5, 1.5, 1.5]
+
+
 @pytest.mark.parametrize("name", ["p", "p" * 250])
 def test_an_empty_csv_file_is_named_unless_it_is_left_out(name, tmp_path):
     (folder := tmp_path / name).mkdir()

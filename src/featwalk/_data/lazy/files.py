@@ -33,8 +33,10 @@ class Scan:
     format: Any = None  # Arrow's, if Arrow can read the files as the engine does.
     filesystem: Any = None  # Arrow's. None is the local one.
     # The columns in which the files must agree. None need to if the engine was asked to unify them.
+    # One that the first file lacks is another table's.
     compared: Collection[str] = ()
-    compares_all: bool = False  # Whether the query asks for whatever columns there are.
+    # Whether the query would also take the columns that only later files have.
+    compares_all: bool = False
     rounds: bool = False  # Whether the engine silently forces a column into the first file's type.
     how_to_unify: str = ""
     # Asks the engine which files its filter leaves. That may take a pass, so only after a fault.
@@ -43,7 +45,7 @@ class Scan:
     def check(self, needed: Collection[str] = ()) -> None:
         """``needed`` are names that the user gave and the table lacks. Some file may have them."""
         try:
-            self._check({*self.compared, *needed})
+            self._check(set(needed))
         except InputError:
             if self.unfiltered is None:
                 raise
@@ -77,11 +79,13 @@ class Scan:
         for file in self.files if self.filesystem is None else ():
             if not Path(file).stat().st_size:
                 raise InputError(f"{file} is empty: it has no bytes. Write it again, or remove it.")
-        if self.format is None or not (names or self.compares_all):
+        if self.format is None or not (names or self.compared or self.compares_all):
             return
         groups = self._files_by_schema()
+        in_first = set(groups[0][0].names)
+        names |= in_first.intersection(self.compared)
         if self.compares_all:
-            found = {name for schema, _ in groups for name in schema.names}
+            found = {name for schema, _ in groups for name in schema.names} - in_first
             names |= {name for name in found if not _UNNAMED_INDEX.fullmatch(name)}
         schemas = {
             files[0]: pa.schema([field for field in schema if field.name in names])

@@ -20,10 +20,22 @@ from featwalk._data.lazy.table import naming_the_cause
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 # In MessagePack: the key of a path, and the header of a text, which holds its length.
 _POLARS_PATH = re.compile(rb"\x81\xa5inner(?:([\xa0-\xbf])|\xd9(.)|\xda(..))", re.DOTALL)
+# Each view's SQL, under every name by which a query can refer to it.
+_DUCKDB_VIEWS = """
+    SELECT lower(unnest([
+        concat_ws('.', database_name, schema_name, view_name),
+        concat_ws('.', schema_name, view_name),
+        if(schema_name = 'main', concat_ws('.', database_name, view_name), ''),
+        if(in_search_path(database_name, schema_name), view_name, '')
+    ])), sql FROM duckdb_views() WHERE NOT internal
+"""
 
 
-def _local_scan(sources: Iterable[str], is_parquet: bool = False) -> Scan:
-    """Of files, folders or patterns. Only the engine has the credentials for remote ones."""
+def _local_scan(sources: Iterable[str], is_parquet: bool = False, in_folder: str = "*") -> Scan:
+    """Of files, folders or patterns. Only the engine has the credentials for remote ones.
+
+    ``in_folder`` is the pattern of the files that the engine takes from a folder.
+    """
     from pyarrow.dataset import ParquetFileFormat
 
     files: list[Path] = []
@@ -32,7 +44,7 @@ def _local_scan(sources: Iterable[str], is_parquet: bool = False) -> Scan:
         if path.is_file():
             files.append(path)
             continue
-        pattern = f"{escape(str(path))}/**/*" if path.is_dir() else str(path)
+        pattern = f"{escape(str(path))}/**/{in_folder}" if path.is_dir() else str(path)
         found = map(Path, sorted(glob(pattern, recursive=True)))  # noqa: PTH207
         listed = [each for each in found if each.is_file() and not each.name.startswith("_")]
         # Writers leave empty markers beside the data, under names of another kind.
@@ -96,8 +108,8 @@ def polars_scans(frame: Any) -> Iterator[Scan]:
 
 def duckdb_scans(relation: Any) -> Iterator[Scan]:
     """The files are in the syntax tree of its SQL, and the columns that are read in its plan."""
-    views = _ask(relation, "SELECT lower(view_name), sql FROM duckdb_views() WHERE NOT internal")
-    found = list(_sources_in(relation, _parsed(relation, relation.sql_query()), dict(views), True))
+    tree = _parsed(relation, relation.sql_query())
+    found = list(_sources_in(relation, tree, dict(_ask(relation, _DUCKDB_VIEWS)), {""}))
     plan = json.loads(relation.explain(format="json"))
     reads = [each for each in _values_in(plan, "extra_info") if "Function" in each]
     read = set()
@@ -118,43 +130,57 @@ def duckdb_scans(relation: Any) -> Iterator[Scan]:
 
 
 def _sources_in(
-    relation: Any, node: Any, named: Mapping[str, Any], takes_all: bool
+    relation: Any, node: Any, named: Mapping[str, Any], starred: set[str]
 ) -> Iterator[tuple[Scan, bool, bool]]:
     """Each scan, whether it is unified, and whether a ``*`` leads all its columns to the result.
 
     ``named`` has the SQL of each view, and the tree of each common table expression.
+    ``starred`` has the tables that stand before such a ``*``, and "" if one stands alone.
     """
     if isinstance(node, list):
         for each in node:
-            yield from _sources_in(relation, each, named, takes_all)
+            yield from _sources_in(relation, each, named, starred)
     if not isinstance(node, dict):
         return
     entries = node.get("cte_map", {}).get("map", [])
     named = {**named, **{each["key"].lower(): each["value"] for each in entries}}
     kind = node.get("type")
-    if kind == "SELECT_NODE":
-        takes_all &= any(
-            each["class"] == "STAR" and not each.get("expr") for each in node["select_list"]
-        )
-    if kind == "BASE_TABLE" and (name := node["table_name"].lower()) in named:
+    if kind == "SELECT_NODE" and starred:
+        stars = [each for each in node["select_list"] if each["class"] == "STAR"]
+        starred = {each["relation_name"].lower() for each in stars if not each.get("expr")}
+    elif kind in ("BASE_TABLE", "TABLE_FUNCTION", "SUBQUERY"):
+        alias = node["alias"] or node.get("table_name", "")
+        starred = {""} if starred & {"", alias.lower()} else set()
+    table = ".".join(filter(None, map(node.get, ("catalog_name", "schema_name", "table_name"))))
+    if kind == "BASE_TABLE" and (name := table.lower()) in named:
         inner = named[name]
         if isinstance(inner, str):
             inner = _parsed(relation, re.split(r" AS (?=SELECT|WITH|\()", inner, maxsplit=1)[-1])
         others = {key: value for key, value in named.items() if key != name}  # It may be recursive.
-        yield from _sources_in(relation, inner, others, takes_all)
-    elif kind == "BASE_TABLE" and "." in node["table_name"]:
-        yield _local_scan([node["table_name"]]), False, takes_all
+        yield from _sources_in(relation, inner, others, starred)
+    elif kind == "BASE_TABLE" and "." in table:
+        yield _local_scan([table]), False, bool(starred)
     elif kind == "TABLE_FUNCTION":
         function = node["function"]
         if re.fullmatch(r"parquet_scan|read_(parquet|csv|csv_auto)", function["function_name"]):
             sources, *options = function["arguments"]
-            scan = _local_scan(_values_in(sources, "text"), "parquet" in function["function_name"])
-            yield scan, any(map(_unifies, options)), takes_all
+            ending = "parquet" if "parquet" in function["function_name"] else "csv"
+            scan = _local_scan(_literal_paths(sources), ending == "parquet", f"*.{ending}")
+            yield scan, any(map(_unifies, options)), bool(starred)
     else:
         for key, child in node.items():
-            if key != "cte_map":  # A subquery in a condition gives the result no column.
-                is_passed = takes_all and not key.endswith(("_clause", "_list", "condition"))
-                yield from _sources_in(relation, child, named, is_passed)
+            # A table that only filters the rows gives the result no column.
+            only_filters = key.endswith(("_clause", "_list", "condition"))
+            only_filters |= key == "right" and node.get("join_type") in ("SEMI", "ANTI")
+            if key != "cte_map":
+                yield from _sources_in(relation, child, named, set() if only_filters else starred)
+
+
+def _literal_paths(argument: Any) -> list[str]:
+    """Empty if they are computed, as by ``folder || '*.parquet'``, whose parts name other files."""
+    steps = {*_values_in(argument, "class"), *_values_in(argument, "function_name")}
+    is_literal = steps <= {"CONSTANT", "FUNCTION", "list_value"}
+    return list(_values_in(argument, "text")) if is_literal else []
 
 
 def _unifies(option: Any) -> bool:
@@ -203,13 +229,14 @@ def dask_scans(frame: Any) -> Iterator[Scan]:
     def reads_in(query: Any) -> list[Any]:
         return [step for step in query.walk() if type(step).__name__.startswith("ReadParquet")]
 
-    read = {name for step in reads_in(frame.expr.simplify()) for name in step.columns}
+    pruned = reads_in(frame.expr.simplify())
     taken_whole = _taken_whole(frame.expr)
     for step in reads_in(frame.expr):
         info = step._dataset_info
         if (dataset := info.get("ds")) is None:  # With filesystem="arrow".
             fragments = [each.fragment for each in info["fragments"]]
             dataset = FileSystemDataset(fragments, info["schema"], fragments[0].format, step.fs)
+        read = {name for each in pruned if each.path == step.path for name in each.columns}
         is_unified = "schema" in {*step.kwargs, *step.kwargs.get("dataset", ())}
         takes_all = step._name in taken_whole and step.operand("columns") is None
         yield Scan(
@@ -259,5 +286,5 @@ def spark_scans(frame: Any) -> Iterator[Scan]:
         partitions = _hive_keys(scan.files[0])
         if [name for name in frame.columns if name not in partitions] == first:
             how = "select the columns in another order"
-            scan = replace(scan, compares_all=True, how_to_unify=how)
+            scan = replace(scan, compared=first, compares_all=True, how_to_unify=how)
     yield scan

@@ -210,6 +210,12 @@ def test_duckdb_takes_only_the_parquet_files_of_a_folder(shop, tmp_path):
     assert read_x(shop.read_parquet("sales").select("x")) == [0.5, 0.5, 1.5, 1.5]
 
 
+@pytest.mark.parametrize("query", ["from sales a join sales b on a.x = b.x", "select 1 x, 2 X"])
+def test_a_name_that_two_columns_share_is_refused(shop, query):
+    with pytest.raises(InputError, match=r"several columns called .*'x'"):
+        as_lazy(shop.sql(query))
+
+
 @pytest.mark.usefixtures("shop")
 def test_dask_is_not_refused_for_a_column_that_is_dropped_or_is_another_tables():
     sales = dd.read_parquet("sales").drop(columns="note")

@@ -186,7 +186,7 @@ def test_a_small_table_gives_the_result_that_it_does_in_memory(wide):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_every_engine_fits_and_transforms_lazily(engine, tmp_path):
     frame, rng = noise(5000)
-    frame = frame.rename(columns={"x1": '^a."b$'})
+    frame = frame.rename(columns={"x1": '^a."b$', "x2": "*"})
     frame["colour"] = pd.Categorical(rng.choice(["red", "blue", None], len(frame)))
     frame["y"] = frame['^a."b$'] + 2 * (frame.colour == "red")
     X = opened(engine, write_parts(frame, tmp_path))

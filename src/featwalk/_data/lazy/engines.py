@@ -1,6 +1,7 @@
 """The queries of Polars, DuckDB, Dask and Spark as lazy tables. None is imported unless in use."""
 
 import pickle
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -36,9 +37,21 @@ def as_lazy(X: Any, needed: Collection[str] = ()) -> LazyTable:
     else:
         table = query = _as_query(X)
         scans = query.scans
+    _refuse_repeats(table.columns, ignores_case=isinstance(table, DuckDBTable))
     for scan in scans:
         scan.check([name for name in needed if name not in table.columns])
     return table
+
+
+def _refuse_repeats(names: Sequence[str], ignores_case: bool) -> None:
+    """Columns are read by name. DuckDB ignores the case of ASCII letters, even within quotes."""
+    keys = [name.encode().lower() if ignores_case else name for name in names]
+    counts = Counter(keys)
+    if repeated := [name for name, key in zip(names, keys, strict=True) if counts[key] > 1]:
+        raise InputError(
+            f"X has several columns called {listing(list(dict.fromkeys(repeated)))}. Rename or "
+            "drop all but one. In SQL, a join with USING gives its key only once."
+        )
 
 
 def _as_query(X: Any) -> "_Query":
@@ -76,7 +89,8 @@ def select_lazily(X: Any, names: Sequence[str]) -> Any:
         return X[list(names)]
     if dependencies.is_pyspark_dataframe(X):  # It takes a dot for a struct's field.
         return X.select([f"`{name.replace('`', '``')}`" for name in names])
-    return nw.from_native(X).select(*names).to_native()
+    # DuckDB's own expressions take the name * for all the columns, unless it is quoted in SQL.
+    return X.select(", ".join('"' + name.replace('"', '""') + '"' for name in names))
 
 
 class _Query(LazyTable):

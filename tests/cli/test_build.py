@@ -88,6 +88,17 @@ def test_a_folder_of_parquet_gets_the_features_in_each_file(built, tmp_path):
     assert_same(pd.read_parquet(tmp_path / "out"), built.search.transform(NEW.drop(columns="y")))
 
 
+def test_a_fault_in_a_later_file_is_laid_on_that_file_alone(tmp_path):
+    (tmp_path / "in").mkdir()
+    for day, cell in ((1, "2"), (2, "many")):
+        rows = f"day;shop;a;b\n0{day}/02/2031;7;1;{cell}\n"
+        (tmp_path / "in" / f"{day}.csv").write_text(rows)
+    run = featwalk("apply", SAMPLE, tmp_path / "in", "--out", tmp_path / "out")
+    assert "2.csv" in run.stderr
+    assert "1.csv" not in run.stderr
+    assert not (tmp_path / "out").exists()
+
+
 def test_training_rows_get_out_of_fold_values_and_others_beside_them_do_not(built):
     X = TRAIN.drop(columns="y")
     assert not built.training.equals(built.search.transform(X))

@@ -14,7 +14,7 @@ from featwalk._cli.files.content import check_cells, progress_of
 from featwalk._cli.files.file import File
 from featwalk._cli.files.formats import open_table
 from featwalk._cli.files.roles import Header
-from featwalk._cli.files.sheet import LINES_PER_PART, Cells, Sheet, concatenated
+from featwalk._cli.files.sheet import LINES_PER_PART, Cells, Sheet, TableError, concatenated
 from featwalk._data.lazy import check_schemas
 from featwalk._utils.checks import InputError, counted
 
@@ -174,6 +174,8 @@ def naming(file_name: str) -> Iterator[None]:
     """Say which file an error is about."""
     try:
         yield
+    except TableError:
+        raise
     except InputError as error:
         raise InputError(f"In {file_name}: {error}") from None
 

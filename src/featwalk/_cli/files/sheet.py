@@ -37,6 +37,10 @@ NO_HEADER_HINT = "If the file has no header, add --no-header and give the column
 _NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|[.,]\d++)([eE][-+]?\d++)?", re.ASCII)
 
 
+class TableError(InputError):
+    """It is about the whole table, and not about the file of it that is being written."""
+
+
 class Cells(NamedTuple):
     """Some columns, by their places in the header. Only Parquet's are other than strings."""
 

@@ -31,6 +31,7 @@ from featwalk._cli.files.sheet import (
     CELLS_PER_BLOCK,
     MIN_ROWS_PER_BLOCK,
     Sheet,
+    TableError,
     as_text,
     transposed,
 )
@@ -62,7 +63,10 @@ class NewColumns:
     def take(self, n_rows: int) -> list[pa.ChunkedArray]:
         """The next rows."""
         while self.names and len(self._held) < n_rows:
-            self._held = pa.concat_tables([self._held, next(self._pieces)])
+            try:
+                self._held = pa.concat_tables([self._held, next(self._pieces)])
+            except InputError as error:  # They are computed from all the files.
+                raise TableError(str(error)) from None
         taken, self._held = self._held.slice(0, n_rows), self._held.slice(n_rows)
         return list(taken.columns)
 

@@ -120,10 +120,9 @@ RARE_TREE_FACTOR = 1.5
 MAX_RARE_LEARNING_RATE = 0.3
 RARE_L2 = 10.0
 RARE_ROWS_PER_LEAF = 10
-ADVISOR_COLUMN_SHARE = 0.5  # Drawn at each node, so that a column cannot hide a correlated one.
-# Among more columns they are drawn for each tree, which is quicker. Among fewer, too many trees
-# would then lack one of two columns that act together.
-MAX_COLUMNS_DRAWN_BY_NODE = 32
+# Drawn at each node, so that a column cannot hide a correlated one. A draw for each tree is quicker,
+# but so few trees then rank the columns worse.
+ADVISOR_COLUMN_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -269,9 +268,7 @@ class BoostingModel(Model):
             "lambda_l2": l2,
         }
         if request.with_importances:
-            is_narrow = request.subset.sum() <= MAX_COLUMNS_DRAWN_BY_NODE
-            name = "feature_fraction_bynode" if is_narrow else "feature_fraction"
-            parameters[name] = ADVISOR_COLUMN_SHARE
+            parameters["feature_fraction_bynode"] = ADVISOR_COLUMN_SHARE
         return parameters
 
 

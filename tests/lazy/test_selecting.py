@@ -89,6 +89,14 @@ def test_a_weak_column_is_decided_on_the_second_sample(monkeypatch):
     assert names(quick().fit(in_batches(frame), "y")) == ["x3", "x20"]
 
 
+def test_a_column_that_acts_only_with_a_kept_one_gets_a_second_look():
+    frame, rng = noise(8000, 200)
+    table = Spy(frame.assign(y=frame.x7 * (2 + frame.x150) + rng.normal(size=len(frame))))
+    quick(feature_groups=[["x150", "x151"]]).fit(table, "y")  # A linear model cannot see x150.
+    assert {"x7", "x150", "x151"} < set(table.passes[-1])
+    assert len(table.passes[-1]) < 45
+
+
 def test_a_second_sample_makes_no_signal_of_noise(wide):
     frame = wide.assign(y=np.arange(len(wide)) % 80 == 0)
     selector = quick().fit(in_batches(frame), "y")

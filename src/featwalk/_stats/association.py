@@ -22,6 +22,8 @@ ROWS_PER_ENTRY = 10
 # The fewest bins that can show a curve.
 MIN_BINS = 3
 NATS_PER_BIT = math.log(2)
+# Bounds the time of `partners`: the columns that it multiplies by, times the target's outputs.
+MAX_PROBES = 64
 
 
 def relevances(data: Dataset) -> Floats:
@@ -30,6 +32,40 @@ def relevances(data: Dataset) -> Floats:
     This is the cheap ranking that a selector should beat.
     """
     return _discretise(_sample_rows(data)).information_with_target()
+
+
+def partners(data: Dataset, subset: Mask) -> Indices:
+    """The other columns whose product with one of the subset clearly follows the target.
+
+    The clearest come first. Such a column may show nothing alone, and among thousands a tree
+    seldom tries it below its partner. Categories are left out.
+    """
+    truth = data.target.truth()
+    truth = truth[:, 1:] if data.target.is_categorical else truth  # The classes add up to one.
+    deviations = np.array([_centred(output) for output in truth.T[:MAX_PROBES]])
+    is_number = ~data.table.categorical
+    firsts = np.flatnonzero(subset & is_number)[: MAX_PROBES // len(deviations)]
+    if not len(firsts):
+        return np.empty(0, np.intp)
+    probes = np.concatenate([deviations * _centred(data.table.column(each)) for each in firsts])
+    squared_probes = probes**2
+    chi_squares = np.zeros(len(subset))
+    for column in np.flatnonzero(~subset & is_number).tolist():
+        values = _centred(data.table.column(column))
+        variances = squared_probes @ values**2
+        chi_squares[column] = np.max((probes @ values) ** 2 / np.where(variances, variances, 1))
+    # Bonferroni's correction, for every pair that was tried.
+    n_clear = np.sum(chi_squares > chi2.isf(FALSE_DISCOVERY_RATE / (len(probes) * len(subset)), 1))
+    return np.argsort(-chi_squares, kind="stable")[:n_clear]
+
+
+def _centred(values: Floats) -> Floats:
+    """Centred and at most about 1 in size, in single precision. A missing value is the mean."""
+    is_known = ~np.isnan(values)
+    scaled = np.where(is_known, values, 0)
+    scaled /= np.abs(scaled).max() or 1.0
+    scaled -= is_known * (scaled.sum() / max(is_known.sum(), 1))
+    return np.asarray(scaled / (np.abs(scaled).max() or 1.0), np.float32)
 
 
 class Likeness:

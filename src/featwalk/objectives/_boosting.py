@@ -120,8 +120,8 @@ RARE_TREE_FACTOR = 1.5
 MAX_RARE_LEARNING_RATE = 0.3
 RARE_L2 = 10.0
 RARE_ROWS_PER_LEAF = 10
-# Drawn at each node, so that a column cannot hide a correlated one. A draw for each tree is quicker,
-# but so few trees then rank the columns worse.
+# Drawn at each node, so that a column cannot hide a correlated one. A draw for each tree is
+# quicker, but so few trees then rank the columns worse.
 ADVISOR_COLUMN_SHARE = 0.5
 
 

@@ -14,6 +14,7 @@ from featwalk._data.limits import REVIEW_LIMITS
 from featwalk._data.targets.classes import rows_per_rare_class
 from featwalk._engine.history import Masks
 from featwalk._plan import Plan
+from featwalk._stats.association import partners
 from featwalk._utils.arrays import Mask
 from featwalk._utils.deadline import Deadline
 from featwalk._utils.estimators import unfitted_copy
@@ -26,6 +27,7 @@ from featwalk.searches import Guided
 
 # Columns that get a second look besides those kept. There are at least as many.
 MIN_RUNNERS_UP = 20
+MAX_PARTNERS = 10  # Besides those: columns that seem to act together with a kept one.
 # These give an account of every column or evaluation, which a fit to some of them could not.
 OF_ALL_COLUMNS = ("tolerance", "current", "costs", "sources", "max_evals", *REVIEW_LIMITS)
 # A rare class may have no more rows to give, and with the usual number of trees a weak column's
@@ -58,9 +60,10 @@ class SubsetNarrowing:
         return cls(selector, Deadline(selector.max_time if is_limited else None))
 
     def shortlist(self, first: Plan) -> Mask | None:
-        """The kept columns, and the last to be eliminated. None if the search was cut short.
+        """The kept columns, their partners, and the last to be eliminated.
 
-        It is None without a signal too: the rows that made the list would flatter it into one.
+        It is None if the search was cut short, and without a signal too: the rows that made the
+        list would flatter it into one.
         """
         selector = self.selector
         if selector.stop_reason_ in ("interrupted", "max_time", "no_signal"):
@@ -68,10 +71,15 @@ class SubsetNarrowing:
         table = first.data.table
         path = selector.cv_results_
         is_enough = path["size"] >= _shortlist_size(int(selector.support_.sum()))
+        units = selector._units(table)
+        usable = ~first.left_out & ~units.is_excluded
         if not is_enough.any():
-            return np.asarray(~first.left_out & ~selector._units(table).is_excluded)
+            return np.asarray(usable)
         best = np.isin(table.column_names(), path["columns"][is_enough.argmax()])
-        return np.asarray(best | selector.support_)
+        found = partners(first.data, selector.support_)
+        found = found[usable[found] & ~best[found]][:MAX_PARTNERS]
+        with_their_groups = np.isin(units.leader, units.leader[found]) & usable
+        return np.asarray(best | selector.support_ | with_their_groups)
 
     def narrowed(self, first: Plan, columns: Mask, offered: Mask) -> Any:
         """A selector for a table of these columns. Those not offered tell the groups or time."""

@@ -127,7 +127,10 @@ def former_fit_key(trial: Any, packed: bytes) -> str:
     if not (trial.model == "objective" and trial.with_importances):
         return ""
     fold = None if trial.fold is None else int(trial.fold)
-    settings = (float(trial.effort), int(trial.replicate), "own", fold)
+    # The elimination asked for more effort then. A user's model ignores the effort, and for a model
+    # that heeds it the spot checks find that the scores have changed.
+    effort = {0.2: 0.3}.get(trial.effort, float(trial.effort))
+    settings = (effort, int(trial.replicate), "own", fold)
     return blake2b(repr(settings).encode() + packed, digest_size=16).hexdigest()
 
 

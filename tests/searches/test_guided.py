@@ -120,15 +120,20 @@ def with_near_copies(n_rows, seed):
 
 
 def test_the_agent_adapts_the_start_to_nearest_neighbours():
-    X, y = with_near_copies(300, seed=0)
     X_test, y_test = with_near_copies(2000, seed=1)
 
-    def test_loss(search):
+    def test_loss(search, seed):
+        X, y = with_near_copies(300, seed)
         model = KNeighborsRegressor()
         columns = SubsetSelector(model, search=search, cv=3, random_state=0).fit(X, y).support_
         return np.mean((model.fit(X[:, columns], y).predict(X_test[:, columns]) - y_test) ** 2)
 
-    assert test_loss(Guided(improve=[Agent()])) < 0.9 * test_loss(Guided(improve=[]))
+    ratios = [
+        test_loss(Guided(improve=[Agent()]), seed) / test_loss(Guided(improve=[]), seed)
+        for seed in (0, 2, 4, 6)
+    ]
+    assert max(ratios) < 1
+    assert np.mean(ratios) < 0.9
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import StandardScaler, scale
 from tables import kept, mixed, planted
 
 from featwalk import InputError, SubsetSelector, assess, score_subsets
@@ -84,6 +84,25 @@ def test_linear_scores_as_scikit_learn_does(kind):
     expected = squared_loss(model, scale(X), y)
     score = score_of_all(Linear(30), X * 1e5 + 7, y, scoring=squared_scoring(kind))
     assert -score == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("noise", [0.1, 1])
+@pytest.mark.parametrize("n_columns", [10, 70, 120])
+def test_the_ridge_penalty_is_that_of_ridge_cv(n_columns, noise, is_weighted):
+    """Long tails give some rows much leverage, and little noise calls for a small penalty."""
+    rng = np.random.default_rng(0)
+    weights = np.r_[np.tile([0.5, 1.5], 40), np.ones(20)] if is_weighted else np.ones(100)
+    X = StandardScaler().fit_transform(
+        rng.exponential(size=(100, n_columns)), sample_weight=weights
+    )
+    y = X.sum(axis=1) / np.sqrt(n_columns) + noise * rng.normal(size=100)
+    train, test = np.arange(80), np.arange(80, 100)
+    model = RidgeCV(np.logspace(-1, 4, 11)).fit(X[train], y[train], weights[train])
+    (score,) = score_subsets(
+        X, y, [range(n_columns)], objective="linear", cv=[(train, test)], sample_weight=weights
+    )
+    assert -score == pytest.approx(np.mean((model.predict(X[test]) - y[test]) ** 2), rel=1e-3)
 
 
 @pytest.mark.parametrize("n_columns", [3, 20, 160], ids=["Newton", "both", "L-BFGS"])

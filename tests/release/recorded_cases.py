@@ -2,6 +2,8 @@
 
 A change that is meant to alter no result must leave them as they are. After a change that is meant
 to, record the cases that it alters again: ``python tests/release/recorded_cases.py NAME ...``.
+An agent's choice can turn on rounding, so check a new record with ``OPENBLAS_CORETYPE=Haswell`` and
+``SkylakeX``, which stand for other processors.
 """
 
 import json
@@ -131,7 +133,7 @@ def run_slices():
 
 
 SEARCHES = {
-    "es-mcrfs": searches.ESMCRFS(120),
+    "es-mcrfs": searches.ESMCRFS(100),
     "mcrfs": searches.MCRFS(120),
     "marfs": searches.MARFS(40),
     "genetic": searches.Genetic(2, population=10),

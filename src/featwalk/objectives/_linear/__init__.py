@@ -27,7 +27,7 @@ class Linear(ModelObjective, BaseEstimator):  # type: ignore[misc]
     alpha : float or "auto", default="auto"
         The penalty on the squared coefficients: ``Ridge``'s ``alpha``, or one over
         ``LogisticRegression``'s ``C``. For numbers, "auto" chooses from 0.1 to 10,000 in each fit,
-        by generalised cross-validation. For classes it is 1.
+        by the leave-one-out error, as ``RidgeCV`` does. For classes it is 1.
     max_rows : int or None, default=30000
         On a taller table each fit learns from a sample of about this many rows, and is scored on
         no more. Rare classes get more than their share, and are weighted down. None uses all.

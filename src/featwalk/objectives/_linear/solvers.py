@@ -155,9 +155,10 @@ class Design:
 
 RIDGE_PENALTIES = np.logspace(-1, 4, 11)
 # Generalised cross-validation takes all rows as equally influential, and so picks too small a
-# penalty where rare levels or long tails make a few of them much more so. The usual remedy counts
-# each degree of freedom this many times.
-FREEDOM_WEIGHT = 1.4
+# penalty where rare levels or long tails make a few of them much more so. Leaving each row out does
+# not, but it reads the rows again. With more rows for each term than this, the penalty matters
+# too little to pay for that.
+MAX_ROWS_PER_TERM_TO_LEAVE_OUT = 20
 MAX_ITERATIONS = 300
 RESIDUAL_TOLERANCE = 1e-3  # Of conjugate gradients, as a share of the right side.
 
@@ -174,7 +175,7 @@ class Solution:
 
 
 def fit_ridge(design: Design, mean: Floats, penalty: float | None) -> Solution:
-    """With no ``penalty``, generalised cross-validation on the training rows chooses it."""
+    """With no ``penalty``, the leave-one-out error on the training rows chooses it."""
     spectrum = design.spectrum
     if spectrum is None:
         return _fit_large_ridge(design, mean, penalty)
@@ -183,15 +184,33 @@ def fit_ridge(design: Design, mean: Floats, penalty: float | None) -> Solution:
     totals = spectrum.values + penalties[:, None]  # (penalty, eigenvalue)
     explained = (totals + penalties[:, None]) / totals**2 @ (projections**2).sum(axis=1)
     residuals = np.maximum((design.weights @ design.centred_truth**2).sum() - explained, 0)
-    freedoms = (spectrum.values / totals).sum(axis=1)
-    best = int(np.argmin(residuals / _freedoms_left(design, FREEDOM_WEIGHT * freedoms) ** 2))
+    freedoms_left = _freedoms_left(design, (spectrum.values / totals).sum(axis=1))
+    if penalty is None and len(design.rows) <= MAX_ROWS_PER_TERM_TO_LEAVE_OUT * len(design.terms):
+        errors = _leave_one_out_errors(design, spectrum, projections, totals)
+    else:
+        errors = residuals / freedoms_left**2  # Generalised cross-validation approximates them.
+    best = int(np.argmin(errors))
     return Solution(
         coefficients=spectrum.vectors @ (projections / totals[best, :, None]),
         intercepts=mean,
         penalty=float(penalties[best]),
         curvatures=np.ones(len(mean)),
-        dispersion=float(residuals[best] / _freedoms_left(design, freedoms[best])) / len(mean),
+        dispersion=float(residuals[best] / freedoms_left[best]) / len(mean),
     )
+
+
+def _leave_one_out_errors(
+    design: Design, spectrum: Spectrum, projections: Floats, totals: Floats
+) -> Floats:
+    """For each penalty, the squared error of predicting each row from the others.
+
+    No refit is needed: a row's error is its residual over one minus its leverage.
+    """
+    components = design.times(spectrum.vectors)  # (row, eigenvalue)
+    residuals = design.centred_truth - components @ (projections / totals[:, :, None])
+    leverages = design.weights * (1 / totals @ components.T**2 + 1 / len(design.rows))
+    errors = (residuals**2).sum(axis=2) / np.maximum(1 - leverages, 1e-9) ** 2  # (penalty, row)
+    return np.asarray(errors @ design.weights)
 
 
 def _freedoms_left(design: Design, used: Any) -> Any:
@@ -219,10 +238,9 @@ def _fit_large_ridge(design: Design, mean: Floats, penalty: float | None) -> Sol
         coefficients = _conjugate_gradients(design, penalty, products, start)
         fitted = design.times(coefficients)
         residuals = (design.weights @ (design.centred_truth - fitted[:, :-1]) ** 2).sum()
-        freedoms = (roots * probe) @ fitted[:, -1]
-        error = residuals / _freedoms_left(design, FREEDOM_WEIGHT * freedoms) ** 2
-        dispersion = residuals / _freedoms_left(design, freedoms) / len(mean)
-        return _RidgeTrial(error, dispersion, coefficients)
+        freedoms_left = _freedoms_left(design, (roots * probe) @ fitted[:, -1])
+        dispersion = residuals / freedoms_left
+        return _RidgeTrial(dispersion / freedoms_left, dispersion / len(mean), coefficients)
 
     penalties = RIDGE_PENALTIES if penalty is None else np.array([penalty])
     first = place = int(np.abs(np.log(penalties / len(np.unique(design.columns)))).argmin())

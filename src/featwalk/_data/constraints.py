@@ -223,7 +223,9 @@ class Constraints:
         if self.max_cost is not None:
             check_number("max_cost", self.max_cost)
             if self.costs is None and self.sources is None:
-                raise InputError("max_cost needs costs. To limit the count, use max_features.")
+                raise InputError(
+                    "max_cost needs costs. A selector's max_features limits the count."
+                )
         return Prices.read(table, self.costs, self.sources)
 
     def _refuse_clashes(

@@ -89,10 +89,13 @@ def test_a_weak_column_is_decided_on_the_second_sample(monkeypatch):
     assert names(quick().fit(in_batches(frame), "y")) == ["x3", "x20"]
 
 
-def test_a_column_that_acts_only_with_a_kept_one_gets_a_second_look():
+@pytest.mark.parametrize("max_features", [None, 2], ids=["kept", "a runner-up"])
+def test_a_column_that_acts_only_with_another_gets_a_second_look(max_features):
     frame, rng = noise(8000, 200)
-    table = Spy(frame.assign(y=frame.x7 * (2 + frame.x150) + rng.normal(size=len(frame))))
-    quick(feature_groups=[["x150", "x151"]]).fit(table, "y")  # A linear model cannot see x150.
+    y = 4 * (frame.x1 + frame.x2) + frame.x7 * (2 + frame.x150) + rng.normal(size=len(frame))
+    table = Spy(frame.assign(y=y))
+    # A linear model cannot see x150.
+    quick(feature_groups=[["x150", "x151"]], max_features=max_features).fit(table, "y")
     assert {"x7", "x150", "x151"} < set(table.passes[-1])
     assert len(table.passes[-1]) < 45
 

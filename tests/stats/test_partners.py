@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def partners_of_first(X, y):
-    return partners(make_dataset(read_table(X), y), np.arange(X.shape[1]) == 0).tolist()
+    return partners(make_dataset(read_table(X), y), np.array([0])).tolist()
 
 
 @pytest.mark.parametrize("bins", [None, [2], [-1, 0, 1]], ids=["numbers", "rare", "four classes"])

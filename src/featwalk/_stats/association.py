@@ -34,28 +34,29 @@ def relevances(data: Dataset) -> Floats:
     return _discretise(_sample_rows(data)).information_with_target()
 
 
-def partners(data: Dataset, subset: Mask) -> Indices:
-    """The other columns whose product with one of the subset clearly follows the target.
+def partners(data: Dataset, columns: Indices) -> Indices:
+    """The other columns whose product with one of these clearly follows the target.
 
     The clearest come first. Such a column may show nothing alone, and among thousands a tree
-    seldom tries it below its partner. Categories are left out.
+    seldom tries it below its partner. Categories are left out, and so is the end of a long list.
     """
     truth = data.target.truth()
     truth = truth[:, 1:] if data.target.is_categorical else truth  # The classes add up to one.
     deviations = np.array([_centred(output) for output in truth.T[:MAX_PROBES]])
     is_number = ~data.table.categorical
-    firsts = np.flatnonzero(subset & is_number)[: MAX_PROBES // len(deviations)]
+    firsts = columns[is_number[columns]][: MAX_PROBES // len(deviations)]
     if not len(firsts):
         return np.empty(0, np.intp)
     probes = np.concatenate([deviations * _centred(data.table.column(each)) for each in firsts])
     squared_probes = probes**2
-    chi_squares = np.zeros(len(subset))
-    for column in np.flatnonzero(~subset & is_number).tolist():
+    chi_squares = np.zeros(len(is_number))
+    for column in np.setdiff1d(np.flatnonzero(is_number), columns).tolist():
         values = _centred(data.table.column(column))
         variances = squared_probes @ values**2
         chi_squares[column] = np.max((probes @ values) ** 2 / np.where(variances, variances, 1))
     # Bonferroni's correction, for every pair that was tried.
-    n_clear = np.sum(chi_squares > chi2.isf(FALSE_DISCOVERY_RATE / (len(probes) * len(subset)), 1))
+    n_pairs = len(probes) * len(is_number)
+    n_clear = np.sum(chi_squares > chi2.isf(FALSE_DISCOVERY_RATE / n_pairs, 1))
     return np.argsort(-chi_squares, kind="stable")[:n_clear]
 
 

@@ -27,7 +27,7 @@ from featwalk.searches import Guided
 
 # Columns that get a second look besides those kept. There are at least as many.
 MIN_RUNNERS_UP = 20
-MAX_PARTNERS = 10  # Besides those: columns that seem to act together with a kept one.
+MAX_PARTNERS = 10  # Besides those: columns that seem to act together with one of them.
 # These give an account of every column or evaluation, which a fit to some of them could not.
 OF_ALL_COLUMNS = ("tolerance", "current", "costs", "sources", "max_evals", *REVIEW_LIMITS)
 # A rare class may have no more rows to give, and with the usual number of trees a weak column's
@@ -60,7 +60,7 @@ class SubsetNarrowing:
         return cls(selector, Deadline(selector.max_time if is_limited else None))
 
     def shortlist(self, first: Plan) -> Mask | None:
-        """The kept columns, their partners, and the last to be eliminated.
+        """The kept columns, the last to be eliminated, and the partners of both.
 
         It is None if the search was cut short, and without a signal too: the rows that made the
         list would flatter it into one.
@@ -76,10 +76,11 @@ class SubsetNarrowing:
         if not is_enough.any():
             return np.asarray(usable)
         best = np.isin(table.column_names(), path["columns"][is_enough.argmax()])
-        found = partners(first.data, selector.support_)
-        found = found[usable[found] & ~best[found]][:MAX_PARTNERS]
+        kept = selector.support_
+        found = partners(first.data, np.r_[np.flatnonzero(kept), np.flatnonzero(best & ~kept)])
+        found = found[usable[found]][:MAX_PARTNERS]
         with_their_groups = np.isin(units.leader, units.leader[found]) & usable
-        return np.asarray(best | selector.support_ | with_their_groups)
+        return np.asarray(best | kept | with_their_groups)
 
     def narrowed(self, first: Plan, columns: Mask, offered: Mask) -> Any:
         """A selector for a table of these columns. Those not offered tell the groups or time."""

@@ -39,6 +39,14 @@ def test_returns_exactly_an_xor_pair_despite_a_near_copy(seed):
     assert kept(selector) in ([7, 19], [19, 30])
 
 
+def test_folds_that_lose_a_pair_among_many_columns_do_not_outvote_those_that_keep_it():
+    X = np.random.default_rng(2).normal(size=(2000, 400))
+    selector = SubsetSelector(random_state=2).fit(X, X[:, 7] * X[:, 19] > 0)
+    assert kept(selector) == [7, 19]
+    # The curve still counts the folds that lost it, so it stays an honest estimate.
+    assert selector.cv_results_["score"].max() < selector.score_ - 0.1
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_drops_a_noise_column_of_many_categories(seed):
     X, y = planted(2000, 5, noise=1.0, seed=seed)

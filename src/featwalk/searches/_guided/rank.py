@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
 
 from featwalk.extend import Elimination, Outcome, Problem, Status, Trial, validate_parameter
-from featwalk.extend.typing import Floats, Indices, Steps
+from featwalk.extend.typing import Floats, Indices, Mask, Steps
 
 from .curve import MIN_SIGNAL_LEAD, HeldOutCurve
 from .run import RANKED, ROUGH_EFFORT, RankedColumns, Run, is_very_tall, ranks_of, rough_effort
@@ -175,7 +176,7 @@ class Eliminate:
             if n_done == 1 and rounds.model == "objective":
                 paths.skip_unused()
             curve = paths.curve()
-            priority = consensus(paths.priorities)
+            priority = paths.consensus()
             penalised = problem.penalised_loss(curve.losses, curve.sizes)
             yield Status(
                 "ranking",
@@ -196,6 +197,7 @@ class Eliminate:
             first_importance=paths.first_importance,
             curve=curve,
             has_signal=curve.sees_signal(),
+            has_lost_path=bool(paths.lost().any()),
             agrees=problem.advising.ranker_agrees and rounds.model == problem.advising.ranker,
             model=rounds.model,
             folds=self._folds(problem),
@@ -219,6 +221,10 @@ class Paths:
     # 60 + 2n.
     PROTECTED_FIRST_RANK = 60
     PROTECTED_RANK_STEP = 2
+    # Where one fold's predictions agree with its test rows by this z-score, a path is *lost* if it
+    # never reaches this share of that agreement, nor of that fold's gain over the null model.
+    CERTAIN_AGREEMENT = 10.0
+    LOST_SHARE = 0.25
 
     def __init__(self, problem: Problem, rounds: Rounds) -> None:
         shape = (len(rounds.folds), len(problem.candidates))
@@ -237,6 +243,25 @@ class Paths:
     @property
     def priorities(self) -> list[Floats]:
         return [path.priority for path in self._paths]
+
+    def consensus(self) -> Floats:
+        """The ranking of the paths that are not lost."""
+        return consensus(list(compress(self.priorities, ~self.lost())))
+
+    def lost(self) -> Mask:
+        """Which paths have dropped a signal that another has kept.
+
+        Among many columns, only some paths keep a pair that helps only together. The others rank
+        noise, and would outvote them.
+        """
+        agreements = np.max([[each.agreement for each in row] for row in self._outcomes], axis=0)
+        gains = 1 - self._losses().min(axis=0)
+        leader = agreements.argmax()
+        return np.asarray(
+            (agreements[leader] >= self.CERTAIN_AGREEMENT)
+            & (agreements < self.LOST_SHARE * agreements[leader])
+            & (gains < self.LOST_SHARE * gains[leader])
+        )
 
     def next_round(self, stage: str) -> Steps[bool]:
         """Fit each path's columns and reorder them. Say whether every fit gave importances."""
@@ -283,9 +308,8 @@ class Paths:
             self.sizes.remove(size)
 
     def curve(self) -> HeldOutCurve:
-        """Of the rounds so far. A fit that has no score counts as the null model."""
-        scores = [[outcome.score for outcome in outcomes] for outcomes in self._outcomes]
-        losses = np.nan_to_num(self._problem.loss(scores), posinf=1.0)  # (round, path)
+        """Of the rounds so far."""
+        losses = self._losses()
         is_in_fold = np.array([fold is not None for fold in self._rounds.folds])
         fold_losses = losses[:, is_in_fold]
         agreements = [sum(each.agreement for each in outcomes) for outcomes in self._outcomes]
@@ -297,6 +321,11 @@ class Paths:
             unanimous_sizes=self._unanimous_sizes(),
             optimism=np.zeros(len(losses)) if is_in_fold.all() else optimism,
         )
+
+    def _losses(self) -> Floats:
+        """For each round and path. A fit that has no score counts as the null model."""
+        scores = [[outcome.score for outcome in outcomes] for outcomes in self._outcomes]
+        return np.asarray(np.nan_to_num(self._problem.loss(scores), posinf=1.0))
 
     def _protect_correlated(self, stage: str) -> Steps[None]:
         """Keep the columns that are most correlated with the target from ranking low."""

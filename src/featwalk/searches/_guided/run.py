@@ -40,6 +40,7 @@ class RankedColumns:
     first_importance: Floats  # In the first round, among all the columns.
     curve: HeldOutCurve
     has_signal: bool
+    has_lost_path: bool  # Whether a fold's elimination dropped a signal that another's kept.
     agrees: bool  # Whether the curve orders subsets as the objective does.
     # How to measure one more small subset for the curve.
     model: str
@@ -78,6 +79,8 @@ class Run:
     @property
     def is_thin(self) -> bool:
         """Whether the curve is too imprecise to tell a weak column from noise."""
+        if self.ranking.has_lost_path:  # That spreads the folds' losses, however many the rows.
+            return False
         curve = self.ranking.curve
         return bool(curve.error > THIN_SHARE * (1 - smooth(curve.sizes, curve.losses).min()))
 

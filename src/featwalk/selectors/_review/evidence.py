@@ -17,7 +17,7 @@ from featwalk._utils.arrays import Floats, Indices, Mask
 from featwalk.extend._problem import Problem
 from featwalk.extend._trial import Outcome, Steps, Trial
 from featwalk.objectives._scorer import MIN_ROWS_FOR_METRIC
-from featwalk.searches._guided.rank import Eliminate, Paths, consensus
+from featwalk.searches._guided.rank import Eliminate, Paths
 
 STAGE = "review"
 ROUGH_EFFORT = 0.3  # Of the fits that pick one of several lists to be scored in full.
@@ -92,7 +92,7 @@ class Evidence:
                 break
         by_fold = dict(zip(rounds.folds, paths.priorities, strict=True))
         self._priority_in = {fold: by_fold[fold] for fold in self._folds}
-        self.priority = consensus(paths.priorities)
+        self.priority = paths.consensus()
 
     def favouring(self, *subsets: Mask) -> Floats:
         """The ranking, with these lists' columns before all others, and the first list's first."""

@@ -8,7 +8,10 @@ from publish import store_table
 from featwalk import SubsetSelector, assess
 
 OBJECTIVES = ("forest", "boosting", "linear")
-TABLES = {"selection": ("spambase", "credit_default"), "`assess`": ("bank_marketing",)}
+TABLES = {
+    "selection": ("spambase", "credit_default", "forest_cover"),
+    "`assess`": ("bank_marketing", "spambase"),
+}
 
 
 def seconds(work, objective, X, y, n_jobs):

@@ -1,4 +1,4 @@
-"""Large tables with ten planted columns, two threads, the journal's cost, and kills."""
+"""Large tables with ten planted columns, the journal's cost, and kills."""
 
 import multiprocessing
 import resource
@@ -66,16 +66,6 @@ def their_forest(flags):
     return 50 * (time.process_time() - started)
 
 
-def threads(flags):
-    X, y = load_table(flags.data, "forest_cover")
-    seconds = []
-    for n_jobs in (1, 2):
-        started = time.perf_counter()
-        SubsetSelector(n_jobs=n_jobs, random_state=0).fit(X, y)
-        seconds.append(time.perf_counter() - started)
-    return seconds
-
-
 def journal_share(flags, name):
     """The journal's own calls are timed, since two whole runs differ by more than they cost."""
     X, y = load_table(flags.data, name)
@@ -119,11 +109,7 @@ def report_large(flags):
 
 def report_long_runs(flags):
     theirs = remembered(flags, their_forest)
-    one, two = remembered(flags, threads)
-    rows = [
-        ["scikit-learn's 100 trees on the million rows, seconds", f"{theirs:.0f}"],
-        ["speed-up from a second thread, on forest_cover", f"{one / two:.1f}"],
-    ]
+    rows = [["scikit-learn's 100 trees on the million rows, seconds", f"{theirs:.0f}"]]
     for name in ("spambase", "forest_cover"):
         share = remembered(flags, journal_share, name)
         rows.append([f"share of a run spent on its checkpoint, on {name}", f"{share:.1%}"])

@@ -115,9 +115,15 @@ class Split:
         }
 
 
+class UncheckedSelector(SubsetSelector):
+    """Keeps the search's own result. The last check would mend a poor one, and hide its failure."""
+
+    _checks_answer = False
+
+
 def searched(split, search, max_evals=None):
     watched = Watched(search)
-    selector = SubsetSelector(
+    selector = UncheckedSelector(
         Forest(plan.N_TREES),
         search=watched,
         scoring="accuracy",
@@ -166,7 +172,7 @@ def width_run(flags, run):
     X = np.random.default_rng(run.seed).normal(size=(WIDTH_ROWS, int(run.table)))
     watched = Watched({"MCRFS": MCRFS, "MARFS": MARFS}[run.method](WIDTH_STEPS))
     before, start = peak_mb(), time.process_time()
-    SubsetSelector(Forest(8), search=watched, random_state=run.seed).fit(
+    UncheckedSelector(Forest(8), search=watched, random_state=run.seed).fit(
         X, X[:, :5].sum(axis=1) > 0
     )
     seconds = time.process_time() - start

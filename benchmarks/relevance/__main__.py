@@ -143,11 +143,21 @@ def report_memory(flags):
     store_table(flags, "relevance-memory", ["200 rows, 20,000 columns", "peak MB"], rows)
 
 
+PARTS = {
+    "fdr": report_false_discoveries,
+    "peers": report_peers,
+    "time": report_time,
+    "memory": report_memory,
+}
+
+
 def main():
-    flags = flag_parser(__doc__).parse_args()
+    parser = flag_parser(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    flags = parser.parse_args()
     compile_kernels()
-    for report in (report_false_discoveries, report_peers, report_time, report_memory):
-        report(flags)
+    for name in flags.parts:
+        PARTS[name](flags)
 
 
 if __name__ == "__main__":

@@ -18,13 +18,21 @@ from featwalk.searches import ESMCRFS
 from paper import figures, plan, tables
 from paper.runs import measure, result_file
 
+
+def warm_up():
+    SubsetSelector(search=ESMCRFS(2)).fit([[0], [1]] * 5, [0, 1] * 5)
+
+
 if __name__ == "__main__":
     parser = flag_parser(__doc__)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--docs", type=Path, default=HERE.parent / "docs", help="where the page is")
     flags = parser.parse_args()
     warnings.filterwarnings("ignore", ".*rare classes")
-    SubsetSelector(search=ESMCRFS(2)).fit([[0], [1]] * 5, [0, 1] * 5)  # Compile off the clock.
+    # Compile off the clock, and elsewhere: every run would inherit the compiler's memory.
+    with get_context("fork").Pool(1) as compiler:
+        compiler.apply(warm_up)
+    warm_up()
     # A process for each run, so that its peak memory is its own.
     with threadpool_limits(1), get_context("fork").Pool(flags.jobs, maxtasksperchild=1) as pool:
         for stage in plan.stages():

@@ -83,7 +83,7 @@ def journal_share(flags, name):
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.multiple(Replay, keep=timed(keep), recall=timed(recall)),
-        patch("featwalk.selectors._search_run.identify", timed(identify)),
+        patch("featwalk._engine.identity.identify", timed(identify)),
     ):
         started = time.perf_counter()
         SubsetSelector(checkpoint=folder, random_state=0).fit(X, y)
